@@ -1,0 +1,53 @@
+"""Checks on what users pass in, with one wording for every caller."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+
+def whole_number(name: str, value: Any, minimum: int = 0) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, but is {int(value)}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, but is {value}.")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be within {low:g}..{high:g}, but is {value}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """The items of a list, tuple, array or tensor; anything else is a single item."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(plain) if isinstance(plain, list | tuple) else (plain,)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, but is {value!r}.{suggestion(value, choices)}")
+    return value
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing where no choice is close."""
+    spelled = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(word).lower(), spelled, n=2, cutoff=0.7)
+    return f" Did you mean {' or '.join(repr(spelled[match]) for match in close)}?" if close else ""

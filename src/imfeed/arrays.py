@@ -1,0 +1,40 @@
+"""Array types and small helpers that every part uses."""
+
+import sys
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Shape: TypeAlias = tuple[int, int, int]
+
+CHANNEL_COUNTS = (1, 3, 4)
+
+_ArrayType = TypeVar("_ArrayType", bound=Array)
+
+
+def address_of(array: Array) -> int:
+    return array.ctypes.data
+
+
+def read_only(array: _ArrayType) -> _ArrayType:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(value: Any) -> Array:
+    return np.asarray(value.detach().cpu() if is_tensor(value) else value)
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))

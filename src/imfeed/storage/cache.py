@@ -1,0 +1,88 @@
+"""Files derived from the user's data, kept under IMFEED_HOME. Any of them can be deleted at any time.
+
+An entry is one file, whose name holds a hash of what it is for and a hash of the version it was made from. So an entry
+is never rewritten, a changed source simply has another name, and a rename makes it appear whole or not at all.
+"""
+
+import errno
+import hashlib
+import json
+import shutil
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from imfeed.arrays import Bytes
+from imfeed.errors import DataError
+from imfeed.storage.home import atomic_write, exclusive, home
+from imfeed.storage.mapped import FileBytes
+
+_VERSION = 1
+_FOOTER = struct.Struct("<QQ8s")  # bytes of content, bytes of the JSON note after it, magic
+_MAGIC = b"imfeed\r\n"
+_RESERVE = 64 << 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: FileBytes
+    content: Bytes
+    note: dict[str, Any]
+
+
+def cache_folder() -> Path:
+    return home() / "cache"
+
+
+def file_version(path: Path) -> tuple[int, int, int]:
+    """The change time is included because copying tools restore the modification time."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def cached(kind: str, subject: str, version: object, build: Callable[[BinaryIO], dict[str, Any] | None]) -> Entry:
+    """Open the entry, building it first if need be. Of several processes, one builds while the others wait.
+
+    `build` writes the content and may return facts for the entry's note. OSError means that it could not be kept.
+    """
+    stem = f"{kind}-{_short_hash(subject)}"
+    path = cache_folder() / f"{stem}-{_short_hash((_VERSION, version))}"
+    if entry := read_entry(path):
+        return entry
+    with exclusive(cache_folder() / f".{stem}.lock"):
+        if entry := read_entry(path):
+            return entry
+        for outdated in (*cache_folder().glob(f"{stem}-*"), *cache_folder().glob(f".{stem}-*.partial")):
+            outdated.unlink(missing_ok=True)
+        with atomic_write(path) as file:
+            facts = build(file) or {}
+            size = file.seek(0, 2)
+            note = json.dumps({"kind": kind, "subject": subject, **facts}).encode()
+            file.write(note + _FOOTER.pack(size, len(note), _MAGIC))
+        if entry := read_entry(path):
+            return entry
+    raise OSError(f"{path} vanished as soon as it was written")
+
+
+def read_entry(path: Path) -> Entry | None:
+    """None for an entry that is absent or damaged."""
+    try:
+        file = FileBytes(path)
+        size, note_size, magic = _FOOTER.unpack(file.data[-_FOOTER.size :].tobytes())
+        if magic != _MAGIC or size + note_size + _FOOTER.size != len(file.data):
+            return None
+        return Entry(file, file.data[:size], dict(json.loads(file.data[size : size + note_size].tobytes())))
+    except (OSError, DataError, ValueError, TypeError, struct.error):
+        return None
+
+
+def require_space(size: int) -> None:
+    free = shutil.disk_usage(cache_folder()).free
+    if size + _RESERVE > free:
+        raise OSError(errno.ENOSPC, f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

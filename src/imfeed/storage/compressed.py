@@ -1,0 +1,99 @@
+"""A file's bytes whether or not it is compressed. A large one is unpacked once, into the cache."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from imfeed.arrays import Bytes
+from imfeed.errors import DataError
+from imfeed.progress import progress
+from imfeed.storage.cache import cached, file_version
+from imfeed.storage.mapped import FileBytes, MemoryBytes, Store
+
+MAX_EXPANSION = 2000
+"""Unpacked bytes for each packed one. Deflate cannot reach it; xz and bzip2 only with data made for the purpose."""
+
+_CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"BZh9": bz2.open,
+}
+_SMALL = 1 << 20
+_CHUNK = 1 << 20
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """The file, and the stream of its unpacked bytes, which is the file itself if it is not compressed."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+    with file:
+        start = file.peek(8)
+        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+        with codec(file) if codec else file as stream:
+            yield file, stream
+
+
+def head(path: Path, size: int = 512) -> bytes:
+    """The first unpacked bytes, or none if they cannot be read."""
+    try:
+        with _opened(path) as (_, stream):
+            return stream.read(size)
+    except (*_DAMAGE, DataError):
+        return b""
+
+
+def unpacked(path: Path, limit: int | None = None) -> tuple[Store, Bytes]:
+    """The file's unpacked bytes and their store. Unpacking stops soon after `limit` bytes."""
+    with _opened(path) as (file, stream):
+        if stream is file:
+            store = FileBytes(path)
+            return store, store.data
+    if path.stat().st_size > _SMALL:
+        try:
+            entry = cached("unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit))
+            return entry.file, entry.content
+        except OSError:
+            pass  # the cache only saves time here
+    memory = io.BytesIO()
+    _unpack(path, memory, limit)
+    data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
+    return MemoryBytes(data), data
+
+
+def _unpack(path: Path, target: IO[bytes], limit: int | None) -> None:
+    size = path.stat().st_size
+    with _opened(path) as (file, stream), progress(f"Unpacking {path.name}", size, "B") as advance:
+        written = consumed = 0
+        while limit is None or written <= limit:
+            try:
+                chunk = stream.read(_CHUNK)
+            except _DAMAGE as error:
+                cause = (
+                    "ends too early, as an interrupted download does"
+                    if isinstance(error, EOFError)
+                    else f"is damaged ({error})"
+                )
+                raise DataError(f"{path} {cause}. Download or copy it again.") from None
+            if not chunk:
+                return
+            written += target.write(chunk)
+            if written > max(size * MAX_EXPANSION, _CHUNK):
+                raise DataError(
+                    f"{path} unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it yourself."
+                )
+            advance(file.tell() - consumed)
+            consumed = file.tell()

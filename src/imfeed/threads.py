@@ -1,0 +1,163 @@
+"""Plain threads that work ahead of a consumer, in order, and go away when it does."""
+
+import atexit
+import os
+import queue
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+_Result = TypeVar("_Result")
+_JOIN_SECONDS = 1.0
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Job(NamedTuple, Generic[_Result]):
+    tasks: Sequence[Callable[[], Any]]
+    """They run on any threads, in any order."""
+    finish: Callable[[list[Any]], _Result]
+    """It gets their results, on the consumer's thread."""
+    helpers: Sequence[Callable[[], None]] = ()
+    """They are given to the threads too, but nobody waits for them."""
+
+
+class _Task:
+    __slots__ = ("_error", "_result", "_work", "done")
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._work: Callable[[], Any] | None = work
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+
+    def run(self, catch: type[BaseException]) -> None:
+        # Dropped before anyone is told, so that nothing here keeps a buffer from being used again.
+        work, self._work = self._work, None
+        try:
+            self._result = work() if work else None
+        except catch as error:
+            self._error = error
+        finally:
+            del work
+            self.done.release()
+
+    def result(self) -> Any:
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+class _Crew:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._waiting: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self.process = os.getpid()
+        _crews.add(self)
+
+    def submit(self, work: Callable[[], Any]) -> _Task:
+        task = _Task(work)
+        self._waiting.put(task)
+        if len(self._threads) < self._size:
+            self._threads.append(threading.Thread(target=self._serve, name="imfeed", daemon=True))
+            self._threads[-1].start()
+        return task
+
+    def wait(self, task: _Task) -> Any:
+        """Work while waiting: that costs less than sleeping and being woken."""
+        while task.done.locked():
+            try:
+                other = self._waiting.get_nowait()
+            except queue.Empty:
+                task.done.acquire()
+                break
+            if other is None:
+                raise RuntimeError("The loader's threads have stopped, because Python is exiting.")
+            other.run(Exception)
+        return task.result()
+
+    def _serve(self) -> None:
+        while task := self._waiting.get():
+            task.run(BaseException)
+            del task
+
+    def stop(self) -> None:
+        if self.process != os.getpid():
+            return
+        with suppress(queue.Empty):
+            while True:
+                self._waiting.get_nowait()
+        for _ in range(len(self._threads) + 1):
+            self._waiting.put(None)
+        # A thread stuck in the user's own code must not hold up `break` or the exit. It ends when that returns.
+        deadline = time.monotonic() + _JOIN_SECONDS
+        for thread in self._threads:
+            if thread is not threading.current_thread() and thread.is_alive():
+                thread.join(max(deadline - time.monotonic(), 0))
+        self._threads.clear()
+
+
+_crews: "weakref.WeakSet[_Crew]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for crew in list(_crews):
+        crew.stop()
+
+
+class ForkedError(RuntimeError):
+    """The process has forked since the work began, and its threads stayed with the parent."""
+
+
+def work_ahead(jobs: Iterable[Job[_Result]], threads: int) -> Generator[_Result, None, None]:
+    """Yield the jobs' results in order, with `threads` threads beside the consumer's working on those to come.
+
+    An error surfaces at its own job's turn. With no threads, nothing is done before it is asked for. A job without
+    tasks is taken to keep every thread busy through its helpers.
+    """
+    crew, upcoming = _Crew(threads), iter(jobs)
+    ring: deque[tuple[list[_Task], Callable[[list[Any]], _Result]]] = deque()
+    tasks_ahead, jobs_ahead, queued = (2 * threads + 1, 2, 0) if threads else (1, 1, 0)
+    failure: Exception | None = None
+    try:
+        while True:
+            if crew.process != os.getpid():
+                raise ForkedError
+            while failure is None and (queued < tasks_ahead or len(ring) < jobs_ahead):
+                try:
+                    job = next(upcoming, None)
+                except Exception as error:
+                    failure, job = error, None
+                if job is None:
+                    break
+                ring.append(([crew.submit(work) for work in job.tasks], job.finish))
+                queued += len(job.tasks) or tasks_ahead
+                for helper in job.helpers:
+                    crew.submit(helper)
+                del job
+            if not ring:
+                if failure:
+                    raise failure
+                return
+            queued -= len(ring[0][0]) or tasks_ahead
+            yield _finished(crew, *ring.popleft())
+    finally:
+        crew.stop()
+
+
+def _finished(crew: _Crew, tasks: list[_Task], finish: Callable[[list[Any]], _Result]) -> _Result:
+    return finish([crew.wait(task) for task in tasks])
+
+
+def in_parallel(tasks: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """The tasks' results in order, computed on all cores."""
+    return work_ahead((Job([task], lambda results: results[0]) for task in tasks), usable_cores() - 1)
