@@ -1,0 +1,88 @@
+"""What a plan holds. Each number is one value for all samples, or an array with one for each."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from imfeed.arrays import Flags, Integers
+
+Numbers: TypeAlias = int | Integers
+
+
+class Axis(NamedTuple):
+    """How one axis of the output reads the source.
+
+    The window is `length` source pixels from `start`, in steps of `step` (1 or -1). Output `i`, of `size`, shows the
+    window's position `shift + direction * i`. For a position outside the window, the stage's border decides.
+    """
+
+    start: Numbers
+    step: Numbers
+    length: Numbers
+    shift: Numbers
+    direction: Numbers
+    size: Numbers
+
+    @classmethod
+    def whole(cls, size: Numbers) -> "Axis":
+        return cls(0, 1, size, 0, 1, size)
+
+    def cropped(self, offset: Numbers, size: Numbers) -> "Axis":
+        """Keep `size` outputs from `offset`. Beyond either end lies the border."""
+        return self._replace(shift=self.shift + self.direction * offset, size=size)
+
+    def flipped(self, where: Flags) -> "Axis":
+        turn = self.direction * where
+        return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
+
+    def tightened(self) -> "Axis":
+        """The same output, from a window that holds only what the output shows."""
+        lowest: Any = self.shift + (self.direction - 1) // 2 * (self.size - 1)
+        first, end = clamp(lowest, self.length), clamp(lowest + self.size, self.length)
+        return self._replace(start=self.start + self.step * first, length=end - first, shift=self.shift - first)
+
+
+def clamp(values: Numbers, limit: Numbers) -> Numbers:
+    if isinstance(values, int) and isinstance(limit, int):
+        return min(max(values, 0), limit)
+    clamped: Integers = np.minimum(np.maximum(values, 0), limit)
+    return clamped
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass over the pixels: geometry, then `value * scale + bias` for each channel."""
+
+    y: Axis
+    x: Axis
+    channels: int
+    scale: tuple[float, ...]
+    bias: tuple[float, ...]
+    border: str = "none"
+    """`none` where no position falls outside the window, else a padding mode or `wrap`."""
+    fill: tuple[float, ...] = ()
+    """The constant border, in the units of the stage's input."""
+    fill_is_final: bool = False
+    """The fill is in the units of the output instead, because it came after a Normalize."""
+    normalises: bool = False
+    """The output is floating-point whatever the input is."""
+    names: tuple[str, ...] = ()
+    """The transforms that this stage carries out."""
+
+    def along(self, axis: str, value: Axis) -> "Stage":
+        return replace(self, y=value) if axis == "y" else replace(self, x=value)
+
+    def rescaled(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> "Stage":
+        def mapped(values: tuple[float, ...]) -> tuple[float, ...]:
+            return tuple(value * a + b for value, a, b in zip(values, scale, bias, strict=True))
+
+        return replace(
+            self,
+            scale=tuple(old * new for old, new in zip(self.scale, scale, strict=True)),
+            bias=mapped(self.bias),
+            fill=mapped(self.fill) if self.fill_is_final else self.fill,
+        )
+
+
+Plan: TypeAlias = tuple[Stage, ...]

@@ -1,0 +1,52 @@
+"""The renderer in plain NumPy, one image at a time. It defines what a plan means: the kernels must agree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfeed.arrays import Array, Flags, Integers
+from imfeed.plan import Axis, Numbers, Plan, Stage
+from imfeed.render.output import Output, stored_as
+
+
+def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
+    """Render H×W×C images, whose rows in the plan are numbered from 0."""
+    rendered = []
+    for index, image in enumerate(images):
+        for stage in plan[:-1]:
+            image = _render_stage(stage, index, image, to_float=stage.normalises)
+        image = _render_stage(plan[-1], index, image, to_float=output.dtype != "uint8")
+        rendered.append(image.transpose(2, 0, 1) if output.planar else image)
+    return np.ascontiguousarray(stored_as(np.stack(rendered), output.dtype))
+
+
+def _render_stage(stage: Stage, index: int, image: Array, *, to_float: bool) -> Array:
+    rows, rows_inside = _source_positions(stage.y, index, stage.border)
+    columns, columns_inside = _source_positions(stage.x, index, stage.border)
+    result = np.zeros((len(rows_inside), len(columns_inside), stage.channels), image.dtype)
+    result[np.ix_(rows_inside, columns_inside)] = image[np.ix_(rows, columns)]
+    border = ~np.outer(rows_inside, columns_inside)
+    if stage.border == "constant" and not stage.fill_is_final:
+        result[border] = stage.fill
+    if to_float:
+        precision = np.float64 if image.dtype == np.float64 else np.float32
+        result = result.astype(precision) * np.array(stage.scale, precision) + np.array(stage.bias, precision)
+    if stage.fill_is_final:
+        result[border] = stage.fill
+    return result
+
+
+def _source_positions(axis: Axis, index: int, border: str) -> tuple[Integers, Flags]:
+    """The source pixels that the outputs show, and which outputs show one."""
+    start, step, length, shift, direction, size = (_of_sample(value, index) for value in axis)
+    positions = shift + direction * np.arange(size)
+    inside = (positions >= 0) & (positions < length)
+    if border in ("none", "constant"):
+        return start + step * positions[inside], inside
+    margin = int(np.abs(positions).max())
+    extended = np.pad(np.arange(length), margin, mode=border)  # type: ignore[call-overload]
+    return start + step * extended[positions + margin], np.ones(size, bool)
+
+
+def _of_sample(value: Numbers, index: int) -> int:
+    return value if isinstance(value, int) else int(value[index])

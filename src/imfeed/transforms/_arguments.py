@@ -1,0 +1,39 @@
+"""The forms that torchvision accepts for sizes, padding and per-channel figures."""
+
+from typing import Any
+
+from imfeed.arguments import as_tuple, real_number, whole_number
+from imfeed.plan.builder import MAX_SIDE
+
+PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+
+
+def pixel_count(name: str, value: Any, minimum: int = 0) -> int:
+    count = whole_number(name, value, minimum)
+    if count > MAX_SIDE:
+        raise ValueError(f"{name} must be at most {MAX_SIDE}, but is {count}.")
+    return count
+
+
+def size_pair(name: str, value: Any) -> tuple[int, int]:
+    sides = [pixel_count(name, side, 1) for side in as_tuple(value)]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"{name} must be one number or (height, width), but is {value!r}.")
+    return sides[0], sides[-1]
+
+
+def four_sides(name: str, value: Any) -> tuple[int, ...]:
+    sides = tuple(pixel_count(name, side) for side in as_tuple(value))
+    if len(sides) not in (1, 2, 4):
+        raise ValueError(
+            f"{name} must be one number, (left and right, top and bottom) or (left, top, right, bottom), "
+            f"but is {value!r}."
+        )
+    return sides * (4 // len(sides))
+
+
+def figures(name: str, value: Any) -> tuple[float, ...]:
+    values = tuple(real_number(name, item) for item in as_tuple(value))
+    if not values:
+        raise ValueError(f"{name} is empty. Give one number, or one for each channel.")
+    return values

@@ -1,0 +1,84 @@
+"""What every transform is, and how a list of them becomes a plan."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias
+
+from imfeed.draws import Draws, Keys
+from imfeed.plan import PlanBuilder
+
+
+@dataclass(frozen=True, repr=False)
+class Transform(ABC):
+    """The base of imfeed's transforms, for type annotations. A transform writes numbers and never touches pixels."""
+
+    _is_random: ClassVar[bool] = False
+
+    @abstractmethod
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None: ...
+
+    def _check(self, field: str, check: Callable[..., Any], *limits: Any) -> None:
+        """Replace a field by its checked, canonical form."""
+        object.__setattr__(self, field, check(f"{type(self).__name__}'s {field}", getattr(self, field), *limits))
+
+    @cached_property
+    def _text(self) -> str:
+        changed = (
+            f"{field.name}={_brief(value)}"
+            for field in fields(self)
+            if (value := getattr(self, field.name)) not in (field.default, (field.default,)) or field.default is MISSING
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __call__(self, *_: object) -> None:
+        raise TypeError(
+            f"{type(self).__name__} is not applied by calling it. Pass it to imfeed.Loader(transforms=[...]), "
+            "or to imfeed.augment(images, [...], step=step) for a batch that you hold."
+        )
+
+
+Transforms: TypeAlias = Transform | Iterable[Transform] | None
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, tuple):
+        return _brief(value[0]) if len(set(value)) == 1 else f"({', '.join(map(_brief, value))})"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+
+
+def checked_transforms(transforms: Transforms) -> tuple[Transform, ...]:
+    if transforms is None:
+        return ()
+    listed = tuple(transforms) if isinstance(transforms, Iterable) else (transforms,)
+    for transform in listed:
+        if not isinstance(transform, Transform):
+            raise TypeError(f"transforms holds {transform!r}, which is not an imfeed transform. {_remedy(transform)}")
+    return listed
+
+
+def _remedy(stranger: object) -> str:
+    name = type(stranger).__name__
+    if isinstance(stranger, type) and issubclass(stranger, Transform):
+        return f"Call it: {stranger.__name__}(...)."
+    if name in ("ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"):
+        return "Leave it out: the loader's to= and dtype= make tensors on 0..1."
+    if name in {kind.__name__ for kind in Transform.__subclasses__()}:
+        return f"Write imfeed.transforms.{name}, with the same arguments."
+    return "Give a plain list of members of imfeed.transforms."
+
+
+def plan_transforms(transforms: tuple[Transform, ...], plan: PlanBuilder, keys: Keys) -> PlanBuilder:
+    """A transform's draws are keyed by its class and its count among its kind, so inserting another changes nothing."""
+    seen: Counter[str] = Counter()
+    for transform in transforms:
+        kind = type(transform).__name__
+        plan.begin(repr(transform))
+        transform._plan(plan, Draws(keys, kind, seen[kind]))
+        seen[kind] += 1
+    return plan

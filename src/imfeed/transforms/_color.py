@@ -1,0 +1,53 @@
+"""Transforms of pixel values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from imfeed.arguments import as_tuple, real_number
+from imfeed.draws import Draws
+from imfeed.plan import PlanBuilder
+from imfeed.transforms._arguments import figures
+from imfeed.transforms._base import Transform
+
+
+@dataclass(frozen=True, repr=False)
+class Normalize(Transform):
+    """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1.
+
+    `mean` and `std` are one number, or one for each channel. Pass `scale=255` for figures on 0..255.
+    `Normalize(0.5, 0.5)` gives -1..1.
+    """
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    scale: float = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(self.scale, bool):
+            raise TypeError("Normalize's third argument is scale, not torchvision's inplace. Leave it out.")
+        self._check("mean", figures)
+        self._check("std", figures)
+        self._check("scale", real_number)
+        mean, std = as_tuple(self.mean), as_tuple(self.std)
+        if len(mean) != len(std) and 1 not in (len(mean), len(std)):
+            raise ValueError(f"Normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
+        if self.scale <= 0:
+            raise ValueError(f"Normalize's scale must be above 0, but is {self.scale}.")
+        if min(std) <= 0:
+            raise ValueError(
+                f"Normalize's std must be above 0, but is {std}. A channel that never changes has std 0: give it 1."
+            )
+        # A std somewhat above the scale is a real choice (2 gives -0.25..0.25); a mean beyond white is not.
+        if max(map(abs, mean)) > self.scale or max(std) > 8 * self.scale:
+            raise ValueError(
+                f"Normalize has mean {mean} and std {std}, but pixels are on 0..{self.scale:g}. "
+                "For figures on 0..255, pass scale=255."
+            )
+        if self.scale == 255 and max(map(abs, mean)) < 1 and max(std) < 1:
+            raise ValueError(f"Normalize has scale=255, but mean {mean} and std {std} are on 0..1. Leave out scale.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        mean, std = np.broadcast_arrays(self.mean, self.std)
+        plan.normalize(as_tuple(self.scale / std), as_tuple(-mean / std))

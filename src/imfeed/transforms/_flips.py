@@ -1,0 +1,38 @@
+"""Transforms that rearrange the image without changing its size."""
+
+from dataclasses import dataclass
+
+from imfeed.arguments import real_number
+from imfeed.draws import Draws
+from imfeed.plan import PlanBuilder
+from imfeed.transforms._base import Transform
+
+
+@dataclass(frozen=True, repr=False)
+class RandomHorizontalFlip(Transform):
+    """Swap left and right, with probability `p`."""
+
+    p: float = 0.5
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.flip("x", draws.chance(0, self.p))
+
+
+@dataclass(frozen=True, repr=False)
+class RandomVerticalFlip(Transform):
+    """Swap top and bottom, with probability `p`."""
+
+    p: float = 0.5
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.flip("y", draws.chance(0, self.p))
