@@ -1,0 +1,1 @@
+"""Sources: numbered samples with pixels, labels and columns. They know nothing of transforms or batches."""

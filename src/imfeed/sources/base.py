@@ -1,0 +1,112 @@
+"""What every source provides."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from imfeed.arrays import Array, Integers, Shape
+from imfeed.pixels import Pixels
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Everything known about the samples but their pixels."""
+
+    labels: Integers | None = None
+    classes: tuple[str, ...] | None = None
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Source(ABC):
+    """Samples by id, from 0. Callers pass only ids in range, as non-empty int64 arrays. Any thread may read."""
+
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations = annotations
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def channels(self) -> int: ...
+
+    @property
+    def labels(self) -> Integers | None:
+        return self._annotations.labels
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        return self._annotations.classes
+
+    @property
+    def columns(self) -> Mapping[str, Array]:
+        return self._annotations.columns
+
+    @property
+    def stored_shape(self) -> Shape | None:
+        """The shape of every sample, where that is known without reading any."""
+        return None
+
+    def is_ready(self, ids: Integers) -> bool:
+        """Whether reading these samples is mere arithmetic, with nothing to decode or verify. If so it cannot fail."""
+        return False
+
+    @property
+    def samples_in_a_task(self) -> int:
+        """How many samples that are not ready a thread should read in one go: some milliseconds' worth."""
+        return 8
+
+    @abstractmethod
+    def read(self, ids: Integers) -> Pixels: ...
+
+    def common_shape(self, ids: Integers) -> Shape | None:
+        """The shape that these samples share, or None. It may take reading them all."""
+        if self.stored_shape or not len(ids):
+            return self.stored_shape
+        sizes: set[tuple[int, int]] = set()
+        for part in in_parts(ids, 16):
+            sizes.update((height, width) for height, width, *_ in self.read(part).layouts.tolist())
+            if len(sizes) > 1:
+                return None
+        return (*sizes.pop(), self.channels)
+
+    def expected_shape(self, ids: Integers) -> Shape | None:
+        """Like `common_shape`, but it may be a guess where certainty costs a pass over all pixels."""
+        return self.common_shape(ids)
+
+    def labels_of(self, ids: Integers) -> Integers:
+        labels = self.labels
+        return np.full(len(ids), NO_LABEL, np.int64) if labels is None else labels.take(ids)
+
+    def describe(self, sample: int) -> str:
+        """How an error message names a sample."""
+        return f"sample {sample}"
+
+    def check_unchanged(self) -> None:
+        """Raise DataError if a file was rewritten beneath the source."""
+        return
+
+    def fingerprint(self) -> bytes:
+        """Equal for the same samples in the same order, wherever the files lie. Saved loader states hold it."""
+        digest = hashlib.sha256(str(len(self)).encode())
+        if len(self):
+            probes = spread(len(self), 16)
+            for image in self.read(probes).images():
+                digest.update(repr(image.shape).encode() + image.tobytes())
+            digest.update(self.labels_of(probes).astype("<i8").tobytes())
+        return digest.digest()
+
+
+def spread(count: int, most: int) -> Integers:
+    """Up to `most` numbers, evenly spaced over 0..count-1."""
+    taken = min(count, most)
+    return np.arange(taken, dtype=np.int64) * (count - 1) // max(taken - 1, 1)
+
+
+def in_parts(ids: Integers, size: int) -> Iterator[Integers]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))

@@ -1,0 +1,62 @@
+"""A source over pixels that lie ready in memory or in a memory map."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from imfeed.arrays import Bytes, Integers, Shape, address_of
+from imfeed.pixels import Pixels
+from imfeed.sources.base import Annotations, Source
+from imfeed.storage.mapped import StoredArray
+
+
+class StoredSource(Source):
+    """One or more N×H×W×C uint8 arrays, end to end, with any strides. Nothing is copied."""
+
+    def __init__(self, parts: Sequence[Bytes | StoredArray], annotations: Annotations) -> None:
+        super().__init__(annotations)
+        self._parts = parts
+        arrays = [part.array() if isinstance(part, StoredArray) else part for part in parts]
+        if len({array.shape[1:] for array in arrays}) != 1:
+            raise ValueError(f"The parts of a data set have different shapes: {[array.shape for array in arrays]}.")
+        height, width, channels = arrays[0].shape[1:]
+        self._shape: Shape = height, width, channels
+        # Views of our own, since the user may reshape theirs in place.
+        self._arrays = [array.view() for array in arrays]
+        self._length = sum(map(len, arrays))
+        self._layouts = np.array([(height, width, *array.strides[1:]) for array in arrays], np.int64)
+        self._steps = np.array([array.strides[0] for array in arrays], np.int64)
+        self._ends = np.cumsum([len(array) for array in arrays], dtype=np.int64)
+        # Where sample 0 would lie if each part went back that far.
+        starts = self._ends - [len(array) for array in arrays]
+        self._origins = np.array([address_of(array) for array in arrays], np.int64) - starts * self._steps
+        self._one_layout = bool((self._layouts == self._layouts[0]).all())
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def channels(self) -> int:
+        return self._shape[2]
+
+    @property
+    def stored_shape(self) -> Shape:
+        return self._shape
+
+    def is_ready(self, ids: Integers) -> bool:
+        return True
+
+    def read(self, ids: Integers) -> Pixels:
+        part = 0 if len(self._arrays) == 1 else np.searchsorted(self._ends, ids, side="right")
+        layouts = self._layouts[:1] if self._one_layout else self._layouts[part]
+        addresses: Any = ids * self._steps[part] + self._origins[part]
+        return Pixels(addresses, layouts, self.channels, self._arrays)
+
+    def check_unchanged(self) -> None:
+        for part in self._parts:
+            if isinstance(part, StoredArray):
+                part.store.check_unchanged()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._parts, self._annotations)
