@@ -1,0 +1,120 @@
+"""Opens a data set by name: from a copy that is already here, or else from a download."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from imfeed.catalog.download import fetch, is_official, mirrors_of
+from imfeed.catalog.entries import Entry
+from imfeed.catalog.places import download_folder, places
+from imfeed.errors import DataError
+from imfeed.formats import lookalikes
+from imfeed.formats.base import Openers
+from imfeed.formats.finding import open_path
+from imfeed.formats.splits import canonical
+from imfeed.sources.base import Source
+
+
+@dataclass(frozen=True)
+class NamedData:
+    entry: Entry
+    root: Path | None
+    download: bool
+    options: dict[str, Any]
+    _found: dict[str, tuple[Source, Path]] = field(default_factory=dict)
+
+    def openers(self, wanted: str | None) -> Openers:
+        """Where no split has a copy, download or fail now, and not in the middle of the user's program."""
+        splits = [split for split in self.entry.splits if wanted is None or split == canonical(wanted)]
+        for split in reversed(splits):  # the test split is the cheaper one to look at
+            with suppress(DataError):
+                if self._local(split):
+                    break
+        else:
+            for split in splits:
+                self.open(split)
+        return {split: partial(self._source, split) for split in self.entry.splits}
+
+    def _source(self, split: str) -> Source:
+        return self.open(split)[0]
+
+    def open(self, split: str) -> tuple[Source, Path]:
+        """The split, and where it lies."""
+        damage = None
+        try:
+            if found := self._local(split):
+                return found
+        except DataError as error:
+            damage = error
+        try:
+            files = self._fetch(split)
+        except (FileNotFoundError, DataError) as error:
+            if damage:
+                raise DataError(f"{damage}\n{error}") from None
+            raise
+        self._found[split] = self._openers_at(files[0])[split](), files[0].parent
+        return self._found[split]
+
+    def _local(self, split: str) -> tuple[Source, Path] | None:
+        """The first sound copy on this machine. Raises DataError if there are only broken ones."""
+        damage = None
+        for place, telling in () if split in self._found else places(self.entry, self.root):
+            try:
+                opener = self._openers_at(place).get(split) if self._holds_files(place) else None
+                if opener and self._is_this_set(source := opener(), split, place, telling):
+                    self._found[split] = source, place
+                    break
+            except DataError as error:
+                damage = damage or error
+        if damage and split not in self._found:
+            raise damage
+        return self._found.get(split)
+
+    def _fetch(self, split: str) -> list[Path]:
+        folder = download_folder(self.entry, self.root)
+        try:
+            if not self.download:
+                raise FileNotFoundError(f"No copy of {self.entry.name}'s {split} split was found, and download=False.")
+            return [fetch(self.entry, wanted, folder) for wanted in self.entry.splits[split]]
+        except FileNotFoundError as error:
+            names = dict.fromkeys(wanted.name for files in self.entry.splits.values() for wanted in files)
+            raise FileNotFoundError(
+                f"{error}\nGet {', '.join(names)} from {mirrors_of(self.entry)[0]} and put "
+                f"{'them' if len(names) > 1 else 'it'} in {folder}, or pass root= with a folder that holds a copy."
+            ) from None
+
+    def _holds_files(self, place: Path) -> bool:
+        marks = ("*idx[13]*",) if self.entry.format == "idx" else ("*_batch*", "train*", "test*")
+        return place.is_file() or any(any(place.glob(mark)) for mark in marks)
+
+    def _openers_at(self, place: Path) -> Openers:
+        if self.entry.name not in lookalikes.CLASSES:
+            return open_path(place, self.entry.format, self.options)
+        options = {"classes": lookalikes.CLASSES[self.entry.name], **self.options}
+        return open_path(place, "numpy" if place.suffix == ".npz" else "idx", options)
+
+    def _is_this_set(self, source: Source, split: str, place: Path, telling: bool) -> bool:
+        name = self.entry.name
+        if name not in lookalikes.CLASSES:
+            return bool(source.columns) == (name == "cifar100")
+        if source.labels is None:
+            return False
+        if found := lookalikes.by_labels(source.labels):
+            return found == name
+        if (name, split) == ("kmnist", "test"):
+            # No hash of these labels is published. Their packed file, or the training labels beside them, must vouch.
+            labels = self.entry.splits[split][1]
+            train = self._openers_at(place).get("train")
+            if is_official(place / labels.name, labels) or (train and lookalikes.by_labels(train().labels) == name):
+                return True
+        elif len(source) == lookalikes.COUNTS[split]:
+            return False
+        if telling:
+            warnings.warn(
+                f"{place} is taken for {name}, though its {len(source)} {split} labels are not the official ones.",
+                stacklevel=2,
+            )
+        return telling

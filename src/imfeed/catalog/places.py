@@ -1,0 +1,44 @@
+"""Where a named data set may already lie on this machine."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from imfeed.catalog.entries import Entry, known_name
+from imfeed.storage.home import home
+
+SYSTEM_FOLDERS = (Path("/usr/local/share/datasets"), Path("/usr/share/datasets"))
+
+
+def own_folder() -> Path:
+    return home() / "data"
+
+
+def download_folder(entry: Entry, root: Path | None) -> Path:
+    return (root or own_folder()) / entry.folder
+
+
+def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
+    """Files and folders that exist, best first, each with whether the user or its own name says that it is this set."""
+    keras = Path(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")) / "datasets"
+    seen = set()
+    for base in (*filter(None, [root]), own_folder(), Path("data"), keras, *SYSTEM_FOLDERS):
+        named = [base / name for name in _names_in(base) if known_name(name) == entry.name]
+        for folder in (*named, base):
+            found = [(folder / place, True) for place in entry.other_places]
+            if entry.format == "idx":
+                telling = folder != base or base == root
+                found = [(folder / entry.folder, True), (folder / "raw", telling), (folder, telling), *found]
+            elif folder != base or (base == root and base.absolute().name in entry.other_places):
+                found.append((folder, False))
+            for place, telling in found:
+                if place not in seen and os.path.exists(place):
+                    seen.add(place)
+                    yield place, telling
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []

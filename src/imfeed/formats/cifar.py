@@ -1,0 +1,242 @@
+"""CIFAR-10 and CIFAR-100: Python pickles or binary rows, loose or still in their archive."""
+
+import re
+import tarfile
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from imfeed.arguments import one_of
+from imfeed.arrays import Bytes
+from imfeed.errors import DataError
+from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
+from imfeed.formats.plain_pickle import read_pickle, text_of
+from imfeed.formats.splits import split_in
+from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.sources.base import Source
+from imfeed.storage.compressed import head, unpacked
+from imfeed.storage.mapped import MemoryFile, Store
+
+CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+
+_PIXELS = 3 * 32 * 32
+_OFFICIAL_BATCH = 10000
+_CIFAR10_BATCH = re.compile(r"(data_batch_(\d+)|test_batch)(\.bin|\.pkl)?(\.gz)?")
+_CIFAR100_BATCH = re.compile(r"(train|test)(\.bin)?")
+_NAMES_FILES = ("batches.meta", "batches.meta.txt", "meta", "fine_label_names.txt", "coarse_label_names.txt")
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A loose file, or one within an archive."""
+
+    file: Path
+    inner: str = ""
+    content: tuple[Store, Bytes] | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.inner).name or self.file.name
+
+    def read(self) -> tuple[Store, Bytes]:
+        store, data = self.content or unpacked(self.file)
+        # Binary rows can begin with any bytes after the label, but no label is this high.
+        if (not len(data) or data[0] >= 20) and (cause := mishap(data[:512].tobytes(), len(data))):
+            raise DataError(f"{self} {cause}")
+        return store, data
+
+    def __str__(self) -> str:
+        return f"{self.inner} in {self.file}" if self.inner else str(self.file)
+
+
+def claims(path: Path, start: bytes) -> bool:
+    if _CIFAR10_BATCH.fullmatch(path.name) or path.name == "batches.meta":
+        return True
+    if _is_tar(start):
+        return re.search(
+            rb"cifar-10(-batches|0-python|0-binary)|data_batch_|test_batch", start[:100]
+        ) is not None or _is_named_archive(path)
+    if _CIFAR100_BATCH.fullmatch(path.name) and any((path.parent / name).is_file() for name in _NAMES_FILES):
+        return True
+    if start[:1] == b"\x80" and re.search(rb"batch_label|filenames|\x04(\0\0\0)?data|labels", start):
+        return True
+    size = path.stat().st_size
+    rows = path.suffix == ".bin" and size > 0 and 0 in (size % (_PIXELS + 1), size % (_PIXELS + 2))
+    return rows or _is_named_archive(path)
+
+
+def _is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
+
+
+def _is_named_archive(path: Path) -> bool:
+    return (
+        re.fullmatch(r"cifar-?100?-(python|binary|batches).*(\.tar|\.tar\.gz|\.tgz|_archive)", path.name.lower())
+        is not None
+    )
+
+
+def open_splits(selection: Selection, *, label_key: str = "label") -> Openers:
+    """`label_key="coarse_label"` labels CIFAR-100 by its 20 superclasses."""
+    coarse = one_of("label_key", label_key, ("label", "fine_label", "coarse_label")) == "coarse_label"
+    loose = [file for file in selection.files if not (_is_tar(head(file)) or _is_named_archive(file))]
+    # An archive that lies beside its own contents adds nothing.
+    files = loose if loose and selection.origin in ("folder", "glob") else selection.files
+    splits: dict[str, list[tuple[_Member, list[_Member]]]] = {}
+    for file in files:
+        members = _loose_members(file) if file in loose else _archive_members(file)
+        names = [member for member in members if member.name in _NAMES_FILES]
+        for batch in (member for member in members if member.name not in _NAMES_FILES):
+            split = split_in(batch.name) if batch.inner and selection.origin != "list" else selection.split_of(file)
+            splits.setdefault("train" if batch.name.startswith("data_batch") else split or "train", []).append(
+                (batch, names)
+            )
+    if not splits:
+        if files[0].name in _NAMES_FILES:
+            _names_in(_Member(files[0]))
+        raise DataError(f"{files[0]} holds no CIFAR batches, and none lie beside it. Open data_batch_1 or its folder.")
+    return {name: partial(_open_split, batches, selection, coarse) for name, batches in splits.items()}
+
+
+def _loose_members(file: Path) -> list[_Member]:
+    return [_Member(file), *(_Member(path) for name in _NAMES_FILES if (path := file.parent / name).is_file())]
+
+
+def _archive_members(file: Path) -> list[_Member]:
+    if not _is_tar(head(file)):
+        raise refusal(file, "a tar archive. Download it again")
+    store, data = unpacked(file)
+    try:
+        with tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
+            entries = [entry for entry in archive if entry.isreg()]
+    except (tarfile.TarError, ValueError) as error:
+        raise DataError(f"{file} is truncated or damaged ({error}). Download it again.") from None
+    members = [_Member(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
+    wanted = [
+        member
+        for member in members
+        if member.name in _NAMES_FILES
+        or _CIFAR10_BATCH.fullmatch(member.name)
+        or _CIFAR100_BATCH.fullmatch(member.name)
+    ]
+    return sorted(wanted, key=lambda member: member.inner)
+
+
+def _open_split(batches: Sequence[tuple[_Member, list[_Member]]], selection: Selection, coarse: bool) -> Source:
+    members = [member for member, _ in batches]
+    if selection.origin in ("folder", "glob"):
+        _check_one_data_set(members)
+    parts = [_part_of(member) for member in members]
+    if len({"coarse_label" in part.columns for part in parts}) > 1:
+        raise DataError(
+            f"{', '.join(map(str, members))} mix CIFAR-10 with CIFAR-100, so a label would mean two things."
+        )
+    if selection.origin == "folder" or members[0].inner:
+        _check_complete(members, parts)
+    hundred = "coarse_label" in parts[0].columns
+    if coarse and not hundred:
+        raise ValueError(f"{members[0]} has no coarse labels. Only CIFAR-100 does.")
+    if coarse:
+        parts = [
+            replace(p, labels=p.columns["coarse_label"], columns={"fine_label": np.asarray(p.labels, np.int64)})
+            for p in parts
+        ]
+    key = "coarse_label_names" if coarse else "fine_label_names" if hundred else "label_names"
+    classes = next((found[key] for found in map(_names_in, batches[0][1]) if key in found), None)
+    if classes is None and not hundred and all(_CIFAR10_BATCH.fullmatch(member.name) for member in members):
+        classes = list(CIFAR10_CLASSES)
+    return source_of(parts, classes)
+
+
+def _check_one_data_set(members: list[_Member]) -> None:
+    places = {
+        (member.file if member.inner else member.file.parent, ".bin" in member.name): member for member in members
+    }
+    if len(places) > 1:
+        first, second, *_ = places.values()
+        raise DataError(
+            f"{first} and {second} belong to different copies of CIFAR. Open the folder or the archive of one."
+        )
+
+
+def _check_complete(members: list[_Member], parts: list[Part]) -> None:
+    numbers = {int(named[2]) for member in members if (named := _CIFAR10_BATCH.fullmatch(member.name)) and named[2]}
+    official = all(len(part.images) == _OFFICIAL_BATCH for part in parts)
+    missing = [number for number in range(1, 6) if number not in numbers]
+    if numbers and missing and (official or missing[0] < max(numbers)):
+        warnings.warn(
+            f"data_batch_{missing[0]} is missing beside {members[0]}, so the training set is incomplete. "
+            "Restore it, or list the batches that you mean.",
+            stacklevel=2,
+        )
+
+
+def _part_of(member: _Member) -> Part:
+    store, data = member.read()
+    return _pickled_part(member, store, data) if data[0] == 0x80 else _binary_part(member, store, data)
+
+
+def _binary_part(member: _Member, store: Store, data: Bytes) -> Part:
+    hundred = not _CIFAR10_BATCH.fullmatch(member.name) and (
+        len(data) % (_PIXELS + 2) == 0 or (len(data) % (_PIXELS + 1) != 0 and _CIFAR100_BATCH.fullmatch(member.name))
+    )
+    width = _PIXELS + (2 if hundred else 1)
+    if len(data) % width:
+        raise DataError(
+            f"{member} is truncated or not a CIFAR batch: record {len(data) // width} has {len(data) % width} of "
+            f"its {width} bytes. Download or copy it again."
+        )
+    rows = data.reshape(-1, width)
+    labels = rows[:, :-_PIXELS].astype(np.int64)
+    wrong = (labels >= ((20, 100) if hundred else 10)).any(axis=1)
+    if wrong.any():
+        record = int(wrong.argmax())
+        raise DataError(
+            f"{member} is damaged or not a CIFAR batch: record {record} has the label {labels[record].tolist()}."
+        )
+    images = rows[:, -_PIXELS:].reshape(-1, 3, 32, 32)
+    return Part(str(member), images, labels[:, -1], store, "NCHW", {"coarse_label": labels[:, 0]} if hundred else {})
+
+
+def _pickled_part(member: _Member, store: Store, data: Bytes) -> Part:
+    batch = _unpickled(member, data)
+    rows = batch.get("data")
+    labels = batch.get("fine_labels", batch.get("labels"))
+    if not isinstance(rows, np.ndarray) or rows.shape[1:] != (_PIXELS,) or labels is None:
+        raise DataError(
+            f"{member} is not a CIFAR batch, with labels and {_PIXELS} values a row under 'data'. It has {list(batch)}."
+        )
+    with blaming(member):
+        columns = {"coarse_label": _numbers(batch["coarse_labels"], len(rows))} if "coarse_labels" in batch else {}
+        images = np.ascontiguousarray(rows).reshape(-1, 3, 32, 32)
+        return Part(str(member), images, _numbers(labels, len(rows)), store, "NCHW", columns)
+
+
+def _numbers(values: Any, count: int) -> Any:
+    if not isinstance(values, np.ndarray) and not all(type(value) is int and abs(value) < 2**31 for value in values):
+        raise ValueError("Its labels are not whole numbers.")
+    if len(values) != count:
+        raise ValueError(f"It holds {count} images but {len(values)} labels. Download or copy it again.")
+    return np.asarray(values).astype(np.int64).reshape(count)
+
+
+def _unpickled(member: _Member, data: Bytes) -> dict[str, Any]:
+    try:
+        return read_pickle(data)
+    except ValueError as error:
+        raise DataError(f"{member} {error}") from None
+
+
+def _names_in(member: _Member) -> dict[str, list[str]]:
+    with blaming(member):
+        if member.name.endswith(".txt"):
+            raw = (member.content or unpacked(member.file))[1].tobytes()
+            names = [line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip()]
+            return {member.name.removesuffix(".txt").replace("batches.meta", "label_names"): names}
+        meta = _unpickled(member, member.read()[1])
+        return {key: list(map(text_of, names)) for key, names in meta.items() if key.endswith("label_names")}

@@ -1,0 +1,145 @@
+"""IDX, the format of MNIST and its relatives: a file of images and a file of labels for each split."""
+
+import math
+import re
+import struct
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arrays import Array, shape_text
+from imfeed.errors import DataError
+from imfeed.formats.base import Openers, Selection, refusal
+from imfeed.formats.splits import split_in, words
+from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.sources.base import Source
+from imfeed.storage.compressed import head, unpacked
+from imfeed.storage.mapped import Store
+
+_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_PACKED = r"(\.(gz|xz|bz2))?$"
+_NAME = re.compile(r"[-._]idx(\d)?([-._](ubyte|byte|short|int|float|double))?" + _PACKED, re.IGNORECASE)
+_ROLE = re.compile(r"(?i)images?|imgs?|labels?")
+
+
+def claims(path: Path, start: bytes) -> bool:
+    named = _NAME.search(path.name)
+    # A bare `.idx` is as often an index beside a TFRecord.
+    return _header(start) is not None or bool(named and named[1])
+
+
+def open_splits(selection: Selection, *, classes: Iterable[str] | None = None, quantize: bool = False) -> Openers:
+    splits: dict[str, list[Pair]] = {}
+    for pair in pairs_among(selection.files, complete=selection.origin != "folder"):
+        splits.setdefault(selection.split_of((pair.images + pair.labels)[0]), []).append(pair)
+    labelled = any(pair.labels for pairs in splits.values() for pair in pairs)
+    return {name: partial(_open_split, pairs, selection, labelled, classes, quantize) for name, pairs in splits.items()}
+
+
+@dataclass
+class Pair:
+    """The copies of one file of images, and of its labels. torchvision keeps each both packed and unpacked."""
+
+    images: list[Path] = field(default_factory=list)
+    labels: list[Path] = field(default_factory=list)
+
+
+def pairs_among(files: Sequence[Path], *, complete: bool) -> list[Pair]:
+    """With `complete`, a file whose partner is not among the files gets it from its own folder."""
+    pairs = _paired(files)
+    for key, pair in pairs.items() if complete else ():
+        if not (pair.images and pair.labels):
+            beside = [file for file in sorted(key[0].iterdir()) if _pair_key(file) == key and file.is_file()]
+            found = _paired([file for file in beside if claims(file, head(file))]).get(key, Pair())
+            pair.images, pair.labels = pair.images or found.images, pair.labels or found.labels
+    no_labels = [pair for pair in pairs.values() if not pair.labels]
+    no_images = [pair for pair in pairs.values() if not pair.images]
+    only_two_halves = len(pairs) == 2 and len(no_labels) == len(no_images) == 1
+    if only_two_halves and split_in(no_labels[0].images[0].name) == split_in(no_images[0].labels[0].name):
+        return [Pair(no_labels[0].images, no_images[0].labels)]
+    return list(pairs.values())
+
+
+def _paired(files: Sequence[Path]) -> dict[tuple[Path, str], Pair]:
+    pairs: dict[tuple[Path, str], Pair] = {}
+    for file in files:
+        header = _header(head(file))
+        holds_labels = len(header[1]) < 3 if header else "label" in file.name.lower()
+        pair = pairs.setdefault(_pair_key(file), Pair())
+        (pair.labels if holds_labels else pair.images).append(file)
+    return pairs
+
+
+def _pair_key(file: Path) -> tuple[Path, str]:
+    folder = file.parent.parent if file.parent.name == file.name else file.parent
+    stem = re.sub(_PACKED, "", _NAME.sub("", file.name))
+    return folder, " ".join(words(_ROLE.sub("", stem)))
+
+
+def _open_split(
+    pairs: list[Pair], selection: Selection, labelled: bool, classes: Iterable[str] | None, quantize: bool
+) -> Source:
+    if selection.origin == "folder" and len(pairs) > 1:
+        first, second = ((pair.images + pair.labels)[0] for pair in pairs[:2])
+        raise DataError(
+            f"{first} and {second} seem to be different data sets. Open one's folder, or list the files to join."
+        )
+    for pair in pairs:
+        if labelled and not pair.labels:
+            read_first_sound(pair.images)  # a broken file is the more useful thing to report
+            warnings.warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.", stacklevel=2)
+    return source_of([part_of(pair) for pair in pairs], classes, quantize)
+
+
+def part_of(pair: Pair) -> Part:
+    labels_file, _, labels = read_first_sound(pair.labels) if pair.labels else (None, None, None)
+    if not pair.images:
+        raise DataError(f"{labels_file} holds labels, but their file of images is missing. Put it in the same folder.")
+    images_file, store, images = read_first_sound(pair.images)
+    if labels is not None and len(labels) != len(images):
+        raise DataError(
+            f"{images_file} holds {len(images)} images, but {labels_file} holds {len(labels)} labels. "
+            "They are not a pair: take both from the same split of the same data set."
+        )
+    return Part(f"{images_file} with {labels_file}" if labels_file else str(images_file), images, labels, store)
+
+
+def read_first_sound(copies: list[Path]) -> tuple[Path, Store, Array]:
+    """An unpacked copy is preferred, since it can be mapped as it is."""
+    problems = []
+    for copy in sorted(copies, key=lambda path: len(path.name)):
+        try:
+            return copy, *_read(copy)
+        except DataError as error:
+            problems.append(str(error))
+    raise DataError(" ".join(problems))
+
+
+def _header(start: bytes) -> tuple[np.dtype[np.generic], tuple[int, ...]] | None:
+    rank = start[3] if len(start) >= 4 else 0
+    if not (1 <= rank <= 4 and start[:2] == b"\0\0" and start[2] in _DTYPES and len(start) >= 4 + 4 * rank):
+        return None
+    return np.dtype(_DTYPES[start[2]]), struct.unpack_from(f">{rank}I", start, 4)
+
+
+def _read(path: Path) -> tuple[Store, Array]:
+    header = _header(head(path))
+    if header is None:
+        raise refusal(path, "an IDX file, or is cut short within its header. Download or copy it again")
+    dtype, shape = header
+    offset = 4 + 4 * len(shape)
+    size = math.prod(shape) * dtype.itemsize
+    store, data = unpacked(path, limit=offset + size)
+    if len(data) != offset + size:
+        found = f"only {len(data) - offset:,} follow" if len(data) < offset + size else "more follow"
+        raise DataError(
+            f"{path} is truncated or damaged: its header claims {shape_text(shape)} values, which is {size:,} bytes, "
+            f"but {found}. Download or copy it again."
+        )
+    if 0 in shape[1:]:
+        raise DataError(f"{path} is damaged: its header gives the shape {shape_text(shape)}.")
+    return store, data[offset:].view(dtype).reshape(shape)

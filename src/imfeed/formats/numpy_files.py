@@ -1,0 +1,193 @@
+"""Data sets in `.npy` and `.npz` files. Names and shapes tell which arrays are the images and labels of which split."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from imfeed.arguments import as_tuple, suggestion, whole_number
+from imfeed.arrays import Array, shape_text
+from imfeed.errors import DataError
+from imfeed.formats.base import Openers, Selection
+from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
+from imfeed.formats.splits import split_in, words
+from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.sources.base import Source
+
+_IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
+_LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
+_CLASS_KEYS = ("classes", "class_names", "label_names")
+_SUFFIX = re.compile(r"\.np[yz](\.gz)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Options:
+    image_key: str | None
+    label_key: str | None
+    shape: tuple[int, ...] | None
+    layout: str | None
+    classes: Iterable[str] | None
+    quantize: bool
+    listed: bool
+    """The user chose the files, so unlike names among them are no doubt."""
+
+
+def claims(path: Path, start: bytes) -> bool:
+    zipped = start.startswith(ZIP_MAGIC) and re.match(rb"[^\0/]{1,200}?\.npy", start[30:]) is not None
+    return zipped or start.startswith(NPY_MAGIC) or _SUFFIX.search(path.name) is not None
+
+
+def open_splits(
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    shape: Sequence[int] | None = None,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    quantize: bool = False,
+) -> Openers:
+    """`shape=(H, W, C)` unfolds flat rows. `layout` is as in `from_arrays`."""
+    sides = None if shape is None else tuple(whole_number("shape", side, 1) for side in as_tuple(shape))
+    if sides is not None and len(sides) not in (2, 3):
+        raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
+    options = _Options(image_key, label_key, sides, layout, classes, quantize, selection.origin != "folder")
+    arrays: list[SavedArray] = []
+    broken: dict[str, DataError] = {}
+    for file in _with_partners(selection):
+        try:
+            arrays += arrays_in(file)
+        except DataError as error:
+            broken.setdefault(selection.split_of(file), error)
+    splits: dict[str, list[SavedArray]] = {}
+    for images in _image_arrays(arrays, options):
+        splits.setdefault(selection.split_of(images.file, images.key), []).append(images)
+    if not splits:
+        raise next(iter(broken.values()), None) or _no_images(arrays, selection, options)
+    openers: Openers = {name: partial(_open_split, each, arrays, options) for name, each in splits.items()}
+    return openers | {name: partial(_raise, error) for name, error in broken.items()}
+
+
+def _raise(error: DataError) -> Source:
+    raise error
+
+
+def _file_words(file: Path) -> list[str]:
+    return words(_SUFFIX.sub("", file.name))
+
+
+def _role_words(array: SavedArray) -> set[str]:
+    """The words that say what an array is: its key's, or its file's if it has no telling key."""
+    return set(_file_words(array.file) if array.key in ("", "arr_0") else words(array.key))
+
+
+def _family(file: Path) -> tuple[Path, list[str]]:
+    """What `x_train.npy` and `y_train.npy` have in common."""
+    return file.parent, [word for word in _file_words(file) if word not in _IMAGE_WORDS | _LABEL_WORDS]
+
+
+def _with_partners(selection: Selection) -> list[Path]:
+    """A file of images that was named alone brings the file of labels beside it."""
+    files = list(selection.files)
+    if selection.origin != "folder":
+        families = [_family(file) for file in files]
+        for folder in dict.fromkeys(file.parent for file in files):
+            beside = (file for file in sorted(folder.iterdir()) if _SUFFIX.search(file.name) and file not in files)
+            files += [file for file in beside if _LABEL_WORDS & set(_file_words(file)) and _family(file) in families]
+    return files
+
+
+def _matches(array: SavedArray, key: str) -> bool:
+    """`images` matches `train_images` too, so that one key serves all splits."""
+    name = array.key or _SUFFIX.sub("", array.file.name)
+    return name == key or [word for word in words(name) if not split_in(word)] == words(key)
+
+
+def _image_arrays(arrays: list[SavedArray], options: _Options) -> list[SavedArray]:
+    if options.image_key is not None:
+        return [array for array in arrays if _matches(array, options.image_key)]
+    rank = 2 if options.shape else 3
+    shaped = [array for array in arrays if len(array.shape) >= rank and not _role_words(array) & _LABEL_WORDS]
+    named = [array for array in shaped if _role_words(array) & _IMAGE_WORDS]
+    return named or shaped
+
+
+def _no_images(arrays: list[SavedArray], selection: Selection, options: _Options) -> Exception:
+    where = selection.files[0] if len(selection.files) == 1 else selection.root
+    held = ", ".join(f"{array.key or array.file.name} of shape {array.shape}" for array in arrays[:8]) or "no arrays"
+    if options.image_key is not None:
+        close = suggestion(options.image_key, (array.key for array in arrays))
+        return ValueError(f"image_key is {options.image_key!r}, but {where} holds {held}.{close}")
+    for array in arrays:
+        if array.dtype.hasobject:
+            array.read()
+    return DataError(f"{where} holds no array of images, only {held}. For flat rows, pass shape=(H, W, C).")
+
+
+def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Options) -> Source:
+    kinds = {tuple(word for word in (*_file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
+    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and not options.listed):
+        first, second, *_ = kinds.values() if len(kinds) > 1 else images
+        raise DataError(f"Both {first} and {second} could be the images. Pass image_key=, or list the files to join.")
+    classes = options.classes
+    for array in arrays:
+        if classes is None and array.key in _CLASS_KEYS and array.file == images[0].file and array.dtype.kind in "US":
+            classes = array.read()[1].astype(str).ravel().tolist()
+    return source_of([_part_of(each, arrays, len(images) == 1, options) for each in images], classes, options.quantize)
+
+
+def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _Options) -> Part:
+    split = split_in(images.key)
+    others = [array for array in arrays if array is not images and split_in(array.key) == split]
+    relatives = [array for array in others if array.file == images.file]
+    related_files = [a for a in others if a.file != images.file and _family(a.file) == _family(images.file)]
+    strays = [
+        a
+        for a in others
+        if alone
+        and a.file.parent == images.file.parent
+        and not a.key
+        and split_in(a.file.name) == split_in(images.file.name)
+    ]
+    labels = _labels_among(relatives, images, options) or _labels_among(related_files or strays, images, options)
+    if labels is None and options.label_key is not None:
+        raise ValueError(
+            f"label_key is {options.label_key!r}, but beside {images} are only {[a.key for a in relatives]}."
+        )
+    columns = {
+        "_".join(word for word in array.key.split("_") if not split_in(word)): array.read()[1].copy()
+        for array in relatives
+        if array is not labels and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
+        if not array.dtype.hasobject and array.key not in _CLASS_KEYS
+    }
+    store, pixels = images.read()
+    layout = options.layout or ("NHWC" if options.shape and len(options.shape) == 3 and pixels.ndim == 2 else None)
+    origin = f"{images} with {labels}" if labels else str(images)
+    unfolded = _unfolded(images, pixels, options.shape, layout)
+    return Part(origin, unfolded, labels.read()[1] if labels else None, store, layout, columns)
+
+
+def _labels_among(arrays: list[SavedArray], images: SavedArray, options: _Options) -> SavedArray | None:
+    if options.label_key is not None:
+        return next((array for array in arrays if _matches(array, options.label_key)), None)
+    named = [
+        array
+        for array in arrays
+        if (_role_words(array) & _LABEL_WORDS or array.key == "arr_1") and array.key not in _CLASS_KEYS
+    ]
+    if len(named) > 1:
+        raise DataError(f"Both {named[0]} and {named[1]} could be the labels of {images}. Pass label_key=.")
+    return named[0] if named else None
+
+
+def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None) -> Array:
+    if shape is None:
+        return pixels
+    if math.prod(pixels.shape[1:]) != math.prod(shape):
+        raise DataError(
+            f"{images} has {math.prod(pixels.shape[1:])} values for each sample, which is not {shape_text(shape)}."
+        )
+    planar = layout == "NCHW" and len(shape) == 3
+    return pixels if pixels.ndim > 2 else pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))

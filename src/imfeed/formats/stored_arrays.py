@@ -1,0 +1,64 @@
+"""From arrays that a format has found in files to a source."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from imfeed.arrays import Array, Bytes
+from imfeed.formats import lookalikes
+from imfeed.formats.base import blaming
+from imfeed.sources.base import NO_LABEL, Annotations
+from imfeed.sources.conversion import annotate, as_nhwc, batch_layout, to_eight_bit
+from imfeed.sources.stored import StoredSource
+from imfeed.storage.mapped import Store, StoredArray
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file's share of a split."""
+
+    origin: str
+    """The file or files, for error messages."""
+    images: Array
+    labels: Array | None
+    store: Store | None = None
+    """The store that `images` may be a view of."""
+    layout: str | None = None
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+
+def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quantize: bool = False) -> StoredSource:
+    pixels: list[Bytes | StoredArray] = []
+    notes = []
+    named = [part.labels.ravel() for part in parts if part.labels is not None and part.labels.dtype.kind in "US"]
+    if classes is None and named:
+        classes = np.unique(np.concatenate(named).astype(str)).tolist()
+    for part in parts:
+        with blaming(part.origin):
+            images = to_eight_bit(as_nhwc(part.images, batch_layout(part.images.shape, part.layout)), quantize=quantize)
+            pixels.append(
+                StoredArray.of(part.store, images)
+                if part.store and np.may_share_memory(images, part.store.data)
+                else images
+            )
+            note = annotate(len(images), part.labels, classes)
+            known = lookalikes.known_classes(images, note.labels)
+            notes.append(replace(note, classes=note.classes or known, columns={**note.columns, **part.columns}))
+    with blaming(", ".join(part.origin for part in parts)):
+        return StoredSource(pixels, _joined(notes, [len(part.images) for part in parts]))
+
+
+def _joined(notes: list[Annotations], counts: list[int]) -> Annotations:
+    labels = None
+    if any(note.labels is not None for note in notes):
+        each = zip(notes, counts, strict=True)
+        labels = np.concatenate(
+            [np.full(count, NO_LABEL) if note.labels is None else note.labels for note, count in each]
+        )
+    names = {note.classes for note in notes} - {None}
+    if len(names) > 1:
+        raise ValueError("These files are from different data sets, so a label would mean two things.")
+    shared = [name for name in notes[0].columns if all(name in note.columns for note in notes)]
+    columns = {name: np.concatenate([note.columns[name] for note in notes]) for name in shared}
+    return Annotations(labels, names.pop() if names else None, columns)

@@ -1,0 +1,145 @@
+"""`imfeed.load`: from a name, a path, a glob or a list of files to data sets."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, overload
+
+from imfeed.arguments import flag, one_of, suggestion
+from imfeed.catalog import shapes
+from imfeed.catalog.entries import ENTRIES, NAMES, known_name
+from imfeed.catalog.named import NamedData
+from imfeed.dataset import Dataset
+from imfeed.formats.base import Openers
+from imfeed.formats.finding import check_options, is_pattern, open_path
+from imfeed.formats.splits import canonical, in_usual_order
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+class _NoSuchSplit(KeyError, ValueError):
+    """A missing key to a mapping, and a wrong argument to `load`."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Splits(Mapping[str, Dataset]):
+    """Data sets by split name. Each is opened when it is first asked for."""
+
+    def __init__(self, openers: Openers) -> None:
+        self._openers = {name: openers[name] for name in in_usual_order(list(openers))}
+        self._opened: dict[str, Dataset] = {}
+
+    def __getitem__(self, split: str) -> Dataset:
+        if split not in self:
+            hint = " To make one, use data['train'].split(0.1)." if "train" in self else ""
+            raise _NoSuchSplit(f"There is no split {split!r}. The data has {', '.join(map(repr, self))}.{hint}")
+        name = canonical(split)
+        if name not in self._opened:
+            self._opened[name] = Dataset(self._openers[name]())
+        return self._opened[name]
+
+    def __contains__(self, split: object) -> bool:
+        return isinstance(split, str) and canonical(split) in self._openers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._openers)
+
+    def __len__(self) -> int:
+        return len(self._openers)
+
+    def __repr__(self) -> str:
+        return f"<imfeed splits: {', '.join(self)}>"
+
+
+@overload
+def load(
+    source: _Path | Iterable[_Path],
+    split: None = None,
+    *,
+    root: _Path | None = None,
+    download: bool = True,
+    format: str | None = None,
+    on_error: str = "raise",
+    **options: Any,
+) -> Mapping[str, Dataset]: ...
+@overload
+def load(
+    source: _Path | Iterable[_Path],
+    split: str,
+    *,
+    root: _Path | None = None,
+    download: bool = True,
+    format: str | None = None,
+    on_error: str = "raise",
+    **options: Any,
+) -> Dataset: ...
+def load(
+    source: _Path | Iterable[_Path],
+    split: str | None = None,
+    *,
+    root: _Path | None = None,
+    download: bool = True,
+    format: str | None = None,
+    on_error: str = "raise",
+    **options: Any,
+) -> Mapping[str, Dataset] | Dataset:
+    """Open a data set, as a read-only mapping from split name to `Dataset`, or as the one that `split` names.
+
+    Args:
+        source: A name, a file, a folder, a glob, or a list of files. `./mnist` is a path, and `mnist` a name.
+        split: `train`, `valid`, `test`, or any other that the data has. `val`, `t10k` and the like serve too.
+        root: Where to look for a name first, and where to download it. A relative path is taken from there.
+        download: Whether a name may be downloaded when no copy is found.
+        format: Settles a doubt about the format, which is otherwise recognised.
+        on_error: `skip` passes over samples that cannot be read, in formats whose samples fail one by one.
+        options: The format's own, such as `shape`, `image_key`, `label_key` and `quantize`.
+
+    >>> data = load("shapes")
+    >>> list(data), data["test"]
+    (['train', 'test'], <imfeed.Dataset: 2,000 images of 32×32×3, 10 classes>)
+    """
+    skip_errors = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    if not (split is None or isinstance(split, str)):
+        raise TypeError(f"split must be a name such as 'train', but is {split!r}.")
+    folder = None if root is None else Path(root).expanduser()
+    name = known_name(source) if isinstance(source, str) else None
+    if name == "shapes":
+        check_options(options, [], "shapes")
+        openers = shapes.open_splits()
+    elif name:
+        one_of(f"The format of {name}", format or ENTRIES[name].format, [ENTRIES[name].format])
+        openers = NamedData(ENTRIES[name], folder, flag("download", download), options).openers(split)
+    else:
+        openers = open_path(_located(source, folder), format, options, skip_errors=skip_errors)
+    splits = Splits(openers)
+    return splits if split is None else splits[split]
+
+
+def _located(source: Any, root: Path | None) -> Path | list[Path]:
+    if isinstance(source, str | os.PathLike):
+        if source == "":
+            raise ValueError("The source is an empty string. Give a name or a path.")
+        path = (root or Path()) / Path(source).expanduser()
+        if (
+            isinstance(source, str)
+            and Path(source).name == source
+            and not (path.suffix or path.exists() or is_pattern(source))
+        ):
+            raise _NoSuchSource(
+                f"{source!r} is neither a file or folder, nor the name of a data set ({', '.join(NAMES)})."
+                f"{suggestion(source, NAMES)}"
+            )
+        return path
+    files = list(source) if isinstance(source, Iterable) and not isinstance(source, set | Mapping) else [source]
+    if not all(isinstance(file, str | os.PathLike) for file in files):
+        raise TypeError(
+            f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. "
+            "For data in memory, use imfeed.from_arrays or imfeed.from_sequence."
+        )
+    return [(root or Path()) / Path(file).expanduser() for file in files]
+
+
+class _NoSuchSource(FileNotFoundError, ValueError):
+    """A bare word may have been meant as a path or as a name."""
