@@ -1,0 +1,240 @@
+"""What every loader shares: epochs, order, ranks, resuming and working ahead."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+from imfeed.arguments import flag, whole_number
+from imfeed.arrays import Flags, Integers
+from imfeed.board import Board
+from imfeed.loading.buffers import BufferPool
+from imfeed.loading.handover import Handover
+from imfeed.loading.order import shuffled_positions
+from imfeed.loading.ranks import Ranks, local_ranks
+from imfeed.loading.schedule import Schedule
+from imfeed.loading.state import State
+from imfeed.threads import ForkedError, Job, usable_cores, work_ahead
+
+# Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
+_WINDOW_SAMPLES = 8192
+
+
+class Position(NamedTuple):
+    epoch: int
+    delivered: int
+
+
+class Window(NamedTuple):
+    """Consecutive steps of one size, for which a loader makes the jobs."""
+
+    seed: int
+    epoch: int
+    size: int
+    positions: Integers
+    real: Flags | None
+    pool: BufferPool
+    board: Board
+
+
+class EpochLoader(ABC):
+    """A subclass says how positions become batches."""
+
+    batch_sampler = None
+    """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
+
+    def __init__(
+        self,
+        samples: int,
+        batch_size: int,
+        *,
+        shuffle: bool,
+        seed: int | None,
+        drop_last: bool,
+        pad_last: bool,
+        handover: Handover,
+        threads: int | None,
+        ranks: Ranks,
+    ) -> None:
+        batch_size = whole_number("batch_size", batch_size, 1)
+        self._whole = Schedule(samples, batch_size, flag("drop_last", drop_last), flag("pad_last", pad_last))
+        if drop_last and pad_last:
+            raise ValueError("drop_last and pad_last are two ways to end an epoch. Choose one.")
+        self._check_has_steps(self._whole)
+        self._shuffle = flag("shuffle", shuffle)
+        self._seed_was_drawn = seed is None
+        self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
+        self._handover, self._ranks = handover, ranks
+        self._chosen_threads = None if threads is None else whole_number("threads", threads)
+        self._upcoming = Position(0, 0)  # where the next pass starts
+        self._reached: tuple[int, int] = self._upcoming  # what a state says
+        self._restores = 0
+        self._spare_pools: list[BufferPool] = []
+
+    @abstractmethod
+    def _jobs(self, window: Window) -> Iterator[Job[Iterable[Any]]]:
+        """Jobs that give the window's batches, in order."""
+
+    @abstractmethod
+    def _fingerprint(self) -> str: ...
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Called on the consumer's thread before each pass."""
+
+    @property
+    def batch_size(self) -> int:
+        """Samples in each batch of this rank."""
+        return self._whole.batch_size
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def sampler(self) -> "Sampler":
+        """For trainers that call `loader.sampler.set_epoch`."""
+        return Sampler(self)
+
+    def __len__(self) -> int:
+        """This rank's steps in a whole epoch."""
+        return len(self._schedule())
+
+    def __iter__(self) -> Iterator[Any]:
+        """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
+        start = self._upcoming
+        if start.delivered and not len(self._schedule(start.delivered)):
+            start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
+        epoch, schedule, seed = start.epoch, self._schedule(start.delivered), self._seed
+        step, steps = 0, len(schedule)
+        while step < steps:
+            try:
+                with closing(self._batches(seed, epoch, schedule, step, steps)) as batches:
+                    for delivered, batch in batches:
+                        if not step:
+                            self._upcoming = Position(epoch + 1, 0)
+                        step += 1
+                        # Rolled over with the last batch, since trainers never ask for the one after it.
+                        self._reached = (epoch, delivered) if step < steps else self._upcoming
+                        yield batch
+            except ForkedError:
+                continue
+
+    def forever(self) -> Iterator[Any]:
+        """The batches of epoch after epoch, without end."""
+        while True:
+            restores = self._restores
+            for batch in self:
+                yield batch
+                if self._restores != restores:
+                    break
+
+    def batch(self, epoch: int, step: int) -> Any:
+        """Compute this rank's batch at any step of any epoch. The loader's position does not change."""
+        schedule = self._schedule()
+        if whole_number("step", step) >= len(schedule):
+            raise IndexError(f"There is no step {step}: an epoch has {len(schedule)} steps, from 0.")
+        ((_, batch),) = self._batches(self._seed, whole_number("epoch", epoch), schedule, int(step), int(step) + 1)
+        return batch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
+        if whole_number("epoch", epoch) != self._upcoming.epoch:
+            self._upcoming = Position(int(epoch), 0)
+        self._reached = self._upcoming
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch delivered, as plain JSON. It is the same on every rank."""
+        return self._state().to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass continue where the state was saved, with the state's seed."""
+        saved = State.from_dict(state)
+        saved.check_resumes_on(self._state())
+        self._seed, self._seed_was_drawn = saved.seed, False
+        self._reached = self._upcoming = Position(saved.epoch, saved.delivered)
+        self._restores += 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_spare_pools": []}
+
+    def _state(self) -> State:
+        epoch, delivered = self._reached
+        return State(self._seed, epoch, delivered, self._shuffle, self._whole.total, self._fingerprint())
+
+    def _schedule(self, start: int = 0) -> Schedule:
+        rank, world_size = self._ranks.resolve()
+        if world_size > 1 and self._seed_was_drawn:
+            raise ValueError(
+                f"With seed=None each of the {world_size} ranks would draw its own order. Give all one seed."
+            )
+        schedule = replace(self._whole, rank=rank, world_size=world_size)
+        self._check_has_steps(schedule)
+        return replace(schedule, start=start)
+
+    @staticmethod
+    def _check_has_steps(schedule: Schedule) -> None:
+        if schedule.drop_last and not len(schedule):
+            ranks = f" on each of {schedule.world_size} ranks" * (schedule.world_size > 1)
+            raise ValueError(
+                f"drop_last=True would drop all {schedule.total} samples, since batch_size is {schedule.batch_size}"
+                f"{ranks}. Lower batch_size, or leave out drop_last."
+            )
+
+    def _threads(self) -> int:
+        """Threads beside the consumer's own, which works too whenever it would have to wait."""
+        if self._chosen_threads is not None:
+            return self._chosen_threads
+        return max(1, min(usable_cores() // local_ranks() - 1, self._most_useful_threads()))
+
+    def _most_useful_threads(self) -> int:
+        """Rendering is bound by memory, which a few cores saturate."""
+        return 4
+
+    def _batches(
+        self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
+    ) -> Generator[tuple[int, Any], None, None]:
+        """The batches of steps first..end-1, each with the count of samples delivered after it."""
+        self._prepare()
+        threads = self._threads()
+        pool = self._spare_pools.pop() if self._spare_pools else BufferPool(2 * threads + 6)
+        board = Board(threads)
+        delivered: deque[int] = deque()
+
+        def jobs() -> Iterator[Job[Iterable[Any]]]:
+            step = first
+            while step < end:
+                steps = schedule.steps(step, min(max(_WINDOW_SAMPLES // schedule.batch_size, 1), end - step))
+                positions = (
+                    shuffled_positions(steps.places, schedule.total, seed, epoch) if self._shuffle else steps.places
+                )
+                delivered.extend(steps.delivered)
+                yield from self._jobs(Window(seed, epoch, steps.size, positions, steps.real, pool, board))
+                step += len(steps.delivered)
+
+        try:
+            with closing(work_ahead(jobs(), threads)) as results:
+                for batch in chain.from_iterable(results):
+                    yield delivered.popleft(), batch
+        finally:
+            self._spare_pools = [pool]
+
+
+class Sampler:
+    """Stands where trainers expect a distributed sampler."""
+
+    def __init__(self, loader: EpochLoader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        """This rank's samples in a whole epoch."""
+        schedule = self._loader._schedule()
+        last = range(max(len(schedule) - 2, 0), len(schedule))
+        return last.start * schedule.batch_size + sum(schedule.steps(step, 1).size for step in last)

@@ -1,0 +1,72 @@
+"""Gives rendered arrays to the user in their framework's types, without a copy."""
+
+import functools
+from collections import namedtuple
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+import numpy as np
+
+from imfeed.arguments import flag, one_of
+from imfeed.arrays import Array
+from imfeed.errors import import_extra
+from imfeed.render.output import STORAGE
+
+FRAMEWORKS = ("numpy", "torch")
+
+
+@functools.cache
+def batch_type(fields: tuple[str, ...]) -> Any:
+    """The named tuple of these fields. It pickles by its fields, since it has no place in any module."""
+    kind = cast(Any, namedtuple)("Batch", fields)
+    kind.__reduce__ = lambda batch: (_rebuilt_batch, (fields, tuple(batch)))
+    return kind
+
+
+def _rebuilt_batch(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return batch_type(fields)(*values)
+
+
+class Handover:
+    def __init__(self, to: str, pin_memory: bool) -> None:
+        self.to = one_of("to", to, FRAMEWORKS)
+        self._wants_pinning = flag("pin_memory", pin_memory)
+        if self.to == "torch":
+            import_extra("torch", 'to="torch"')
+
+    @functools.cached_property
+    def pins(self) -> bool:
+        return self._wants_pinning and self.to == "torch" and self._torch.cuda.is_available()
+
+    @property
+    def _torch(self) -> Any:
+        return import_extra("torch", 'to="torch"')
+
+    def check_dtype(self, dtype: str) -> None:
+        if dtype == "bfloat16" and self.to == "numpy":
+            import_extra("ml_dtypes", 'dtype="bfloat16" with NumPy')
+
+    def each(self, steps: Array, dtype: str | None = None) -> Iterable[Any]:
+        """One value for each step, from an array whose first axis counts the steps."""
+        if self.to == "numpy":
+            return steps.view(import_extra("ml_dtypes", "bfloat16").bfloat16) if dtype == "bfloat16" else steps
+        # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.
+        tensors: Iterable[Any] = map(self._from_numpy, steps)
+        if dtype == "bfloat16":
+            tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
+        # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
+        return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
+
+    @functools.cached_property
+    def _from_numpy(self) -> Callable[[Array], Any]:
+        convert: Callable[[Array], Any] = self._torch.from_numpy
+        return convert
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Handover, (self.to, self._wants_pinning)
+
+
+def dtype_name(dtype: Any) -> str:
+    """Takes NumPy's and torch's dtypes as well as their names."""
+    name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype).removeprefix("torch.")
+    return one_of("dtype", name, STORAGE)
