@@ -1,0 +1,36 @@
+"""The `imfeed` command."""
+
+import warnings
+from typing import Any
+
+import click
+
+import imfeed
+from imfeed.cli import bench, demo, download, info, show
+from imfeed.cli.text import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        """Errors and warnings that are the user's to mend are printed as their message alone."""
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {printable(message)}", err=True)
+            try:
+                return super().invoke(context)
+            except BrokenPipeError:
+                raise
+            except (imfeed.DataError, OSError, ValueError, TypeError, ImportError) as error:
+                raise click.ClickException("\n".join(map(printable, str(error).splitlines()))) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(imfeed.__version__, prog_name="imfeed")
+def main() -> None:
+    """Turn the image data sets you already have into training batches.
+
+    SOURCE is a name (such as shapes, mnist or cifar10), a file, a folder, a glob or several files.
+    """
+
+
+for _command in (demo.demo, info.info, show.show, bench.bench, download.download):
+    main.add_command(_command)

@@ -1,0 +1,45 @@
+"""`imfeed demo`: one data set through split, statistics and an augmented epoch."""
+
+import time
+from pathlib import Path
+
+import click
+
+import imfeed
+from imfeed.arrays import shape_text
+from imfeed.cli.recipes import fitted_normalize, usual_augmentation
+from imfeed.cli.show import draw_samples
+from imfeed.cli.source import Opened, takes_source
+from imfeed.cli.text import figures, printable
+
+
+@click.command()
+@takes_source(default="shapes")
+@click.option("-o", "--out", type=Path, default="imfeed-demo.png", show_default=True, help="The picture to write.")
+def demo(data: Opened, out: Path) -> None:
+    """Split, normalise and augment a data set, by default the built-in shapes, and draw some samples."""
+    split, dataset = data.first()
+    shape = shape_text(dataset.shape) if dataset.shape else "varying size"
+    classes = f", {dataset.num_classes} classes" if dataset.num_classes else ""
+    _say("data", f"{data.name}, {split}: {len(dataset):,} images of {shape}{classes}")
+
+    train, valid = dataset.split(len(dataset) // 10, seed=0)
+    _say("split", f"{len(train):,} to train, {len(valid):,} to validate")
+    mean, std = train.stats()
+    _say("statistics", f"mean {figures(mean)}, std {figures(std)}, of the training part alone")
+
+    augmentation = usual_augmentation(train)
+    _say("transforms", ", ".join([*map(repr, augmentation), "Normalize"]))
+    loader = imfeed.Loader(train, 256, transforms=[*augmentation, fitted_normalize(train)], shuffle=True, world_size=1)
+    loader.batch(0, 0)  # loads the kernels, or compiles them on a first run
+    started = time.perf_counter()
+    images = sum(len(batch.image) for batch in loader)
+    seconds = time.perf_counter() - started
+    _say("one epoch", f"{len(loader)} float32 batches in {seconds * 1000:,.0f} ms: {images / seconds:,.0f} images/s")
+
+    draw_samples(out, f"{data.name}, {split}", train, augmentation, count=18, seed=0)
+    _say("picture", str(out))
+
+
+def _say(step: str, text: str) -> None:
+    click.echo(f"{step:<12}{printable(text)}")

@@ -1,0 +1,24 @@
+"""`imfeed download`: fetch a named data set ahead of time."""
+
+from pathlib import Path
+
+import click
+
+from imfeed.arguments import one_of
+from imfeed.catalog.entries import ENTRIES, known_name
+from imfeed.catalog.named import NamedData
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.option("--root", type=Path, help="The folder to download into. By default, imfeed's own.")
+def download(names: tuple[str, ...], root: Path | None) -> None:
+    """Download and verify data sets, unless a copy is already here."""
+    for name in names:
+        if known_name(name) == "shapes":
+            click.echo("shapes is generated, and needs no download.")
+            continue
+        data = NamedData(ENTRIES[one_of("NAME", known_name(name) or name, ENTRIES)], root, download=True, options={})
+        for split in data.entry.splits:
+            source, place = data.open(split)
+            click.echo(f"{data.entry.name} {split}: {len(source):,} images in {place}")

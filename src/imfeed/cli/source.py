@@ -1,0 +1,64 @@
+"""The arguments with which every command names its data."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+import imfeed
+from imfeed.formats.splits import canonical
+
+
+@dataclass(frozen=True)
+class Opened:
+    name: str
+    splits: Mapping[str, imfeed.Dataset]
+    """The split that was asked for, or all."""
+
+    def first(self) -> tuple[str, imfeed.Dataset]:
+        """The split that was asked for, or else `train` if there is one."""
+        return next(iter(self.splits.items()))
+
+
+def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"\d+([x×, ]+\d+){0,2}", text):
+        raise click.BadParameter(f"write it as 64x64x3, not {text!r}.")
+    return None if text is None else tuple(map(int, re.findall(r"\d+", text)))
+
+
+_OPTIONS = {
+    "root": click.option("--root", metavar="FOLDER", help="Where to look for a name, and to download it."),
+    "download": click.option("--download/--no-download", default=None, help="Whether a name may be downloaded."),
+    "format": click.option("--format", help="The format, where it cannot be recognised."),
+    "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
+    "image_key": click.option("--image-key", help="The key that holds the images."),
+    "label_key": click.option("--label-key", help="The key that holds the labels."),
+    "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
+}
+
+
+def takes_source(default: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
+            options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+            command(_open(source or (default or "",), split, options), **arguments)
+
+        decorated: Callable[..., None] = run
+        for option in reversed(_OPTIONS.values()):
+            decorated = option(decorated)
+        decorated = click.option("--split", help="Use this split.")(decorated)
+        return click.argument("source", nargs=-1, required=default is None)(decorated)
+
+    return decorate
+
+
+def _open(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
+    what = source[0] if len(source) == 1 else source
+    splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
+    return Opened(source[0] if len(source) == 1 else f"{len(source)} files", splits)
