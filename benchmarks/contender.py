@@ -1,0 +1,46 @@
+"""Runs one contender in a process of its own, and measures it whenever the harness asks.
+
+It imports nothing heavy, so that start-up time and memory are the contender's.
+"""
+
+import importlib
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def peak_megabytes() -> float:
+    """Of this process and its workers. Unlike getrusage, Linux's own count starts afresh in a new program."""
+    own = Path("/proc/self")
+    workers = [child for task in own.glob("task/*/children") for child in task.read_text().split()]
+    statuses = [(folder / "status").read_text() for folder in (own, *(Path("/proc", pid) for pid in workers))]
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses if "VmHWM:" in status) * 1024 / 1e6
+
+
+def rate(batches: Iterator[Any], seconds: float, least: int) -> float:
+    """Samples per second, over at least this many seconds and batches."""
+    started, samples = time.perf_counter(), 0
+    for count, batch in enumerate(batches, 1):
+        samples += len(batch[0])
+        if count >= least and time.perf_counter() - started >= seconds:
+            break
+    return samples / (time.perf_counter() - started)
+
+
+def main(module: str, function: str, folder: str) -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # libraries print what they like
+    batches = iter(getattr(importlib.import_module(module), function)(Path(folder)))
+    first = next(batches)[0]
+    print(json.dumps({"shape": list(first.shape), "dtype": str(first.dtype)}), file=answers)
+    del first
+    for line in sys.stdin:
+        print(json.dumps({"rate": rate(batches, **json.loads(line)), "peak": peak_megabytes()}), file=answers)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

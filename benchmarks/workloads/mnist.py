@@ -1,0 +1,64 @@
+"""60,000 × 28×28: shuffle, normalise, float32, batches of 128."""
+
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Contender, compare, endless, race
+
+COUNT, BATCH, MEAN, STD = 60_000, 128, 0.1307, 0.3081
+IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
+
+
+def prepare(folder: Path) -> None:
+    rng = np.random.default_rng(0)
+    (folder / IMAGES).write_bytes(struct.pack(">4I", 0x803, COUNT, 28, 28) + rng.bytes(COUNT * 784))
+    (folder / LABELS).write_bytes(struct.pack(">2I", 0x801, COUNT) + rng.integers(0, 10, COUNT, np.uint8).tobytes())
+
+
+def tensors(folder: Path) -> tuple[Any, Any]:
+    import torch
+
+    images = torch.from_numpy(np.fromfile(folder / IMAGES, np.uint8, offset=16).reshape(-1, 1, 28, 28))
+    return images, torch.from_numpy(np.fromfile(folder / LABELS, np.uint8, offset=8)).long()
+
+
+def imfeed_torch(folder: Path) -> Iterable[Any]:
+    import imfeed
+
+    transforms = [imfeed.transforms.Normalize(MEAN, STD)]
+    return endless(imfeed.Loader(imfeed.load(folder, "train"), BATCH, transforms=transforms, shuffle=True, to="torch"))
+
+
+def tuned_torch(folder: Path) -> Iterable[Any]:
+    """index_select from a copy that was normalised beforehand."""
+    import torch
+
+    images, labels = tensors(folder)
+    images = (images / 255 - MEAN) / STD
+    while True:
+        order = torch.randperm(COUNT)
+        for chosen, targets in zip(order.split(BATCH), labels[order].split(BATCH), strict=True):
+            yield images.index_select(0, chosen), targets
+
+
+def data_loader(folder: Path) -> Iterable[Any]:
+    """A DataLoader that fetches whole batches, not sample by sample."""
+    from torch.utils import data
+
+    samples = data.TensorDataset(*tensors(folder))
+    batches = data.BatchSampler(data.RandomSampler(samples), BATCH, drop_last=False)
+    for images, labels in endless(data.DataLoader(samples, batch_size=None, sampler=batches)):
+        yield images.float().mul_(1 / (255 * STD)).sub_(MEAN / STD), labels
+
+
+def run(folder: Path, rounds: int) -> None:
+    contenders = [
+        Contender("imfeed", imfeed_torch, "torch"),
+        Contender("tuned torch", tuned_torch, "torch"),
+        Contender("torch's DataLoader, batched", data_loader, "torch"),
+    ]
+    compare(race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28)), "imfeed", "tuned torch", at_least=1.25)

@@ -1,0 +1,45 @@
+"""Every test runs in a home of its own, sees no data of the machine's, and can reach no host but this one."""
+
+import os
+import shutil
+import socket
+
+import pytest
+
+from imfeed import native
+from imfeed.catalog import places
+from imfeed.storage.home import home
+
+
+@pytest.fixture(scope="session")
+def compiled_kernels():
+    """The real home's kernels, so that no test, nor a process that it starts, compiles them again."""
+    for name in native.KERNELS:
+        native.kernel(name)
+    return [path for name in native.KERNELS if (path := native._path(name)).exists()]
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch, compiled_kernels):
+    base = tmp_path_factory.mktemp("isolated")
+    monkeypatch.setenv("IMFEED_HOME", str(base / "home"))
+    monkeypatch.setenv("KERAS_HOME", str(base / "keras"))
+    # Should a test reach for a mirror by mistake, this address fails without any connection.
+    monkeypatch.setenv("IMFEED_MIRROR", (base / "no-mirror").as_uri())
+    for name in list(os.environ):
+        if name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(places, "SYSTEM_FOLDERS", ())
+    (home() / "kernels").mkdir(parents=True)
+    for path in compiled_kernels:
+        shutil.copy(path, home() / "kernels")
+    (base / "work").mkdir()
+    monkeypatch.chdir(base / "work")
+
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost"), f"a test reached for {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)

@@ -1,0 +1,160 @@
+"""What tests share: real data, extras, small made-up files, and processes."""
+
+import gzip
+import hashlib
+import importlib
+import json
+import os
+import pickle
+import struct
+import subprocess
+import sys
+import textwrap
+import threading
+import warnings
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import imfeed
+
+PROJECT = Path(__file__).resolve().parents[1]
+DATA = PROJECT.parent / "shared" / "data"
+
+
+def lacking(what):
+    """Skip on a user's machine. CI must have everything, so that it cannot pass by skipping."""
+    if os.environ.get("CI"):
+        pytest.fail(f"CI needs {what}", pytrace=False)
+    pytest.skip(f"needs {what}", allow_module_level=True)
+
+
+def real(path):
+    """A file or folder of the real data beside the checkout."""
+    if not (DATA / path).exists():
+        lacking(f"../shared/data/{path}")
+    return DATA / path
+
+
+def extra(module):
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return importlib.import_module(module)
+    except ModuleNotFoundError:
+        lacking(f"the package {module}")
+
+
+def assert_matches_expected(path):
+    """Compare with what an independent reader found in every split of this real data."""
+    rows = [row for row in json.loads(real("expected.json").read_text()) if row["path"] == path]
+    assert rows
+    for row in rows:
+        dataset = imfeed.load(real(path), row["split"], **row.get("options", {}))
+        images, labels = dataset.arrays()
+        assert (len(dataset), list(dataset.shape)) == (row["count"], row["shape"])
+        assert hashlib.sha256(images.tobytes()).hexdigest() == row["pixels_sha256"]
+        assert (None if labels is None else labels[:10].tolist()) == row["first_labels"]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def numbered(count, size=6, channels=3):
+    """Random images whose label is their id."""
+    return imfeed.from_arrays(noise(count, size, size, channels), np.arange(count))
+
+
+def everything(loader, field="image"):
+    """One pass's values of a field, joined."""
+    return np.concatenate([np.asarray(getattr(batch, field)) for batch in loader])
+
+
+def assert_same_batches(first, second):
+    first, second = list(first), list(second)
+    assert len(first) == len(second)
+    for one, other in zip(first, second, strict=True):
+        for a, b in zip(one, other, strict=True):
+            np.testing.assert_array_equal(a, b)
+
+
+def idx_bytes(array):
+    code = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}[array.dtype.str[1:]]
+    header = struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def write(path, content):
+    """Write bytes, gzipped if the name says so."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+    return path
+
+
+def write_idx_split(folder, prefix, count, seed=0, suffix=".gz"):
+    images, labels = noise(count, 28, 28, seed=seed), noise(count, seed=seed) % 10
+    write(folder / f"{prefix}-images-idx3-ubyte{suffix}", idx_bytes(images))
+    write(folder / f"{prefix}-labels-idx1-ubyte{suffix}", idx_bytes(labels))
+    return images[..., None], labels
+
+
+def write_cifar_batch(path, count, seed=0, protocol=2, hundred=False):
+    planes, labels = noise(count, 3, 32, 32, seed=seed), (noise(count, seed=seed) % (100 if hundred else 10)).tolist()
+    keys = {"fine_labels": labels, "coarse_labels": [label // 5 for label in labels]} if hundred else {"labels": labels}
+    write(path, pickle.dumps({"batch_label": "made up", "data": planes.reshape(count, -1), **keys}, protocol))
+    return planes.transpose(0, 2, 3, 1), labels
+
+
+def start_python(code, *arguments, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    )
+
+
+def finish(process, timeout=120):
+    """The exit code, output and errors. The time limit only turns a hang into a failure."""
+    try:
+        output, errors = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    return process.returncode, output, errors
+
+
+def run_python(code, *arguments, **environment):
+    status, output, errors = finish(start_python(code, *arguments, **environment))
+    assert status == 0, errors
+    return output
+
+
+@contextmanager
+def loopback_server(respond):
+    """Serve GET on 127.0.0.1 with `respond(handler)`. Yields the address and the list of paths asked for."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            respond(self)
+
+        def reply(self, body, status=200, length=None):
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body) if length is None else length))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
+            thread.join()
