@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
@@ -32,6 +32,15 @@ class Entry:
     note: dict[str, Any]
 
 
+class Origin(NamedTuple):
+    """What an entry is made from."""
+
+    subject: str
+    """Where the data lies, in words for the user. It stays the same when the data changes."""
+    version: object
+    """Anything whose repr changes whenever the data does, such as a `file_version`."""
+
+
 def cache_folder() -> Path:
     return home() / "cache"
 
@@ -42,17 +51,29 @@ def file_version(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def cached(kind: str, subject: str, version: object, build: Callable[[BinaryIO], dict[str, Any] | None]) -> Entry:
+def existing(kind: str, subject: str, version: object) -> Entry | None:
+    return read_entry(_entry_path(kind, subject, version))
+
+
+def cached(
+    kind: str,
+    subject: str,
+    version: object,
+    build: Callable[[BinaryIO], dict[str, Any] | None],
+    *,
+    suffices: Callable[[Entry], bool] = lambda _: True,
+) -> Entry:
     """Open the entry, building it first if need be. Of several processes, one builds while the others wait.
 
-    `build` writes the content and may return facts for the entry's note. OSError means that it could not be kept.
+    `build` writes the content and may return facts for the entry's note. An entry that fails `suffices` is built anew.
+    OSError means that it could not be kept.
     """
-    stem = f"{kind}-{_short_hash(subject)}"
-    path = cache_folder() / f"{stem}-{_short_hash((_VERSION, version))}"
-    if entry := read_entry(path):
+    path = _entry_path(kind, subject, version)
+    stem = path.name.rpartition("-")[0]
+    if (entry := read_entry(path)) and suffices(entry):
         return entry
     with exclusive(cache_folder() / f".{stem}.lock"):
-        if entry := read_entry(path):
+        if (entry := read_entry(path)) and suffices(entry):
             return entry
         for outdated in (*cache_folder().glob(f"{stem}-*"), *cache_folder().glob(f".{stem}-*.partial")):
             outdated.unlink(missing_ok=True)
@@ -82,6 +103,10 @@ def require_space(size: int) -> None:
     free = shutil.disk_usage(cache_folder()).free
     if size + _RESERVE > free:
         raise OSError(errno.ENOSPC, f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
+
+
+def _entry_path(kind: str, subject: str, version: object) -> Path:
+    return cache_folder() / f"{kind}-{_short_hash(subject)}-{_short_hash((_VERSION, version))}"
 
 
 def _short_hash(value: object) -> str:

@@ -1,0 +1,53 @@
+"""What the first bytes of an image file tell."""
+
+import re
+from typing import NamedTuple, TypeAlias
+
+Encoded: TypeAlias = bytes | memoryview
+
+MAX_PIXELS = 16384 * 8192
+"""A file of a few kilobytes can claim gigabytes of pixels. This admits a 16K panorama."""
+
+_SIGNATURES = re.compile(
+    rb"(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF....WEBP)|(?P<TIFF>II[*+]\0|MM\0[*+])"
+    rb"|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)|(?P<GIF>GIF8[79]a)|(?P<PPM>P[1-6]\s+[#\d])",
+    re.DOTALL,
+)
+
+
+class ImageError(ValueError):
+    """Bytes that give no image. The message is a sentence about "it", for the caller to put a name before."""
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    """Both as stored, before any rotation."""
+    grey: bool
+    orientation: int = 1
+    """EXIF's number from 1 to 8."""
+
+    def size(self, exif_rotate: bool = True) -> tuple[int, int]:
+        """The height and width of the decoded image."""
+        return (self.width, self.height) if exif_rotate and self.orientation > 4 else (self.height, self.width)
+
+
+def kind_of(start: Encoded) -> str | None:
+    """The name of the image format that begins with these bytes. The first 32 are enough."""
+    match = _SIGNATURES.match(start)
+    return match.lastgroup if match else None
+
+
+def within_limit(header: Header) -> Header:
+    if header.height * header.width > MAX_PIXELS:
+        raise ImageError(
+            f"It has {header.height:,}×{header.width:,} pixels, which is above the limit of {MAX_PIXELS:,}. "
+            "Shrink it or cut it into tiles."
+        )
+    return header
+
+
+def damaged(kind: str, cause: object) -> ImageError:
+    return ImageError(
+        f"It is a damaged or truncated {kind} image ({str(cause).rstrip('.')}). Download or copy it again."
+    )
