@@ -10,11 +10,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from imfeed.arrays import Flags, Integers
+from imfeed import native
+from imfeed.arrays import Array, Flags, Integers, address_of
 
 Keys: TypeAlias = NDArray[np.uint64]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 def key(*parts: int | str) -> np.uint64:
@@ -23,26 +24,25 @@ def key(*parts: int | str) -> np.uint64:
     return np.uint64(int.from_bytes(digest, "little"))
 
 
-def _scramble(values: Keys) -> Keys:
-    """SplitMix64's finaliser, in place: a bijection in which every bit affects every other."""
-    values ^= values >> np.uint64(30)
-    values *= np.uint64(0xBF58476D1CE4E5B9)
-    values ^= values >> np.uint64(27)
-    values *= np.uint64(0x94D049BB133111EB)
-    values ^= values >> np.uint64(31)
-    return values
+def _scrambled(values: Array, factor: int, addend: int, dropped: int = 0) -> Keys:
+    """A kernel, since a dozen NumPy passes for each draw would cost a tenth as much as rendering a small image."""
+    values = np.ascontiguousarray(values, np.uint64 if values.dtype == np.uint64 else np.int64)
+    results = np.empty(values.shape, np.uint64)
+    if values.size:
+        native.kernel("scramble")(values.size, address_of(results), address_of(values), factor, addend, dropped)
+    return results
 
 
 def keys_for(counters: Integers, base: np.uint64) -> Keys:
     """A distinct key for each counter."""
-    return _scramble(counters.view(np.uint64) * _GOLDEN + base)
+    return _scrambled(counters, _GOLDEN, int(base))
 
 
 def sample_keys(seed: int, epoch: int, ids: Integers, repeats: Integers | None = None) -> Keys:
     """A key for each sample. `repeats` tells apart the times that one sample occurs in the epoch."""
     keys = keys_for(ids, key("sample", seed, epoch))
     if repeats is not None:
-        keys += _scramble(repeats.view(np.uint64) * _GOLDEN)  # adds nothing for a first occurrence
+        keys += _scrambled(repeats, _GOLDEN, 0)  # adds nothing for a first occurrence
     return keys
 
 
@@ -61,16 +61,18 @@ class Draws:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def _bits(self, slot: int) -> Keys:
-        return _scramble(self._keys ^ key("draw", *self._name, slot))
+    def _bits(self, slot: int, count: int) -> Integers:
+        return _scrambled(self._keys, 1, int(key("draw", *self._name, slot)), 64 - count).view(np.int64)
 
     def uniform(self, slot: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
-        unit = (self._bits(slot) >> np.uint64(11)).view(np.int64) * 2.0**-53
-        return low + unit * (high - low)
+        return low + self._bits(slot, 53) * (2.0**-53 * (high - low))
 
     def below(self, slot: int, bound: int | Integers) -> Integers:
         """Whole numbers on 0..bound-1, for bounds below 2**31."""
-        return ((self._bits(slot) >> np.uint64(32)).view(np.int64) * bound) >> 32
+        values = self._bits(slot, 32)
+        values *= bound
+        values >>= 32
+        return values
 
     def chance(self, slot: int, probability: float) -> Flags:
-        return (self._bits(slot) >> np.uint64(11)).view(np.int64) < round(probability * 2**53)
+        return self._bits(slot, 53) < round(probability * 2**53)

@@ -86,8 +86,8 @@ def gather(
     addresses: int,
     layouts: int,
     layout_stride: int,
-    rows: int,
-    row_stride: int,
+    columns: int,
+    first: int,
     scratch: int,
     channels: int,
     planes: int,
@@ -100,13 +100,14 @@ def gather(
 ) -> int:
     """Render `count` images back to back at `target`. Return DONE, or the first sample whose row does not fit it.
 
+    They are the samples from `first` on in the plan's `columns`.
     `planes` is `channels` for planar output and 1 for interleaved. `affine` and `fill` hold a pattern for each plane.
     `scratch` has room for one row of source values. It is 0 where BAND_BYTES are enough.
     """
     scratch = scratch if scratch else _band_memory()
     value_bytes, target_bytes, depth = bytes_in(source_dtype), bytes_in(target_dtype), channels // planes
     for sample in range(count):
-        y, x = axis_at(rows + sample * row_stride), axis_at(rows + sample * row_stride + AXIS_BYTES)
+        y, x = axis_at(columns, first + sample), axis_at(columns + AXIS_BYTES, first + sample)
         layout = layouts + sample * layout_stride
         if not (fits(y, int64_at(layout)[0]) and fits(x, int64_at(layout)[1])):
             return sample

@@ -59,6 +59,7 @@ uint8_at = _pointer_to(types.uint8)
 int32_at = _pointer_to(types.int32)
 int64_at = _pointer_to(types.int64)
 uint32_at = _pointer_to(types.uint32)
+uint64_at = _pointer_to(types.uint64)
 float32_at = _pointer_to(types.float32)
 
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from imfeed.kernels.memory import helper, int32_at, int64_at
+from imfeed.kernels.memory import helper, int64_at
 
-AXIS_BYTES = 24
-ROW_BYTES = 2 * AXIS_BYTES
+COLUMN_BYTES = 16
+AXIS_BYTES = 6 * COLUMN_BYTES
 
 
 class View(NamedTuple):
@@ -29,10 +29,23 @@ class Axis(NamedTuple):
 
 
 @helper
-def axis_at(address: int) -> Axis:
-    values = int32_at(address)
-    # Adding 0 widens to 64 bits.
-    return Axis(values[0] + 0, values[1] + 0, values[2] + 0, values[3] + 0, values[4] + 0, values[5] + 0)
+def number_at(column: int, sample: int) -> int:
+    """A plan's number. Each column is an address and a mask: all ones for an array, 0 for a value that all share."""
+    entry = int64_at(column)
+    value: int = int64_at(entry[0])[sample & entry[1]]
+    return value
+
+
+@helper
+def axis_at(columns: int, sample: int) -> Axis:
+    return Axis(
+        number_at(columns, sample),
+        number_at(columns + COLUMN_BYTES, sample),
+        number_at(columns + 2 * COLUMN_BYTES, sample),
+        number_at(columns + 3 * COLUMN_BYTES, sample),
+        number_at(columns + 4 * COLUMN_BYTES, sample),
+        number_at(columns + 5 * COLUMN_BYTES, sample),
+    )
 
 
 @helper

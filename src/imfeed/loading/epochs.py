@@ -21,7 +21,7 @@ from imfeed.loading.state import State
 from imfeed.threads import ForkedError, Job, usable_cores, work_ahead
 
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
-_WINDOW_SAMPLES = 8192
+_WINDOW_SAMPLES = 16384
 
 
 class Position(NamedTuple):

@@ -58,9 +58,7 @@ class FusedRenderer:
 class _Pass:
     def __init__(self, stage: Stage, count: int, source_dtype: str, output: Output) -> None:
         self._stage, self._output = stage, output
-        self._rows = _table((*stage.y, *stage.x), count)
-        self._rows_address = address_of(self._rows)
-        self._row_stride = self._rows.strides[0] if len(self._rows) > 1 else 0
+        self._columns = _Columns((*stage.y, *stage.x), count)
         planes = stage.channels if output.planar else 1
         self._affine = _affine_patterns(stage.scale, stage.bias, planes)
         self._fill = _fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
@@ -103,7 +101,7 @@ class _Pass:
         if self._row_bytes > codes.BAND_BYTES:
             return None
         addresses, layouts, stride = tables
-        rows = [(self._rows_address, self._row_stride), (self._row_stride, 0)]
+        rows = [(self._columns.address, 0), (0, 1)]
         arguments = [
             (addresses, 8),
             (layouts, stride),
@@ -116,19 +114,26 @@ class _Pass:
     def run(self, tables: tuple[int, int, int], first: int, count: int, target: int) -> None:
         wide_row = np.empty(self._row_bytes, np.uint8) if self._row_bytes > codes.BAND_BYTES else None
         scratch = 0 if wide_row is None else address_of(wide_row)
-        rows = self._rows_address + first * self._row_stride
-        if self._kernel(count, target, *tables, rows, self._row_stride, scratch, *self._settings) != codes.DONE:
+        if self._kernel(count, target, *tables, self._columns.address, first, scratch, *self._settings) != codes.DONE:
             raise RuntimeError("A plan reaches outside its image. This is a fault in imfeed.")
 
 
-def _table(columns: tuple[Numbers, ...], count: int) -> Array:
-    """A row for each sample, or a single row where all are treated alike."""
-    varying = {index: column for index, column in enumerate(columns) if not isinstance(column, int)}
-    shared = np.array([[0 if index in varying else column for index, column in enumerate(columns)]], np.int32)
-    table = np.repeat(shared, count, axis=0) if varying else shared
-    for index, column in varying.items():
-        table[:, index] = column
-    return table
+class _Columns:
+    """A plan's numbers as `kernels.views.number_at` reads them. Arrays are used where they lie."""
+
+    def __init__(self, numbers: tuple[Numbers, ...], count: int) -> None:
+        self._table = np.empty((len(numbers) * 3), np.int64)
+        self.address = address_of(self._table)
+        self._arrays = []
+        entries, shared = [], []
+        for number in numbers:
+            if isinstance(number, int):
+                entries += [self.address + 8 * (2 * len(numbers) + len(shared)), 0]
+                shared.append(number)
+            else:
+                self._arrays.append(np.ascontiguousarray(number, np.int64).reshape(count))
+                entries += [address_of(self._arrays[-1]), -1]
+        self._table[: len(entries) + len(shared)] = entries + shared
 
 
 def _per_plane(values: Array, planes: int, length: int) -> Array:

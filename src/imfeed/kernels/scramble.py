@@ -1,0 +1,16 @@
+"""SplitMix64's finaliser: a bijection of 64-bit words in which every bit affects every other."""
+
+import numpy as np
+
+from imfeed.kernels.memory import uint64_at
+
+
+def scramble(count: int, target: int, source: int, factor: int, addend: int, dropped: int) -> int:
+    """Store the scrambled `value * factor + addend` of each value, without its `dropped` lowest bits."""
+    values, results = uint64_at(source), uint64_at(target)
+    for index in range(count):
+        word = values[index] * np.uint64(factor) + np.uint64(addend)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        results[index] = (word ^ (word >> np.uint64(31))) >> np.uint64(dropped)
+    return 0
