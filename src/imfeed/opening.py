@@ -27,8 +27,9 @@ class _NoSuchSplit(KeyError, ValueError):
 class Splits(Mapping[str, Dataset]):
     """Data sets by split name. Each is opened when it is first asked for."""
 
-    def __init__(self, openers: Openers) -> None:
+    def __init__(self, openers: Openers, skip_errors: bool = False) -> None:
         self._openers = {name: openers[name] for name in in_usual_order(list(openers))}
+        self._skip_errors = skip_errors
         self._opened: dict[str, Dataset] = {}
 
     def __getitem__(self, split: str) -> Dataset:
@@ -37,7 +38,9 @@ class Splits(Mapping[str, Dataset]):
             raise _NoSuchSplit(f"There is no split {split!r}. The data has {', '.join(map(repr, self))}.{hint}")
         name = canonical(split)
         if name not in self._opened:
-            self._opened[name] = Dataset(self._openers[name]())
+            source = self._openers[name]()
+            source.skip_errors = self._skip_errors
+            self._opened[name] = Dataset(source)
         return self._opened[name]
 
     def __contains__(self, split: object) -> bool:
@@ -113,7 +116,7 @@ def load(
         openers = NamedData(ENTRIES[name], folder, flag("download", download), options).openers(split)
     else:
         openers = open_path(_located(source, folder), format, options, skip_errors=skip_errors)
-    splits = Splits(openers)
+    splits = Splits(openers, skip_errors)
     return splits if split is None else splits[split]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from imfeed import native
 from imfeed.arrays import Integers, address_of
+from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Source
 from imfeed.sources.scanning import scan
@@ -14,12 +15,15 @@ from imfeed.sources.scanning import scan
 def channel_statistics(source: Source, ids: Integers) -> tuple[tuple[float, ...], tuple[float, ...]]:
     moments, channels = native.kernel("moments"), source.channels
 
-    def measure(_: slice, pixels: Pixels) -> list[int]:
+    def measure(_: Integers, pixels: Pixels) -> list[int]:
         totals = np.zeros(2 * channels, np.int64)
         return [moments(*pixels.kernel_arguments(), len(pixels), channels, address_of(totals)), *totals.tolist()]
 
+    parts = list(scan(source, ids, measure, "Measuring pixels"))
+    if not parts:
+        raise DataError(f"None of the {len(ids)} samples can be read. {source.skipped[int(ids[0])]}")
     # Python's integers, since the products below pass 64 bits.
-    count, *totals = map(sum, zip(*scan(source, ids, measure, "Measuring pixels"), strict=True))
+    count, *totals = map(sum, zip(*parts, strict=True))
     sums, squares = totals[:channels], totals[channels:]
     mean = tuple(total / (255 * count) for total in sums)
     std = tuple(math.sqrt((count * b - a * a) / (255 * count) ** 2) for a, b in zip(sums, squares, strict=True))

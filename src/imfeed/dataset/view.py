@@ -2,7 +2,6 @@
 
 import hashlib
 import operator
-from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -14,6 +13,7 @@ from imfeed.arguments import flag, whole_number
 from imfeed.arrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
 from imfeed.dataset.splitting import held_out_count, split_positions
 from imfeed.dataset.statistics import channel_statistics
+from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Source
 from imfeed.sources.scanning import scan
@@ -135,10 +135,14 @@ class Dataset:
             raise ValueError("The images differ in size, so they make no single array. Use a Loader that crops them.")
         images = np.empty((len(self), *self.shape), np.uint8)
 
-        def copy(part: slice, pixels: Pixels) -> None:
-            images[part] = pixels.images()
+        def copy(places: Integers, pixels: Pixels) -> int:
+            for place, image in zip(places.tolist(), pixels.images(), strict=True):
+                images[place] = image
+            return len(places)
 
-        deque(scan(self._source, self._ids, copy, "Reading images"), maxlen=0)
+        if sum(scan(self._source, self._ids, copy, "Reading images")) < len(self):
+            bad = np.flatnonzero(np.isin(self._ids, list(self._source.skipped)))
+            raise DataError(f"The images at positions {bad.tolist()} cannot be read. Leave them out with drop().")
         return images, None if self.labels is None else self.labels.copy()
 
     @cached_property

@@ -19,6 +19,7 @@ from imfeed.loading.ranks import Ranks
 from imfeed.loading.recipe import Recipe
 from imfeed.render.fused import load_kernels
 from imfeed.render.output import Output, Target
+from imfeed.sources.skipping import read_with_stand_ins
 from imfeed.threads import Job
 from imfeed.transforms._base import Transforms, checked_transforms
 
@@ -91,6 +92,7 @@ class Loader(EpochLoader):
             ranks=Ranks(rank, world_size),
         )
         self._dataset = dataset
+        self._skipped: dict[int, str] = {}
         self._fields = _checked_fields(fields, dataset, to)
         if pad_last and "mask" not in self._fields:
             raise ValueError(
@@ -106,6 +108,11 @@ class Loader(EpochLoader):
     @property
     def dataset(self) -> Dataset:
         return self._dataset
+
+    @property
+    def skipped(self) -> dict[int, str]:
+        """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
+        return dict(self._skipped)
 
     def explain(self) -> str:
         """Say, as text, which stages run where and why."""
@@ -161,13 +168,16 @@ class Loader(EpochLoader):
         """Sizes are known only once the images are read, so each task plans its own samples."""
         recipe, task_size = self._recipe, self._recipe.source.samples_in_a_task
 
-        def render(part: slice, target: Target, at: int) -> None:
-            pixels = recipe.source.read(ids[part])
-            recipe.renderer(ids[part], keys[part], pixels).render(0, len(pixels), target, at)
+        def render(part: slice, target: Target, at: int) -> tuple[Integers, Flags]:
+            pixels, read, sound = read_with_stand_ins(recipe.source, ids[part], self._dataset._ids)
+            recipe.renderer(read, keys[part], pixels).render(0, len(pixels), target, at)
+            return read, sound
 
-        def finish(step: slice, images: Array, _: object) -> Iterable[Any]:
-            real = None if window.real is None else window.real[step]
-            return self._batches_of(self._companions(ids[step], real, window.size), images)
+        def finish(step: slice, images: Array, results: list[tuple[Integers, Flags]]) -> Iterable[Any]:
+            read, sound = (np.concatenate(each) for each in zip(*results, strict=True))
+            self._skipped.update((sample, recipe.source.skipped[sample]) for sample in ids[step][~sound].tolist())
+            real = sound if window.real is None else sound & window.real[step]
+            return self._batches_of(self._companions(read, real, window.size), images)
 
         for start in range(0, len(ids), window.size):
             end = start + window.size

@@ -1,6 +1,7 @@
 """What every source provides."""
 
 import hashlib
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from imfeed.arrays import Array, Integers, Shape
+from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 
 NO_LABEL = -1
@@ -25,8 +27,13 @@ class Annotations:
 class Source(ABC):
     """Samples by id, from 0. Callers pass only ids in range, as non-empty int64 arrays. Any thread may read."""
 
+    skip_errors = False
+    """Whether a sample whose `read` raises DataError may be passed over. See `imfeed.sources.skipping`."""
+
     def __init__(self, annotations: Annotations) -> None:
         self._annotations = annotations
+        self.skipped: dict[int, str] = {}
+        """Why each sample that was passed over could not be read."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -86,6 +93,14 @@ class Source(ABC):
     def describe(self, sample: int) -> str:
         """How an error message names a sample."""
         return f"sample {sample}"
+
+    def pass_over(self, sample: int, error: DataError) -> None:
+        """Report a bad sample, once, or raise its error if skipping was not asked for."""
+        if not self.skip_errors:
+            raise error
+        if sample not in self.skipped:
+            self.skipped[sample] = str(error)
+            warnings.warn(f"Skipped a sample ({len(self.skipped)} so far): {error}", stacklevel=2)
 
     def check_unchanged(self) -> None:
         """Raise DataError if a file was rewritten beneath the source."""

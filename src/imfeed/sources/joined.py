@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from imfeed.arrays import Array, Integers, Shape
+from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Annotations, Source
 
@@ -67,6 +68,11 @@ class JoinedSource(Source):
     def describe(self, sample: int) -> str:
         part, own, _ = next(self._grouped(np.array([sample])))
         return part.describe(int(own[0]))
+
+    def pass_over(self, sample: int, error: DataError) -> None:
+        part, own, _ = next(self._grouped(np.array([sample])))
+        part.pass_over(int(own[0]), error)
+        self.skipped[sample] = str(error)
 
     def check_unchanged(self) -> None:
         for part in self._parts:

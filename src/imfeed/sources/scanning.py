@@ -1,37 +1,44 @@
 """One pass over many samples, on all cores."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
+
+import numpy as np
 
 from imfeed.arrays import Integers
 from imfeed.pixels import Pixels
 from imfeed.progress import progress
 from imfeed.sources.base import Source
+from imfeed.sources.skipping import read_sound
 from imfeed.threads import in_parallel
 
 _Result = TypeVar("_Result")
 _STORED_PART_BYTES = 4 << 20
 
 
-def scan(source: Source, ids: Integers, use: Callable[[slice, Pixels], _Result], description: str) -> Iterator[_Result]:
-    """Read the samples part by part and yield, in order, what `use` makes of each part's place and pixels."""
+def scan(
+    source: Source, ids: Integers, use: Callable[[Integers, Pixels], _Result], description: str
+) -> Iterator[_Result]:
+    """Read the samples part by part and yield, in order, what `use` makes of their places among `ids` and their pixels.
+
+    Samples that the source may skip are left out.
+    """
     if not len(ids):
         return
     source.check_unchanged()
     shape = source.stored_shape
     size = (
-        max(1, _STORED_PART_BYTES // (shape[0] * shape[1] * shape[2]))
-        if shape and source.is_ready(ids)
-        else source.samples_in_a_task
+        max(1, _STORED_PART_BYTES // math.prod(shape)) if shape and source.is_ready(ids) else source.samples_in_a_task
     )
 
-    def read(start: int) -> _Result:
-        part = slice(start, min(start + size, len(ids)))
-        return use(part, source.read(ids[part]))
+    def read(start: int) -> list[_Result]:
+        pixels, sound = read_sound(source, ids[start : start + size])
+        return [] if pixels is None else [use(start + np.flatnonzero(sound), pixels)]
 
     starts = range(0, len(ids), size)
     with progress(description, len(ids)) as advance:
-        for start, result in zip(starts, in_parallel(partial(read, start) for start in starts), strict=True):
-            yield result
+        for start, results in zip(starts, in_parallel(partial(read, start) for start in starts), strict=True):
+            yield from results
             advance(min(size, len(ids) - start))
