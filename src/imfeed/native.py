@@ -22,7 +22,7 @@ from imfeed.storage.home import atomic_write, home
 
 Kernel: TypeAlias = Callable[..., int]
 
-KERNELS = ("gather", "permute", "board", "moments", "scramble")
+KERNELS = ("gather", "permute", "board", "moments", "scramble", "records")
 
 _ENTRY = "imfeed_kernel"
 _LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from imfeed.storage.mapped import FileBytes, MemoryBytes, Store
 MAX_EXPANSION = 2000
 """Unpacked bytes for each packed one. Deflate cannot reach it; xz and bzip2 only with data made for the purpose."""
 
-_CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+Codec: TypeAlias = Callable[[IO[bytes]], Any]
+
+_CODECS: dict[bytes, Codec] = {
     b"\x1f\x8b\x08": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
     b"BZh9": bz2.open,
@@ -31,8 +33,26 @@ _CHUNK = 1 << 20
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
 
 
+class ZlibStream(io.RawIOBase):
+    """The codec of a bare zlib stream. Its two-byte header proves too little, so a format has to ask for it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._state = file, zlib.decompressobj()
+
+    def read(self, size: int = _CHUNK) -> bytes:
+        while not self._state.eof:
+            packed = self._state.unconsumed_tail or self._file.read(_CHUNK)
+            if chunk := self._state.decompress(packed, size):
+                return chunk
+            if not packed:
+                raise EOFError
+        if self._state.unused_data or self._file.read(1):
+            raise zlib.error("more bytes follow the end of its zlib stream")
+        return b""
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+def _opened(path: Path, codec: Codec | None = None) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """The file, and the stream of its unpacked bytes, which is the file itself if it is not compressed."""
     try:
         file = path.open("rb")
@@ -42,41 +62,43 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from error
     with file:
         start = file.peek(8)
-        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+        codec = codec or next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
         with codec(file) if codec else file as stream:
             yield file, stream
 
 
-def head(path: Path, size: int = 512) -> bytes:
+def head(path: Path, size: int = 512, codec: Codec | None = None) -> bytes:
     """The first unpacked bytes, or none if they cannot be read."""
     try:
-        with _opened(path) as (_, stream):
+        with _opened(path, codec) as (_, stream):
             return stream.read(size)
     except (*_DAMAGE, DataError):
         return b""
 
 
-def unpacked(path: Path, limit: int | None = None) -> tuple[Store, Bytes]:
+def unpacked(path: Path, limit: int | None = None, codec: Codec | None = None) -> tuple[Store, Bytes]:
     """The file's unpacked bytes and their store. Unpacking stops soon after `limit` bytes."""
-    with _opened(path) as (file, stream):
+    with _opened(path, codec) as (file, stream):
         if stream is file:
             store = FileBytes(path)
             return store, store.data
     if path.stat().st_size > _SMALL:
         try:
-            entry = cached("unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit))
+            entry = cached(
+                "unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit, codec)
+            )
             return entry.file, entry.content
         except OSError:
             pass  # the cache only saves time here
     memory = io.BytesIO()
-    _unpack(path, memory, limit)
+    _unpack(path, memory, limit, codec)
     data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
     return MemoryBytes(data), data
 
 
-def _unpack(path: Path, target: IO[bytes], limit: int | None) -> None:
+def _unpack(path: Path, target: IO[bytes], limit: int | None, codec: Codec | None) -> None:
     size = path.stat().st_size
-    with _opened(path) as (file, stream), progress(f"Unpacking {path.name}", size, "B") as advance:
+    with _opened(path, codec) as (file, stream), progress(f"Unpacking {path.name}", size, "B") as advance:
         written = consumed = 0
         while limit is None or written <= limit:
             try:

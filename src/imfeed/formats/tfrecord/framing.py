@@ -1,0 +1,115 @@
+"""The frame around each record: a length, its CRC, the payload, and the payload's CRC."""
+
+import functools
+import struct
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from imfeed.arrays import Bytes, Flags, Integers
+from imfeed.formats.base import refusal
+from imfeed.storage.compressed import ZlibStream, head, unpacked
+from imfeed.storage.mapped import FileBytes, Store
+
+HEADER_BYTES, FRAME_BYTES = 12, 16
+
+_HEADER = struct.Struct("<QI")
+_PAGE = 4096
+
+
+@functools.cache
+def _crc_function() -> Callable[[Any], int]:
+    import google_crc32c
+
+    return cast(Callable[[Any], int], google_crc32c.value)
+
+
+def _crc(content: bytes) -> int:
+    return _crc_function()(content)
+
+
+def _masked(crc: Any) -> Any:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def framed(payload: bytes) -> bytes:
+    header = _HEADER.pack(len(payload), _masked(_crc(struct.pack("<Q", len(payload)))))
+    return b"".join((header, payload, struct.pack("<I", _masked(_crc(payload)))))
+
+
+def length_in(start: bytes) -> int | None:
+    """The length of the record that begins with these bytes, or None if none does."""
+    if len(start) < HEADER_BYTES:
+        return None
+    length, crc = _HEADER.unpack_from(start)
+    return cast(int, length) if crc == _masked(_crc(start[:8])) else None
+
+
+def are_sound(data: Bytes, offsets: Integers, lengths: Integers) -> Flags:
+    """Whether each record's payload matches its CRC."""
+    starts = offsets + HEADER_BYTES
+    ends = starts + lengths
+    # The CRC library keeps the GIL, and NumPy does not. So NumPy touches each page first, and waits for the disk.
+    pages = lengths // _PAGE + 1
+    data.take(np.repeat(starts - (np.cumsum(pages) - pages) * _PAGE, pages) + np.arange(pages.sum()) * _PAGE)
+    stored = data.take(ends[:, np.newaxis] + np.arange(4)).view("<u4")[:, 0]
+    crc = _crc_function()
+    found = np.array(
+        [crc(data[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)], np.int64
+    )
+    return cast(Flags, _masked(found) == stored)
+
+
+def sound_payloads(data: Bytes, most: int) -> Iterator[Bytes]:
+    """The payloads that match their CRC among the first `most` records."""
+    at = 0
+    for _ in range(most):
+        length = length_in(data[at : at + HEADER_BYTES].tobytes())
+        if length is None or at + length + FRAME_BYTES > len(data):
+            return
+        if are_sound(data, np.array([at]), np.array([length]))[0]:
+            yield data[at + HEADER_BYTES : at + HEADER_BYTES + length]
+        at += length + FRAME_BYTES
+
+
+def breakage(data: Bytes, at: int) -> str:
+    """Why no whole record starts at this offset."""
+    left, length = len(data) - at, length_in(data[at : at + HEADER_BYTES].tobytes())
+    if length is None and left >= HEADER_BYTES:
+        return f"its length fails its CRC check, so the file's last {left:,} bytes cannot be read"
+    needed = "" if length is None else f" of {length + FRAME_BYTES:,}"
+    return f"the file is truncated: it ends after {left:,}{needed} bytes of this record"
+
+
+def _raw_start(path: Path) -> bytes:
+    return head(path, HEADER_BYTES, lambda file: file)
+
+
+def _is_zlib(start: bytes) -> bool:
+    return len(start) >= 2 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
+
+
+def begins_with_record(path: Path, start: bytes) -> bool:
+    """`start` is what `head` gave: nothing for a plain file that merely begins like gzip, and zlib as it is."""
+    if length_in(start or _raw_start(path)) is not None:
+        return True
+    return _is_zlib(start) and length_in(head(path, HEADER_BYTES, ZlibStream)) is not None
+
+
+def open_file(path: Path) -> tuple[Store, Bytes]:
+    """The file's records, unpacked. The length's CRC is asked first, since a length can look like gzip or zlib."""
+    start = _raw_start(path)
+    if length_in(start) is not None:
+        store = FileBytes(path)
+        return store, store.data
+    zlib = _is_zlib(start) and length_in(head(path, HEADER_BYTES, ZlibStream)) is not None
+    either, data = unpacked(path, codec=ZlibStream if zlib or start.startswith(b"\x78\x9c") else None)
+    if len(data) and length_in(data[:HEADER_BYTES].tobytes()) is None:
+        raise refusal(
+            path,
+            "a TFRecord file, plain or packed with gzip or zlib: the length of record 0 at offset 0 fails its CRC "
+            "check. Download or copy it again",
+        )
+    return either, data

@@ -1,0 +1,127 @@
+"""The shape of the pixels in each raw record: from the record, from the user, or from the file's name."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imfeed.arguments import as_tuple, whole_number
+from imfeed.arrays import CHANNEL_COUNTS, Flags, Integers, shape_text
+from imfeed.formats.tfrecord.records import REMEDY, Records
+from imfeed.kernels import codes
+
+_NAMED_SHAPE = re.compile(r"(?<![\dx])(\d{1,6})x(\d{1,6})(?:x([134]))?(?![\dx])")
+_MOST_SIDE = 1 << 24  # so that a record's own figures cannot overflow when they are multiplied
+
+
+class Layouts(NamedTuple):
+    rows: Integers
+    """Height, width and the strides of row, column and channel, in values: a row for each record, or one for all."""
+    channels: int
+    fitting: Flags
+    """Whether a record holds exactly the values that its row needs. The others must never be rendered."""
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    sides = tuple(whole_number("Each side of shape", side, 1) for side in as_tuple(shape))
+    if len(sides) not in (2, 3) or (len(sides) == 3 and sides[2] not in CHANNEL_COUNTS) or max(sides) > _MOST_SIDE:
+        raise ValueError(f"shape must be (height, width, channels) with 1, 3 or 4 channels, but is {shape!r}.")
+    return sides
+
+
+def shape_in_name(path: Path) -> tuple[int, ...] | None:
+    matches = _NAMED_SHAPE.findall(path.name)
+    return tuple(int(side) for side in matches[-1] if side) if matches else None
+
+
+def value_counts(records: Records) -> Integers:
+    return records.image.counts if records.schema.holds_numbers else records.image.sizes
+
+
+def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | None) -> Layouts:
+    """Raises DataError for a sound record that does not fit, unless errors are skipped and others do."""
+    counts, probes = value_counts(records), records.probes()
+    stated, planar = _stated(records, int(probes[0]))
+    assumed = [(*(shape or shape_in_name(path) or (0, 0)), channels or 0)[:3] for path in records.paths]
+    has_own = (stated[:, :2] > 0).all(axis=1, keepdims=True)
+    sides = np.where(has_own, stated, np.repeat(np.array(assumed, np.int64), records.counts, axis=0))
+    heights, widths = sides[:, 0], sides[:, 1]
+    inferred = sides[:, 2] == 0
+    sides[:, 2] = np.where(inferred, counts // np.maximum(heights * widths, 1), sides[:, 2])
+    fitting = records.has_image & (counts > 0) & (sides.prod(axis=1) == counts) & np.isin(sides[:, 2], CHANNEL_COUNTS)
+    first = int(probes[fitting[probes].argmax()])
+    depth = int(sides[first, 2])
+
+    def misfit(record: int) -> str:
+        return _misfit(int(counts[record]), sides[record], bool(inferred[record]), records.schema.holds_numbers)
+
+    if not fitting[first]:
+        raise records.error(first, misfit(first))
+    own = tuple(sides[first].tolist())
+    if (shape and shape != own[: len(shape)]) or (channels and channels != depth):
+        asked = f"shape={shape}" if shape and shape != own[: len(shape)] else f"channels={channels}"
+        raise records.error(first, f"its raw pixels are {shape_text(own)}, which is not {asked}. Leave that out.")
+    if depth == 4 and inferred[first] and not shape and _holds_floats(records, first):
+        raise records.error(first, f"its bytes look like float32 values. If they are RGBA pixels, pass shape={own}.")
+    fitting &= sides[:, 2] == depth
+    for record in () if records.skip_errors else map(int, np.flatnonzero(~fitting & ~records.damaged)):
+        if records.are_sound(np.array([record]))[0]:
+            cause = misfit(record)
+            if sides[record].prod() == counts[record] and sides[record, 2] in CHANNEL_COUNTS:
+                cause = f"it has {sides[record, 2]} channels, and other records have {depth}. {REMEDY}"
+            raise records.error(record, cause)
+    sizes = np.where(fitting[:, np.newaxis], sides[:, :2], sides[first, :2])
+    heights, widths = (sizes[:1] if (sizes == sizes[0]).all() else sizes).T
+    ones = np.ones_like(widths)
+    strides = (widths, ones, heights * widths) if planar else (widths * depth, ones * depth, ones)
+    return Layouts(np.stack([heights, widths, *strides], axis=1), depth, fitting)
+
+
+def _stated(records: Records, first: int) -> tuple[Integers, bool]:
+    """Each record's own height, width and channels, with 0 for what it does not say, and whether pixels are planar."""
+    schema, sides, planar = records.schema, np.zeros((len(records), 3), np.int64), False
+    if schema.shape:
+        values = _integers(records, schema.shape)
+        if values.shape[1] == 3 and values[first, 0] in CHANNEL_COUNTS and not schema.encoding:
+            planar = schema.image == "data" or values[first, 2] not in CHANNEL_COUNTS  # `data` is ProGAN's key
+        sides[:, : values.shape[1]] = values[:, [1, 2, 0]] if planar else values
+    else:
+        for axis, key in enumerate(schema.sides):
+            if key:
+                sides[:, axis] = _integers(records, key)[:, 0]
+    return sides.clip(0, (_MOST_SIDE, _MOST_SIDE, 255)), planar
+
+
+def _integers(records: Records, key: str) -> Integers:
+    found = records.found(key)
+    whole = (found.kinds == codes.INT64_LIST) & (found.counts == found.values.shape[1])
+    return np.where(whole[:, np.newaxis], found.values, 0)
+
+
+def _holds_floats(records: Records, record: int) -> bool:
+    """Grey float32 pixels take as many bytes as RGBA."""
+    if records.schema.holds_numbers:
+        return False
+    values = np.frombuffer(records.bytes_of(record, records.image).tobytes(), "<f4")
+    with np.errstate(invalid="ignore"):
+        return bool(values.any() and (abs(values) <= 255).all())
+
+
+def _misfit(count: int, sides: Integers, inferred: bool, numbers: bool) -> str:
+    held = f"{count:,} {'numbers' if numbers else 'raw bytes'}"
+    squares = [
+        (side, side, depth) for depth in (3, 1, 4) if (side := int((count / depth) ** 0.5)) ** 2 * depth == count
+    ]
+    guess = f" Square images would be shape={squares[0]}." if squares and count else ""
+    if not sides[:2].all():
+        return (
+            f"it holds {held}, and neither the record nor the file's name gives their shape. Pass shape=(height, "
+            f"width, channels), or name the file like faces_64x64.tfrecords.{guess}"
+        )
+    wanted = (
+        f"{shape_text(tuple(sides[:2]))} with 1, 3 or 4 channels"
+        if inferred
+        else f"{shape_text(tuple(sides))}, which takes {int(sides.prod()):,}"
+    )
+    return f"it holds {held}, and these do not fit {wanted}. Pass the right shape=(height, width, channels).{guess}"

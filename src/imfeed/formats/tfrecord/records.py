@@ -1,0 +1,193 @@
+"""The records of some files, by number: where they lie, whether they are sound, and how an error names one."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imfeed.arrays import Array, Bytes, Flags, Integers, address_of
+from imfeed.errors import DataError
+from imfeed.formats.base import refusal
+from imfeed.formats.tfrecord.example import Feature, parse
+from imfeed.formats.tfrecord.framing import (
+    FRAME_BYTES,
+    HEADER_BYTES,
+    are_sound,
+    breakage,
+    open_file,
+    sound_payloads,
+)
+from imfeed.formats.tfrecord.index import DAMAGED, index_of, origin_of, places
+from imfeed.formats.tfrecord.schema import Schema, schema_of
+from imfeed.kernels import codes
+from imfeed.sources.base import spread
+from imfeed.storage.cache import Origin
+from imfeed.storage.mapped import Store
+
+REMEDY = 'Restore the file, or pass on_error="skip".'
+BAD_CRC = f"its data fails its CRC check, so it is corrupt. {REMEDY}"
+
+_MOST_RECORDS_TRIED = 100
+_PROBES = 16
+_SPARE_DESCRIPTORS = 512
+
+
+class Found(NamedTuple):
+    """What the index says of one key, record by record."""
+
+    kinds: Integers
+    counts: Integers
+    starts: Integers
+    """The offset in the file of the list's first piece."""
+    sizes: Integers
+    values: Integers
+
+
+@dataclass(eq=False)
+class Records:
+    paths: Sequence[Path]
+    _stores: Sequence[Store]
+    schema: Schema
+    origin: Origin
+    skip_errors: bool
+    _table: Integers
+    counts: list[int]
+    white: int
+
+    def __post_init__(self) -> None:
+        self._ends = np.cumsum(self.counts, dtype=np.int64)
+        self._offsets, self._lengths = self._table[:, codes.RECORD_OFFSET], self._table[:, codes.RECORD_LENGTH]
+        self.image = self.found(self.schema.image)
+        self.damaged: Flags = self._table[:, codes.RECORD_IS_EXAMPLE] == DAMAGED
+        self.parsed: Flags = self._table[:, codes.RECORD_IS_EXAMPLE] == 1
+        self.has_image: Flags = self.parsed & np.where(
+            self.schema.holds_numbers,
+            self.image.kinds > codes.BYTES_LIST,
+            (self.image.kinds == codes.BYTES_LIST) & (self.image.counts == 1),
+        )
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def found(self, key: str) -> Found:
+        start = places(self.schema)[0][key]
+        words = self._table[:, start : start + codes.FEATURE_WORDS + self.schema.widths[key]]
+        order = (codes.FEATURE_KIND, codes.FEATURE_COUNT, codes.FEATURE_START, codes.FEATURE_SIZE)
+        kinds, counts, starts, sizes = (words[:, word] for word in order)
+        return Found(kinds, counts, starts, sizes, words[:, codes.FEATURE_WORDS :])
+
+    def image_addresses(self) -> Integers:
+        origins = np.array([address_of(store.data) for store in self._stores], np.int64)
+        return np.repeat(origins, self.counts) + self.image.starts
+
+    def _file_of(self, record: int) -> int:
+        return int(self._ends.searchsorted(record, side="right"))
+
+    def bytes_of(self, record: int, found: Found) -> Bytes:
+        return self._stores[self._file_of(record)].data[found.starts[record] :][: found.sizes[record]]
+
+    def numbers(self, record: int) -> Array:
+        """The pixels of a record that holds them as a list of numbers."""
+        image = self.image
+        if image.kinds[record] == codes.FLOAT_LIST and image.sizes[record] == 4 * image.counts[record]:
+            values: Array = self.bytes_of(record, image).view("<f4")
+        else:
+            data = self._stores[self._file_of(record)].data
+            payload = data[self._offsets[record] + HEADER_BYTES :][: self._lengths[record]]
+            values = np.asarray(parse(payload).get(self.schema.image, ()))
+        if values.shape != (image.counts[record],):
+            raise ValueError("its list of numbers is malformed.")
+        return values
+
+    def are_sound(self, ids: Integers) -> Flags:
+        offsets, lengths = self._offsets[ids], self._lengths[ids]
+        if len(self._stores) == 1:
+            return are_sound(self._stores[0].data, offsets, lengths)
+        files, sound = self._ends.searchsorted(ids, side="right"), np.empty(len(ids), bool)
+        for file in set(files.tolist()):
+            own = files == file
+            sound[own] = are_sound(self._stores[file].data, offsets[own], lengths[own])
+        return sound
+
+    def describe(self, record: int) -> str:
+        file = self._file_of(record)
+        number = record - int(self._ends[file]) + self.counts[file]
+        return _place(self.paths[file], number, int(self._offsets[record]))
+
+    def error(self, record: int, cause: str = BAD_CRC) -> DataError:
+        """Whatever else seems wrong with a corrupt record, the corruption is the cause."""
+        if self.damaged[record] or not self.are_sound(np.array([record]))[0]:
+            cause = BAD_CRC
+        elif not self.parsed[record]:
+            cause = f"it is not a tf.train.Example. {REMEDY}"
+        elif not self.has_image[record]:
+            cause = f"unlike the first record, it does not hold one image under {self.schema.image!r}. {REMEDY}"
+        return DataError(f"{self.describe(record)}: {cause}")
+
+    def probes(self) -> Integers:
+        """A few sound records with images, from all over the files."""
+        usable = np.flatnonzero(self.has_image)
+        spaced = usable[spread(len(usable), _PROBES)]
+        if not (len(spaced) and (sound := self.are_sound(spaced)).any()):
+            raise self.error(int(spaced[0]) if len(spaced) else 0)
+        return spaced[sound]
+
+    def check_unchanged(self) -> None:
+        for store in self._stores:
+            store.check_unchanged()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Records, tuple(getattr(self, field.name) for field in fields(self))
+
+
+def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | None, skip_errors: bool) -> Records:
+    _allow_open_files(len(paths))
+    stores, files = zip(*map(open_file, paths), strict=True)
+    schema = schema_of(*_first_example(paths, files), image_key, label_key)
+    origin = origin_of(paths, schema)
+    table, counts, white = index_of(paths, files, schema, origin)
+    for path, data, count, last in zip(paths, files, counts, np.cumsum(counts) - 1, strict=True):
+        end = int(table[last, codes.RECORD_OFFSET] + table[last, codes.RECORD_LENGTH]) + FRAME_BYTES if count else 0
+        if end < len(data):
+            problem = f"{_place(path, count, end)}: {breakage(data, end)}."
+            if not skip_errors:
+                raise DataError(f"{problem} {REMEDY}")
+            warnings.warn(f"{problem} Only the {count:,} records before it are used.", stacklevel=2)
+    return Records(paths, stores, schema, origin, skip_errors, table, counts, white)
+
+
+def _place(path: Path, record: int, offset: int) -> str:
+    return f"{path}, record {record} at offset {offset}"
+
+
+def _first_example(paths: Sequence[Path], files: Sequence[Bytes]) -> tuple[Path, dict[str, Feature]]:
+    cause = None
+    for path, data in zip(paths, files, strict=True):
+        for payload in sound_payloads(data, _MOST_RECORDS_TRIED):
+            with suppress(ValueError):
+                return path, parse(payload)
+            cause = cause or DataError(f"{path} holds no images: its records are not tf.train.Example messages.")
+        if len(data) and not cause:
+            whole = int.from_bytes(data[:8].tobytes(), "little") + FRAME_BYTES <= len(data)
+            problem = "its data fails its CRC check, so it is corrupt" if whole else breakage(data, 0)
+            cause = DataError(f"{_place(path, 0, 0)}: {problem}. Download or copy the file again.")
+    raise cause or refusal(paths[0], "a file with any records")
+
+
+def _allow_open_files(count: int) -> None:
+    """Each memory map keeps a descriptor, and the usual limit of 1,024 is too low for ImageNet's 1,024 shards."""
+    if sys.platform == "win32" or count < 16:
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = len(os.listdir("/dev/fd")) + count + _SPARE_DESCRIPTORS
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

@@ -1,0 +1,118 @@
+"""Which features hold the image, its shape, the label and further columns, judged from a file's first sound record."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arguments import suggestion
+from imfeed.errors import DataError
+from imfeed.formats.tfrecord.example import Feature
+
+PACKED_VERSION = 1
+VERSION_KEY, ENCODING_KEY, CLASSES_KEY, COLUMNS_KEY = (
+    f"imfeed/{name}" for name in ("version", "encoding", "classes", "columns")
+)
+
+_IMAGE_KEYS = ("img", "image", "image/encoded", "image_raw", "img_raw", "image_bytes", "data", "pixels", "images", "x")
+_LABEL_KEYS = ("label", "image/class/label", "labels", "class", "target", "y")
+_SHAPE_KEYS = ("shape", "image/shape", "image_shape", "img_shape")
+_SIDE_KEYS = (
+    ("height", "image/height", "rows", "img_height", "image_height"),
+    ("width", "image/width", "cols", "img_width", "image_width"),
+    ("depth", "channels", "image/channels", "image/depth", "channel"),
+)
+_MOST_COLUMN_VALUES = 64
+_LEAST_IMAGE_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Schema:
+    image: str
+    label: str | None
+    shape: str | None
+    sides: tuple[str | None, ...]
+    """The keys of height, width and channels."""
+    columns: Mapping[str, tuple[str, tuple[int, ...]]]
+    """For each further key, the dtype and shape of one record's value."""
+    widths: Mapping[str, int]
+    """Every key that is read, with how many of its numbers the index keeps."""
+    holds_numbers: bool
+    """Whether pixels are a list of numbers, and not one string of bytes."""
+    encoding: str | None = None
+    classes: tuple[str, ...] | None = None
+
+
+def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, label_key: str | None) -> Schema:
+    for option, key in (("image_key", image_key), ("label_key", label_key)):
+        if key is not None and key not in first:
+            raise DataError(
+                f"{path} has no feature {key!r} for {option}=. Its records hold {_listed(first)}."
+                f"{suggestion(key, first)}"
+            )
+    image = _image_key(path, first) if image_key is None else image_key
+    others = {key: values for key, values in first.items() if key != image}
+    if label_key == image:
+        raise ValueError(f"{image!r} cannot be the key of both the images and the labels.")
+    label = label_key or next((key for key in _LABEL_KEYS if len(others.get(key, ()))), None)
+    numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
+    counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
+    encoding, classes, columns = _packed_notes(path, first) if VERSION_KEY in first else (None, None, None)
+    shape = next((key for key in _SHAPE_KEYS if counts.get(key) in (2, 3)), None)
+    sides = tuple(next((key for key in keys if counts.get(key) == 1 and not encoding), None) for keys in _SIDE_KEYS)
+    if columns is None:
+        columns = {
+            key: (values.dtype.name, () if len(values) == 1 else values.shape)
+            for key, values in numbers.items()
+            if 0 < len(values) <= _MOST_COLUMN_VALUES and key not in (shape, *sides, VERSION_KEY)
+        }
+    columns = {key: columns[key] for key in sorted(columns) if key in numbers}
+    widths = {image: 0} | {key: max(len(first[key]), 1) for key in (label, shape, *sides, *columns) if key is not None}
+    return Schema(image, label, shape, sides, columns, widths, not isinstance(first[image], list), encoding, classes)
+
+
+def _image_key(path: Path, first: Mapping[str, Feature]) -> str:
+    def is_one_string(values: Feature) -> bool:
+        return isinstance(values, list) and len(values) == 1
+
+    for key in _IMAGE_KEYS:
+        values = first.get(key, [])
+        if is_one_string(values) or (isinstance(values, np.ndarray) and len(values) > 1):
+            return key
+    sizes = {key: len(values[0] if is_one_string(values) else values) for key, values in first.items()}
+    large = [key for key, size in sizes.items() if size >= _LEAST_IMAGE_BYTES]
+    if len(large) == 1:
+        return large[0]
+    found = f"several features that could be images ({', '.join(sorted(large))})" if large else "no images"
+    raise DataError(f"{path} holds {found}: its records have {_listed(first)}. To choose a feature, pass image_key=.")
+
+
+def _listed(first: Mapping[str, Feature]) -> str:
+    return ", ".join(sorted(first)[:30]) + ", ..." * (len(first) > 30) or "no features"
+
+
+def _packed_notes(
+    path: Path, first: Mapping[str, Feature]
+) -> tuple[str, tuple[str, ...] | None, dict[str, tuple[str, tuple[int, ...]]] | None]:
+    """What `imfeed.pack` has written about the file: the encoding, the classes and the columns."""
+    try:
+        (version,) = map(int, first[VERSION_KEY])
+        if version > PACKED_VERSION:
+            raise DataError(
+                f"{path} was packed in version {version} of imfeed's layout, and this release reads up to "
+                f"{PACKED_VERSION}. Run: pip install --upgrade imfeed"
+            )
+        classes = tuple(name.decode() for name in first.get(CLASSES_KEY, ())) or None
+        columns = None
+        if COLUMNS_KEY in first:
+            columns = {}
+            for key, column in json.loads(first[COLUMNS_KEY][0]).items():
+                dtype = np.dtype(column["dtype"])
+                if dtype.kind not in "buif":
+                    raise TypeError(f"a column of {dtype}")
+                columns[key] = dtype.name, np.reshape(first[key], column["shape"]).shape
+        return first[ENCODING_KEY][0].decode(), classes, columns
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise DataError(f"{path} has imfeed/ features that imfeed did not write ({error!r}). Pack it again.") from None
