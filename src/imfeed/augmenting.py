@@ -9,7 +9,7 @@ from imfeed.arrays import Array, is_tensor
 from imfeed.draws import sample_keys
 from imfeed.loading.ranks import detect_ranks
 from imfeed.pixels import Pixels
-from imfeed.plan import PlanBuilder
+from imfeed.plan import PlanBuilder, normalises
 from imfeed.render import reference
 from imfeed.render.fused import FusedRenderer
 from imfeed.render.output import Output, Target
@@ -62,7 +62,7 @@ def augment(
 
     planar = layout == "NCHW" and not (batch.flags.c_contiguous and batch.shape[3] > 1)
     result = _render(batch, builder, planar)
-    if layout == "NHW":
+    if layout == "NHW" and result.shape[3] == 1:
         result = result[..., 0]
     elif layout == "NCHW" and not planar:
         result = result.transpose(0, 3, 1, 2)
@@ -75,8 +75,7 @@ def _render(batch: Array, builder: PlanBuilder, planar: bool) -> Array:
     if batch.dtype != np.uint8:
         batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
     plan = builder.finish(to_float=False)
-    normalises = any(stage.normalises for stage in plan)
-    output = Output("float32" if batch.dtype == np.uint8 and normalises else batch.dtype.name, planar)
+    output = Output("float32" if batch.dtype == np.uint8 and normalises(plan) else batch.dtype.name, planar)
     shape = output.memory_shape((cast(int, builder.height), cast(int, builder.width), builder.channels))
     if not len(batch):
         return np.empty((0, *shape), output.dtype)

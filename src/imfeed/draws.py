@@ -67,6 +67,12 @@ class Draws:
     def uniform(self, slot: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
         return low + self._bits(slot, 53) * (2.0**-53 * (high - low))
 
+    def uniforms(self, slot: int, count: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
+        """`count` rows of independent draws."""
+        rows = keys_for(np.arange(count), key("draws", *self._name, slot))
+        bits = _scrambled(self._keys + rows[:, np.newaxis], 1, 0, 11).view(np.int64)
+        return low + bits * (2.0**-53 * (high - low))
+
     def below(self, slot: int, bound: int | Integers) -> Integers:
         """Whole numbers on 0..bound-1, for bounds below 2**31."""
         values = self._bits(slot, 32)

@@ -22,7 +22,16 @@ from imfeed.storage.home import atomic_write, home
 
 Kernel: TypeAlias = Callable[..., int]
 
-KERNELS = ("gather", "permute", "board", "moments", "scramble", "records")
+KERNELS = (
+    "board",
+    "gather",
+    "moments",
+    "permute",
+    "records",
+    "resample",
+    "scramble",
+    "touch",
+)
 
 _ENTRY = "imfeed_kernel"
 _LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
@@ -127,7 +136,7 @@ def _build_key() -> str:
 
     digest = hashlib.sha256(repr((llvmlite.__version__, processor())).encode())
     package = Path(__file__).parent
-    for source in (Path(__file__), *sorted((package / "kernels").glob("*.py"))):
+    for source in (Path(__file__), package / "plan" / "operations.py", *sorted((package / "kernels").glob("*.py"))):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
 

@@ -6,10 +6,10 @@ from imfeed.formats import lookalikes
 
 
 def usual_augmentation(dataset: imfeed.Dataset) -> list[T.Transform]:
-    """A shift by up to an eighth of the image, and a flip unless the images are of digits or writing."""
-    shape = dataset.shape
-    if shape is None:
-        raise ValueError("The images differ in size.")
+    """For small images, a shift by up to an eighth, and a flip unless they may be writing. For photos, ImageNet's."""
+    shape = dataset._source.expected_shape(dataset._ids)
+    if shape is None or min(shape[:2]) > 256:
+        return [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
     crop = T.RandomCrop(shape[:2], padding=max(min(shape[:2]) // 8, 1))
     writing = shape[2] == 1 and tuple(dataset.classes or ()) != lookalikes.CLASSES["fashion-mnist"]
     return [crop] if writing else [crop, T.RandomHorizontalFlip()]

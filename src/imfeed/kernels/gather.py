@@ -118,7 +118,7 @@ def gather(
         line = x.size * depth
         ready = (
             border == NO_BORDER
-            and (y.size, x.size) == (y.length, x.length)
+            and (y.size, y.direction, x.size, x.direction) == (y.length, 1, x.length, 1)
             and (window.row, window.column) == (line * value_bytes, depth * value_bytes)
             and (depth == 1 or window.channel == value_bytes)
         )

@@ -5,12 +5,14 @@ from imfeed.loading.handover import Handover
 from imfeed.loading.recipe import Recipe
 from imfeed.loading.schedule import Schedule
 from imfeed.loading.state import State
-from imfeed.plan import Stage
+from imfeed.plan import AnyStage, Plan, Touch, normalises
+from imfeed.render.passes import kernel_for
 
 
 def explain(recipe: Recipe, schedule: Schedule, state: State, handover: Handover, layout: str, threads: int) -> str:
     stored = recipe.source.stored_shape
-    reading = f"{shape_text(stored)}, rendered from where they lie" if stored else "each read anew, on the threads"
+    reading = "rendered from where they lie" if recipe.is_ready else "read, and decoded or verified, on the threads"
+    reading = f"{shape_text(stored)}, {reading}" if stored else reading
     tail = "dropped" if schedule.drop_last else "padded and masked" if schedule.pad_last else "kept"
     shape = recipe.shape if layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2])
     rows = [
@@ -35,8 +37,18 @@ def explain(recipe: Recipe, schedule: Schedule, state: State, handover: Handover
     return "\n".join(f"{name:<9}{text}" for name, text in rows)
 
 
-def _stage_text(outline: tuple[Stage, ...], index: int) -> str:
+def _stage_text(outline: Plan, index: int) -> str:
     stage = outline[index]
     work = ["gather"] * (index == 0) + list(stage.names) + ["cast"] * (index == len(outline) - 1)
-    reason = f" (apart, because it cannot share a pass with the {outline[index - 1].border} border)" if index else ""
-    return f"one fused pass on the CPU: {', '.join(work)}{reason}"
+    how = "one fused pass on the CPU"
+    if kernel_for(stage) != "gather" and normalises(outline[:index]):
+        how = "in NumPy, many times slower than before Normalize"
+    return f"{how}: {', '.join(work)}{f' (apart, since {_why_apart(outline[index - 1], stage)})' if index else ''}"
+
+
+def _why_apart(before: AnyStage, stage: AnyStage) -> str:
+    if isinstance(stage, Touch) or isinstance(before, Touch):
+        return f"{'it' if isinstance(stage, Touch) else 'the stage before'} works on whole images, in place"
+    if before.resampling:
+        return "it needs the resized pixels"
+    return "it needs the stage before finished" if before.border == "none" else f"it needs the {before.border} border"

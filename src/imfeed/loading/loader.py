@@ -126,7 +126,7 @@ class Loader(EpochLoader):
 
     def _prepare(self) -> None:
         self._recipe.source.check_unchanged()
-        load_kernels()
+        load_kernels(self._recipe.outline)
 
     def _most_useful_threads(self) -> int:
         return super()._most_useful_threads() if self._recipe.is_bound_by_memory else 32

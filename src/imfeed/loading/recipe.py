@@ -9,15 +9,16 @@ from imfeed.arrays import Array, Integers, Shape, shape_text
 from imfeed.dataset import Dataset
 from imfeed.draws import Keys
 from imfeed.pixels import Pixels
-from imfeed.plan import Numbers, Plan, PlanBuilder, SampleError
+from imfeed.plan import Numbers, Plan, PlanBuilder, SampleError, normalises
 from imfeed.render.fused import FusedRenderer
 from imfeed.render.output import STORAGE, Output
+from imfeed.render.passes import kernel_for
 from imfeed.sources.base import spread
 from imfeed.transforms._base import Transform, plan_transforms
 
 _NO_KEYS = np.empty(0, np.uint64)
 _UNKNOWN_SIZES = np.empty(0, np.int64)
-_EVEN_THEM = "End the transforms with one that gives a fixed size, such as CenterCrop(224)."
+_EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224)."
 
 
 class Recipe:
@@ -37,14 +38,18 @@ class Recipe:
         self.memory_shape = output.memory_shape(self.shape)
         self.sample_bytes = math.prod(self.shape) * np.dtype(STORAGE[output.dtype]).itemsize
         self.outline = self._finished(builder)
-        if output.dtype == "uint8" and any(stage.normalises for stage in self.outline):
+        if output.dtype == "uint8" and normalises(self.outline):
             raise ValueError(
                 'dtype="uint8" cannot hold normalised pixels. Leave out Normalize, or choose a float dtype.'
             )
 
     @property
+    def is_ready(self) -> bool:
+        return self.source.is_ready(self._some_ids)
+
+    @property
     def is_bound_by_memory(self) -> bool:
-        return len(self.outline) == 1 and self.source.is_ready(self._some_ids)
+        return [kernel_for(stage) for stage in self.outline] == ["gather"] and self.is_ready
 
     def renderer(self, ids: Integers, keys: Keys, pixels: Pixels) -> FusedRenderer:
         """Plan these samples."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from imfeed.arrays import Flags
-from imfeed.plan.stages import Axis, Numbers, Plan, Stage
+from imfeed.plan.stages import AnyStage, Axis, Numbers, Plan, Resampling, Stage, Touch
 
 MAX_SIDE = 1 << 20
 
@@ -22,7 +22,7 @@ class PlanBuilder:
     """What transforms talk to. Sizes are those of the image as the transforms so far have left it."""
 
     def __init__(self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True) -> None:
-        self._done: list[Stage] = []
+        self._done: list[AnyStage] = []
         self._stage = _blank(height, width, channels)
         self._eight_bit = eight_bit
         self._name = ""
@@ -60,6 +60,31 @@ class PlanBuilder:
         self.require((y.size <= MAX_SIDE) & (x.size <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
         self._update(replace(stage, y=y, x=x))
 
+    def roll(self, shift: Numbers) -> None:
+        """Move the content `shift` columns to the left, around the seam."""
+        stage = self._with_border("wrap", ())
+        self._update(replace(stage, x=stage.x.cropped(shift, stage.x.size)))
+
+    def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
+        self.require((height <= MAX_SIDE) & (width <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
+        stage = self._stage
+        if all(isinstance(side, int) for side in (height, width, *stage.size)) and (height, width) == stage.size:
+            return
+        if stage.border != "none" or stage.resampling or stage.normalises:
+            stage = self._next_stage()
+        y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
+        self._update(replace(stage, y=y, x=x, resampling=Resampling(kind, height, width)))
+
+    def touch(self, operation: Numbers) -> None:
+        self._flush()
+        self._done.append(Touch(self._stage.size, self.channels, operation, (self._name,)))
+
+    def keep_channels(self, channels: int) -> None:
+        """Keep the first so many channels, or repeat the only one."""
+        if channels != self.channels:
+            self._flush()
+            self._update(_blank(self.height, self.width, channels))
+
     def normalize(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
         """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
         stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
@@ -96,10 +121,15 @@ class PlanBuilder:
         """The current stage, or a new one, made ready to show this border around the present image."""
         stage = self._stage
         same_fill = (mode, stage.border, stage.fill, stage.fill_is_final) == ("constant", mode, fill, stage.normalises)
-        if stage.border != "none" and not same_fill:
+        if stage.resampling or (stage.border != "none" and not same_fill):
             stage = self._next_stage()
         final = mode == "constant" and stage.normalises
         return replace(stage, y=stage.y.tightened(), x=stage.x.tightened(), border=mode, fill=fill, fill_is_final=final)
+
+    def _flush(self) -> None:
+        """See to it that the image as it is now lies in memory of the renderer's own."""
+        if self._stage.names or not self._done:
+            self._next_stage()
 
     def _next_stage(self) -> Stage:
         self._done.append(self._stage)

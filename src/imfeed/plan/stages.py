@@ -14,7 +14,8 @@ class Axis(NamedTuple):
     """How one axis of the output reads the source.
 
     The window is `length` source pixels from `start`, in steps of `step` (1 or -1). Output `i`, of `size`, shows the
-    window's position `shift + direction * i`. For a position outside the window, the stage's border decides.
+    window's position `shift + direction * i`. For a position outside the window, the stage's border decides. In a stage
+    that resamples, positions count in the window as it is after scaling.
     """
 
     start: Numbers
@@ -36,6 +37,10 @@ class Axis(NamedTuple):
         turn = self.direction * where
         return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
 
+    def as_window(self) -> "Axis":
+        """The same output as the window itself, for an axis that shows no border."""
+        return Axis(self.start + self.step * self.shift, self.step * self.direction, self.size, 0, 1, self.size)
+
     def tightened(self) -> "Axis":
         """The same output, from a window that holds only what the output shows."""
         lowest: Any = self.shift + (self.direction - 1) // 2 * (self.size - 1)
@@ -50,6 +55,14 @@ def clamp(values: Numbers, limit: Numbers) -> Numbers:
     return clamped
 
 
+class Resampling(NamedTuple):
+    """The filter, and the size that the window is scaled to."""
+
+    kind: str
+    height: Numbers
+    width: Numbers
+
+
 @dataclass(frozen=True)
 class Stage:
     """One pass over the pixels: geometry, then `value * scale + bias` for each channel."""
@@ -57,6 +70,7 @@ class Stage:
     y: Axis
     x: Axis
     channels: int
+    """The first so many of its input's channels, or copies of the only one."""
     scale: tuple[float, ...]
     bias: tuple[float, ...]
     border: str = "none"
@@ -65,10 +79,16 @@ class Stage:
     """The constant border, in the units of the stage's input."""
     fill_is_final: bool = False
     """The fill is in the units of the output instead, because it came after a Normalize."""
+    resampling: Resampling | None = None
+    """A stage that resamples has no border."""
     normalises: bool = False
     """The output is floating-point whatever the input is."""
     names: tuple[str, ...] = ()
     """The transforms that this stage carries out."""
+
+    @property
+    def size(self) -> tuple[Numbers, Numbers]:
+        return self.y.size, self.x.size
 
     def along(self, axis: str, value: Axis) -> "Stage":
         return replace(self, y=value) if axis == "y" else replace(self, x=value)
@@ -85,4 +105,20 @@ class Stage:
         )
 
 
-Plan: TypeAlias = tuple[Stage, ...]
+@dataclass(frozen=True)
+class Touch:
+    """An operation that needs the whole image and keeps its size. A Stage comes before and after any run of these."""
+
+    size: tuple[Numbers, Numbers]
+    channels: int
+    operation: Numbers
+    """One of `imfeed.plan.operations`."""
+    names: tuple[str, ...] = ()
+
+
+AnyStage: TypeAlias = Stage | Touch
+Plan: TypeAlias = tuple[AnyStage, ...]
+
+
+def normalises(plan: Plan) -> bool:
+    return any(isinstance(stage, Stage) and stage.normalises for stage in plan)

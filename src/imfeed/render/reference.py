@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfeed.arrays import Array, Flags, Integers
-from imfeed.plan import Axis, Numbers, Plan, Stage
+from imfeed.plan import AnyStage, Axis, Numbers, Plan, Touch, normalises
 from imfeed.render.output import Output, stored_as
+from imfeed.render.reference_resize import resized
+from imfeed.render.reference_touch import touched
 
 
 def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
@@ -14,15 +16,24 @@ def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
     rendered = []
     for index, image in enumerate(images):
         for stage in plan[:-1]:
-            image = _render_stage(stage, index, image, to_float=stage.normalises)
-        image = _render_stage(plan[-1], index, image, to_float=output.dtype != "uint8")
+            image = render_stage(stage, index, image, to_float=normalises((stage,)))
+        image = render_stage(plan[-1], index, image, to_float=output.dtype != "uint8")
         rendered.append(image.transpose(2, 0, 1) if output.planar else image)
     return np.ascontiguousarray(stored_as(np.stack(rendered), output.dtype))
 
 
-def _render_stage(stage: Stage, index: int, image: Array, *, to_float: bool) -> Array:
-    rows, rows_inside = _source_positions(stage.y, index, stage.border)
-    columns, columns_inside = _source_positions(stage.x, index, stage.border)
+def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> Array:
+    if isinstance(stage, Touch):
+        return touched(image, _of_sample(stage.operation, index))
+    image = image[..., np.minimum(np.arange(stage.channels), image.shape[2] - 1)]
+    y, x = (Axis(*(_of_sample(value, index) for value in axis)) for axis in (stage.y, stage.x))
+    if stage.resampling:
+        height, width = (_of_sample(side, index) for side in stage.resampling[1:])
+        window = image[np.ix_(*(axis.start + axis.step * np.arange(int(axis.length)) for axis in (y, x)))]
+        image = resized(window, stage.resampling.kind, height, width)
+        y, x = y._replace(start=0, step=1, length=height), x._replace(start=0, step=1, length=width)
+    rows, rows_inside = _source_positions(y, index, stage.border)
+    columns, columns_inside = _source_positions(x, index, stage.border)
     result = np.zeros((len(rows_inside), len(columns_inside), stage.channels), image.dtype)
     result[np.ix_(rows_inside, columns_inside)] = image[np.ix_(rows, columns)]
     border = ~np.outer(rows_inside, columns_inside)

@@ -4,16 +4,22 @@ A list of transforms means what applying them one after another would mean.
 """
 
 from imfeed.transforms._base import Transform
-from imfeed.transforms._color import Normalize
-from imfeed.transforms._crops import CenterCrop, Pad, RandomCrop
-from imfeed.transforms._flips import RandomHorizontalFlip, RandomVerticalFlip
+from imfeed.transforms._color import Grayscale, Normalize
+from imfeed.transforms._crops import CenterCrop, Crop, Pad, RandomCrop
+from imfeed.transforms._flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
+from imfeed.transforms._resizing import RandomResizedCrop, Resize
 
 __all__ = [
     "CenterCrop",
+    "Crop",
+    "Grayscale",
     "Normalize",
     "Pad",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomRoll",
     "RandomVerticalFlip",
+    "Resize",
     "Transform",
 ]

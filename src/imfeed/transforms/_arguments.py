@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from imfeed.arguments import as_tuple, real_number, whole_number
+from imfeed.arguments import as_tuple, one_of, real_number, whole_number
 from imfeed.plan.builder import MAX_SIDE
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
@@ -37,3 +37,17 @@ def figures(name: str, value: Any) -> tuple[float, ...]:
     if not values:
         raise ValueError(f"{name} is empty. Give one number, or one for each channel.")
     return values
+
+
+def positive_range(name: str, value: Any) -> tuple[float, float]:
+    ends = figures(name, value)
+    if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
+        raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
+    return ends[0], ends[1]
+
+
+def interpolation_name(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    """Takes torchvision's InterpolationMode and Pillow's constants as well as names."""
+    plain = getattr(value, "value", value)
+    text = {0: "nearest", 2: "bilinear", 3: "bicubic"}.get(plain, plain) if type(plain) is int else plain
+    return one_of(name, text.lower().removesuffix("-exact") if isinstance(text, str) else value, choices)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imfeed.arguments import as_tuple, real_number
+from imfeed.arguments import as_tuple, real_number, whole_number
 from imfeed.draws import Draws
-from imfeed.plan import PlanBuilder
+from imfeed.plan import PlanBuilder, operations
 from imfeed.transforms._arguments import figures
 from imfeed.transforms._base import Transform
 
@@ -51,3 +51,20 @@ class Normalize(Transform):
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         mean, std = np.broadcast_arrays(self.mean, self.std)
         plan.normalize(as_tuple(self.scale / std), as_tuple(-mean / std))
+
+
+@dataclass(frozen=True, repr=False)
+class Grayscale(Transform):
+    """Keep the luma, 0.299 R + 0.587 G + 0.114 B, in 1 or 3 equal channels. A fourth channel is dropped."""
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        self._check("num_output_channels", whole_number)
+        if self.num_output_channels not in (1, 3):
+            raise ValueError(f"Grayscale's num_output_channels must be 1 or 3, but is {self.num_output_channels}.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        if plan.channels > 1:
+            plan.touch(operations.GREY)
+        plan.keep_channels(self.num_output_channels)

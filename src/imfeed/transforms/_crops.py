@@ -11,12 +11,12 @@ from imfeed.draws import Draws
 from imfeed.plan import Numbers, PlanBuilder
 from imfeed.plan.builder import MAX_SIDE
 from imfeed.plan.stages import clamp
-from imfeed.transforms._arguments import PADDING_MODES, figures, four_sides, size_pair
+from imfeed.transforms._arguments import PADDING_MODES, figures, four_sides, pixel_count, size_pair
 from imfeed.transforms._base import Transform
 
 
 def _pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
-    if any(np.size(side) == 0 or np.any(side) for side in sides):
+    if any(np.any(side) for side in sides):
         plan.pad(cast(tuple[Numbers, Numbers, Numbers, Numbers], tuple(sides)), mode, as_tuple(fill))
 
 
@@ -104,3 +104,22 @@ class CenterCrop(Transform):
 def _half(spare: Numbers) -> Numbers:
     """Half, with ties going to the even number, as torchvision's `round` has it."""
     return spare // 2 + (spare % 4 == 3)
+
+
+@dataclass(frozen=True, repr=False)
+class Crop(Transform):
+    """Cut the same rectangle out of every image. It must lie inside the image."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        for field, least in (("top", 0), ("left", 0), ("height", 1), ("width", 1)):
+            self._check(field, pixel_count, least)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        inside = (self.top + self.height <= plan.height) & (self.left + self.width <= plan.width)
+        plan.require(inside, "reaches outside the image", "Choose a smaller rectangle, or put Pad before it.")
+        plan.crop(self.top, self.left, self.height, self.width)

@@ -36,3 +36,13 @@ class RandomVerticalFlip(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         plan.flip("y", draws.chance(0, self.p))
+
+
+@dataclass(frozen=True, repr=False)
+class RandomRoll(Transform):
+    """Turn a cylindrical panorama: a circular shift along the width, uniform over the width."""
+
+    _is_random = True
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.roll(draws.below(0, plan.width))

@@ -1,0 +1,3 @@
+"""The operations of a Touch stage, by number."""
+
+NOTHING, GREY = range(2)

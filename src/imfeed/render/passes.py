@@ -1,0 +1,168 @@
+"""One stage of a plan, ready to run on any part of the plan's samples."""
+
+import threading
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from imfeed import native
+from imfeed.arrays import Array, address_of
+from imfeed.board import KernelCall
+from imfeed.kernels import codes
+from imfeed.pixels import Pixels
+from imfeed.plan import AnyStage, Stage, Touch
+from imfeed.render import reference
+from imfeed.render.columns import Columns, affine_patterns, fill_patterns
+from imfeed.render.output import Output, Target, stored_as
+
+_MISFIT = "A plan reaches outside its image. This is a fault in imfeed."
+_LEAST_SCRATCH = 1 << 20
+_threads_own = threading.local()
+
+
+class Part(NamedTuple):
+    """`count` samples, which stand from `at` in their pixels and from `first` in the plan."""
+
+    pixels: Pixels
+    at: int
+    first: int
+    count: int  # type: ignore[assignment]
+
+    def tables(self) -> tuple[int, int, int]:
+        addresses, layouts, stride = self.pixels.kernel_arguments()
+        return addresses + 8 * self.at, layouts + stride * self.at, stride
+
+
+def pass_for(stage: AnyStage, count: int, source_dtype: str, output: Output) -> "Pass":
+    if isinstance(stage, Stage) and not stage.resampling:
+        return GatherPass(stage, count, source_dtype, output)
+    if source_dtype != "uint8":
+        return NumpyPass(stage, output)
+    return ResamplePass(stage, count, output) if isinstance(stage, Stage) else TouchPass(stage, count, output)
+
+
+def kernel_for(stage: AnyStage) -> str:
+    return "touch" if isinstance(stage, Touch) else "resample" if stage.resampling else "gather"
+
+
+class Pass(ABC):
+    def __init__(self, stage: AnyStage, output: Output) -> None:
+        self.stage, self.output = stage, output
+
+    @abstractmethod
+    def into(self, part: Part, target: Target) -> None:
+        """Render the part's images back to back."""
+
+    def onward(self, part: Part) -> Part:
+        """Render into memory of their own, for the next stage. The sizes may differ."""
+        channels, dtype, planar = self.stage.channels, np.dtype(self.output.dtype), self.output.planar
+        layouts = np.empty((part.count, 5), np.int64)
+        for column, size in enumerate(self.stage.size):
+            layouts[:, column] = size if isinstance(size, int) else size[part.first : part.first + part.count]
+        area, depth = layouts[:, 0] * layouts[:, 1], 1 if planar else channels
+        # With a stride of 0, the next stage can read a single channel as several.
+        channel = 0 if channels == 1 else area if planar else 1
+        layouts[:, 2], layouts[:, 3], layouts[:, 4] = layouts[:, 1] * depth, depth, channel
+        layouts[:, 2:] *= dtype.itemsize
+        sizes = area * (channels * dtype.itemsize)
+        ends = np.cumsum(sizes)
+        target = Target.empty((int(ends[-1]) // dtype.itemsize,), self.output.dtype)
+        self.into(part, target)
+        return Part(Pixels(target.address + ends - sizes, layouts, channels, target, dtype), 0, part.first, part.count)
+
+    def as_call(self, pixels: Pixels, sample_bytes: int) -> KernelCall | None:
+        return None
+
+
+class GatherPass(Pass):
+    def __init__(self, stage: Stage, count: int, source_dtype: str, output: Output) -> None:
+        super().__init__(stage, output)
+        self._columns = Columns((*stage.y, *stage.x), count)
+        planes = stage.channels if output.planar else 1
+        self._affine = affine_patterns(stage.scale, stage.bias, planes)
+        self._fill = fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
+        widest = stage.x.size if isinstance(stage.x.size, int) else int(stage.x.size.max())
+        self._row_bytes = widest * stage.channels * np.dtype(source_dtype).itemsize
+        self._settings = (
+            stage.channels,
+            planes,
+            codes.DTYPES.index(source_dtype),
+            codes.DTYPES.index(output.dtype),
+            address_of(self._affine),
+            codes.BORDERS.index(stage.border),
+            address_of(self._fill),
+            stage.fill_is_final,
+        )
+
+    def into(self, part: Part, target: Target) -> None:
+        scratch = _scratch(self._row_bytes).address if self._row_bytes > codes.BAND_BYTES else 0
+        arguments = (*part.tables(), self._columns.address, part.first, scratch, *self._settings)
+        if native.kernel("gather")(part.count, target.address, *arguments) != codes.DONE:
+            raise RuntimeError(_MISFIT)
+
+    def as_call(self, pixels: Pixels, sample_bytes: int) -> KernelCall | None:
+        if self._row_bytes > codes.BAND_BYTES:
+            return None
+        addresses, layouts, stride = pixels.kernel_arguments()
+        moving = [(addresses, 8), (layouts, stride), (stride, 0), (self._columns.address, 0), (0, 1)]
+        fixed = [(value, 0) for value in (0, *self._settings)]
+        return KernelCall(native.kernel("gather"), sample_bytes, moving + fixed, (self, pixels))
+
+
+class ResamplePass(Pass):
+    def __init__(self, stage: Stage, count: int, output: Output) -> None:
+        super().__init__(stage, output)
+        assert stage.resampling
+        kind, height, width = stage.resampling
+        self._columns = Columns((*stage.y, *stage.x, height, width), count)
+        planes = stage.channels if output.planar else 1
+        self._affine = affine_patterns(stage.scale, stage.bias, planes)
+        dtype = codes.DTYPES.index(output.dtype)
+        self._settings = (stage.channels, planes, dtype, address_of(self._affine), codes.FILTERS.index(kind))
+
+    def into(self, part: Part, target: Target) -> None:
+        kernel, needed = native.kernel("resample"), 0
+        while True:
+            scratch = _scratch(needed)
+            arguments = (*part.tables(), self._columns.address, part.first, scratch.address, scratch.array.size)
+            result = kernel(part.count, target.address, *arguments, *self._settings)
+            if result == codes.DONE:
+                return
+            if result >= 0:
+                raise RuntimeError(_MISFIT)
+            needed = -2 * result
+
+
+class TouchPass(Pass):
+    """It works in place, on the planar result of the stage before it, and is never the last."""
+
+    def __init__(self, stage: Touch, count: int, output: Output) -> None:
+        super().__init__(stage, output)
+        self._columns = Columns((stage.operation,), count)
+
+    def onward(self, part: Part) -> Part:
+        native.kernel("touch")(part.count, *part.tables(), self._columns.address, part.first, self.stage.channels)
+        return part
+
+    def into(self, part: Part, target: Target) -> None:
+        raise RuntimeError("A plan ends with a stage that works in place. This is a fault in imfeed.")
+
+
+class NumpyPass(Pass):
+    """For stages that the kernels run only on 8-bit pixels, when they come after Normalize or are given floats."""
+
+    def into(self, part: Part, target: Target) -> None:
+        values: Array = target.array.reshape(-1)
+        for index in range(part.count):
+            image = reference.render_stage(self.stage, part.first + index, part.pixels.image(part.at + index), True)
+            stored = stored_as(image.transpose(2, 0, 1) if self.output.planar else image, self.output.dtype)
+            values[: stored.size], values = stored.ravel(), values[stored.size :]
+
+
+def _scratch(size: int) -> Target:
+    """This thread's working memory, of at least this size."""
+    scratch: Target | None = getattr(_threads_own, "scratch", None)
+    if scratch is None or scratch.array.size < size:
+        scratch = _threads_own.scratch = Target.empty((max(size, _LEAST_SCRATCH),), "uint8")
+    return scratch

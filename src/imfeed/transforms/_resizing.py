@@ -1,0 +1,141 @@
+"""Transforms that resample the image. On 8-bit pixels they give what Pillow gives."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imfeed.arguments import as_tuple, flag
+from imfeed.arrays import Array
+from imfeed.draws import Draws
+from imfeed.plan import Numbers, PlanBuilder
+from imfeed.transforms._arguments import interpolation_name, pixel_count, positive_range, size_pair
+from imfeed.transforms._base import Transform
+
+_INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
+_CROP_TRIES = 10
+
+
+def _filter(transform: "Resize | RandomResizedCrop") -> str:
+    aliased = transform.antialias is not None and not flag(
+        f"{type(transform).__name__}'s antialias", transform.antialias
+    )
+    if aliased and transform.interpolation == "bicubic":
+        raise ValueError(f"{type(transform).__name__} has no bicubic filter without antialiasing. Leave out antialias.")
+    return (
+        "bilinear without antialiasing"
+        if aliased and transform.interpolation == "bilinear"
+        else transform.interpolation
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Resize(Transform):
+    """Scale the image, with antialiasing.
+
+    Args:
+        size: (height, width), or one number for the shorter side, which keeps the aspect ratio.
+        interpolation: `bilinear`, `bicubic` or `nearest`. torchvision's and Pillow's constants serve too.
+        max_size: A limit for the longer side, when `size` is one number or None.
+    """
+
+    size: int | Sequence[int] | None
+    interpolation: Any = "bilinear"
+    max_size: int | None = None
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        self._check("interpolation", interpolation_name, _INTERPOLATIONS)
+        _filter(self)
+        if self.size is not None or self.max_size is None:
+            one_side = len(as_tuple(self.size)) == 1
+            self._check("size", lambda name, size: size_pair(name, size)[0] if one_side else size_pair(name, size))
+        if self.max_size is not None:
+            if isinstance(self.size, tuple):
+                raise ValueError("Resize's max_size needs a size that is one number, for the shorter side.")
+            self._check("max_size", pixel_count, 1 + (self.size if isinstance(self.size, int) else 0))
+
+    def __repr__(self) -> str:
+        pair = isinstance(self.size, tuple) and self.size[0] == self.size[1]
+        return self._text.replace(f"size={as_tuple(self.size)[0]}", f"size={self.size}", pair)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        height, width = self.size if isinstance(self.size, tuple) else self._in_proportion(plan.height, plan.width)
+        plan.resize(height, width, _filter(self))
+
+    def _in_proportion(self, height: Numbers, width: Numbers) -> tuple[Numbers, Numbers]:
+        short, long = np.minimum(height, width), np.maximum(height, width)
+        if isinstance(self.size, int):
+            short, long = np.full_like(short, self.size), self.size * long // short
+        if self.max_size is not None:
+            limited = (long > self.max_size) | (self.size is None)
+            short = np.where(limited, np.maximum(self.max_size * short // long, 1), short)
+            long = np.where(limited, self.max_size, long)
+        upright = np.less_equal(width, height)
+        sides = np.where(upright, long, short), np.where(upright, short, long)
+        return (int(sides[0]), int(sides[1])) if upright.ndim == 0 else sides
+
+
+@dataclass(frozen=True, repr=False)
+class RandomResizedCrop(Transform):
+    """Cut out a random part and scale it to `size`, one number or (height, width).
+
+    The part's share of the area is uniform on `scale`, and the logarithm of its aspect ratio is uniform on `ratio`.
+    If ten tries do not fit the image, the largest central part with an allowed ratio is taken.
+    """
+
+    size: int | Sequence[int]
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("size", size_pair)
+        self._check("scale", positive_range)
+        self._check("ratio", positive_range)
+        self._check("interpolation", interpolation_name, _INTERPOLATIONS)
+        _filter(self)
+        if self.scale[0] > 1:
+            raise ValueError(f"RandomResizedCrop's scale is a share of the area, up to 1, but is {self.scale}.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        rows, columns, found = random_boxes(plan, draws, self.scale, self.ratio)
+        spare_rows, spare_columns = plan.height - rows, plan.width - columns
+        top, left = draws.below(0, spare_rows + 1), draws.below(1, spare_columns + 1)
+        if not found.all():
+            aspect = plan.width / plan.height
+            rows = np.where(
+                found, rows, np.where(aspect < self.ratio[0], _rounded(plan.width / self.ratio[0]), plan.height)
+            )
+            columns = np.where(
+                found, columns, np.where(aspect > self.ratio[1], _rounded(plan.height * self.ratio[1]), plan.width)
+            )
+            top, left = (
+                np.where(found, top, (plan.height - rows) // 2),
+                np.where(found, left, (plan.width - columns) // 2),
+            )
+        plan.crop(top, left, rows, columns)
+        height, width = as_tuple(self.size)
+        plan.resize(height, width, _filter(self))
+
+
+def _rounded(values: Any) -> Array:
+    sides: Array = np.maximum(np.rint(values), 1).astype(np.int64)
+    return sides
+
+
+def random_boxes(
+    plan: PlanBuilder, draws: Draws, scale: tuple[float, float], ratio: tuple[float, float]
+) -> tuple[Array, Array, Array]:
+    """The height and width of the first of ten tries that fits each image, and whether one does. Uses slots 2 and 3."""
+    area = draws.uniforms(2, _CROP_TRIES, *scale) * (plan.height * plan.width)
+    aspect = np.exp(draws.uniforms(3, _CROP_TRIES, math.log(ratio[0]), math.log(ratio[1])))
+    rows, columns = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
+    fitting = (rows >= 1) & (rows <= plan.height) & (columns >= 1) & (columns <= plan.width)
+    chosen = fitting.argmax(axis=0), np.arange(len(draws))
+    return rows[chosen].astype(np.int64), columns[chosen].astype(np.int64), fitting[chosen]

@@ -1,0 +1,199 @@
+"""The kernels against the NumPy reference, and against applying the transforms one at a time."""
+
+import ctypes
+import mmap
+import random
+
+import numpy as np
+import pytest
+
+import imfeed
+from imfeed import transforms as T
+from imfeed.draws import Draws, sample_keys
+from imfeed.pixels import Pixels
+from imfeed.plan import PlanBuilder, SampleError, normalises
+from imfeed.render import reference
+from imfeed.render.fused import FusedRenderer
+from imfeed.render.output import Output, Target
+from imfeed.transforms._base import plan_transforms
+
+from support import noise, run_python
+
+MODES = ("constant", "constant", "edge", "reflect", "symmetric")
+FILTERS = ("bilinear", "bicubic", "nearest")
+
+
+def random_transform(rng, channels):
+    def size():
+        return rng.randint(1, 45), rng.randint(1, 70)
+
+    def padding():
+        return [rng.choice((0, 1, 4, 19)) for _ in range(4)]
+
+    def figures(low, high):
+        return [rng.uniform(low, high) for _ in range(rng.choice((1, channels)))]
+
+    fill = rng.choice((0, 0, 7, [rng.randrange(256) for _ in range(channels)]))
+    return rng.choice(
+        [
+            lambda: T.Pad(padding(), fill, rng.choice(MODES)),
+            lambda: T.RandomCrop(size(), padding(), True, fill, rng.choice(MODES)),
+            lambda: T.RandomCrop(size(), None, True, fill),
+            lambda: T.CenterCrop(size()),
+            lambda: T.RandomHorizontalFlip(),
+            lambda: T.RandomVerticalFlip(),
+            lambda: T.Normalize(figures(0, 1), figures(0.2, 1)[:1]),
+            lambda: T.Resize(rng.choice((size(), rng.randint(4, 30))), rng.choice(FILTERS)),
+            lambda: T.RandomResizedCrop(size(), interpolation=rng.choice(FILTERS)),
+            lambda: T.RandomRoll(),
+            lambda: T.Crop(0, 0, 1, 1) if rng.random() < 0.1 else T.RandomRoll(),
+            lambda: T.Grayscale(rng.choice((1, 3))),
+        ]
+    )()
+
+
+def random_case(seed):
+    """Images in some order in memory, of one size or several, with transforms that end on one size."""
+    rng = random.Random(seed)
+    channels, count, varied = rng.choice((1, 3, 4)), rng.randint(1, 5), rng.random() < 0.3
+    size = (rng.randint(1, 50), rng.randint(1, 90)) if seed % 25 else (150, 170)
+    order = rng.choice([(0, 1, 2), (0, 1, 2), (2, 0, 1), (2, 0, 1), (1, 0, 2)])
+    step = rng.choice((1, 1, 1, -1))
+    images = []
+    for index in range(count):
+        height, width = (rng.randint(1, 50), rng.randint(1, 60)) if varied else size
+        stored = noise(height, width, channels, seed=seed + index).transpose(order).copy()
+        images.append(stored.transpose(np.argsort(order))[::step, ::step])
+    transforms = []
+    for _ in range(rng.randint(0, 5)):
+        transforms.append(random_transform(rng, channels))
+        channels = getattr(transforms[-1], "num_output_channels", channels)
+    if varied:
+        transforms.append(rng.choice((T.CenterCrop((9, 33)), T.RandomResizedCrop(20))))
+    return rng, images, tuple(transforms)
+
+
+def planned(transforms, pixels, keys, to_float):
+    builder = PlanBuilder(*pixels.sizes(), pixels.channels, eight_bit=pixels.dtype == np.uint8)
+    return plan_transforms(transforms, builder, keys).finish(to_float=to_float)
+
+
+def fused(plan, pixels, output, shape):
+    target = Target.empty(shape, output.dtype)
+    renderer, cut = FusedRenderer(plan, pixels, output), len(pixels) // 2
+    renderer.render(cut, len(pixels) - cut, target, cut)
+    if cut:
+        renderer.render(0, cut, target)
+    return target.array
+
+
+@pytest.mark.parametrize("chunk", range(8))
+def test_fused_equals_reference(chunk):
+    for seed in range(chunk * 150, (chunk + 1) * 150):
+        rng, images, transforms = random_case(seed)
+        floats = any(isinstance(transform, T.Normalize) for transform in transforms)
+        output = Output(rng.choice(["float32", "float16", "bfloat16"] + ["uint8"] * (not floats)), rng.random() < 0.5)
+        pixels = Pixels.of_images(images)
+        plan = planned(transforms, pixels, sample_keys(seed, 0, np.arange(len(images))), output.dtype != "uint8")
+        expected = reference.render(plan, images, output)
+        np.testing.assert_array_equal(fused(plan, pixels, output, expected.shape), expected, f"{seed}: {transforms}")
+
+
+def one_at_a_time(transforms, image, key):
+    """Each transform on the finished result of the one before, with the draws that it has in the list."""
+    for place, transform in enumerate(transforms):
+        builder = PlanBuilder(*image.shape, eight_bit=image.dtype == np.uint8)
+        builder.begin(repr(transform))
+        earlier = sum(type(other) is type(transform) for other in transforms[:place])
+        transform._plan(builder, Draws(key, type(transform).__name__, earlier))
+        plan = builder.finish(to_float=False)
+        image = reference.render(plan, [image], Output("float32" if normalises(plan) else image.dtype.name, False))[0]
+    return image / np.float32(255) if image.dtype == np.uint8 else image
+
+
+@pytest.mark.parametrize("chunk", range(4))
+def test_a_list_means_its_members_one_after_another(chunk):
+    for seed in range(5000 + chunk * 150, 5000 + (chunk + 1) * 150):
+        _, images, transforms = random_case(seed)
+        keys, pixels = sample_keys(seed, 0, np.arange(len(images))), Pixels.of_images(images)
+        expected = np.stack([one_at_a_time(transforms, image, keys[[i]]) for i, image in enumerate(images)])
+        result = fused(planned(transforms, pixels, keys, True), pixels, Output("float32", False), expected.shape)
+        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4, err_msg=f"{seed}: {transforms}")
+
+
+def fenced(size, at_end):
+    """Memory with an unreadable page right after or right before it. Touching that kills the process."""
+    pages = -(-size // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages - 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    inside = memory[mmap.PAGESIZE : -mmap.PAGESIZE]
+    return inside[-size:] if at_end else inside[:size]
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_kernels_touch_nothing_outside_their_images(at_end):
+    for seed in range(9000, 9300):
+        rng, images, transforms = random_case(seed)
+        order = rng.choice([(0, 1, 2), (2, 0, 1)])
+        image = fenced(images[0].size, at_end).reshape(images[0].transpose(order).shape).transpose(np.argsort(order))
+        image[:] = images[0]
+        pixels, output = Pixels.of_images([image]), Output("float32", rng.random() < 0.5)
+        plan = planned(transforms, pixels, sample_keys(seed, 0, np.arange(1)), True)
+        expected = reference.render(plan, [image], output)
+        result = fenced(expected.nbytes, at_end).view(np.float32).reshape(expected.shape)
+        FusedRenderer(plan, pixels, output).render(0, 1, Target(result, result.ctypes.data))
+        np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("transform", [T.CenterCrop(8), T.Resize((4, 4))])
+def test_a_plan_for_larger_images_is_refused_not_run(transform):
+    plan = planned((transform,), Pixels.of_batch(noise(1, 40, 40, 3)), np.zeros(1, np.uint64), False)
+    with pytest.raises(RuntimeError, match="outside its image"):
+        fused(plan, Pixels.of_batch(noise(1, 9, 9, 3)), Output("uint8", False), (1, 8, 8, 3))
+
+
+def test_rows_wider_than_the_tile():
+    images = noise(3, 2, 9000, 3)
+    loader = imfeed.Loader(imfeed.from_arrays(images), 3, transforms=[T.RandomHorizontalFlip(1)], dtype="uint8")
+    np.testing.assert_array_equal(next(iter(loader)).image, images[:, :, ::-1])
+
+
+def test_common_recipes_take_one_pass():
+    pixels, keys, normalize = Pixels.of_batch(noise(2, 40, 50, 3)), np.zeros(2, np.uint64), T.Normalize(0.5, 0.5)
+    for transforms in (
+        (T.RandomCrop(32, padding=4, padding_mode="reflect"), T.RandomHorizontalFlip(), normalize),
+        (normalize, T.RandomVerticalFlip(), T.Pad(2), T.RandomCrop(32, padding=4), T.CenterCrop(20)),
+        (T.RandomHorizontalFlip(), T.RandomResizedCrop(24), T.RandomVerticalFlip(), normalize),
+        (T.Crop(1, 2, 30, 30), T.Resize(20), T.CenterCrop(16), normalize),
+        (T.RandomRoll(), T.RandomHorizontalFlip(), normalize),
+    ):
+        assert len(planned(transforms, pixels, keys, True)) == 1, transforms
+
+
+def test_a_transform_that_does_not_suit_names_the_sample():
+    pixels = Pixels.of_images([noise(9, 9, 1), noise(9, 3, 1)])
+    with pytest.raises(SampleError, match="9×3") as caught:
+        planned((T.RandomCrop(5),), pixels, np.zeros(2, np.uint64), False)
+    assert caught.value.index == 1
+
+
+def test_a_plain_processor_gives_the_same_bits():
+    """Without vector or half-precision instructions, over the whole range of float16."""
+    code = """
+        import numpy as np, imfeed
+        from imfeed import transforms as T
+        images = np.arange(256, dtype=np.uint8).reshape(1, 8, 32)
+        for std in (1e-7, 1e-5, 0.3, 7):
+            transforms = [T.RandomHorizontalFlip(1), T.Normalize(0.4, std), *[T.Normalize(0, 8)] * (std > 1) * 4]
+            exact, half = (
+                imfeed.Loader(imfeed.from_arrays(images), transforms=transforms, dtype=dtype).batch(0, 0).image
+                for dtype in ("float32", "float16")
+            )
+            with np.errstate(over="ignore"):
+                assert (exact.astype(np.float16) == half).all(), std
+            print(exact.tobytes().hex())
+    """
+    assert run_python(code, NUMBA_CPU_NAME="generic") == run_python(code)
