@@ -21,15 +21,13 @@ BOARD_ENTRIES = 512
 BOARD_ENTRY_BYTES = 64
 CALL_ARGUMENTS = 18
 
-<<<<<<< HEAD
 # The kinds of list in a tf.train.Feature. They are its field numbers.
 ABSENT, BYTES_LIST, FLOAT_LIST, INT64_LIST = range(4)
 # A row of a TFRecord index starts with these,
 RECORD_OFFSET, RECORD_LENGTH, RECORD_IS_EXAMPLE, RECORD_WORDS = range(4)
 # and goes on with these for each key, followed by the key's first numbers.
 FEATURE_KIND, FEATURE_COUNT, FEATURE_START, FEATURE_SIZE, FEATURE_WORDS = range(5)
-=======
+
 FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
 BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
 WEIGHT_BITS = 22
->>>>>>> d2b8352 (Add resizing, Crop, Grayscale and RandomRoll)
