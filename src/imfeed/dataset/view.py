@@ -16,6 +16,7 @@ from imfeed.dataset.statistics import channel_statistics
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Source
+from imfeed.sources.cached import cached_source
 from imfeed.sources.scanning import scan
 
 
@@ -144,6 +145,15 @@ class Dataset:
             bad = np.flatnonzero(np.isin(self._ids, list(self._source.skipped)))
             raise DataError(f"The images at positions {bad.tolist()} cannot be read. Leave them out with drop().")
         return images, None if self.labels is None else self.labels.copy()
+
+    def cache(self, max_side: int | None = None) -> "Dataset":
+        """The same data set, decoded once and kept on disk under IMFEED_HOME. Changed files are decoded anew.
+
+        Args:
+            max_side: Shrink larger images, keeping their proportions, until their longer side has this many pixels.
+        """
+        side = None if max_side is None else whole_number("max_side", max_side, minimum=1)
+        return Dataset(cached_source(self._source, self._ids, side), None if self._is_whole else self._ids)
 
     @cached_property
     def _shape(self) -> Shape | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from imfeed.errors import DataError
+from imfeed.formats.listing import Folder
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import head
@@ -24,6 +25,8 @@ class Selection:
     root: Path
     """The folder, or the part of a glob before its first wildcard."""
     skip_errors: bool = False
+    folder: Folder | None = None
+    """What has been listed of the root, where the origin is a folder. Its pictures are not among `files`."""
 
     def split_of(self, file: Path, key: str = "") -> str:
         """From the key within the file, else the file's name, else its folders up to the root."""
@@ -49,6 +52,8 @@ class Format:
     """Whether a file is this format's, given its first unpacked bytes. A broken file is claimed by its name."""
     open: Callable[..., Openers]
     """Takes a Selection. Its keyword-only arguments are the format's options."""
+    owns_pictures: bool = False
+    """Whether pictures beside its files are a part of it, rather than another data set."""
 
 
 def refusal(path: Path, expected: str) -> DataError:

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,19 @@ from typing import Any
 from imfeed.arguments import one_of, suggestion
 from imfeed.errors import DataError
 from imfeed.formats.base import Format, Openers, Selection, refusal
+from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden
+from imfeed.formats.splits import words
 from imfeed.formats.table import FORMATS
 from imfeed.storage.compressed import head
 
 _DEPTH = 3
 _MOST_FOLDERS = 64
-_SYSTEM_NAMES = frozenset(
-    {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"}
+_IMAGES = "images"
+_MANY_PICTURES = 8
+_COMPANION_WORDS = frozenset(
+    {"mean", "means", "std", "stats", "statistics", "label", "labels", "targets", "classes", "annotations", "metadata"}
 )
 _KNOWN = f"in a format that imfeed reads ({', '.join(FORMATS)})"
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
 def is_pattern(text: str) -> bool:
@@ -83,61 +84,102 @@ def _of_files(selection: Selection, chosen: Format | None) -> tuple[Format, Sele
 def _in_glob(pattern: Path, chosen: Format | None) -> tuple[Format, Selection]:
     root = Path(*itertools.takewhile(lambda part: not is_pattern(part), pattern.parts))
     matches = map(Path, sorted(glob.glob(str(pattern), recursive=True)))
-    files = [file for file in matches if file.is_file() and not any(map(is_hidden, file.relative_to(root).parts))]
+    files = [file for file in matches if file.is_file() and not any(map(is_hidden, file.parts[len(root.parts) :]))]
     if not files:
         raise FileNotFoundError(f"No file matches {pattern}.")
     selection = Selection(files, "glob", root)
     claims = _claims(files, [chosen] if chosen else list(FORMATS.values()))
+    if _IMAGES in claims and len(claims) > 1:
+        pictures = claims.pop(_IMAGES)
+        if _pictures_prevail(claims, len(pictures), pictures[0]):
+            claims = {_IMAGES: pictures}
     return _only_format(claims, selection) if claims else _of_files(selection, chosen)
 
 
-def _in_folder(folder: Path, chosen: Format | None) -> tuple[Format, Selection]:
+def _in_folder(path: Path, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
-    for files in _levels(folder):
-        if claims := _claims(files, [chosen] if chosen else list(FORMATS.values())):
-            return _only_format(claims, Selection(files, "folder", folder))
-    held = sorted(name for name in os.listdir(folder) if not is_hidden(name))
+    top = Folder(path)
+    selection = Selection([], "folder", path, folder=top)
+    formats = [format for format in ([chosen] if chosen else FORMATS.values()) if format.name != _IMAGES]
+    for folders in _levels(top) if formats else ():
+        if claims := _claims(_candidates(folders), formats):
+            count, example = (0, path) if chosen else _some_pictures(top)
+            if not _pictures_prevail(claims, count, example):
+                return _only_format(claims, selection)
+    if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
+        return FORMATS[_IMAGES], selection
+    held = sorted(name for name in os.listdir(path) if not is_hidden(name))
     contents = f"It holds {', '.join(held[:5])}{', ...' * (len(held) > 5)}" if held else "It is empty"
-    raise DataError(f"{folder} holds no data {f'in the format {chosen.name}' if chosen else _KNOWN}. {contents}.")
+    raise DataError(f"{path} holds no data {f'in the format {chosen.name}' if chosen else _KNOWN}. {contents}.")
 
 
-def _levels(folder: Path) -> Iterator[list[Path]]:
-    folders = [folder]
+def _levels(top: Folder) -> Iterator[list[Folder]]:
+    folders = [top]
     for _ in range(_DEPTH + 1):
-        files: list[Path] = []
-        below: list[Path] = []
-        for parent in folders[:_MOST_FOLDERS]:
-            for entry in _visible_entries(parent):
-                if entry.is_file():
-                    files.append(Path(entry.path))
-                elif entry.is_dir():
-                    below.append(Path(entry.path))
-        # Kaggle wraps each file in a folder of the same name.
-        files += [inner for wrapper in below[:_MOST_FOLDERS] if os.path.isfile(inner := wrapper / wrapper.name)]
-        yield sorted(files, key=str)
-        folders = sorted(below, key=str)
+        yield folders[:_MOST_FOLDERS]
+        folders = sorted(_below(folders[:_MOST_FOLDERS]), key=lambda folder: str(folder.path))
 
 
-def _visible_entries(folder: Path) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from (entry for entry in entries if not is_hidden(entry.name))
-    except OSError as error:
-        raise DataError(f"{folder} cannot be listed: {error.strerror}.") from error
+def _below(folders: list[Folder]) -> list[Folder]:
+    return [below for folder in folders for below in folder.folders.values()]
+
+
+def _candidates(folders: list[Folder]) -> list[Path]:
+    """The files to look into. Among many pictures, each may have a caption, so only the last few are."""
+    files = [
+        folder.path / name
+        for folder in folders
+        for name in (folder.others[-_MOST_FOLDERS:] if folder.pictures.count >= _MANY_PICTURES else folder.others)
+    ]
+    # Kaggle wraps each file in a folder of the same name.
+    files += [inner for each in _below(folders)[:_MOST_FOLDERS] if os.path.isfile(inner := each.path / each.name)]
+    return sorted(files, key=str)
+
+
+def _some_pictures(top: Folder) -> tuple[int, Path]:
+    """How many pictures lie near the top, counted only until they are many, and a folder that holds some."""
+    count, holder = 0, top.path
+    with suppress(DataError):  # a folder that cannot be listed must not block the data beside it
+        for folder in itertools.chain.from_iterable(_levels(top)):
+            if folder.pictures.count:
+                count, holder = count + folder.pictures.count, folder.path
+            if count >= _MANY_PICTURES:
+                break
+    return count, holder
+
+
+def _pictures_prevail(claims: dict[str, list[Path]], count: int, example: Path) -> bool:
+    """Whether the claimed files only accompany the pictures, as `mean.npy` does. A few pictures are mere previews."""
+    if not count or any(FORMATS[name].owns_pictures for name in claims):
+        return False
+    names = [set(words(file.name)) for files in claims.values() for file in files]
+    if all(name & _COMPANION_WORDS and not name & {"and", "with"} for name in names):
+        return True
+    if count >= _MANY_PICTURES:
+        raise _several_formats({**claims, _IMAGES: [example]})
+    return False
 
 
 def _claims(files: Sequence[Path], formats: list[Format]) -> dict[str, list[Path]]:
     claims: dict[str, list[Path]] = {}
+    with_images = FORMATS[_IMAGES] in formats
     for file in files:
+        if with_images and has_picture_suffix(file.name):  # there may be millions, and the decoder goes by content
+            claims.setdefault(_IMAGES, []).append(file)
+            continue
         start = head(file)
         if owner := next((format.name for format in formats if format.claims(file, start)), None):
             claims.setdefault(owner, []).append(file)
     return claims
 
 
+def _several_formats(claims: dict[str, list[Path]]) -> DataError:
+    found = " and ".join(f"{name} ({files[0]})" for name, files in claims.items())
+    return DataError(f"There is data in more than one format: {found}. Pass format=, or name the files to read.")
+
+
 def _only_format(claims: dict[str, list[Path]], selection: Selection) -> tuple[Format, Selection]:
     if len(claims) > 1:
-        found = " and ".join(f"{name} ({files[0]})" for name, files in claims.items())
-        raise DataError(f"There is data in more than one format: {found}. Pass format=, or name the files to read.")
+        raise _several_formats(claims)
     ((name, files),) = claims.items()
     return FORMATS[name], replace(selection, files=files)

@@ -11,6 +11,7 @@ import numpy as np
 from imfeed.arrays import Array, Integers, Shape
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
+from imfeed.storage.cache import Origin
 
 NO_LABEL = -1
 
@@ -105,6 +106,10 @@ class Source(ABC):
     def check_unchanged(self) -> None:
         """Raise DataError if a file was rewritten beneath the source."""
         return
+
+    def origin(self) -> Origin | None:
+        """What a cache knows the samples by, from one run to the next. None where a change could not be noticed."""
+        return None
 
     def fingerprint(self) -> bytes:
         """Equal for the same samples in the same order, wherever the files lie. Saved loader states hold it."""

@@ -1,10 +1,10 @@
 """A source over JPEG, PNG and other image files, wherever they are kept."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 from imfeed.arguments import flag, whole_number
 from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape
@@ -16,6 +16,8 @@ from imfeed.sources.blobs import Blobs
 from imfeed.sources.headers import Headers
 from imfeed.storage.cache import Origin
 
+SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
+
 _PROBES = 16
 _PIXELS_IN_A_TASK = 2_000_000
 
@@ -25,6 +27,19 @@ def check_decoding(channels: Any, exif_rotate: Any) -> None:
     flag("exif_rotate", exif_rotate)
     if channels is not None and whole_number("channels", channels) not in CHANNEL_COUNTS:
         raise ValueError(f"channels must be 1 (grey), 3 (RGB) or 4 (RGBA), but is {channels}.")
+
+
+def encoded_splits(splits: SplitOpeners, channels: int | None, exif_rotate: bool) -> dict[str, Callable[[], Source]]:
+    """What opens each split of one data set, so that all get the same number of channels."""
+
+    def blobs_of(split: str) -> Blobs:
+        return splits[split]()[0]
+
+    def open_split(split: str) -> Source:
+        others = [partial(blobs_of, other) for other in splits if other != split]
+        return EncodedSource(*splits[split](), channels=channels, exif_rotate=exif_rotate, other_splits=others)
+
+    return {split: partial(open_split, split) for split in splits}
 
 
 class EncodedSource(Source):

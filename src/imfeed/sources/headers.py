@@ -25,6 +25,7 @@ class Headers:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._rows = np.zeros((len(blobs), 3), np.int32)  # height, width, flags
+        self._origin: Origin | None = None
 
     def has_colour(self) -> bool:
         return self._any(np.arange(len(self._blobs)), lambda rows: bool((rows[:, 2] & _COLOUR).any()))
@@ -58,6 +59,9 @@ class Headers:
         if not len(self._unread(ids)):
             return False
         origin = self._blobs.origin()
+        if self._origin not in (None, origin):  # what was read before the data changed must not be kept
+            self._rows[:] = _UNREAD
+        self._origin = origin
         if entry := existing("headers", *origin):
             kept = _rows_of(entry)
             np.copyto(self._rows, kept, where=kept[:, 2:] != _UNREAD)

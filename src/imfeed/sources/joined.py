@@ -9,6 +9,7 @@ from imfeed.arrays import Array, Integers, Shape
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Annotations, Source
+from imfeed.storage.cache import Origin
 
 
 class JoinedSource(Source):
@@ -77,6 +78,11 @@ class JoinedSource(Source):
     def check_unchanged(self) -> None:
         for part in self._parts:
             part.check_unchanged()
+
+    def origin(self) -> Origin | None:
+        origins = [origin for part in self._parts if (origin := part.origin())]
+        subject = " + ".join(origin.subject for origin in origins)
+        return Origin(subject, [origin.version for origin in origins]) if len(origins) == len(self._parts) else None
 
     def fingerprint(self) -> bytes:
         return hashlib.sha256(b"".join(part.fingerprint() for part in self._parts)).digest()

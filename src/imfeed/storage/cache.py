@@ -7,12 +7,15 @@ is never rewritten, a changed source simply has another name, and a rename makes
 import errno
 import hashlib
 import json
+import os
 import shutil
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
 
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
@@ -45,9 +48,9 @@ def cache_folder() -> Path:
     return home() / "cache"
 
 
-def file_version(path: Path) -> tuple[int, int, int]:
+def file_version(path: Path | bytes) -> tuple[int, int, int]:
     """The change time is included because copying tools restore the modification time."""
-    status = path.stat()
+    status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -85,6 +88,18 @@ def cached(
         if entry := read_entry(path):
             return entry
     raise OSError(f"{path} vanished as soon as it was written")
+
+
+def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
+    """What `derive` makes of a file. It is computed once for each version of the file, if the cache can be written."""
+
+    def write(file: BinaryIO) -> None:
+        file.write(derive(path))
+
+    try:
+        return cached(kind, str(path.resolve()), file_version(path), write).content
+    except OSError:
+        return np.frombuffer(derive(path), np.uint8)
 
 
 def read_entry(path: Path) -> Entry | None:

@@ -1,0 +1,74 @@
+"""`imfeed cache`: list and clear what imfeed keeps on disk."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from imfeed.catalog.entries import ENTRIES
+from imfeed.catalog.places import download_folder
+from imfeed.cli.text import printable
+from imfeed.storage.home import home
+from imfeed.storage.inventory import items
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def cache(context: click.Context) -> None:
+    """List or clear the decoded images, indexes, kernels and downloads under IMFEED_HOME."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_all)
+
+
+@cache.command("list")
+def list_all() -> None:
+    """Show each item's size, kind and source."""
+    rows = [(item.size, item.kind, item.subject) for item in items()]
+    rows += [(_size_of(folder), "download", str(folder)) for folder in _downloads()]
+    if kernels := _kernels():
+        rows.append((sum(map(_size_of, kernels)), "kernels", f"{len(kernels)} compiled for this machine"))
+    width = max((len(kind) for _, kind, _ in rows), default=0)
+    for size, kind, subject in rows:
+        click.echo(printable(f"{_size_text(size):>9}  {kind:<{width}}  {subject}"))
+    click.echo(f"{_size_text(sum(size for size, *_ in rows)):>9}  in all, in {home()}")
+
+
+@cache.command()
+@click.argument("text", required=False)
+@click.option("--kernels", is_flag=True, help="Also remove compiled kernels.")
+@click.option("--downloads", is_flag=True, help="Also remove the data sets that were downloaded into IMFEED_HOME.")
+def clear(text: str | None, kernels: bool, downloads: bool) -> None:
+    """Remove decoded images and indexes, or only those whose source contains TEXT. They are made again when needed."""
+    spellings = [text, str(Path(text).absolute())] if text else [""]
+    freed = []
+    for item in items():
+        if any(spelling in item.subject for spelling in spellings):
+            if item.remove():
+                freed.append(item.size)
+            else:
+                click.echo(f"Kept {item.path}, since another process is writing it.")
+    for folder in _downloads() if downloads else ():
+        if (text or "").lower() in str(folder.relative_to(home())).lower():
+            freed.append(_size_of(folder))
+            shutil.rmtree(folder)
+    for file in _kernels() if kernels else ():
+        freed.append(_size_of(file))
+        file.unlink()
+    click.echo(f"Removed {len(freed)} item{'s' * (len(freed) != 1)}, {_size_text(sum(freed))}.")
+
+
+def _downloads() -> list[Path]:
+    return sorted({folder for entry in ENTRIES.values() if (folder := download_folder(entry, None)).is_dir()})
+
+
+def _kernels() -> list[Path]:
+    return sorted((home() / "kernels").glob("*.bin"))
+
+
+def _size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def _size_text(size: int) -> str:
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / unit:,.1f} {name}"

@@ -1,0 +1,101 @@
+"""Which sub-folders of a folder of pictures are splits, and which are classes."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+
+from imfeed.formats.listing import Folder
+from imfeed.formats.splits import split_in, split_of_folder, words
+from imfeed.sources.files import FileGroup
+
+_WRAPPERS = ("images", "image", "imgs", "img")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The pictures of one split: by class, or without labels."""
+
+    classes: dict[str, list[FileGroup]]
+    unlabelled: list[FileGroup]
+
+    @property
+    def groups(self) -> list[FileGroup]:
+        return self.unlabelled or [group for groups in self.classes.values() for group in groups]
+
+
+def with_pictures(folder: Folder) -> dict[str, Folder]:
+    return {name: below for name, below in folder.folders.items() if below.has_pictures()}
+
+
+def only_child(folder: Folder) -> Folder | None:
+    """The one sub-folder that holds all the pictures, if there is such a one."""
+    children = {} if folder.pictures.count else with_pictures(folder)
+    return children.popitem()[1] if len(children) == 1 else None
+
+
+def unwrapped(folder: Folder) -> Folder:
+    """Past folders that only wrap the splits or classes, as unpacking an archive leaves them."""
+    inner = folder
+    while child := only_child(inner):
+        if split_of_folder(child.name):
+            return inner
+        inner = child
+    return folder if inner.pictures.count and not split_folders(inner) else inner
+
+
+def split_folders(folder: Folder) -> dict[str, list[Folder]]:
+    """The sub-folders by the split that they stand for. Empty where they are classes, one of which may be `train`."""
+    if not any(map(split_in, folder.folders)):
+        return {}
+    children = with_pictures(folder)
+    named = {name: split for name in children if (split := split_of_folder(name))}
+    if not named:
+        named = _paired_splits(list(children))
+    elif len(named) < len(children):
+        nested = all(len(with_pictures(children[name])) > 1 and not children[name].pictures.count for name in named)
+        if not (len(set(named.values())) > 1 or nested) or len(children) > 2 * len(named):
+            return {}
+    splits: dict[str, list[Folder]] = {}
+    for name, child in children.items() if named else ():
+        splits.setdefault(named.get(name, name), []).append(child)
+    return splits
+
+
+def _paired_splits(names: list[str]) -> dict[str, str]:
+    """`seg_train` beside `seg_test` are splits, and `bullet_train` beside `test_tube` are not."""
+    rests = {name: tuple(word for word in words(name) if not split_in(word)) for name in names if split_in(name)}
+    counts = Counter(rests.values())
+    if len(names) > 2 * len(rests) or min(counts.values(), default=0) < 2:
+        return {}
+    # trainA, trainB, testA and testB keep their names.
+    return {name: (split_in(name) or name) if len(counts) == 1 else name for name in rests}
+
+
+def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
+    """Where pictures lie both in the folder and below it, the more numerous count, unless all must be kept."""
+    while (child := only_child(folder)) and child.name.lower() in (folder.name.lower(), *_WRAPPERS):
+        folder = child
+    classes = {name: groups for name, below in folder.folders.items() if (groups := below.all_pictures())}
+    loose, nested = folder.pictures.count, sum(group.count for groups in classes.values() for group in groups)
+    if not loose:
+        return Layout(classes, [])
+    if keep_all or not nested:
+        return Layout({}, folder.all_pictures())
+    if loose < nested:
+        warn_of_loose(folder, "class")
+        return Layout(classes, [])
+    warnings.warn(
+        f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
+        f"are left out. To read all, load {str(folder.path / '**' / '*')!r}.",
+        stacklevel=2,
+    )
+    return Layout({}, [folder.pictures])
+
+
+def warn_of_loose(folder: Folder, kind: str) -> None:
+    if folder.pictures.count:
+        warnings.warn(
+            f"Images that lie directly in {folder.path} belong to no {kind} and are left out: "
+            f"{folder.pictures.sorted_names()[0]} ({folder.pictures.count:,} in all). Move them to a {kind}'s folder.",
+            stacklevel=2,
+        )

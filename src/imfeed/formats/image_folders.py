@@ -1,0 +1,125 @@
+"""Image files: in one folder, in a folder for each class, or in such folders for each split."""
+
+import hashlib
+import itertools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.decoding import kind_of
+from imfeed.errors import DataError
+from imfeed.formats import celeba
+from imfeed.formats.base import Openers, Selection
+from imfeed.formats.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
+from imfeed.formats.listing import Folder, has_picture_suffix, suffix_of
+from imfeed.formats.splits import split_in, split_of_folder
+from imfeed.sources.base import Annotations
+from imfeed.sources.blobs import Blobs
+from imfeed.sources.encoded import check_decoding, encoded_splits
+from imfeed.sources.files import FileBlobs, FileGroup
+
+_UNREAD_SUFFIXES = frozenset({"heic", "heif", "avif", "jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
+
+
+def claims(path: Path, start: bytes) -> bool:
+    return kind_of(start) is not None or has_picture_suffix(path.name)
+
+
+def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+    check_decoding(channels, exif_rotate)
+    if selection.origin in ("file", "list"):
+        return encoded_splits({"train": partial(_listed, selection.files)}, channels, exif_rotate)
+    relative = (file.parts[len(selection.root.parts) :] for file in selection.files)
+    root = unwrapped(selection.folder or Folder.of_pictures(selection.root, relative))
+    if selection.folder and (official := celeba.splits_of_bare_copy(root)):
+        return encoded_splits(official, channels, exif_rotate)
+    splits = split_folders(root)
+    if splits:
+        warn_of_loose(root, "split")
+    elif by_name := _split_by_file_names(root):
+        return encoded_splits(by_name, channels, exif_rotate)
+    tree = _Tree(splits or {split_of_folder(root.name) or "train": [root]}, is_glob=selection.origin == "glob")
+    return encoded_splits({name: partial(tree.open, name) for name in tree.splits}, channels, exif_rotate)
+
+
+class _Tree:
+    """The splits of one folder, which share a numbering of classes."""
+
+    def __init__(self, splits: Mapping[str, list[Folder]], *, is_glob: bool) -> None:
+        self.splits, self._is_glob = splits, is_glob
+        self._layouts: dict[str, Layout] = {}
+
+    def open(self, split: str) -> tuple[Blobs, Annotations]:
+        layout, folder = self._layout(split), self.splits[split][0]
+        _warn_of_unread(folder)
+        subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
+        blobs = FileBlobs(layout.groups, subject)
+        if not layout.classes:
+            return blobs, Annotations()
+        numbers = {name: number for number, name in enumerate(self._classes())}
+        if unknown := [name for name in layout.classes if name not in numbers]:
+            raise DataError(
+                f"{folder.path} has {len(unknown)} of its classes without images in {self.splits['train'][0].path}: "
+                f"{', '.join(map(repr, unknown[:5]))}. Labels are numbered by the training classes. "
+                "Rename or remove these folders, or load this split's folder by itself."
+            )
+        counts = [sum(group.count for group in groups) for groups in layout.classes.values()]
+        labels = np.repeat(np.array([numbers[name] for name in layout.classes], np.int64), counts)
+        return blobs, Annotations(labels, tuple(numbers))
+
+    def _layout(self, split: str) -> Layout:
+        folder, *twins = self.splits[split]
+        if twins:
+            raise DataError(f"Both {folder.path} and {twins[0].path} stand for the split {split!r}. Load each by path.")
+        if split not in self._layouts:
+            self._layouts[split] = layout_of(folder, keep_all=self._is_glob)
+        return self._layouts[split]
+
+    def _classes(self) -> list[str]:
+        if "train" in self.splits and (trained := self._layout("train").classes):
+            return list(trained)
+        return sorted({name for split in self.splits for name in self._layout(split).classes})
+
+
+def _listed(files: Sequence[Path]) -> tuple[Blobs, Annotations]:
+    """A group is read in sorted order, so each run of the list that ascends within one folder makes one."""
+    descents = itertools.accumulate((a.name > b.name for a, b in itertools.pairwise(files)), initial=0)
+    runs = itertools.groupby(zip(files, descents, strict=True), key=lambda pair: (pair[0].parent, pair[1]))
+    return _unlabelled([FileGroup.of(folder, [file.name for file, _ in run]) for (folder, _), run in runs])
+
+
+def _split_by_file_names(folder: Folder) -> dict[str, Callable[[], tuple[Blobs, Annotations]]]:
+    """`train_1.png` beside `test_1.png` give splits, but only if every name does: a photo may show a bullet train."""
+    group = folder.pictures
+    if not split_in(group.names[:256].partition("\0")[0]) or any(map(Folder.has_pictures, folder.folders.values())):
+        return {}
+    splits: dict[str, list[str]] = {}
+    for name in group.sorted_names():
+        if (split := split_in(name)) is None:
+            return {}
+        splits.setdefault(split, []).append(name)
+    groups = {split: FileGroup.of(folder.path, names) for split, names in splits.items() if len(splits) > 1}
+    return {split: partial(_unlabelled, [group]) for split, group in groups.items()}
+
+
+def _unlabelled(groups: list[FileGroup]) -> tuple[Blobs, Annotations]:
+    return FileBlobs(groups, _subject_of_chosen(groups)), Annotations()
+
+
+def _subject_of_chosen(groups: list[FileGroup]) -> str:
+    """Two choices of files from one folder must not evict each other from the cache."""
+    digest = hashlib.sha256(ascii([(group.folder, group.sorted_names()) for group in groups]).encode()).hexdigest()
+    return f"{Path(groups[0].folder, groups[0].sorted_names()[0])} and other files ({digest[:8]})"
+
+
+def _warn_of_unread(top: Folder) -> None:
+    unread = [each.path / name for each in top.walk() for name in each.others if suffix_of(name) in _UNREAD_SUFFIXES]
+    if unread:
+        warnings.warn(
+            f"Images in a format that imfeed does not read are left out: {unread[0]} ({len(unread):,} in all). "
+            "Save them as JPEG or PNG.",
+            stacklevel=2,
+        )

@@ -1,0 +1,151 @@
+"""A tree of folders, each listed at most once, with its pictures told from its other files."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from imfeed.decoding import kind_of
+from imfeed.errors import DataError
+from imfeed.sources.files import FileGroup
+
+_PICTURE_SUFFIXES = frozenset(
+    {"jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "ppm", "pgm", "pbm"}
+)
+# There may be one of these beside every picture, so they are not opened to see whether they are pictures themselves.
+_COMPANION_SUFFIXES = frozenset(
+    {"txt", "json", "xml", "csv", "yaml", "yml", "md", "xmp", "caption", "cls", "npy", "npz", "mat", "pt", "mdb"}
+)
+_SYSTEM_NAMES = frozenset(
+    {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"}
+)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def suffix_of(name: str) -> str:
+    return name.rpartition(".")[2].lower() if "." in name else ""
+
+
+def has_picture_suffix(name: str) -> bool:
+    return suffix_of(name) in _PICTURE_SUFFIXES
+
+
+@dataclass
+class _Contents:
+    pictures: FileGroup
+    others: list[str] = field(default_factory=list)
+    folders: dict[str, "Folder"] = field(default_factory=dict)
+
+
+class Folder:
+    """Hidden and system entries are left out at every depth."""
+
+    def __init__(self, path: Path, parent: "Folder | None" = None) -> None:
+        self.path, self._parent = path, parent
+        self._contents: _Contents | None = None
+
+    @classmethod
+    def of_pictures(cls, path: Path, files: Iterable[tuple[str, ...]]) -> "Folder":
+        """A tree that holds only these files, each given as the parts of its path below `path`."""
+        names: list[str] = []
+        below: dict[str, list[tuple[str, ...]]] = {}
+        for parts in files:
+            if len(parts) == 1:
+                names.append(parts[0])
+            else:
+                below.setdefault(parts[0], []).append(parts[1:])
+        folder = cls(path)
+        folders = {name: cls.of_pictures(path / name, below[name]) for name in sorted(below)}
+        folder._contents = _Contents(FileGroup.of(path, names), folders=folders)
+        return folder
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(os.path.abspath(self.path))
+
+    @property
+    def pictures(self) -> FileGroup:
+        """The pictures directly in this folder."""
+        return self._listed().pictures
+
+    @property
+    def others(self) -> list[str]:
+        """The names of the other files directly in it, sorted."""
+        return self._listed().others
+
+    @property
+    def folders(self) -> dict[str, "Folder"]:
+        """By name, sorted."""
+        return self._listed().folders
+
+    def walk(self) -> Iterator["Folder"]:
+        yield self
+        for folder in self.folders.values():
+            yield from folder.walk()
+
+    def has_pictures(self) -> bool:
+        return any(folder.pictures.count for folder in self.walk())
+
+    def all_pictures(self) -> list[FileGroup]:
+        """Those at any depth, in torchvision's order."""
+        return sorted((each.pictures for each in self.walk() if each.pictures.count), key=lambda group: group.folder)
+
+    def _listed(self) -> _Contents:
+        if self._contents is None:
+            try:
+                self._contents = self._list()
+            except OSError as error:
+                raise DataError(f"{self.path} cannot be listed: {error.strerror}.") from error
+        return self._contents
+
+    def _list(self) -> _Contents:
+        rest: list[os.DirEntry[str]] = []
+        with os.scandir(self.path) as entries:
+            names = [entry.name for entry in entries if entry.is_file() or rest.append(entry)]  # type: ignore[func-returns-value]
+        # A link to a picture that is gone stays, so that it is reported by name when it is read.
+        names += [entry.name for entry in rest if has_picture_suffix(entry.name) and not os.path.exists(entry)]
+        contents = _Contents(FileGroup.of(self.path, names))
+        if not _plainly_pictures(contents.pictures):
+            pictures: list[str] = []
+            for name in filter(self._is_visible, names):
+                (pictures if self._is_picture(name) else contents.others).append(name)
+            contents = _Contents(FileGroup.of(self.path, pictures), sorted(contents.others))
+        for entry in sorted(rest, key=lambda entry: entry.name):
+            if self._is_visible(entry.name) and entry.is_dir() and not (entry.is_symlink() and self._lies_in(entry)):
+                contents.folders[entry.name] = Folder(self.path / entry.name, self)
+        return contents
+
+    def _is_visible(self, name: str) -> bool:
+        if hidden := is_hidden(name):
+            logging.getLogger("imfeed").info("Ignored, as a hidden or system entry: %s", self.path / name)
+        return not hidden
+
+    def _is_picture(self, name: str) -> bool:
+        suffix = suffix_of(name)
+        if suffix in _PICTURE_SUFFIXES or suffix in _COMPANION_SUFFIXES:
+            return suffix in _PICTURE_SUFFIXES
+        try:
+            with open(os.path.join(self.path, name), "rb", buffering=0) as file:
+                return kind_of(file.read(32)) is not None
+        except OSError:
+            return False
+
+    def _lies_in(self, link: os.DirEntry[str]) -> bool:
+        """Whether following the link would go round in a circle."""
+        inside = self.path.resolve().is_relative_to(os.path.realpath(link))
+        return inside or (self._parent is not None and self._parent._lies_in(link))
+
+
+def _plainly_pictures(group: FileGroup) -> bool:
+    """Whether all share one picture suffix and none is hidden. This usual case takes no Python for each file."""
+    suffix = group.names[-8:].rpartition(".")[2]
+    return (
+        suffix.lower() in _PICTURE_SUFFIXES
+        and group.names.count(f".{suffix}\0") == group.count - 1
+        and not group.names.startswith(".")
+        and "\0." not in group.names
+    )
