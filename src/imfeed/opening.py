@@ -1,20 +1,23 @@
 """`imfeed.load`: from a name, a path, a glob or a list of files to data sets."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
 from imfeed.arguments import flag, one_of, suggestion
-from imfeed.catalog import shapes
+from imfeed.catalog import shapes, tiny_nerf
 from imfeed.catalog.entries import ENTRIES, NAMES, known_name
 from imfeed.catalog.named import NamedData
 from imfeed.dataset import Dataset
-from imfeed.formats.base import Openers
 from imfeed.formats.finding import check_options, is_pattern, open_path
+from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import canonical, in_usual_order
+from imfeed.sources.base import Source
 
 _Path: TypeAlias = str | os.PathLike[str]
+_Split = TypeVar("_Split")
 
 
 class _NoSuchSplit(KeyError, ValueError):
@@ -24,23 +27,21 @@ class _NoSuchSplit(KeyError, ValueError):
         return str(self.args[0])
 
 
-class Splits(Mapping[str, Dataset]):
-    """Data sets by split name. Each is opened when it is first asked for."""
+class Splits(Mapping[str, _Split]):
+    """Data sets or scenes by split name. Each is opened when it is first asked for."""
 
-    def __init__(self, openers: Openers, skip_errors: bool = False) -> None:
+    def __init__(self, openers: Mapping[str, Callable[[], _Split]], how_to_split: str) -> None:
         self._openers = {name: openers[name] for name in in_usual_order(list(openers))}
-        self._skip_errors = skip_errors
-        self._opened: dict[str, Dataset] = {}
+        self._opened: dict[str, _Split] = {}
+        self._how_to_split = how_to_split
 
-    def __getitem__(self, split: str) -> Dataset:
+    def __getitem__(self, split: str) -> _Split:
         if split not in self:
-            hint = " To make one, use data['train'].split(0.1)." if "train" in self else ""
+            hint = f" To make one, {self._how_to_split}." if "train" in self else ""
             raise _NoSuchSplit(f"There is no split {split!r}. The data has {', '.join(map(repr, self))}.{hint}")
         name = canonical(split)
         if name not in self._opened:
-            source = self._openers[name]()
-            source.skip_errors = self._skip_errors
-            self._opened[name] = Dataset(source)
+            self._opened[name] = self._openers[name]()
         return self._opened[name]
 
     def __contains__(self, split: object) -> bool:
@@ -114,10 +115,22 @@ def load(
     elif name:
         one_of(f"The format of {name}", format or ENTRIES[name].format, [ENTRIES[name].format])
         openers = NamedData(ENTRIES[name], folder, flag("download", download), options).openers(split)
+    elif tiny_nerf.is_its_name(source):
+        raise IsAScene(source)
     else:
-        openers = open_path(_located(source, folder), format, options, skip_errors=skip_errors)
-    splits = Splits(openers, skip_errors)
+        place = _located(source, folder)
+        if isinstance(place, Path) and format is None and "image_key" not in options and is_scene(place):
+            raise IsAScene(place)
+        openers = open_path(place, format, options, skip_errors=skip_errors)
+    datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
+    splits = Splits(datasets, "use data['train'].split(0.1)")
     return splits if split is None else splits[split]
+
+
+def _dataset(opener: Callable[[], Source], skip_errors: bool) -> Dataset:
+    source = opener()
+    source.skip_errors = skip_errors
+    return Dataset(source)
 
 
 def _located(source: Any, root: Path | None) -> Path | list[Path]:

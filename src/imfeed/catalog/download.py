@@ -29,6 +29,8 @@ def mirrors_of(entry: Entry) -> list[str]:
 def is_official(path: Path, wanted: Download) -> bool:
     if not path.is_file():
         return False
+    if wanted.is_sound:
+        return path.stat().st_size == wanted.size and wanted.is_sound(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == wanted.sha256
 
@@ -72,12 +74,14 @@ def _receive(url: str, wanted: Download, file: BinaryIO) -> None:
             digest.update(chunk)
             file.write(chunk)
             advance(len(chunk))
-    if digest.hexdigest() != wanted.sha256 or size > wanted.size:
+    file.flush()
+    is_right = is_official(Path(file.name), wanted) if wanted.is_sound else digest.hexdigest() == wanted.sha256
+    if not is_right or size > wanted.size:
         if start.lstrip().startswith(b"<"):
             raise _MirrorError("it sent an HTML page instead")
         if size < wanted.size:
             raise _MirrorError(f"it stopped after {size:,} of {wanted.size:,} bytes")
-        raise _MirrorError("its SHA-256 is not the official one")
+        raise _MirrorError(f"its {'size or structure' if wanted.is_sound else 'SHA-256'} is not the official one")
 
 
 def _chunks(url: str) -> Iterator[bytes]:

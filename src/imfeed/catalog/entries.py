@@ -1,7 +1,9 @@
 """The data sets that have names: their official files, and where those are served."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -9,6 +11,8 @@ class Download:
     name: str
     size: int
     sha256: str
+    is_sound: Callable[[Path], bool] | None = None
+    """Checks the structure of a file that has no published hash, and takes the place of `sha256`."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +110,10 @@ NAMES = (*ENTRIES, "shapes")
 _ALIASES = {"fmnist": "fashion-mnist", "fashion": "fashion-mnist", "kuzushijimnist": "kmnist"}
 
 
-def _squashed(name: str) -> str:
+def squashed(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())
 
 
 def known_name(text: str) -> str | None:
     """The name in its one spelling: `Fashion_MNIST` and `CIFAR-10` give `fashion-mnist` and `cifar10`."""
-    return ({_squashed(name): name for name in NAMES} | _ALIASES).get(_squashed(text))
+    return ({squashed(name): name for name in NAMES} | _ALIASES).get(squashed(text))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from imfeed.arguments import one_of
+from imfeed.catalog import tiny_nerf
 from imfeed.catalog.entries import ENTRIES, known_name
 from imfeed.catalog.named import NamedData
 
@@ -17,6 +18,9 @@ def download(names: tuple[str, ...], root: Path | None) -> None:
     for name in names:
         if known_name(name) == "shapes":
             click.echo("shapes is generated, and needs no download.")
+            continue
+        if tiny_nerf.is_its_name(name):
+            click.echo(f"{tiny_nerf.ENTRY.name}: {tiny_nerf.located(root, download=True)}")
             continue
         data = NamedData(ENTRIES[one_of("NAME", known_name(name) or name, ENTRIES)], root, download=True, options={})
         for split in data.entry.splits:

@@ -1,0 +1,60 @@
+"""Recognises NeRF scenes. `imfeed.nerf` reads them; `imfeed.load` would lose their cameras."""
+
+import os
+from pathlib import Path
+
+from imfeed.errors import DataError
+from imfeed.formats.listing import is_hidden
+from imfeed.formats.npy import arrays_in
+from imfeed.formats.splits import split_in
+from imfeed.storage.compressed import head
+
+_LLFF = "poses_bounds.npy"
+
+
+class IsAScene(DataError, ValueError):
+    """A scene was given where a data set of images is wanted."""
+
+    def __init__(self, source: object) -> None:
+        super().__init__(source)
+
+    def __str__(self) -> str:
+        source = str(self.args[0])
+        return f"{source} is a NeRF scene, with a camera for each image. Open it with imfeed.nerf.load({source!r})."
+
+
+def split_of_transforms(path: Path) -> str | None:
+    """The split of a file named as Blender's are."""
+    stem, _, word = path.stem.lower().partition("_")
+    return split_in(word) if stem == "transforms" and word.isalpha() and path.suffix.lower() == ".json" else None
+
+
+def scene_files(path: Path) -> list[Path]:
+    """The file or files that hold the cameras if this is a scene, going by names alone."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in (".json", ".npy", ".npz") else []
+    try:
+        names = sorted(name for name in os.listdir(path) if name.endswith((".json", ".npy", ".npz")))
+    except OSError as error:
+        raise DataError(f"{path} cannot be listed: {error.strerror}.") from error
+    files = [path / name for name in names if not is_hidden(name)]
+    archives = [file for file in files if file.suffix == ".npz"]
+    return (
+        [file for file in files if split_of_transforms(file)]
+        or [path / name for name in ("transforms.json", _LLFF) if name in names][:1]
+        or archives * (len(archives) == 1)
+    )
+
+
+def is_scene(path: Path) -> bool:
+    """Whether the content bears the names out. What cannot be read is left for its own format to report."""
+    try:
+        files = scene_files(path) if os.path.exists(path) else []
+        if files and files[0].suffix.lower() == ".npz":
+            return {"images", "poses", "focal"} <= {array.key for array in arrays_in(files[0])}
+    except DataError:
+        return False
+    return any(
+        b'"transform_matrix"' in head(file, 1 << 20) if file.suffix.lower() == ".json" else file.name == _LLFF
+        for file in files
+    )
