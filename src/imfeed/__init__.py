@@ -1,5 +1,8 @@
 """imfeed turns the image data sets that you already have into split, normalised, augmented training batches."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from imfeed import transforms
 from imfeed.augmenting import augment
 from imfeed.dataset import Dataset, concat, from_arrays, from_sequence
@@ -9,4 +12,25 @@ from imfeed.opening import load
 
 __version__ = "0.1.0"
 
-__all__ = ["DataError", "Dataset", "Loader", "augment", "concat", "from_arrays", "from_sequence", "load", "transforms"]
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Loader",
+    "augment",
+    "concat",
+    "from_arrays",
+    "from_sequence",
+    "load",
+    "nerf",
+    "transforms",
+]
+
+if TYPE_CHECKING:
+    from imfeed import nerf
+else:
+
+    def __getattr__(name):
+        """`imfeed.nerf` is imported at its first use, so that other programs do not pay for it."""
+        if name != "nerf":
+            raise AttributeError(f"module 'imfeed' has no attribute {name!r}")
+        return importlib.import_module("imfeed.nerf")

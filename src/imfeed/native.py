@@ -27,6 +27,7 @@ KERNELS = (
     "gather",
     "moments",
     "permute",
+    "rays",
     "records",
     "resample",
     "scramble",

@@ -61,6 +61,7 @@ int64_at = _pointer_to(types.int64)
 uint32_at = _pointer_to(types.uint32)
 uint64_at = _pointer_to(types.uint64)
 float32_at = _pointer_to(types.float32)
+float64_at = _pointer_to(types.float64)
 
 
 def stack_memory(size: int) -> Callable[[], int]:

@@ -46,6 +46,7 @@ class EpochLoader(ABC):
 
     batch_sampler = None
     """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
+    _window_samples = _WINDOW_SAMPLES
 
     def __init__(
         self,
@@ -208,7 +209,7 @@ class EpochLoader(ABC):
         def jobs() -> Iterator[Job[Iterable[Any]]]:
             step = first
             while step < end:
-                steps = schedule.steps(step, min(max(_WINDOW_SAMPLES // schedule.batch_size, 1), end - step))
+                steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
                 positions = (
                     shuffled_positions(steps.places, schedule.total, seed, epoch) if self._shuffle else steps.places
                 )

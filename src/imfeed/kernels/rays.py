@@ -1,0 +1,108 @@
+"""The ray and the colour of any pixel of a scene, from its camera and its 8-bit image."""
+
+import math
+
+import numpy as np
+
+from imfeed.kernels.codes import CAMERA_VALUES, VIEW_WORDS
+from imfeed.kernels.memory import float32_at, float64_at, helper, int64_at, prefetch, stack_memory, uint8_at
+
+BLOCK = 128
+NEWTON_STEPS = 30
+# On the plane at depth 1, so a millionth of a pixel at a focal length of 1,000.
+TOLERANCE = 1e-9
+FIRST_PIXEL, WIDTH, FIRST_BYTE, CHANNELS = range(VIEW_WORDS)
+# A camera's row starts with its 3×4 pose.
+PER_FX, PER_FY, CX, CY, PER_WIDTH, IS_DISTORTED, K1, K2, K3, K4, P1, P2 = range(12, CAMERA_VALUES)
+
+_block_memory = stack_memory(2 * 8 * BLOCK)
+
+
+@helper
+def _undistorted(seen_x: float, seen_y: float, camera_address: int) -> tuple[float, float, bool]:
+    """Invert OpenCV's lens model by Newton's method. The flag is false where the lens sends no ray to this point."""
+    camera = float64_at(camera_address)
+    k1, k2, k3, k4, p1, p2 = camera[K1], camera[K2], camera[K3], camera[K4], camera[P1], camera[P2]
+    x, y = seen_x, seen_y
+    for _ in range(NEWTON_STEPS):
+        r = x * x + y * y
+        gain = 1 + r * (k1 + r * (k2 + r * (k3 + r * k4)))
+        miss_x = x * gain + 2 * p1 * x * y + p2 * (r + 2 * x * x) - seen_x
+        miss_y = y * gain + 2 * p2 * x * y + p1 * (r + 2 * y * y) - seen_y
+        slope = 2 * (k1 + r * (2 * k2 + r * (3 * k3 + r * 4 * k4)))
+        xx = gain + slope * x * x + 2 * p1 * y + 6 * p2 * x
+        yy = gain + slope * y * y + 2 * p2 * x + 6 * p1 * y
+        xy = slope * x * y + 2 * p1 * x + 2 * p2 * y
+        determinant = xx * yy - xy * xy
+        if abs(miss_x) + abs(miss_y) < TOLERANCE:
+            return x, y, gain > 0 and determinant > 0
+        x, y = x - (miss_x * yy - miss_y * xy) / determinant, y - (miss_y * xx - miss_x * xy) / determinant
+    return seen_x, seen_y, False
+
+
+def rays(
+    views: int,
+    cameras: int,
+    buckets: int,
+    bucket_bits: int,
+    pixels: int,
+    background: int,
+    pixel_centers: int,
+    normalize: int,
+    ids: int,
+    count: int,
+    origins: int,
+    directions: int,
+    colors: int,
+    alphas: int,
+    view_numbers: int,
+) -> int:
+    """Write the float32 rays of `count` int64 pixel ids, and return how many the lens has no ray for.
+
+    The last three outputs may be 0, and `alphas` is written only with `colors`. `buckets` gives the view of every
+    2**bucket_bits-th pixel, which spares a search among views of different sizes.
+    """
+    memory = _block_memory()
+    sources, channels = int64_at(memory), int64_at(memory + 8 * BLOCK)
+    behind, white, one = float32_at(background), np.float32(255), np.float32(1)
+    shift, failures = 0.5 * pixel_centers, 0
+    for first in range(0, count, BLOCK):
+        length = min(BLOCK, count - first)
+        # Shuffled pixels miss the cache, so they are asked for here, and read once the block's geometry is done.
+        for i in range(length):
+            at = first + i
+            pixel = int64_at(ids)[at]
+            number = int64_at(buckets)[pixel >> bucket_bits]
+            while pixel >= int64_at(views)[(number + 1) * VIEW_WORDS + FIRST_PIXEL]:
+                number += 1
+            view, camera_address = int64_at(views + 8 * VIEW_WORDS * number), cameras + 8 * CAMERA_VALUES * number
+            camera = float64_at(camera_address)
+            pixel -= view[FIRST_PIXEL]
+            sources[i], channels[i] = pixels + view[FIRST_BYTE] + pixel * view[CHANNELS], view[CHANNELS]
+            prefetch(sources[i])
+            row = int((pixel + 0.5) * camera[PER_WIDTH])
+            x = (pixel - row * view[WIDTH] + shift - camera[CX]) * camera[PER_FX]
+            y = (row + shift - camera[CY]) * camera[PER_FY]
+            if camera[IS_DISTORTED]:
+                x, y, found = _undistorted(x, y, camera_address)
+                failures += not found
+            # So far y has pointed down the image. In OpenGL's axes it points up, and the camera looks along -z.
+            dx = camera[0] * x - camera[1] * y - camera[2]
+            dy = camera[4] * x - camera[5] * y - camera[6]
+            dz = camera[8] * x - camera[9] * y - camera[10]
+            if normalize:
+                scale = 1 / math.sqrt(dx * dx + dy * dy + dz * dz)
+                dx, dy, dz = dx * scale, dy * scale, dz * scale
+            origin, direction = float32_at(origins + 12 * at), float32_at(directions + 12 * at)
+            origin[0], origin[1], origin[2] = camera[3], camera[7], camera[11]
+            direction[0], direction[1], direction[2] = dx, dy, dz
+            if view_numbers:
+                int64_at(view_numbers)[at] = number
+        for i in range(length if colors else 0):
+            source, color = uint8_at(sources[i]), float32_at(colors + 12 * (first + i))
+            alpha = np.float32(source[3]) / white if channels[i] == 4 else one
+            for channel in range(3):
+                color[channel] = np.float32(source[channel]) / white * alpha + behind[channel] * (one - alpha)
+            if alphas:
+                float32_at(alphas)[first + i] = alpha
+    return failures

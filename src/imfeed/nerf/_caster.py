@@ -1,0 +1,65 @@
+"""A scene's cameras as the tables that the ray kernel reads."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfeed import native
+from imfeed.arrays import Array, Bytes, Integers, address_of
+from imfeed.nerf._camera import Camera
+
+_BUCKETS_FOR_A_VIEW = 32
+
+
+class Caster:
+    """Casts the rays of pixel ids, which count through the views, and row by row through each.
+
+    `pixels` holds the views' images end to end. Without them there are rays, but no colours.
+    """
+
+    def __init__(
+        self,
+        cameras: Sequence[Camera],
+        poses: Array,
+        channels: Sequence[int],
+        pixels: Bytes,
+        background: Sequence[float],
+    ) -> None:
+        sizes = np.array([camera.height * camera.width for camera in cameras], np.int64)
+        self.first_ids: Integers = np.append(0, sizes.cumsum())
+        self.first_bytes: Integers = np.append(0, (sizes * channels).cumsum())
+        self.pixels, self.background = pixels, np.array(background, np.float32)
+        widths = [camera.width for camera in cameras]
+        self._views = np.column_stack([self.first_ids, [*widths, 0], self.first_bytes, [*channels, 0]]).astype(np.int64)
+        lenses = [(1 / c.fx, 1 / c.fy, c.cx, c.cy, 1 / c.width, any(c.distortion), *c.distortion) for c in cameras]
+        self._cameras = np.hstack([poses[:, :3].reshape(-1, 12), lenses], dtype=np.float64)
+        self._bucket_bits = (int(sizes.mean()) // _BUCKETS_FOR_A_VIEW).bit_length()
+        bucket_starts = np.arange(0, len(self), 1 << self._bucket_bits)
+        self._buckets = (self.first_ids.searchsorted(bucket_starts, "right") - 1).astype(np.int64)
+
+    def __len__(self) -> int:
+        return int(self.first_ids[-1])
+
+    def call(self, pixel_centers: bool, normalize: bool) -> native.Kernel:
+        """The kernel, wanting only ids, count and outputs. It checks no bounds, and does not keep the caster alive."""
+        tables = address_of(self._views), address_of(self._cameras), address_of(self._buckets)
+        colors = address_of(self.pixels), address_of(self.background)
+        return functools.partial(native.kernel("rays"), *tables, self._bucket_bits, *colors, pixel_centers, normalize)
+
+    def rays(self, ids: Integers, pixel_centers: bool, normalize: bool) -> tuple[Array, Array, int]:
+        """Origins, directions, and the number of pixels that the lens has no ray for."""
+        origins, directions = (np.empty((*ids.shape, 3), np.float32) for _ in range(2))
+        outputs = address_of(origins), address_of(directions), 0, 0, 0
+        return origins, directions, self.call(pixel_centers, normalize)(address_of(ids), ids.size, *outputs)
+
+
+@functools.lru_cache(64)
+def has_every_ray(camera: Camera) -> bool:
+    """Whether the distortion can be undone over the whole image. Where it cannot, the border is among the places."""
+    if not any(camera.distortion):
+        return True
+    caster = Caster([camera], np.eye(4)[np.newaxis], [3], np.empty(0, np.uint8), (0, 0, 0))
+    top, left = np.arange(camera.width, dtype=np.int64), np.arange(camera.height, dtype=np.int64) * camera.width
+    border = np.concatenate([top, top + left[-1], left, left + top[-1]])
+    return not any(caster.rays(border, pixel_centers, False)[2] for pixel_centers in (False, True))

@@ -1,0 +1,62 @@
+"""The camera keys of Blender's, nerfstudio's and instant-ngp's JSON files."""
+
+import math
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from imfeed.nerf._camera import Angle, FrameError, Lens, checked_number
+
+_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
+_COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
+# Keys that imply a camera model without naming it.
+_IMPLIED_MODELS = {
+    "is_fisheye": "OPENCV_FISHEYE",
+    "latlong": "LATLONG",
+    "equirectangular": "EQUIRECTANGULAR",
+    "orthographic": "ORTHOGRAPHIC",
+    "ftheta_p1": "FTHETA",
+    "k5": "FULL_OPENCV",
+    "k6": "FULL_OPENCV",
+}
+
+
+def lens_of(frame: Mapping[str, Any], top: Mapping[str, Any]) -> Lens:
+    """What a frame says of itself counts before what the file says of all."""
+    levels = [{key: value for key, value in level.items() if value is not None} for level in (frame, top)]
+    keys = ChainMap(*levels)
+    _check_model(keys)
+    fx, fy = (_focal(levels[0], axis) or _focal(levels[1], axis) for axis in "xy")
+    if not (fx or fy):
+        raise FrameError("it has no focal length. Give fl_x or camera_angle_x, in the frame or at the top of the file.")
+    cx, cy = (checked_number(key, keys[key]) if key in keys else None for key in ("cx", "cy"))
+    height, width = (int(checked_number(key, keys[key], 0)) if key in keys else None for key in "hw")
+    return Lens(fx, fy, cx, cy, height, width, _distortion(keys))
+
+
+def _check_model(keys: Mapping[str, Any]) -> None:
+    implied = (f"{model} (by its key {key})" for key, model in _IMPLIED_MODELS.items() if keys.get(key))
+    named = str(keys.get("camera_model", _MODELS[0]))
+    if model := named if named.upper() not in _MODELS else next(implied, None):
+        raise FrameError(
+            f"its camera model is {model:.80}, and imfeed supports only {', '.join(_MODELS)}. "
+            "Undistort the images to a pinhole camera first."
+        )
+
+
+def _focal(keys: Mapping[str, Any], axis: str) -> float | Angle | None:
+    """In instant-ngp's order of precedence."""
+    if (key := f"{axis}_fov") in keys:
+        return Angle(math.radians(checked_number(f"{key} (in degrees)", keys[key], 0, 180)))
+    if (key := f"fl_{axis}") in keys:
+        return checked_number(f"focal length {key}", keys[key], 0)
+    if (key := f"camera_angle_{axis}") in keys:
+        return Angle(checked_number(f"{key} (in radians)", keys[key], 0, math.pi))
+    return None
+
+
+def _distortion(keys: Mapping[str, Any]) -> tuple[float, ...]:
+    listed = keys.get("distortion_params", [0] * len(_COEFFICIENTS))
+    if not isinstance(listed, list) or len(listed) != len(_COEFFICIENTS):
+        raise FrameError(f"its distortion_params are {listed!r:.80}. List {', '.join(_COEFFICIENTS)}.")
+    return tuple(checked_number(key, keys.get(key, value)) for key, value in zip(_COEFFICIENTS, listed, strict=True))

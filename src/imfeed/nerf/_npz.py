@@ -1,0 +1,66 @@
+"""The layout of `tiny_nerf_data.npz`: `images`, `poses` and `focal` in one file."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arrays import Array, Bytes
+from imfeed.errors import DataError
+from imfeed.formats.base import blaming
+from imfeed.formats.npy import arrays_in
+from imfeed.nerf._camera import FrameError, Lens, checked_number, checked_pose
+from imfeed.nerf._capture import SYNTHETIC_BOUNDS, Capture, Frame, dealt
+from imfeed.sources.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+
+_TRAINING_VIEWS, _TEST_VIEW = 100, 101
+_CONTENTS = {"images": "images", "poses": "camera poses", "focal": "focal length"}
+
+
+def read_npz(path: Path) -> Capture:
+    saved = {array.key: array for array in arrays_in(path)}
+    for key, meaning in _CONTENTS.items():
+        if key not in saved:
+            raise DataError(
+                f"{path} has no {meaning}: a scene needs the arrays images, poses and focal, and it holds "
+                f"{', '.join(filter(None, saved)) or 'no named ones'}. Save it again with {key}=."
+            )
+    images, poses, focal = (saved[key].read()[1] for key in _CONTENTS)
+    with blaming(saved["images"]):
+        images = as_nhwc(images, batch_layout(images.shape, None))
+        # Decided once for all views, since a dark one on 0..255 looks like one on 0..1.
+        white = white_level(image for image in images if np.isfinite(image).all())
+    count = len(images)
+    if not count or poses.shape[:1] != (count,):
+        raise DataError(
+            f"{path} holds {count} images and {len(poses) if poses.ndim else 0} poses. Give one pose for each image, "
+            "and at least one image."
+        )
+    if focal.size not in (1, count):
+        raise DataError(f"{path} holds {count} images and {focal.size} focal lengths. Give one, or one for each image.")
+    focals = np.broadcast_to(focal.ravel(), count).tolist()
+    frames = [
+        Frame(path, number, "", partial(checked_pose, pose), partial(_lens, length), partial(_levels, image, white))
+        for number, (image, pose, length) in enumerate(zip(images, poses, focals, strict=True))
+    ]
+    return Capture("tiny-nerf", frames.copy, dealt(frames, _held_out(count)), *SYNTHETIC_BOUNDS)
+
+
+def _held_out(count: int) -> dict[str, list[int]]:
+    if count > _TEST_VIEW:
+        return {"test": [_TEST_VIEW], "valid": [view for view in range(_TRAINING_VIEWS, count) if view != _TEST_VIEW]}
+    return {"test": [count - 1] * (count > 1), "valid": [count - 2] * (count > 2)}
+
+
+def _lens(focal: object) -> Lens:
+    return Lens(checked_number("focal length", focal, 0))
+
+
+def _levels(image: Array, white: int) -> Bytes:
+    if not np.isfinite(image).all():
+        raise FrameError("its pixels hold NaN or infinity. Render it again.")
+    try:
+        levels = to_eight_bit(image, quantize=True, white=white)
+    except ValueError as error:
+        raise FrameError(f"its image does not fit 8 bits. {error}") from None
+    return levels.repeat(3, axis=2) if levels.shape[2] == 1 else levels
