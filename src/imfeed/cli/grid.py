@@ -14,8 +14,14 @@ _WIDTH = 1320
 _PAPER, _INK, _FAINT = (246, 246, 244), (25, 25, 25), (110, 110, 110)
 
 
-def save_grid(path: Path, title: str, subtitle: str, groups: Sequence[tuple[str, Sequence[Bytes]]]) -> None:
-    """Each group is a caption with some H×W×C images, drawn side by side."""
+def save_grid(
+    path: Path,
+    title: str,
+    subtitle: str,
+    groups: Sequence[tuple[str, Sequence[Bytes]]],
+    banner: Image.Image | None = None,
+) -> None:
+    """Each group is a caption with some H×W×C images, drawn side by side. A banner goes above them."""
     kind = Image.registered_extensions().get(path.suffix.lower())
     if kind not in Image.SAVE:
         raise ValueError(f"{path} does not end as a picture's name does. End it with .png.")
@@ -26,7 +32,11 @@ def save_grid(path: Path, title: str, subtitle: str, groups: Sequence[tuple[str,
     across = min(max(_WIDTH // (group_width + _GROUP_GAP), 1), len(rows))
     top = _MARGIN + 2 * _LINE + 12
     width = max(2 * _MARGIN + across * (group_width + _GROUP_GAP) - _GROUP_GAP, 640)
+    if banner:
+        top, width = top + banner.height + _MARGIN, max(width, banner.width + 2 * _MARGIN)
     sheet = Image.new("RGB", (width, top + -(-len(rows) // across) * group_height + _MARGIN // 2), _PAPER)
+    if banner:
+        sheet.paste(banner, (_MARGIN, top - banner.height - _MARGIN), banner)
     _write(sheet, (_MARGIN, _MARGIN), title, 17, _INK, width - 2 * _MARGIN)
     _write(sheet, (_MARGIN, _MARGIN + _LINE + 3), subtitle, 13, _FAINT, width - 2 * _MARGIN)
     for index, ((caption, _), row) in enumerate(zip(groups, rows, strict=True)):

@@ -8,6 +8,7 @@ import numpy as np
 
 import imfeed
 from imfeed.arrays import shape_text
+from imfeed.cli import scenes
 from imfeed.cli.source import Opened, takes_source
 from imfeed.cli.text import figures, printable
 
@@ -16,7 +17,7 @@ _BAR_WIDTH = 24
 
 
 @click.command()
-@takes_source()
+@takes_source(for_scenes=scenes.info)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:

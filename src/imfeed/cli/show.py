@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 import imfeed
+from imfeed.cli import scenes
 from imfeed.cli.recipes import usual_augmentation
 from imfeed.cli.source import Opened, takes_source
 from imfeed.cli.text import printable
@@ -16,7 +17,7 @@ _VERSIONS = 3
 
 
 @click.command()
-@takes_source()
+@takes_source(for_scenes=scenes.show)
 @click.option("-o", "--out", type=Path, default="imfeed-show.png", show_default=True, help="The picture to write.")
 @click.option("-n", "--count", type=click.IntRange(1, 400), default=18, show_default=True, help="Samples to show.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Decides the samples and the draws.")

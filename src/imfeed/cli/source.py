@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import imfeed
+from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical
 
 
@@ -42,14 +43,24 @@ _OPTIONS = {
 }
 
 
-def takes_source(default: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead."""
+def takes_source(
+    default: str | None = None, for_scenes: Callable[..., None] | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
+
+    A NeRF scene goes unopened to `for_scenes`, as source, split and options.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
             options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
-            command(_open(source or (default or "",), split, options), **arguments)
+            try:
+                command(_open(source or (default or "",), split, options), **arguments)
+            except IsAScene:
+                if for_scenes is None:
+                    raise
+                for_scenes(source[0], split, options, **arguments)
 
         decorated: Callable[..., None] = run
         for option in reversed(_OPTIONS.values()):
