@@ -1,6 +1,5 @@
 """`imfeed cache`: list and clear what imfeed keeps on disk."""
 
-import shutil
 from pathlib import Path
 
 import click
@@ -24,7 +23,7 @@ def cache(context: click.Context) -> None:
 def list_all() -> None:
     """Show each item's size, kind and source."""
     rows = [(item.size, item.kind, item.subject) for item in items()]
-    rows += [(_size_of(folder), "download", str(folder)) for folder in _downloads()]
+    rows += [(_size_of(file), "download", str(file)) for file in _downloads()]
     if kernels := _kernels():
         rows.append((sum(map(_size_of, kernels)), "kernels", f"{len(kernels)} compiled for this machine"))
     width = max((len(kind) for _, kind, _ in rows), default=0)
@@ -47,18 +46,22 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
                 freed.append(item.size)
             else:
                 click.echo(f"Kept {item.path}, since another process is writing it.")
-    for folder in _downloads() if downloads else ():
-        if (text or "").lower() in str(folder.relative_to(home())).lower():
-            freed.append(_size_of(folder))
-            shutil.rmtree(folder)
-    for file in _kernels() if kernels else ():
+    asked = [file for file in _downloads() if downloads and (text or "").lower() in str(file).lower()]
+    for file in (*asked, *(_kernels() if kernels else ())):
         freed.append(_size_of(file))
         file.unlink()
     click.echo(f"Removed {len(freed)} item{'s' * (len(freed) != 1)}, {_size_text(sum(freed))}.")
 
 
 def _downloads() -> list[Path]:
-    return sorted({folder for entry in ENTRIES.values() if (folder := download_folder(entry, None)).is_dir()})
+    """Only files that can be downloaded again. The user may keep other data in the same folder."""
+    files = {
+        download_folder(entry, None) / download.name
+        for entry in ENTRIES.values()
+        for downloads in entry.splits.values()
+        for download in downloads
+    }
+    return sorted(filter(Path.is_file, files))
 
 
 def _kernels() -> list[Path]:
@@ -66,7 +69,7 @@ def _kernels() -> list[Path]:
 
 
 def _size_of(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+    return path.stat().st_size
 
 
 def _size_text(size: int) -> str:

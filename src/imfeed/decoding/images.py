@@ -15,13 +15,15 @@ def decode(data: Encoded | Bytes, channels: int, *, exif_rotate: bool = True) ->
     """
     view = _as_buffer(data)
     kind = _kind(view)
-    header = jpeg.plain_header(view) if kind == "JPEG" else None
-    # A colour JPEG's own grey plane differs from the grey of its clipped colours, which is what other formats give.
-    if header and (channels > 1 or header.grey):
-        within_limit(header)
-        image = jpeg.decode(view, channels)
+    if kind == "JPEG" and (header := jpeg.plain_header(view)):
+        # A colour JPEG's own grey plane differs from the grey of its clipped colours, which other formats give.
+        image = jpeg.decode(view, channels if within_limit(header).grey else max(channels, 3))
         if image is not None:
+            image = image if image.shape[2] == channels else pillow.grey(image)
             return upright(image, header.orientation) if exif_rotate else image
+    elif kind == "JPEG":
+        pillow.read_header(view, kind)  # applies the pixel limit
+        jpeg.decode(view, 3)  # finds damage that Pillow would pass over
     return pillow.decode(view, kind, channels, exif_rotate)
 
 

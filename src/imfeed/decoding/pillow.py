@@ -38,6 +38,12 @@ def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
     return upright(pixels, header.orientation) if exif_rotate else pixels
 
 
+def grey(rgb: Bytes) -> Bytes:
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(rgb).convert("L"))[..., np.newaxis]
+
+
 @functools.cache
 def _reader(kind: str) -> Any:
     """One format's own class. `Image.open` would try them all, and apply a pixel limit of its own."""

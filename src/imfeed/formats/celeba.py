@@ -136,7 +136,7 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
     """Each image's place in _SPLITS. Without the file, its number tells, since each official split is one range."""
     if path is None:
         numbers = [int(stem) if stem.isdigit() else 0 for stem in stems.tolist()]
-        return np.asarray(np.searchsorted(_LAST_NUMBERS[:-1], numbers))
+        return np.searchsorted(_LAST_NUMBERS[:-1], numbers)
     table = read_table(path, ["partition"], allowed=(0, 1, 2))
     rows = table.rows_of(stems)
     if (rows < 0).any():
@@ -149,7 +149,7 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
             f"{faces.path} holds only {len(stems):,} of the {len(table.stems):,} images that {path} lists.",
             stacklevel=2,
         )
-    return table.values[rows, 0]
+    return table.values[:, 0].take(rows)
 
 
 class _Columns:

@@ -52,7 +52,8 @@ def split_folders(folder: Folder) -> dict[str, list[Folder]]:
     if not named:
         named = _paired_splits(list(children))
     elif len(named) < len(children):
-        nested = all(len(with_pictures(children[name])) > 1 and not children[name].pictures.count for name in named)
+        inner = [_past_wrappers(children[name]) for name in named]
+        nested = all(len(with_pictures(each)) > 1 and not each.pictures.count for each in inner)
         if not (len(set(named.values())) > 1 or nested) or len(children) > 2 * len(named):
             return {}
     splits: dict[str, list[Folder]] = {}
@@ -73,8 +74,7 @@ def _paired_splits(names: list[str]) -> dict[str, str]:
 
 def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     """Where pictures lie both in the folder and below it, the more numerous count, unless all must be kept."""
-    while (child := only_child(folder)) and child.name.lower() in (folder.name.lower(), *_WRAPPERS):
-        folder = child
+    folder = _past_wrappers(folder)
     classes = {name: groups for name, below in folder.folders.items() if (groups := below.all_pictures())}
     loose, nested = folder.pictures.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
@@ -90,6 +90,13 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
         stacklevel=2,
     )
     return Layout({}, [folder.pictures])
+
+
+def _past_wrappers(folder: Folder) -> Folder:
+    """The lone sub-folder in `train/train` or `val/images` is no class."""
+    while (child := only_child(folder)) and child.name.lower() in (folder.name.lower(), *_WRAPPERS):
+        folder = child
+    return folder
 
 
 def warn_of_loose(folder: Folder, kind: str) -> None:

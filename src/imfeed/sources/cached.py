@@ -1,6 +1,7 @@
 """A source whose samples, or some of them, were decoded once and lie in a memory-mapped file."""
 
 import hashlib
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 from imfeed.arrays import Array, Integers, Shape, address_of
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
-from imfeed.sources.base import Annotations, Source
+from imfeed.sources.base import Annotations, Source, spread
 from imfeed.sources.decoded_file import DecodedFile, decoded_file, shrunk
+from imfeed.sources.scanning import scan
+from imfeed.sources.skipping import read_sound
 from imfeed.storage.cache import Origin
 
 
@@ -23,7 +26,19 @@ def cached_source(source: Source, ids: Integers, max_side: int | None) -> Source
         max_side = None
     if max_side is None and (isinstance(source, CachedSource) or source.is_ready(ids)):
         return source
+    if max_side is None and _only_verifies(source, ids):
+        deque(scan(source, ids, lambda *_: None, "Checking records"), maxlen=0)
+        return source
     return CachedSource(source, decoded_file(source, np.unique(ids), max_side))
+
+
+def _only_verifies(source: Source, ids: Integers) -> bool:
+    """Raw records are ready once their checksums have been seen, so a copy of them would gain nothing."""
+    if source.stored_shape is None:
+        return False
+    probes = ids[spread(len(ids), 16)]
+    sound = probes[read_sound(source, probes)[1]]
+    return len(sound) > 0 and source.is_ready(sound)
 
 
 class CachedSource(Source):
