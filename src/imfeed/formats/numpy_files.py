@@ -12,6 +12,7 @@ from imfeed.arrays import Array, shape_text
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
+from imfeed.formats.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.splits import split_in, words
 from imfeed.formats.stored_arrays import Part, source_of
 from imfeed.sources.base import Source
@@ -53,6 +54,8 @@ def open_splits(
     sides = None if shape is None else tuple(whole_number("shape", side, 1) for side in as_tuple(shape))
     if sides is not None and len(sides) not in (2, 3):
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
+    if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
+        return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
     options = _Options(image_key, label_key, sides, layout, classes, quantize, selection.origin != "folder")
     arrays: list[SavedArray] = []
     broken: dict[str, DataError] = {}
