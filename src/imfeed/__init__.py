@@ -9,6 +9,7 @@ from imfeed.dataset import Dataset, concat, from_arrays, from_sequence
 from imfeed.errors import DataError
 from imfeed.loading.loader import Loader
 from imfeed.opening import load
+from imfeed.packing import pack
 
 __version__ = "0.1.0"
 
@@ -22,6 +23,7 @@ __all__ = [
     "from_sequence",
     "load",
     "nerf",
+    "pack",
     "transforms",
 ]
 

@@ -9,7 +9,9 @@ from typing import Any, TypeAlias, TypeVar, overload
 from imfeed.arguments import flag, one_of, suggestion
 from imfeed.catalog import shapes, tiny_nerf
 from imfeed.catalog.entries import ENTRIES, NAMES, known_name
+from imfeed.catalog.local import open_local
 from imfeed.catalog.named import NamedData
+from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.dataset import Dataset
 from imfeed.formats.finding import check_options, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene, is_scene
@@ -112,6 +114,8 @@ def load(
     if name == "shapes":
         check_options(options, [], "shapes")
         openers = shapes.open_splits()
+    elif name in RECORD_SETS:
+        openers = open_local(RECORD_SETS[name], folder, format, options, skip_errors)
     elif name:
         one_of(f"The format of {name}", format or ENTRIES[name].format, [ENTRIES[name].format])
         openers = NamedData(ENTRIES[name], folder, flag("download", download), options).openers(split)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from imfeed.catalog.record_sets import RECORD_SETS
+
 
 @dataclass(frozen=True)
 class Download:
@@ -106,7 +108,7 @@ ENTRIES = {
         ),
     )
 }
-NAMES = (*ENTRIES, "shapes")
+NAMES = (*ENTRIES, *RECORD_SETS, "shapes")
 _ALIASES = {"fmnist": "fashion-mnist", "fashion": "fashion-mnist", "kuzushijimnist": "kmnist"}
 
 

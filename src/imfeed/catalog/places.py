@@ -23,7 +23,7 @@ def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
     keras = Path(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")) / "datasets"
     seen = set()
     for base in (*filter(None, [root]), own_folder(), Path("data"), keras, *SYSTEM_FOLDERS):
-        named = [base / name for name in _names_in(base) if known_name(name) == entry.name]
+        named = [base / name for name in names_in(base) if known_name(name) == entry.name]
         for folder in (*named, base):
             found = [(folder / place, True) for place in entry.other_places]
             if entry.format == "idx":
@@ -37,7 +37,7 @@ def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
                     yield place, telling
 
 
-def _names_in(folder: Path) -> list[str]:
+def names_in(folder: Path) -> list[str]:
     try:
         return sorted(os.listdir(folder))
     except OSError:

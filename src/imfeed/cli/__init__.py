@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import imfeed
-from imfeed.cli import bench, cache, demo, download, info, show
+from imfeed.cli import bench, cache, demo, download, info, pack, show
 from imfeed.cli.text import printable
 
 
@@ -32,5 +32,5 @@ def main() -> None:
     """
 
 
-for _command in (demo.demo, info.info, show.show, bench.bench, download.download, cache.cache):
+for _command in (demo.demo, info.info, show.show, bench.bench, pack.pack, download.download, cache.cache):
     main.add_command(_command)

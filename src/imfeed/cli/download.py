@@ -8,6 +8,7 @@ from imfeed.arguments import one_of
 from imfeed.catalog import tiny_nerf
 from imfeed.catalog.entries import ENTRIES, known_name
 from imfeed.catalog.named import NamedData
+from imfeed.catalog.record_sets import RECORD_SETS
 
 
 @click.command()
@@ -22,6 +23,9 @@ def download(names: tuple[str, ...], root: Path | None) -> None:
         if tiny_nerf.is_its_name(name):
             click.echo(f"{tiny_nerf.ENTRY.name}: {tiny_nerf.located(root, download=True)}")
             continue
+        if local := RECORD_SETS.get(known_name(name) or name):
+            folder = (root or Path("data")) / local.folders[0]
+            raise ValueError(f"imfeed cannot download {local.name}. Put {local.contents} in {folder}.")
         data = NamedData(ENTRIES[one_of("NAME", known_name(name) or name, ENTRIES)], root, download=True, options={})
         for split in data.entry.splits:
             source, place = data.open(split)

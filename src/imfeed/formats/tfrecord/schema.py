@@ -56,7 +56,8 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     others = {key: values for key, values in first.items() if key != image}
     if label_key == image:
         raise ValueError(f"{image!r} cannot be the key of both the images and the labels.")
-    label = label_key or next((key for key in _LABEL_KEYS if len(others.get(key, ()))), None)
+    usual = _LABEL_KEYS[:1] if VERSION_KEY in first else _LABEL_KEYS  # in a packed file, the others are columns
+    label = label_key or next((key for key in usual if len(others.get(key, ()))), None)
     numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
     counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
     encoding, classes, columns = _packed_notes(path, first) if VERSION_KEY in first else (None, None, None)

@@ -1,0 +1,58 @@
+"""From samples to the bytes that records hold: transformed, then encoded. Unlike a batch, they may differ in size."""
+
+import io
+
+import numpy as np
+
+from imfeed.arrays import Bytes, Integers
+from imfeed.draws import Keys
+from imfeed.pixels import Pixels
+from imfeed.plan import PlanBuilder, SampleError, normalises
+from imfeed.render.fused import FusedRenderer, load_kernels
+from imfeed.render.output import Output, Target
+from imfeed.sources.base import Source
+from imfeed.transforms._base import Transform, plan_transforms
+
+ENCODINGS = ("raw", "png", "jpeg")
+
+
+def prepare(source: Source, transforms: tuple[Transform, ...]) -> None:
+    """Check the transforms and load their kernels, by planning no samples."""
+    no_sizes = np.empty(0, np.int64)
+    builder = plan_transforms(transforms, PlanBuilder(no_sizes, no_sizes, source.channels), np.empty(0, np.uint64))
+    plan = builder.finish(to_float=False)
+    if normalises(plan):
+        raise ValueError("Records hold 8-bit pixels. Leave Normalize out here, and give it to the Loader instead.")
+    load_kernels(plan)
+
+
+def transformed(
+    source: Source, ids: Integers, pixels: Pixels, transforms: tuple[Transform, ...], keys: Keys
+) -> list[Bytes]:
+    if not transforms:
+        return pixels.images()
+    height, width = pixels.sizes()
+    try:
+        builder = plan_transforms(transforms, PlanBuilder(height, width, pixels.channels), keys)
+    except SampleError as error:
+        raise ValueError(f"{source.describe(int(ids[error.index]))}: {error}") from None
+    heights, widths = np.unique(builder.height), np.unique(builder.width)
+    if len(heights) > 1 or len(widths) > 1:
+        singles = (([slot], Pixels.of_images([image])) for slot, image in enumerate(pixels.images()))
+        return [transformed(source, ids[slot], one, transforms, keys[slot])[0] for slot, one in singles]
+    target = Target.empty((len(ids), int(heights[0]), int(widths[0]), builder.channels), "uint8")
+    FusedRenderer(builder.finish(to_float=False), pixels, Output("uint8", planar=False)).render(0, len(ids), target)
+    return list(target.array)
+
+
+def encoded(image: Bytes, encoding: str, quality: int) -> bytes:
+    if encoding == "raw":
+        return image.tobytes()
+    from PIL import Image
+
+    if encoding == "jpeg" and image.shape[2] == 4:
+        raise ValueError("JPEG cannot hold the images' fourth channel. Choose the encoding png or raw.")
+    file = io.BytesIO()
+    options = {"quality": quality, "subsampling": 0} if encoding == "jpeg" else {}
+    Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(file, encoding, **options)
+    return file.getvalue()
