@@ -29,6 +29,7 @@ KERNELS = (
     "permute",
     "rays",
     "records",
+    "checksums",
     "resample",
     "scramble",
     "touch",
@@ -153,6 +154,10 @@ def processor() -> tuple[str, str]:
     except RuntimeError:
         found = ""
     return name, os.environ.get("NUMBA_CPU_FEATURES", found)
+
+
+def has_crc_instruction() -> bool:
+    return "+sse4.2" in processor()[1]
 
 
 def _target_machine() -> Any:

@@ -12,8 +12,10 @@ import pytest
 from PIL import Image
 
 import imfeed
+from imfeed import native
 from imfeed.formats.tfrecord import example as messages
 from imfeed.formats.tfrecord import index
+from imfeed.formats.tfrecord.framing import are_sound
 from imfeed.storage.cache import cache_folder
 
 from support import assert_matches_expected, everything, noise, real, run_python
@@ -429,3 +431,13 @@ def test_more_shards_than_the_limit_on_open_files():
         print(len(imfeed.load("./d", "train").arrays()[0]))
     """
     assert int(run_python(code)) == 100
+
+
+@pytest.mark.parametrize("instruction", [True, False])
+def test_crcs_of_every_length_and_alignment_are_checked_on_any_processor(instruction, monkeypatch):
+    monkeypatch.setattr(native, "has_crc_instruction", lambda: instruction)
+    lengths = np.arange(41)
+    offsets = np.array(write_records(FILE, [noise(length).tobytes() for length in lengths]))
+    data = np.fromfile(FILE, np.uint8)
+    data[(offsets + 11 + lengths)[1::2]] ^= 0x80
+    assert are_sound(data, offsets, lengths).tolist() == (lengths % 2 == 0).tolist()

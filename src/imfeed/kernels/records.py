@@ -3,6 +3,7 @@
 The file is untrusted: every read stays below an `end` that has itself been checked against the file's size.
 """
 
+from imfeed.kernels.checksums import little_endian, matches_its_crc
 from imfeed.kernels.codes import (
     BYTES_LIST,
     FEATURE_COUNT,
@@ -19,23 +20,6 @@ from imfeed.kernels.codes import (
 from imfeed.kernels.memory import helper, int64_at, uint8_at, widened
 
 _FIRST, _SECOND = 0x0A, 0x12  # the tags of fields 1 and 2 with a length
-
-
-@helper
-def _little_endian(address: int, size: int) -> int:
-    value = 0
-    for index in range(size):
-        value |= widened(uint8_at(address)[index]) << 8 * index
-    return value
-
-
-@helper
-def _masked_crc(length: int) -> int:
-    crc = 0xFFFFFFFF
-    for bit in range(64):
-        crc = crc >> 1 ^ 0x82F63B78 & -((crc ^ length >> bit) & 1)
-    crc ^= 0xFFFFFFFF
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 @helper
@@ -77,7 +61,7 @@ def _note_values(kind: int, start: int, stop: int, slot: int, width: int) -> boo
         if (stop - start) & 3:
             return False
         for index in range(min((stop - start) >> 2, width - count)):
-            found[FEATURE_WORDS + count + index] = _little_endian(start + 4 * index, widened(4))
+            found[FEATURE_WORDS + count + index] = little_endian(start + 4 * index, widened(4))
         count += (stop - start) >> 2
     else:
         while start < stop:
@@ -162,8 +146,8 @@ def records(data: int, size: int, at: int, keys: int, key_count: int, rows: int,
     for count in range(most):
         if size - at < 16:
             return count
-        length = _little_endian(data + at, widened(8))
-        if not 0 <= length <= size - at - 16 or _masked_crc(length) != _little_endian(data + at + 8, widened(4)):
+        length = little_endian(data + at, widened(8))
+        if not 0 <= length <= size - at - 16 or not matches_its_crc(data + at, widened(8)):
             return count
         row, payload = rows + count * row_bytes, data + at + 12
         int64_at(row)[RECORD_OFFSET], int64_at(row)[RECORD_LENGTH] = at, length

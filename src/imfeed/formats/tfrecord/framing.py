@@ -1,65 +1,47 @@
 """The frame around each record: a length, its CRC, the payload, and the payload's CRC."""
 
-import functools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 
-from imfeed.arrays import Bytes, Flags, Integers
+from imfeed import native
+from imfeed.arrays import Bytes, Flags, Integers, address_of
 from imfeed.formats.base import refusal
 from imfeed.storage.compressed import ZlibStream, head, unpacked
 from imfeed.storage.mapped import FileBytes, Store
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
 
-_HEADER = struct.Struct("<QI")
-_PAGE = 4096
 
-
-@functools.cache
-def _crc_function() -> Callable[[Any], int]:
+def _masked_crc(content: bytes | Bytes) -> bytes:
     import google_crc32c
 
-    return cast(Callable[[Any], int], google_crc32c.value)
-
-
-def _crc(content: bytes) -> int:
-    return _crc_function()(content)
-
-
-def _masked(crc: Any) -> Any:
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    crc = google_crc32c.value(content)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def framed(payload: bytes) -> bytes:
-    header = _HEADER.pack(len(payload), _masked(_crc(struct.pack("<Q", len(payload)))))
-    return b"".join((header, payload, struct.pack("<I", _masked(_crc(payload)))))
+    length = struct.pack("<Q", len(payload))
+    return b"".join((length, _masked_crc(length), payload, _masked_crc(payload)))
 
 
 def length_in(start: bytes) -> int | None:
     """The length of the record that begins with these bytes, or None if none does."""
-    if len(start) < HEADER_BYTES:
-        return None
-    length, crc = _HEADER.unpack_from(start)
-    return cast(int, length) if crc == _masked(_crc(start[:8])) else None
+    return int.from_bytes(start[:8], "little") if _masked_crc(start[:8]) == start[8:HEADER_BYTES] else None
 
 
 def are_sound(data: Bytes, offsets: Integers, lengths: Integers) -> Flags:
     """Whether each record's payload matches its CRC."""
     starts = offsets + HEADER_BYTES
-    ends = starts + lengths
-    # The CRC library keeps the GIL, and NumPy does not. So NumPy touches each page first, and waits for the disk.
-    pages = lengths // _PAGE + 1
-    data.take(np.repeat(starts - (np.cumsum(pages) - pages) * _PAGE, pages) + np.arange(pages.sum()) * _PAGE)
-    stored = data.take(ends[:, np.newaxis] + np.arange(4)).view("<u4")[:, 0]
-    crc = _crc_function()
-    found = np.array(
-        [crc(data[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)], np.int64
-    )
-    return cast(Flags, _masked(found) == stored)
+    if not native.has_crc_instruction():
+        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        return np.array([_masked_crc(data[start:end]) == data[end : end + 4].tobytes() for start, end in spans], bool)
+    # The library keeps the GIL, even while it waits for the disk. That makes it the bottleneck of a first epoch.
+    addresses, sizes, sound = address_of(data) + starts, np.ascontiguousarray(lengths), np.empty(len(starts), bool)
+    native.kernel("checksums")(address_of(addresses), address_of(sizes), len(sound), address_of(sound))
+    return sound
 
 
 def sound_payloads(data: Bytes, most: int) -> Iterator[Bytes]:
