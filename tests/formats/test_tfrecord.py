@@ -441,3 +441,17 @@ def test_crcs_of_every_length_and_alignment_are_checked_on_any_processor(instruc
     data = np.fromfile(FILE, np.uint8)
     data[(offsets + 11 + lengths)[1::2]] ^= 0x80
     assert are_sound(data, offsets, lengths).tolist() == (lengths % 2 == 0).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:1 corrupt records")
+def test_a_skipped_record_gets_a_stand_in_with_its_own_label_after_pickling_too():
+    images, offsets = raw(count=5, labelled=True)
+    flip_byte(FILE, offsets[3] + 100)
+    dataset = pickle.loads(pickle.dumps(imfeed.load(FILE, "train", on_error="skip")))
+    loader = imfeed.Loader(dataset, 5, dtype="uint8", fields=("image", "label", "mask"))
+    with pytest.warns(UserWarning, match="Skipped.*record 3 at"):
+        (batch,) = loader
+    assert batch.mask.tolist() == [True, True, True, False, True]
+    np.testing.assert_array_equal(batch.image, images[batch.label])
+    loader.load_state_dict(loader.state_dict())
+    assert list(loader.skipped) == [3]

@@ -124,8 +124,11 @@ class RawSource(_RecordSource):
             return super().fingerprint()
         return hashlib.sha256(self._records.image.sizes.astype("<i8").tobytes()).digest()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RawSource, (self._records, self._layouts, self._annotations)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_addresses": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _addresses=state["_records"].image_addresses())
 
 
 class NumberSource(RawSource):
@@ -160,9 +163,6 @@ class NumberSource(RawSource):
         subject, version = self._records.origin
         shapes = hashlib.sha256(self._layouts.rows.tobytes()).hexdigest()
         return Origin(subject, (version, shapes, self._quantize))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NumberSource, (self._records, self._layouts, self._annotations, self._quantize)
 
 
 class RecordBlobs(Blobs):
