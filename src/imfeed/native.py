@@ -24,12 +24,12 @@ Kernel: TypeAlias = Callable[..., int]
 
 KERNELS = (
     "board",
+    "checksums",
     "gather",
     "moments",
     "permute",
     "rays",
     "records",
-    "checksums",
     "resample",
     "scramble",
     "touch",
