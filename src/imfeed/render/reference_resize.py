@@ -8,7 +8,8 @@ _ONE = 1 << 22  # Pillow's fixed point
 
 
 def resized(image: Array, kind: str, height: int, width: int) -> Array:
-    for axis, size in ((1, width), (0, height)):
+    height_first = image.shape[0] - height > max(2 * (image.shape[1] - width), 0)
+    for axis, size in ((0, height), (1, width)) if height_first else ((1, width), (0, height)):
         weights = _weights(image.shape[axis], size, kind)
         if image.dtype == np.uint8:
             weights = np.trunc(weights * _ONE + np.copysign(0.5, weights)) / _ONE
