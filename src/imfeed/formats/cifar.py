@@ -28,6 +28,7 @@ _PIXELS = 3 * 32 * 32
 _OFFICIAL_BATCH = 10000
 _CIFAR10_BATCH = re.compile(r"(data_batch_(\d+)|test_batch)(\.bin|\.pkl)?(\.gz)?")
 _CIFAR100_BATCH = re.compile(r"(train|test)(\.bin)?")
+_ARCHIVED = re.compile(rb"cifar-10(-batches|0-python|0-binary)|data_batch_\d|test_batch")
 _NAMES_FILES = ("batches.meta", "batches.meta.txt", "meta", "fine_label_names.txt", "coarse_label_names.txt")
 
 
@@ -58,9 +59,8 @@ def claims(path: Path, start: bytes) -> bool:
     if _CIFAR10_BATCH.fullmatch(path.name) or path.name == "batches.meta":
         return True
     if _is_tar(start):
-        return re.search(
-            rb"cifar-10(-batches|0-python|0-binary)|data_batch_|test_batch", start[:100]
-        ) is not None or _is_named_archive(path)
+        first_members = head(path, 4096)
+        return _is_named_archive(path) or _ARCHIVED.search(first_members) is not None
     if _CIFAR100_BATCH.fullmatch(path.name) and any((path.parent / name).is_file() for name in _NAMES_FILES):
         return True
     if start[:1] == b"\x80" and re.search(rb"batch_label|filenames|\x04(\0\0\0)?data|labels", start):

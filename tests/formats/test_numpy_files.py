@@ -1,0 +1,123 @@
+import io
+import os
+
+import numpy as np
+import pytest
+
+import imfeed
+
+from support import noise
+
+IMAGES, OTHERS, LABELS = noise(4, 5, 6, 3), noise(4, 5, 6, 3, seed=1), np.array([2, 0, 1, 0])
+
+
+def check(data, images=IMAGES, labels=LABELS):
+    np.testing.assert_array_equal(data.arrays()[0], images)
+    np.testing.assert_array_equal(data.labels, labels)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(
+    "keys", [("x_{}", "y_{}"), ("{}_images", "{}_labels"), ("X{}", "Y{}"), ("{}Data", "{}Targets")]
+)
+def test_splits_within_an_npz(tmp_path, save, keys):
+    splits = {"train": (np.asfortranarray(IMAGES), LABELS[:, None]), "test": (OTHERS, LABELS[::-1])}
+    save(
+        tmp_path / "a.npz",
+        **{key.format(split): array for split in splits for key, array in zip(keys, splits[split], strict=True)},
+    )
+    data = imfeed.load(tmp_path / "a.npz")
+    check(data["train"])
+    check(data["test"], OTHERS, LABELS[::-1])
+
+
+@pytest.mark.parametrize(
+    "names", [("x_{}.npy", "y_{}.npy"), ("k49-{}-imgs.npz", "k49-{}-labels.npz"), ("{}/photos.npy", "{}/labels.npy")]
+)
+def test_a_file_for_each_array(tmp_path, names):
+    for split, arrays in {"train": (IMAGES, LABELS), "val": (OTHERS, LABELS[::-1])}.items():
+        for name, array in zip(names, arrays, strict=True):
+            path = tmp_path / name.format(split)
+            path.parent.mkdir(exist_ok=True)
+            (np.save if path.suffix == ".npy" else np.savez)(path, array)
+    data = imfeed.load(tmp_path)
+    assert list(data) == ["train", "valid"]
+    check(data["train"])
+    check(data["validation"], OTHERS, LABELS[::-1])
+
+
+def test_a_file_of_images_brings_its_labels_and_shards_are_joined(tmp_path):
+    for shard, (images, labels) in enumerate([(IMAGES, LABELS), (OTHERS, LABELS + 1)]):
+        np.save(tmp_path / f"images_{shard}.npy", images)
+        np.save(tmp_path / f"labels_{shard}.npy", labels)
+    check(imfeed.load(tmp_path / "images_1.npy", "train"), OTHERS, LABELS + 1)
+    check(imfeed.load(tmp_path, "train"), np.concatenate([IMAGES, OTHERS]), np.concatenate([LABELS, LABELS + 1]))
+
+
+def test_keys_classes_and_columns(tmp_path):
+    np.savez(tmp_path / "a.npz", left=OTHERS, right=IMAGES, digit=LABELS, writer=LABELS * 7, classes=["a", "b", "c"])
+    with pytest.raises(imfeed.DataError, match="image_key="):
+        imfeed.load(tmp_path, "train")
+    data = imfeed.load(tmp_path, "train", image_key="right", label_key="digit")
+    check(data)
+    assert (data.classes, data.columns["writer"].tolist()) == (["a", "b", "c"], [14, 0, 7, 0])
+    with pytest.raises(ValueError, match="Did you mean 'right'"):
+        imfeed.load(tmp_path, image_key="rigth")
+
+
+def test_flat_rows_need_a_shape_and_inexact_floats_need_quantize(tmp_path):
+    np.savez(tmp_path / "a.npz", (IMAGES.reshape(4, -1) * 0.999 + 0.1) / 255, LABELS)
+    with pytest.raises(imfeed.DataError, match="shape="):
+        imfeed.load(tmp_path)
+    with pytest.raises(imfeed.DataError, match="90 values for each sample, which is not 5×5×3"):
+        imfeed.load(tmp_path, "train", shape=(5, 5, 3))
+    with pytest.raises(imfeed.DataError, match=r"a\.npz.*quantize=True"):
+        imfeed.load(tmp_path, "train", shape=(5, 6, 3))
+    check(imfeed.load(tmp_path, "train", shape=(5, 6, 3), quantize=True))
+
+
+def test_several_labels_for_each_image_become_a_column(tmp_path):
+    np.savez(tmp_path / "chest.npz", train_images=IMAGES, train_labels=np.ones((4, 14), np.uint8))
+    data = imfeed.load(tmp_path, "train")
+    assert (data.labels, data.columns["targets"].shape) == (None, (4, 14))
+
+
+def test_objects_are_never_unpickled(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    np.save(tmp_path / "a.npy", np.array([Trap()], object))
+    with pytest.raises(imfeed.DataError, match="could run code"):
+        imfeed.load(tmp_path, "train")
+    assert not (tmp_path / "ran").exists()
+
+
+def saved(save, *arrays):
+    file = io.BytesIO()
+    save(file, *arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.npy", b"", "is empty"),
+        ("a.npy", saved(np.save, IMAGES)[:-1], "truncated"),
+        ("a.npy", saved(np.save, IMAGES)[:30], "truncated"),
+        (
+            "a.npy",
+            saved(np.save, IMAGES).replace(b"(4, 5, 6, 3), }" + b" " * 12, b"(4000000000000, 5, 6, 3), }"),
+            "header claims",
+        ),
+        ("a.npz", saved(np.savez, IMAGES)[:-40], "truncated"),
+        ("a.npz", saved(np.savez, IMAGES, LABELS[:3]), "4 images, but labels"),
+        ("a.npz", saved(np.savez, noise(2, 8, 8, 8)), "Volumes"),
+        ("a.npz", b"<html>", "HTML"),
+    ],
+    ids=range(8),
+)
+def test_broken_files(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(imfeed.DataError, match=f"{name}.*{message}"):
+        imfeed.load(tmp_path / name, "train")
