@@ -14,7 +14,7 @@ from imfeed.catalog.named import NamedData
 from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.dataset import Dataset
 from imfeed.formats.finding import check_options, is_pattern, open_path
-from imfeed.formats.scenes import IsAScene, is_scene
+from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order
 from imfeed.sources.base import Source
 
@@ -122,10 +122,7 @@ def load(
     elif tiny_nerf.is_its_name(source):
         raise IsAScene(source)
     else:
-        place = _located(source, folder)
-        if isinstance(place, Path) and format is None and "image_key" not in options and is_scene(place):
-            raise IsAScene(place)
-        openers = open_path(place, format, options, skip_errors=skip_errors)
+        openers = open_path(_located(source, folder), format, options, skip_errors=skip_errors)
     datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)")
     return splits if split is None else splits[split]

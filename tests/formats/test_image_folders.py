@@ -172,6 +172,14 @@ def test_other_data_beside_many_pictures_is_a_doubt(tmp_path):
     assert len(imfeed.load(tmp_path, "train", format="numpy")) == 2
 
 
+def test_a_named_format_gets_all_its_files_from_among_pictures(tmp_path):
+    write_pictures(tmp_path, [f"{number}.png" for number in range(9)])
+    faces = real("tfrecord/celeba_64x64.tfrecords").read_bytes()
+    for number in range(70):
+        write(tmp_path / f"part-{number:02}.tfrecords", faces[: len(faces) // 32])
+    assert len(imfeed.load(tmp_path, "train", format="tfrecord", shape=(64, 64, 3))) == 70
+
+
 def test_a_preview_does_not_hide_the_data(tmp_path):
     write_pictures(tmp_path, ["preview.png"])
     images, _ = write_idx_split(tmp_path / "raw", "train", 3)

@@ -153,7 +153,7 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
 
 
 class _Columns:
-    """The annotations of all splits. A file is parsed when it is first needed, since the largest takes a second."""
+    """The annotations of all splits. A file is read when it is first needed, which for a GAN is never."""
 
     def __init__(self, files: Mapping[str, Path], stems: Array) -> None:
         self.files, self._stems = {name: path.absolute() for name, path in files.items()}, stems

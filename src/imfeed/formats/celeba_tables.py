@@ -1,6 +1,7 @@
 """CelebA's annotation files: a row for each image, as spaced text or as CSV."""
 
 import csv
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
 from imfeed.formats.base import mishap
+from imfeed.storage.cache import remembered
 
 _IMAGE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)
 
@@ -33,6 +35,19 @@ def stems_of(names: Sequence[str]) -> Array:
 
 
 def read_table(path: Path, columns: Sequence[str], allowed: Sequence[int] = ()) -> Table:
+    """A file is parsed once and then cached, since the attributes take seconds."""
+
+    def parse(file: Path) -> bytes:
+        content = io.BytesIO()
+        for array in _parsed(file, columns, allowed):
+            np.save(content, array)
+        return content.getvalue()
+
+    saved = io.BytesIO(remembered("table", path, parse).data)
+    return Table(path, np.load(saved), np.load(saved).astype(np.int64))
+
+
+def _parsed(path: Path, columns: Sequence[str], allowed: Sequence[int]) -> tuple[Array, Array]:
     """Columns are found by name where a header has the names, and else by position. Rows come sorted by image."""
     numbered = [(number, line) for number, line in enumerate(_text(path).splitlines(), 1) if line.strip(' \t,;|"')]
     first = next((at for at, (_, line) in enumerate(numbered) if _IMAGE_NAME.search(line)), None)
@@ -66,7 +81,7 @@ def read_table(path: Path, columns: Sequence[str], allowed: Sequence[int] = ()) 
     order = np.argsort(stems, kind="stable")
     if len(again := order[1:][stems[order][1:] == stems[order][:-1]]):
         raise _bad_line(path, numbers[again[0]], f"names {names[again[0]]} a second time")
-    return Table(path, stems[order], values[order].astype(np.int64))
+    return stems[order], values[order].astype(np.int8 if allowed else np.int64)
 
 
 def _text(path: Path) -> str:

@@ -4,6 +4,7 @@ import glob
 import inspect
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,8 @@ from typing import Any
 from imfeed.arguments import one_of, suggestion
 from imfeed.errors import DataError
 from imfeed.formats.base import Format, Openers, Selection, refusal
-from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden
+from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
+from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import words
 from imfeed.formats.table import FORMATS
 from imfeed.storage.compressed import head
@@ -22,6 +24,7 @@ _DEPTH = 3
 _MOST_FOLDERS = 64
 _IMAGES = "images"
 _MANY_PICTURES = 8
+_MOST_COMPANIONS = 64
 _COMPANION_WORDS = frozenset(
     {"mean", "means", "std", "stats", "statistics", "label", "labels", "targets", "classes", "annotations", "metadata"}
 )
@@ -33,7 +36,7 @@ def is_pattern(text: str) -> bool:
 
 
 def open_path(source: Any, format_name: str | None, options: dict[str, Any], *, skip_errors: bool = False) -> Openers:
-    format, selection = _find(source, format_name)
+    format, selection = _find(source, format_name, refuse_scenes=format_name is None and "image_key" not in options)
     check_options(options, list(inspect.signature(format.open).parameters)[1:], f"the {format.name} format")
     return format.open(replace(selection, skip_errors=skip_errors), **options)
 
@@ -45,12 +48,15 @@ def check_options(options: dict[str, Any], known: list[str], owner: str) -> None
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")
 
 
-def _find(source: Any, format_name: str | None) -> tuple[Format, Selection]:
+def _find(source: Any, format_name: str | None, *, refuse_scenes: bool) -> tuple[Format, Selection]:
     chosen = None if format_name is None else FORMATS[one_of("format", format_name, FORMATS)]
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        if path.is_dir():
-            return _in_folder(path, chosen)
+        top = Folder(path) if path.is_dir() else None
+        if refuse_scenes and is_scene(path, top.others if top else None):
+            raise IsAScene(path)
+        if top:
+            return _in_folder(top, chosen)
         if not path.exists() and is_pattern(str(path)):
             return _in_glob(path, chosen)
         return _of_files(Selection([_existing(path)], "file", path.parent), chosen)
@@ -96,13 +102,13 @@ def _in_glob(pattern: Path, chosen: Format | None) -> tuple[Format, Selection]:
     return _only_format(claims, selection) if claims else _of_files(selection, chosen)
 
 
-def _in_folder(path: Path, chosen: Format | None) -> tuple[Format, Selection]:
+def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
-    top = Folder(path)
+    path = top.path
     selection = Selection([], "folder", path, folder=top)
     formats = [format for format in ([chosen] if chosen else FORMATS.values()) if format.name != _IMAGES]
     for folders in _levels(top) if formats else ():
-        if claims := _claims(_candidates(folders), formats):
+        if claims := _claims(_candidates(folders, every_file=chosen is not None), formats):
             count, example = (0, path) if chosen else _some_pictures(top)
             if not _pictures_prevail(claims, count, example):
                 return _only_format(claims, selection)
@@ -124,16 +130,22 @@ def _below(folders: list[Folder]) -> list[Folder]:
     return [below for folder in folders for below in folder.folders.values()]
 
 
-def _candidates(folders: list[Folder]) -> list[Path]:
-    """The files to look into. Among many pictures, each may have a caption, so only the last few are."""
+def _candidates(folders: list[Folder], *, every_file: bool) -> list[Path]:
+    """The files to look into. Among many pictures, each may have a caption, so a few must do."""
     files = [
         folder.path / name
         for folder in folders
-        for name in (folder.others[-_MOST_FOLDERS:] if folder.pictures.count >= _MANY_PICTURES else folder.others)
+        for name in (folder.others if every_file or folder.pictures.count < _MANY_PICTURES else _rarest(folder.others))
     ]
     # Kaggle wraps each file in a folder of the same name.
     files += [inner for each in _below(folders)[:_MOST_FOLDERS] if os.path.isfile(inner := each.path / each.name)]
     return sorted(files, key=str)
+
+
+def _rarest(names: list[str]) -> list[str]:
+    """Those with the rarest suffixes, and among equals the last, since numbered captions sort before words."""
+    counts = Counter(map(suffix_of, names))
+    return sorted(names, key=lambda name: -counts[suffix_of(name)])[-_MOST_COMPANIONS:]
 
 
 def _some_pictures(top: Folder) -> tuple[int, Path]:

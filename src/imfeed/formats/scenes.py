@@ -1,6 +1,7 @@
 """Recognises NeRF scenes. `imfeed.nerf` reads them; `imfeed.load` would lose their cameras."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from imfeed.errors import DataError
@@ -29,14 +30,18 @@ def split_of_transforms(path: Path) -> str | None:
     return split_in(word) if stem == "transforms" and word.isalpha() and path.suffix.lower() == ".json" else None
 
 
-def scene_files(path: Path) -> list[Path]:
-    """The file or files that hold the cameras if this is a scene, going by names alone."""
+def scene_files(path: Path, listed: Sequence[str] | None = None) -> list[Path]:
+    """The file or files that hold the cameras if this is a scene, going by names alone.
+
+    `listed` are the names in the folder, where the caller has them already.
+    """
     if not path.is_dir():
         return [path] if path.suffix.lower() in (".json", ".npy", ".npz") else []
     try:
-        names = sorted(name for name in os.listdir(path) if name.endswith((".json", ".npy", ".npz")))
+        held = os.listdir(path) if listed is None else listed
     except OSError as error:
         raise DataError(f"{path} cannot be listed: {error.strerror}.") from error
+    names = sorted(name for name in held if name.endswith((".json", ".npy", ".npz")))
     files = [path / name for name in names if not is_hidden(name)]
     archives = [file for file in files if file.suffix == ".npz"]
     return (
@@ -46,10 +51,10 @@ def scene_files(path: Path) -> list[Path]:
     )
 
 
-def is_scene(path: Path) -> bool:
+def is_scene(path: Path, listed: Sequence[str] | None = None) -> bool:
     """Whether the content bears the names out. What cannot be read is left for its own format to report."""
     try:
-        files = scene_files(path) if os.path.exists(path) else []
+        files = scene_files(path, listed) if os.path.exists(path) else []
         if files and files[0].suffix.lower() == ".npz":
             return {"images", "poses", "focal"} <= {array.key for array in arrays_in(files[0])}
     except DataError:
