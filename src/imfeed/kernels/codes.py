@@ -23,7 +23,7 @@ CALL_ARGUMENTS = 18
 
 # The lengths of a row in the two tables that describe a scene to the ray kernel.
 VIEW_WORDS = 4
-CAMERA_VALUES = 24
+CAMERA_VALUES = 23
 
 # The kinds of list in a tf.train.Feature. They are its field numbers.
 ABSENT, BYTES_LIST, FLOAT_LIST, INT64_LIST = range(4)

@@ -13,9 +13,14 @@ NEWTON_STEPS = 30
 TOLERANCE = 1e-9
 FIRST_PIXEL, WIDTH, FIRST_BYTE, CHANNELS = range(VIEW_WORDS)
 # A camera's row starts with its 3×4 pose.
-PER_FX, PER_FY, CX, CY, PER_WIDTH, IS_DISTORTED, K1, K2, K3, K4, P1, P2 = range(12, CAMERA_VALUES)
+PER_FX, PER_FY, CX, CY, PER_WIDTH, K1, K2, K3, K4, P1, P2 = range(12, CAMERA_VALUES)
 
-_block_memory = stack_memory(2 * 8 * BLOCK)
+_block_memory = stack_memory(4 * 8 * BLOCK)
+
+
+@helper
+def _camera(cameras: int, number: int) -> int:
+    return cameras + 8 * CAMERA_VALUES * number
 
 
 @helper
@@ -46,7 +51,8 @@ def rays(
     buckets: int,
     bucket_bits: int,
     pixels: int,
-    background: int,
+    palette: int,
+    is_distorted: int,
     pixel_centers: int,
     normalize: int,
     ids: int,
@@ -60,32 +66,37 @@ def rays(
     """Write the float32 rays of `count` int64 pixel ids, and return how many the lens has no ray for.
 
     The last three outputs may be 0, and `alphas` is written only with `colors`. `buckets` gives the view of every
-    2**bucket_bits-th pixel, which spares a search among views of different sizes.
+    2**bucket_bits-th pixel, which spares a search among views of different sizes. `palette` holds the float32 of
+    each 8-bit level, then the background's colour.
     """
     memory = _block_memory()
-    sources, channels = int64_at(memory), int64_at(memory + 8 * BLOCK)
-    behind, white, one = float32_at(background), np.float32(255), np.float32(1)
+    sources, numbers = int64_at(memory), int64_at(memory + 8 * BLOCK)
+    xs, ys = float64_at(memory + 16 * BLOCK), float64_at(memory + 24 * BLOCK)
+    levels, behind = float32_at(palette), float32_at(palette + 4 * 256)
+    red, green, blue, one = behind[0], behind[1], behind[2], np.float32(1)
     shift, failures = 0.5 * pixel_centers, 0
+    # Several short loops over a block, since the CPU overlaps more rays in each than it would in one long loop.
     for first in range(0, count, BLOCK):
         length = min(BLOCK, count - first)
-        # Shuffled pixels miss the cache, so they are asked for here, and read once the block's geometry is done.
         for i in range(length):
-            at = first + i
-            pixel = int64_at(ids)[at]
+            pixel = int64_at(ids)[first + i]
             number = int64_at(buckets)[pixel >> bucket_bits]
             while pixel >= int64_at(views)[(number + 1) * VIEW_WORDS + FIRST_PIXEL]:
                 number += 1
-            view, camera_address = int64_at(views + 8 * VIEW_WORDS * number), cameras + 8 * CAMERA_VALUES * number
-            camera = float64_at(camera_address)
-            pixel -= view[FIRST_PIXEL]
-            sources[i], channels[i] = pixels + view[FIRST_BYTE] + pixel * view[CHANNELS], view[CHANNELS]
-            prefetch(sources[i])
+            numbers[i] = number
+        for i in range(length):
+            view, camera = int64_at(views + 8 * VIEW_WORDS * numbers[i]), float64_at(_camera(cameras, numbers[i]))
+            pixel = int64_at(ids)[first + i] - view[FIRST_PIXEL]
             row = int((pixel + 0.5) * camera[PER_WIDTH])
             x = (pixel - row * view[WIDTH] + shift - camera[CX]) * camera[PER_FX]
             y = (row + shift - camera[CY]) * camera[PER_FY]
-            if camera[IS_DISTORTED]:
-                x, y, found = _undistorted(x, y, camera_address)
-                failures += not found
+            xs[i], ys[i], sources[i] = x, y, pixels + view[FIRST_BYTE] + pixel * view[CHANNELS]
+        for i in range(length if is_distorted else 0):
+            xs[i], ys[i], found = _undistorted(xs[i], ys[i], _camera(cameras, numbers[i]))
+            failures += not found
+        for i in range(length):
+            prefetch(sources[i])  # shuffled pixels miss the cache, and are read once the geometry is done
+            camera, x, y = float64_at(_camera(cameras, numbers[i])), xs[i], ys[i]
             # So far y has pointed down the image. In OpenGL's axes it points up, and the camera looks along -z.
             dx = camera[0] * x - camera[1] * y - camera[2]
             dy = camera[4] * x - camera[5] * y - camera[6]
@@ -93,16 +104,19 @@ def rays(
             if normalize:
                 scale = 1 / math.sqrt(dx * dx + dy * dy + dz * dz)
                 dx, dy, dz = dx * scale, dy * scale, dz * scale
-            origin, direction = float32_at(origins + 12 * at), float32_at(directions + 12 * at)
+            origin, direction = float32_at(origins + 12 * (first + i)), float32_at(directions + 12 * (first + i))
             origin[0], origin[1], origin[2] = camera[3], camera[7], camera[11]
             direction[0], direction[1], direction[2] = dx, dy, dz
-            if view_numbers:
-                int64_at(view_numbers)[at] = number
         for i in range(length if colors else 0):
             source, color = uint8_at(sources[i]), float32_at(colors + 12 * (first + i))
-            alpha = np.float32(source[3]) / white if channels[i] == 4 else one
-            for channel in range(3):
-                color[channel] = np.float32(source[channel]) / white * alpha + behind[channel] * (one - alpha)
+            alpha = levels[source[3]] if int64_at(views)[numbers[i] * VIEW_WORDS + CHANNELS] == 4 else one
+            color[0], color[1], color[2] = (
+                levels[source[0]] * alpha + red * (one - alpha),
+                levels[source[1]] * alpha + green * (one - alpha),
+                levels[source[2]] * alpha + blue * (one - alpha),
+            )
             if alphas:
                 float32_at(alphas)[first + i] = alpha
+        for i in range(length if view_numbers else 0):
+            int64_at(view_numbers)[first + i] = numbers[i]
     return failures

@@ -30,9 +30,11 @@ class Caster:
         self.first_ids: Integers = np.append(0, sizes.cumsum())
         self.first_bytes: Integers = np.append(0, (sizes * channels).cumsum())
         self.pixels, self.background = pixels, np.array(background, np.float32)
+        self._palette = np.append(np.arange(256, dtype=np.float32) / np.float32(255), self.background)
+        self._is_distorted = any(any(camera.distortion) for camera in cameras)
         widths = [camera.width for camera in cameras]
         self._views = np.column_stack([self.first_ids, [*widths, 0], self.first_bytes, [*channels, 0]]).astype(np.int64)
-        lenses = [(1 / c.fx, 1 / c.fy, c.cx, c.cy, 1 / c.width, any(c.distortion), *c.distortion) for c in cameras]
+        lenses = [(1 / c.fx, 1 / c.fy, c.cx, c.cy, 1 / c.width, *c.distortion) for c in cameras]
         self._cameras = np.hstack([poses[:, :3].reshape(-1, 12), lenses], dtype=np.float64)
         self._bucket_bits = (int(sizes.mean()) // _BUCKETS_FOR_A_VIEW).bit_length()
         bucket_starts = np.arange(0, len(self), 1 << self._bucket_bits)
@@ -44,8 +46,9 @@ class Caster:
     def call(self, pixel_centers: bool, normalize: bool) -> native.Kernel:
         """The kernel, wanting only ids, count and outputs. It checks no bounds, and does not keep the caster alive."""
         tables = address_of(self._views), address_of(self._cameras), address_of(self._buckets)
-        colors = address_of(self.pixels), address_of(self.background)
-        return functools.partial(native.kernel("rays"), *tables, self._bucket_bits, *colors, pixel_centers, normalize)
+        colors = address_of(self.pixels), address_of(self._palette)
+        options = self._is_distorted, pixel_centers, normalize
+        return functools.partial(native.kernel("rays"), *tables, self._bucket_bits, *colors, *options)
 
     def rays(self, ids: Integers, pixel_centers: bool, normalize: bool) -> tuple[Array, Array, int]:
         """Origins, directions, and the number of pixels that the lens has no ray for."""

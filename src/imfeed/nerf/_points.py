@@ -167,10 +167,12 @@ def positional_encoding(x: Any, num_frequencies: int, *, include_input: bool = T
         raise ValueError("x must have an axis of coordinates, but is a single number. Pass x[..., None].")
     doubling = flag("log_sampling", log_sampling)
     frequencies = 2.0 ** np.arange(count) if doubling else np.linspace(1, 2.0 ** (count - 1), count)
-    angles = x[..., None, :] * kind.of(frequencies)[:, None]
-    waves = kind.module.stack([kind.module.sin(angles), kind.module.cos(angles)], -2)
-    waves = waves.reshape(*x.shape[:-1], 2 * count * x.shape[-1])
-    return kind.module.concatenate([x, waves], -1) if flag("include_input", include_input) else waves
+    parts = [x if flag("include_input", include_input) else x[..., :0]]
+    # Frequency by frequency: broadcasting over a last axis of three values takes several times as long.
+    for frequency in frequencies.tolist():
+        angles = x * frequency
+        parts += [kind.module.sin(angles), kind.module.cos(angles)]
+    return kind.module.concatenate(parts, -1)
 
 
 def chunks(x: Any, size: int = 8192) -> list[Any]:
