@@ -110,6 +110,14 @@ def test_bad_npz(tmp_path, changes, cause):
         nerf.load(tmp_path / "s.npz", "train")
 
 
+def test_an_npz_that_is_rewritten_before_a_split_is_read(tmp_path):
+    scenes.write_npz(tmp_path / "s.npz", 50)
+    splits = nerf.load(tmp_path / "s.npz")
+    scenes.write_npz(tmp_path / "s.npz", 1)
+    with pytest.raises(DataError, match="changed after it was opened"):
+        splits["test"]
+
+
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 def test_llff_counts_that_disagree_cannot_be_skipped(tmp_path, on_error):
     scenes.write_llff(tmp_path)

@@ -36,7 +36,7 @@ def lens_of(frame: Mapping[str, Any], top: Mapping[str, Any]) -> Lens:
 
 def _check_model(keys: Mapping[str, Any]) -> None:
     implied = (f"{model} (by its key {key})" for key, model in _IMPLIED_MODELS.items() if keys.get(key))
-    named = str(keys.get("camera_model", _MODELS[0]))
+    named = str(keys.get("camera_model", _MODELS[0])).strip()
     if model := named if named.upper() not in _MODELS else next(implied, None):
         raise FrameError(
             f"its camera model is {model:.80}, and imfeed supports only {', '.join(_MODELS)}. "

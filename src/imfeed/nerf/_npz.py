@@ -12,6 +12,7 @@ from imfeed.formats.npy import arrays_in
 from imfeed.nerf._camera import FrameError, Lens, checked_number, checked_pose
 from imfeed.nerf._capture import SYNTHETIC_BOUNDS, Capture, Frame, dealt
 from imfeed.sources.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.storage.mapped import Store
 
 _TRAINING_VIEWS, _TEST_VIEW = 100, 101
 _CONTENTS = {"images": "images", "poses": "camera poses", "focal": "focal length"}
@@ -25,7 +26,8 @@ def read_npz(path: Path) -> Capture:
                 f"{path} has no {meaning}: a scene needs the arrays images, poses and focal, and it holds "
                 f"{', '.join(filter(None, saved)) or 'no named ones'}. Save it again with {key}=."
             )
-    images, poses, focal = (saved[key].read()[1] for key in _CONTENTS)
+    store, images = saved["images"].read()
+    poses, focal = (saved[key].read()[1].copy() for key in ("poses", "focal"))
     with blaming(saved["images"]):
         images = as_nhwc(images, batch_layout(images.shape, None))
         # Decided once for all views, since a dark one on 0..255 looks like one on 0..1.
@@ -39,8 +41,9 @@ def read_npz(path: Path) -> Capture:
     if focal.size not in (1, count):
         raise DataError(f"{path} holds {count} images and {focal.size} focal lengths. Give one, or one for each image.")
     focals = np.broadcast_to(focal.ravel(), count).tolist()
+    levels = partial(_levels, store, white)
     frames = [
-        Frame(path, number, "", partial(checked_pose, pose), partial(_lens, length), partial(_levels, image, white))
+        Frame(path, number, "", partial(checked_pose, pose), partial(_lens, length), partial(levels, image))
         for number, (image, pose, length) in enumerate(zip(images, poses, focals, strict=True))
     ]
     return Capture("tiny-nerf", frames.copy, dealt(frames, _held_out(count)), *SYNTHETIC_BOUNDS)
@@ -56,7 +59,9 @@ def _lens(focal: object) -> Lens:
     return Lens(checked_number("focal length", focal, 0))
 
 
-def _levels(image: Array, white: int) -> Bytes:
+def _levels(store: Store | None, white: int, image: Array) -> Bytes:
+    if store:
+        store.check_unchanged()  # splits are read from the mapped file long after it was opened
     if not np.isfinite(image).all():
         raise FrameError("its pixels hold NaN or infinity. Render it again.")
     try:
