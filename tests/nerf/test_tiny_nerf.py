@@ -83,11 +83,14 @@ def test_a_copy_under_root_needs_no_download(tmp_path):
 def test_the_example_learns_and_saves_its_rendering_beside_the_truth(arrays, monkeypatch, capsys, tmp_path):
     torch, out = extra("torch"), tmp_path / "both.png"
     monkeypatch.setattr(sys, "argv", ["tiny_nerf.py", str(real("nerf/tiny_lego.npz")), "--steps=120", f"--out={out}"])
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on a busy machine, several threads wait for each other at every small step
     try:
         with torch.random.fork_rng([]):
             runpy.run_path(str(PROJECT / "examples/tiny_nerf.py"), run_name="__main__")
     finally:
         torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
     with Image.open(out) as both:
         rendering, truth = np.hsplit(np.array(both) / 255, 2)
     np.testing.assert_allclose(truth, arrays["images"][101], atol=1e-6)
