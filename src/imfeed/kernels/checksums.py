@@ -7,8 +7,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from imfeed.kernels.memory import I64, helper, int64_at, load, uint8_at, widened
+from imfeed.kernels.memory import I64, helper, int64_at, load, prefetch, uint8_at, widened
 from imfeed.native import has_crc_instruction
+
+_INSTRUCTION = "llvm.x86.sse42.crc32.64.64"
+_AHEAD = 1024  # the processor's own prefetching stops at the end of each page
 
 
 @helper
@@ -40,7 +43,6 @@ def _without_instruction(crc: int, address: int) -> int:
     return _bit_by_bit(crc, address, widened(8))
 
 
-_INSTRUCTION = "llvm.x86.sse42.crc32.64.64"
 _eight_bytes = intrinsic(_with_instruction) if has_crc_instruction() else helper(_without_instruction)
 
 
@@ -49,6 +51,7 @@ def matches_its_crc(start: int, size: int) -> bool:
     """Whether the four bytes after these are their masked CRC."""
     crc, whole = widened(0xFFFFFFFF), size & ~7
     for at in range(start, start + whole, 8):
+        prefetch(at + _AHEAD)
         crc = _eight_bytes(crc, at)
     crc = _bit_by_bit(crc, start + whole, size - whole) ^ 0xFFFFFFFF
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF == little_endian(start + size, widened(4))
