@@ -44,7 +44,10 @@ def dali(folder: Path) -> Iterable[Any]:
     """On the CPU, from a memory map. It checks no CRCs, and its batches are lent, not copied out."""
     from nvidia.dali import fn, pipeline_def, tfrecord, types
 
-    @pipeline_def(batch_size=BATCH, num_threads=os.cpu_count(), device_id=None, seed=0)
+    # With a consumer that does no work, the synchronous executor is the fastest.
+    executor = {"exec_async": False, "exec_pipelined": False, "exec_dynamic": False, "prefetch_queue_depth": 1}
+
+    @pipeline_def(batch_size=BATCH, num_threads=os.cpu_count(), device_id=None, seed=0, **executor)
     def batches() -> Any:
         records = fn.readers.tfrecord(
             path=str(folder / RECORDS),
