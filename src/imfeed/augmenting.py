@@ -6,15 +6,17 @@ import numpy as np
 
 from imfeed.arguments import whole_number
 from imfeed.arrays import Array, is_tensor
-from imfeed.draws import sample_keys
+from imfeed.draws import Keys, sample_keys
 from imfeed.loading.ranks import detect_ranks
 from imfeed.pixels import Pixels
-from imfeed.plan import PlanBuilder, normalises
+from imfeed.plan import normalises
 from imfeed.render import reference
 from imfeed.render.fused import FusedRenderer
 from imfeed.render.output import Output, Target
+from imfeed.render.user_code import Underway
 from imfeed.sources.conversion import as_nhwc, batch_layout
-from imfeed.transforms._base import Transforms, checked_transforms, plan_transforms
+from imfeed.transforms._base import Transforms
+from imfeed.transforms._views import Chain, taken_apart
 
 _Batch = TypeVar("_Batch")
 
@@ -57,33 +59,50 @@ def augment(
     ids = np.arange(len(array), dtype=np.int64)
     keys = sample_keys(whole_number("seed", seed), whole_number("step", step), ids, np.full_like(ids, rank))
     batch = as_nhwc(array, layout)
-    builder = PlanBuilder(*batch.shape[1:], eight_bit=array.dtype == np.uint8)
-    plan_transforms(checked_transforms(transforms), builder, keys)
+    chains, mixing = taken_apart(transforms)
+    if mixing:
+        raise ValueError(f"{mixing!r} needs labels, which augment does not have. Give it to a Loader.")
+    views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
+    return cast(_Batch, views[0] if chains[0].view is None else views)
 
-    planar = layout == "NCHW" and not (batch.flags.c_contiguous and batch.shape[3] > 1)
-    result = _render(batch, builder, planar)
+
+def _like(held: Any, array: Array, layout: str, result: Array) -> Any:
+    """An N×H×W×C result in the form that the user gave."""
     if layout == "NHW" and result.shape[3] == 1:
         result = result[..., 0]
-    elif layout == "NCHW" and not planar:
+    elif layout == "NCHW":
         result = result.transpose(0, 3, 1, 2)
     if is_tensor(held):
-        return cast(_Batch, _like_tensor(result, held))
-    return cast(_Batch, result if array.dtype == np.uint8 else result.astype(array.dtype, copy=False))
+        return _like_tensor(result, held)
+    return result if array.dtype == np.uint8 else result.astype(array.dtype, copy=False)
 
 
-def _render(batch: Array, builder: PlanBuilder, planar: bool) -> Array:
+def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
+    """From N×H×W×C to N×H×W×C, keeping the order in memory."""
+    planar = layout == "NCHW" and not (batch.flags.c_contiguous and batch.shape[3] > 1)
+    count = len(batch)
+    if not count:  # one blank image shows what shape the results would have
+        batch, keys = np.zeros((1, *batch.shape[1:]), batch.dtype), np.zeros(1, np.uint64)
     if batch.dtype != np.uint8:
         batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
-    plan = builder.finish(to_float=False)
+    underway = Underway(Pixels.of_batch(batch), "image {} of the batch".format)
+    builder = chain.plan(underway.builder(), keys)
+    plan, (heights, widths) = (
+        builder.finish(to_float=False),
+        (np.unique(side) for side in (builder.height, builder.width)),
+    )
+    if len(heights) > 1 or len(widths) > 1:
+        raise ValueError("The transforms give images of different sizes. End them with one that evens the sizes.")
     output = Output("float32" if batch.dtype == np.uint8 and normalises(plan) else batch.dtype.name, planar)
-    shape = output.memory_shape((cast(int, builder.height), cast(int, builder.width), builder.channels))
-    if not len(batch):
-        return np.empty((0, *shape), output.dtype)
     if batch.dtype == np.float64:  # the kernels would lose precision
-        return reference.render(plan, list(batch), output)
-    target = Target.empty((len(batch), *shape), output.dtype)
-    FusedRenderer(plan, Pixels.of_batch(batch), output).render(0, len(batch), target)
-    return target.array
+        result = reference.render(plan, list(batch), output)
+    else:
+        target = Target.empty(
+            (len(batch), *output.memory_shape((heights[0], widths[0], builder.channels))), output.dtype
+        )
+        FusedRenderer(plan, underway.pixels, output).render(0, len(batch), target)
+        result = target.array
+    return (result.transpose(0, 2, 3, 1) if planar else result)[:count]
 
 
 def _tensor_values(tensor: Any) -> Array:

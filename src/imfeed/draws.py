@@ -16,6 +16,7 @@ from imfeed.arrays import Array, Flags, Integers, address_of
 Keys: TypeAlias = NDArray[np.uint64]
 
 _GOLDEN = 0x9E3779B97F4A7C15
+_GAMMA_TRIES = 6
 
 
 def key(*parts: int | str) -> np.uint64:
@@ -33,7 +34,7 @@ def _scrambled(values: Array, factor: int, addend: int, dropped: int = 0) -> Key
     return results
 
 
-def keys_for(counters: Integers, base: np.uint64) -> Keys:
+def keys_for(counters: Integers | Keys, base: np.uint64) -> Keys:
     """A distinct key for each counter."""
     return _scrambled(counters, _GOLDEN, int(base))
 
@@ -79,6 +80,26 @@ class Draws:
         values *= bound
         values >>= 32
         return values
+
+    def seeds(self, slot: int) -> list[int]:
+        """A seed for a generator of each sample's own."""
+        seeds: list[int] = self._bits(slot, 63).tolist()
+        return seeds
+
+    def symmetric_beta(self, slot: int, alpha: float) -> NDArray[np.float64]:
+        """Draws from Beta(alpha, alpha), as the share of one gamma variate in the sum of two."""
+        difference = self._log_gamma(f"{slot}a", alpha) - self._log_gamma(f"{slot}b", alpha)
+        return 0.5 + 0.5 * np.tanh(difference / 2)
+
+    def _log_gamma(self, slot: str, alpha: float) -> NDArray[np.float64]:
+        """Marsaglia and Tsang's method for alpha + 1, scaled down to alpha. A try fails less than once in twenty."""
+        own = Draws(self._keys, f"{self._name[0]}/{slot}", self._name[1])
+        radius, angle, test = (own.uniforms(stream, _GAMMA_TRIES) for stream in range(3))
+        normal, d = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle), alpha + 2 / 3
+        log_cube = 3 * np.log(np.maximum(1 + normal / np.sqrt(9 * d), 1e-100))
+        accepted = np.log1p(-test) < normal**2 / 2 + d * (1 - np.exp(log_cube) + log_cube)
+        logs: NDArray[np.float64] = log_cube[accepted.argmax(axis=0), np.arange(len(self))]
+        return logs + np.log1p(-own.uniform(3)) / alpha
 
     def chance(self, slot: int, probability: float) -> Flags:
         return self._bits(slot, 53) < round(probability * 2**53)

@@ -23,6 +23,7 @@ from imfeed.storage.home import atomic_write, home
 Kernel: TypeAlias = Callable[..., int]
 
 KERNELS = (
+    "blend",
     "board",
     "checksums",
     "gather",

@@ -56,7 +56,7 @@ class Pixels:
         stride = self.layouts.strides[0] if len(self.layouts) > 1 else 0
         return address_of(self.addresses), address_of(self.layouts), stride
 
-    def sizes(self) -> tuple[int, int] | tuple[Integers, Integers]:
+    def sizes(self) -> tuple[int | Integers, int | Integers]:
         """The height and width that all samples share, or else each sample's."""
         sizes = self.layouts[:, :2]
         if len(sizes) == 1 or (sizes == sizes[0]).all():

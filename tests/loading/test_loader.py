@@ -167,13 +167,13 @@ def test_images_of_different_sizes_need_a_transform_that_evens_them():
         with pytest.raises(ValueError, match=r"differ in size.*RandomResizedCrop"):
             imfeed.Loader(data, 2, transforms=transforms)
     assert everything(imfeed.Loader(data, 4, transforms=[T.Resize(4), T.CenterCrop(4)])).shape == (6, 4, 4, 3)
-    with pytest.raises(ValueError, match=r"item 0 of the list: RandomCrop.*5×9"):
+    with pytest.raises(ValueError, match=r"item 0 of the list \(id 0\): RandomCrop.*5×9"):
         list(imfeed.Loader(data, 4, transforms=[T.RandomCrop(6)]))
 
 
 def test_one_odd_image_among_many_is_named():
     items = [(noise(4, 4 + (i == 51), 3), 0) for i in range(200)]
-    with pytest.raises(ValueError, match="item 51 of the list comes to 4×5, and others to 4×4"):
+    with pytest.raises(ValueError, match=r"item 51 of the list \(id 51\) comes to shape 4×5×3, and others to 4×4×3"):
         list(imfeed.Loader(imfeed.from_sequence(items), 10))
 
 

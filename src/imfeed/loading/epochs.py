@@ -35,7 +35,10 @@ class Window(NamedTuple):
     seed: int
     epoch: int
     size: int
+    places: Integers
+    """Where the samples stand in the epoch."""
     positions: Integers
+    """Where they stand in the data set."""
     real: Flags | None
     pool: BufferPool
     board: Board
@@ -186,6 +189,9 @@ class EpochLoader(ABC):
                 f"{ranks}. Lower batch_size, or leave out drop_last."
             )
 
+    def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
+        return shuffled_positions(places, self._whole.total, seed, epoch) if self._shuffle else places
+
     def _threads(self) -> int:
         """Threads beside the consumer's own, which works too whenever it would have to wait."""
         if self._chosen_threads is not None:
@@ -202,7 +208,7 @@ class EpochLoader(ABC):
         """The batches of steps first..end-1, each with the count of samples delivered after it."""
         self._prepare()
         threads = self._threads()
-        pool = self._spare_pools.pop() if self._spare_pools else BufferPool(2 * threads + 6)
+        pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
         board = Board(threads)
         delivered: deque[int] = deque()
 
@@ -210,11 +216,9 @@ class EpochLoader(ABC):
             step = first
             while step < end:
                 steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
-                positions = (
-                    shuffled_positions(steps.places, schedule.total, seed, epoch) if self._shuffle else steps.places
-                )
+                positions = self._positions(steps.places, seed, epoch)
                 delivered.extend(steps.delivered)
-                yield from self._jobs(Window(seed, epoch, steps.size, positions, steps.real, pool, board))
+                yield from self._jobs(Window(seed, epoch, steps.size, steps.places, positions, steps.real, pool, board))
                 step += len(steps.delivered)
 
         try:
@@ -236,6 +240,6 @@ class Sampler:
 
     def __len__(self) -> int:
         """This rank's samples in a whole epoch."""
-        schedule = self._loader._schedule()
+        schedule = replace(self._loader._schedule(), with_partner=False)
         last = range(max(len(schedule) - 2, 0), len(schedule))
         return last.start * schedule.batch_size + sum(schedule.steps(step, 1).size for step in last)

@@ -1,73 +1,97 @@
-"""A data set's transforms and output form, checked against each other before the first batch."""
+"""One view's transforms and output form, checked against the data before the first batch."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from imfeed.arrays import Array, Integers, Shape, shape_text
 from imfeed.dataset import Dataset
-from imfeed.draws import Keys
+from imfeed.draws import Keys, sample_keys
 from imfeed.pixels import Pixels
-from imfeed.plan import Numbers, Plan, PlanBuilder, SampleError, normalises
+from imfeed.plan import NeedsPixels, Numbers, Plan, PlanBuilder, SampleError, normalises
 from imfeed.render.fused import FusedRenderer
 from imfeed.render.output import STORAGE, Output
-from imfeed.render.passes import kernel_for
-from imfeed.sources.base import spread
-from imfeed.transforms._base import Transform, plan_transforms
+from imfeed.render.user_code import Call, Underway
+from imfeed.sources.skipping import read_with_stand_ins
+from imfeed.transforms._views import Chain
 
-_NO_KEYS = np.empty(0, np.uint64)
+NO_KEYS = np.empty(0, np.uint64)
 _UNKNOWN_SIZES = np.empty(0, np.int64)
 _EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224)."
 
 
 class Recipe:
-    def __init__(self, dataset: Dataset, transforms: tuple[Transform, ...], output: Output) -> None:
-        self.source, self.transforms, self.output = dataset._source, transforms, output
-        self._some_ids = dataset._ids[spread(len(dataset), 16)]
-        self.is_random = any(transform._is_random for transform in transforms)
-        # Planning no samples finds the stages and the shape. Image sizes are looked at only if the shape needs them.
-        shape = self.source.stored_shape
-        builder = self._planned(shape[:2] if shape else (_UNKNOWN_SIZES, _UNKNOWN_SIZES), _NO_KEYS)
-        if not (isinstance(builder.height, int) and isinstance(builder.width, int)):
-            shape = self.source.expected_shape(dataset._ids)
-            if shape is None:
-                raise ValueError(f"The images differ in size, so they make no batch. {_EVEN_THEM}")
-            builder = self._planned(shape[:2], _NO_KEYS)
-        self.shape: Shape = (cast(int, builder.height), cast(int, builder.width), builder.channels)
+    def __init__(self, dataset: Dataset, chain: Chain, output: Output) -> None:
+        self.source, self.chain, self.output = dataset._source, chain, output
+        self._ids = dataset._ids
+        self.is_random = any(transform._is_random for transform in chain.transforms)
+        self.runs_user_code = False
+        try:
+            builder = self._outlined()
+        except NeedsPixels:
+            self.runs_user_code = True
+            builder = self._tried(1)[0]
+        self.shape: Shape = (_first(builder.height), _first(builder.width), builder.channels)
         self.memory_shape = output.memory_shape(self.shape)
         self.sample_bytes = math.prod(self.shape) * np.dtype(STORAGE[output.dtype]).itemsize
         self.outline = self._finished(builder)
+        """The stages, after the user's last function if there is one."""
         if output.dtype == "uint8" and normalises(self.outline):
             raise ValueError(
                 'dtype="uint8" cannot hold normalised pixels. Leave out Normalize, or choose a float dtype.'
             )
 
-    @property
-    def is_ready(self) -> bool:
-        return self.source.is_ready(self._some_ids)
-
-    @property
-    def is_bound_by_memory(self) -> bool:
-        return [kernel_for(stage) for stage in self.outline] == ["gather"] and self.is_ready
-
     def renderer(self, ids: Integers, keys: Keys, pixels: Pixels) -> FusedRenderer:
-        """Plan these samples."""
-        try:
-            builder = self._planned(pixels.sizes(), keys)
-        except SampleError as error:
-            raise ValueError(f"{self.source.describe(int(ids[error.index]))}: {error}") from None
-        odd: Array = np.flatnonzero((builder.height != self.shape[0]) | (builder.width != self.shape[1]))
+        """Plan these samples. The user's functions, if there are any, run now."""
+        builder, underway = self._planned(ids, keys, pixels)
+        differs = (
+            (builder.height != self.shape[0]) | (builder.width != self.shape[1]) | (builder.channels != self.shape[2])
+        )
+        odd: Array = np.flatnonzero(differs)
         if odd.size:
             found = [int(np.broadcast_to(side, len(ids))[odd[0]]) for side in (builder.height, builder.width)]
             raise ValueError(
-                f"The images differ in size: {self.source.describe(int(ids[odd[0]]))} comes to "
-                f"{shape_text(tuple(found))}, and others to {shape_text(self.shape[:2])}. {_EVEN_THEM}"
+                f"The images differ in size: {self._describe(int(ids[odd[0]]))} comes to shape "
+                f"{shape_text((*found, builder.channels))}, and others to {shape_text(self.shape)}. {_EVEN_THEM}"
             )
-        return FusedRenderer(self._finished(builder), pixels, self.output)
+        return FusedRenderer(self._finished(builder), underway.pixels, self.output)
 
-    def _planned(self, sizes: tuple[Numbers, Numbers], keys: Keys) -> PlanBuilder:
-        return plan_transforms(self.transforms, PlanBuilder(*sizes, self.source.channels), keys)
+    def timed_calls(self) -> list[Call]:
+        """The user's functions, as they run on a few samples."""
+        return self._tried(8)[1].calls if self.runs_user_code else []
+
+    def _outlined(self) -> PlanBuilder:
+        """Planning no samples finds the stages and the shape. Sizes are looked at only if the shape needs them."""
+        shape = self.source.stored_shape
+        height, width = shape[:2] if shape else (_UNKNOWN_SIZES, _UNKNOWN_SIZES)
+        builder = self.chain.plan(PlanBuilder(height, width, self.source.channels), NO_KEYS)
+        if isinstance(builder.height, int) and isinstance(builder.width, int):
+            return builder
+        shape = self.source.expected_shape(self._ids)
+        builder = self.chain.plan(PlanBuilder(*shape), NO_KEYS) if shape else builder
+        if not (isinstance(builder.height, int) and isinstance(builder.width, int)):
+            raise ValueError(f"The images differ in size, so they make no batch. {_EVEN_THEM}")
+        return builder
+
+    def _tried(self, count: int) -> tuple[PlanBuilder, Underway]:
+        pixels, ids, _ = read_with_stand_ins(self.source, self._ids[:count], self._ids)
+        return self._planned(ids, sample_keys(0, 0, ids), pixels)
+
+    def _planned(self, ids: Integers, keys: Keys, pixels: Pixels) -> tuple[PlanBuilder, Underway]:
+        underway = Underway(pixels, lambda index: self._describe(int(ids[index])))
+        try:
+            return self.chain.plan(underway.builder(), keys), underway
+        except SampleError as error:
+            raise ValueError(f"{self._describe(int(ids[error.index]))}: {error}") from None
+
+    def _describe(self, sample: int) -> str:
+        described = self.source.describe(sample)
+        return f"the sample with id {sample}" if described == f"sample {sample}" else f"{described} (id {sample})"
 
     def _finished(self, builder: PlanBuilder) -> Plan:
         return builder.finish(to_float=self.output.dtype != "uint8")
+
+
+def _first(sizes: Numbers) -> int:
+    return int(np.ravel(cast(Any, sizes))[0])

@@ -31,6 +31,8 @@ class Schedule:
     rank: int = 0
     world_size: int = 1
     start: int = 0
+    with_partner: bool = False
+    """Each step begins with an extra place: the one before its first in the global batch, cyclically."""
 
     @property
     def _global_size(self) -> int:
@@ -60,16 +62,18 @@ class Schedule:
         """Up to `most` steps from step `first`: as many as have the same size."""
         full, short = self._layout()
         if first < full:
-            starts = self.start + np.arange(first, min(first + most, full), dtype=np.int64) * self._global_size
-            places = starts[:, np.newaxis] + np.arange(self.rank * self.batch_size, (self.rank + 1) * self.batch_size)
-            return Steps(self.batch_size, places.ravel(), None, (starts + self._global_size).tolist())
-        start = self.start + full * self._global_size + sum(short[: first - full])
-        size = short[first - full]
-        share, extra = divmod(size, self.world_size)
-        count = share + (self.rank < extra)
-        own = self.rank * share + min(self.rank, extra)
-        if not self.pad_last:
-            return Steps(count, start + own + np.arange(count, dtype=np.int64), None, [start + size])
+            size, count = self._global_size, self.batch_size
+            own, starts = (
+                self.rank * count,
+                self.start + size * np.arange(first, min(first + most, full), dtype=np.int64),
+            )
+        else:
+            size = short[first - full]
+            share, extra = divmod(size, self.world_size)
+            own, count = self.rank * share + min(self.rank, extra), share + (self.rank < extra)
+            starts = np.array([self.start + full * self._global_size + sum(short[: first - full])], np.int64)
         # Padding repeats real samples, so that a model sees nothing strange and every label is valid.
-        slots = np.arange(self.batch_size, dtype=np.int64)
-        return Steps(self.batch_size, start + (own + slots) % size, slots < count, [start + size])
+        slots = np.arange(-self.with_partner, self.batch_size if self.pad_last else count, dtype=np.int64)
+        places = starts[:, np.newaxis] + (own + slots) % size
+        real = slots < count if self.pad_last and first >= full else None
+        return Steps(len(slots), places.ravel(), real, (starts + size).tolist())

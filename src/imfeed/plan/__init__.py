@@ -1,6 +1,18 @@
 """The plan: the one contract between transforms, which write numbers, and renderers, which move pixels."""
 
-from imfeed.plan.builder import PlanBuilder, SampleError
-from imfeed.plan.stages import AnyStage, Axis, Numbers, Plan, Stage, Touch, normalises
+from imfeed.plan.builder import NeedsPixels, PlanBuilder, SampleError
+from imfeed.plan.stages import AnyStage, Axis, Blend, Numbers, Plan, Stage, Touch, normalises
 
-__all__ = ["AnyStage", "Axis", "Numbers", "Plan", "PlanBuilder", "SampleError", "Stage", "Touch", "normalises"]
+__all__ = [
+    "AnyStage",
+    "Axis",
+    "Blend",
+    "NeedsPixels",
+    "Numbers",
+    "Plan",
+    "PlanBuilder",
+    "SampleError",
+    "Stage",
+    "Touch",
+    "normalises",
+]

@@ -1,10 +1,12 @@
 """Folds a sequence of operations into as few stages as give exactly the same pixels."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from imfeed.arrays import Flags
+from imfeed.arrays import Bytes, Flags
 from imfeed.plan.stages import AnyStage, Axis, Numbers, Plan, Resampling, Stage, Touch
 
 MAX_SIDE = 1 << 20
@@ -18,10 +20,22 @@ class SampleError(ValueError):
         self.index = index
 
 
+class NeedsPixels(Exception):
+    """The plan cannot go on without real images."""
+
+
+ImageFunction: TypeAlias = Callable[[int, Bytes], Any]
+RunNow: TypeAlias = Callable[[Plan, str, ImageFunction], tuple[Numbers, Numbers, int]]
+"""Renders a plan, gives each image with its index to the named function, and returns the new sizes and channels."""
+
+
 class PlanBuilder:
     """What transforms talk to. Sizes are those of the image as the transforms so far have left it."""
 
-    def __init__(self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True) -> None:
+    def __init__(
+        self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True, run_now: RunNow | None = None
+    ) -> None:
+        self._run_now = run_now
         self._done: list[AnyStage] = []
         self._stage = _blank(height, width, channels)
         self._eight_bit = eight_bit
@@ -90,6 +104,15 @@ class PlanBuilder:
         stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
         self._eight_bit = False
         self._update(replace(stage, normalises=True))
+
+    def apply(self, function: ImageFunction) -> None:
+        """Run a function on the images as they are now, and start a new plan from its results."""
+        if not self._eight_bit:
+            raise ValueError(f"{self._name} works on uint8 images, and these are floats. Put it before Normalize.")
+        if self._run_now is None:
+            raise NeedsPixels
+        shape = self._run_now(self.finish(to_float=False), self._name, function)
+        self._done, self._stage = [], _blank(*shape)
 
     def finish(self, *, to_float: bool) -> Plan:
         return (*self._done, self._on_unit_scale() if to_float else self._stage)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from imfeed.arrays import Flags, Integers
+from imfeed.arrays import Array, Flags, Integers
 
 Numbers: TypeAlias = int | Integers
 
@@ -114,6 +114,16 @@ class Touch:
     operation: Numbers
     """One of `imfeed.plan.operations`."""
     names: tuple[str, ...] = ()
+
+
+class Blend(NamedTuple):
+    """How each sample of a finished batch takes in its partner."""
+
+    share: Array
+    """Of its own pixels, everywhere."""
+    box: Integers
+    """The top, left, bottom and right of the rectangle that is the partner's alone."""
+    label_share: Array
 
 
 AnyStage: TypeAlias = Stage | Touch

@@ -46,7 +46,14 @@ class FusedRenderer:
         room = target.array.reshape(-1)[start : start + size]
         if first + count > len(self._pixels) or room.size < size or room.dtype != self._storage:
             raise RuntimeError(f"A plan does not fit a batch of shape {target.array.shape}. This is a fault in imfeed.")
+        self._last.into(self._before_last(first, count), Target(room, target.address + start * room.itemsize))
+
+    def as_pixels(self) -> Pixels:
+        """Render all the samples, whose sizes may differ, into memory of their own."""
+        return self._last.onward(self._before_last(0, len(self._pixels))).pixels
+
+    def _before_last(self, first: int, count: int) -> Part:
         part = Part(self._pixels, first, first, count)
         for step in self._passes:
             part = step.onward(part)
-        self._last.into(part, Target(room, target.address + start * room.itemsize))
+        return part

@@ -7,12 +7,18 @@ from imfeed.transforms._base import Transform
 from imfeed.transforms._color import Grayscale, Normalize
 from imfeed.transforms._crops import CenterCrop, Crop, Pad, RandomCrop
 from imfeed.transforms._flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
+from imfeed.transforms._mixing import CutMix, MixUp
+from imfeed.transforms._own import Map
 from imfeed.transforms._resizing import RandomResizedCrop, Resize
+from imfeed.transforms._views import Views
 
 __all__ = [
     "CenterCrop",
     "Crop",
+    "CutMix",
     "Grayscale",
+    "Map",
+    "MixUp",
     "Normalize",
     "Pad",
     "RandomCrop",
@@ -22,4 +28,5 @@ __all__ = [
     "RandomVerticalFlip",
     "Resize",
     "Transform",
+    "Views",
 ]

@@ -1,0 +1,36 @@
+"""The user's own function as a transform."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imfeed.arrays import Bytes
+from imfeed.draws import Draws
+from imfeed.plan import PlanBuilder
+from imfeed.transforms._base import Transform
+
+
+@dataclass(frozen=True, repr=False)
+class Map(Transform):
+    """Run `fn(image, rng)` on each image.
+
+    It gets an H×W×C uint8 array that it may change, and a NumPy generator keyed to the seed, the epoch and the sample.
+    It returns a uint8 image of any size. Several threads may call it at once, and a Loader tries it when it is made.
+    """
+
+    fn: Callable[[Bytes, np.random.Generator], Any]
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"Map takes a function of (image, rng), but got {self.fn!r}.")
+
+    def __repr__(self) -> str:
+        return f"Map({getattr(self.fn, '__name__', type(self.fn).__name__)})"
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        seeds = draws.seeds(0)
+        plan.apply(lambda index, image: self.fn(image, np.random.Generator(np.random.PCG64(seeds[index]))))
