@@ -10,7 +10,9 @@ import numpy as np
 
 
 def whole_number(name: str, value: Any, minimum: int = 0) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+    # Arrays and tensors have __index__ whatever they hold.
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(plain, bool) or not hasattr(plain, "__index__"):
         raise TypeError(f"{name} must be a whole number, but is {value!r}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, but is {int(value)}.")

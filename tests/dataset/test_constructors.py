@@ -154,3 +154,21 @@ def test_concat_refuses_what_does_not_agree():
         with pytest.raises(ValueError, match=message):
             imfeed.concat(parts)
     assert imfeed.concat([numbered(2, size=4), numbered(2, size=5)]).shape is None
+
+
+@pytest.mark.parametrize("classes", [{"cat", "dog"}, {"cat": 1, "dog": 0}])
+def test_classes_without_an_order_are_refused(classes):
+    with pytest.raises(TypeError, match="in the order of their labels"):
+        imfeed.from_arrays(noise(2, 5, 5), [0, 1], classes=classes)
+
+
+def test_float_items_among_8_bit_ones_keep_their_own_scale():
+    image = noise(5, 5, 3)
+    data = imfeed.from_sequence([(image, 0), (image / 255, 1)], quantize=True)
+    np.testing.assert_array_equal(data[1][0], image)
+
+
+def test_a_fraction_in_an_array_is_no_whole_number():
+    assert len(numbered(5).take(np.array(2))) == 2
+    with pytest.raises(TypeError, match="whole number"):
+        numbered(5).take(np.array(2.5))

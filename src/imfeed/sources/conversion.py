@@ -1,6 +1,6 @@
 """From arrays as people hold them to 8-bit N×H×W×C pixels and int64 labels, losing nothing in silence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -87,11 +87,19 @@ def _chunks(images: Array) -> Iterator[tuple[slice, Array]]:
         yield slice(start, start + step), images[start : start + step]
 
 
-def annotate(count: int, labels: Any, classes: Iterable[object] | None = None) -> Annotations:
-    """Labels may be whole numbers, one-hot rows or class names. Other rows become the column `targets`."""
+def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:
     if isinstance(classes, str):
         raise TypeError(f"classes must be a list of names, but is the string {classes!r}.")
-    names = None if classes is None else tuple(map(str, classes))
+    if isinstance(classes, set | frozenset | Mapping):
+        raise TypeError(
+            f"classes must be a list of names in the order of their labels, but is a {type(classes).__name__}."
+        )
+    return None if classes is None else tuple(map(str, classes))
+
+
+def annotate(count: int, labels: Any, classes: Iterable[object] | None = None) -> Annotations:
+    """Labels may be whole numbers, one-hot rows or class names. Other rows become the column `targets`."""
+    names = class_names(classes)
     if labels is None:
         return Annotations(classes=names)
     values = to_numpy(labels)

@@ -31,7 +31,9 @@ class SequenceSource(Source):
         super().__init__(Annotations(classes=tuple(names) if named and names else None))
         probes = [self._item(int(sample)) for sample in spread(len(self), _PROBES)]
         self._channels = probes[0].shape[2] if probes else 3
-        self._white = white_level(probes)
+        # 8-bit items say nothing about the scale of the others.
+        wide = [probe for probe in probes if probe.dtype != np.uint8]
+        self._white = white_level(wide) if wide else None
         if probes:
             self.read(spread(len(self), 1))
 
