@@ -137,3 +137,17 @@ def test_a_real_names_file_spoiled_by_an_editor(tmp_path):
     for source in (shutil.copy(real("broken/batches.meta"), tmp_path), tmp_path):
         with pytest.raises(imfeed.DataError, match=r"batches\.meta .*text editor"):
             imfeed.load(source, "train")
+
+
+@pytest.mark.parametrize("copy", ["data_batch_1.gz", "data_batch_1.bak", "data_batch_1 (1)"])
+def test_a_copy_of_a_batch_does_not_double_it(tmp_path, copy):
+    for name in ("data_batch_1", copy):
+        write_cifar_batch(tmp_path / name, 3)
+    with pytest.raises(imfeed.DataError, match="holds the same images as"):
+        imfeed.load(tmp_path, "train")
+
+
+def test_fractional_labels_are_not_cut_off(tmp_path):
+    file = write(tmp_path / "data_batch_1", pickle.dumps({"data": noise(2, 3072), "labels": np.array([1.0, 2.5])}))
+    with pytest.raises(imfeed.DataError, match="not whole numbers"):
+        imfeed.load(file, "train")

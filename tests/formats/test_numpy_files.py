@@ -121,3 +121,44 @@ def test_broken_files(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(imfeed.DataError, match=f"{name}.*{message}"):
         imfeed.load(tmp_path / name, "train")
+
+
+def test_a_class_has_one_number_in_all_splits(tmp_path):
+    np.savez(tmp_path / "train.npz", x=IMAGES, y=list("abcc"))
+    np.savez(tmp_path / "test.npz", x=OTHERS, y=list("acca"))
+    test = imfeed.load(tmp_path, "test")
+    assert (test.labels.tolist(), test.classes) == ([0, 2, 2, 0], ["a", "b", "c"])
+
+
+def test_a_second_download_does_not_double_the_data(tmp_path):
+    files = [tmp_path / "digits.npz", tmp_path / "digits (1).npz"]
+    for file in files:
+        np.savez(file, x=IMAGES, y=LABELS)
+    with pytest.raises(imfeed.DataError, match="holds the same images as"):
+        imfeed.load(tmp_path, "train")
+    assert len(imfeed.load(files, "train")) == 8
+
+
+def test_shape_is_never_ignored(tmp_path):
+    np.savez(tmp_path / "flat.npz", x=IMAGES.reshape(4, -1, 1), y=LABELS)
+    check(imfeed.load(tmp_path / "flat.npz", "train", shape=(5, 6, 3)))
+    np.save(tmp_path / "x.npy", IMAGES)
+    with pytest.raises(imfeed.DataError, match="holds images of 5×6×3"):
+        imfeed.load(tmp_path / "x.npy", "train", shape=(6, 5, 3))
+
+
+def test_a_flipped_bit_in_an_uncompressed_npz_is_noticed(tmp_path):
+    np.savez(tmp_path / "a.npz", x=noise(50, 28, 28))
+    content = bytearray((tmp_path / "a.npz").read_bytes())
+    content[20000] ^= 1
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(imfeed.DataError, match="Bad CRC-32"):
+        imfeed.load(tmp_path / "a.npz", "train")
+
+
+def test_arrays_appended_to_an_npy_are_not_passed_over(tmp_path):
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.save(file, IMAGES)
+        np.save(file, OTHERS)
+    with pytest.raises(imfeed.DataError, match="several arrays"):
+        imfeed.load(tmp_path / "x.npy", "train")

@@ -17,7 +17,7 @@ from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
 from imfeed.formats.plain_pickle import read_pickle, text_of
 from imfeed.formats.splits import split_in
-from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import head, unpacked
 from imfeed.storage.mapped import MemoryFile, Store
@@ -132,6 +132,8 @@ def _open_split(batches: Sequence[tuple[_Member, list[_Member]]], selection: Sel
     if selection.origin in ("folder", "glob"):
         _check_one_data_set(members)
     parts = [_part_of(member) for member in members]
+    if selection.origin != "list":
+        check_no_copies(parts)
     if len({"coarse_label" in part.columns for part in parts}) > 1:
         raise DataError(
             f"{', '.join(map(str, members))} mix CIFAR-10 with CIFAR-100, so a label would mean two things."
@@ -218,7 +220,8 @@ def _pickled_part(member: _Member, store: Store, data: Bytes) -> Part:
 
 
 def _numbers(values: Any, count: int) -> Any:
-    if not isinstance(values, np.ndarray) and not all(type(value) is int and abs(value) < 2**31 for value in values):
+    plain = values.ravel().tolist() if isinstance(values, np.ndarray) else values
+    if not all(type(value) in (int, float) and abs(value) < 2**31 and value % 1 == 0 for value in plain):
         raise ValueError("Its labels are not whole numbers.")
     if len(values) != count:
         raise ValueError(f"It holds {count} images but {len(values)} labels. Download or copy it again.")

@@ -21,6 +21,8 @@ from imfeed.storage.mapped import MemoryFile, Store
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
 _CHUNK = 1 << 22
+# A larger array is mapped unchecked, since reading all of it would hold up the first batch.
+_MOST_BYTES_CHECKED = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class SavedArray:
         with _damage_named(self.file):
             store, data = self._member(size) if self.key else unpacked(self.file, self.header_bytes + size)
             self._check_size(len(data), size)
+            if data[self.header_bytes + size :][: len(NPY_MAGIC)].tobytes() == NPY_MAGIC:
+                raise DataError(
+                    f"{self} holds several arrays, saved one after another. Give each a file, or use numpy.savez."
+                )
             values = data[self.header_bytes :][:size].view(self.dtype)
             return store, values.reshape(self.shape, order="F" if self.fortran else "C")
 
@@ -64,7 +70,10 @@ class SavedArray:
             entry = archive.getinfo(f"{self.key}.npy")
             if entry.compress_type == zipfile.ZIP_STORED:
                 start = entry.header_offset + 30 + sum(struct.unpack_from("<HH", data.data, entry.header_offset + 26))
-                return store, data[start : start + entry.file_size]
+                member = data[start : start + entry.file_size]
+                if len(member) <= _MOST_BYTES_CHECKED and zlib.crc32(member.data) != entry.CRC:
+                    raise zipfile.BadZipFile(f"Bad CRC-32 for file {entry.filename!r}")
+                return store, member
             self._check_size(min(entry.file_size, MAX_EXPANSION * len(data)), size)
             memory = np.empty(self.header_bytes + size, np.uint8)
             with cast(zipfile.ZipExtFile, archive.open(entry)) as stream:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,13 @@ from pathlib import Path
 from imfeed.arguments import as_tuple, suggestion, whole_number
 from imfeed.arrays import Array, shape_text
 from imfeed.errors import DataError
-from imfeed.formats.base import Openers, Selection
+from imfeed.formats.base import Openers, Selection, blaming
 from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
 from imfeed.formats.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.splits import split_in, words
-from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
 from imfeed.sources.base import Source
+from imfeed.sources.conversion import as_nhwc, batch_layout, class_names
 
 _IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
 _LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
@@ -31,8 +33,7 @@ class _Options:
     layout: str | None
     classes: Iterable[str] | None
     quantize: bool
-    listed: bool
-    """The user chose the files, so unlike names among them are no doubt."""
+    origin: str
 
 
 def claims(path: Path, start: bytes) -> bool:
@@ -56,7 +57,7 @@ def open_splits(
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
     if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
         return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
-    options = _Options(image_key, label_key, sides, layout, classes, quantize, selection.origin != "folder")
+    options = _Options(image_key, label_key, sides, layout, class_names(classes), quantize, selection.origin)
     arrays: list[SavedArray] = []
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection):
@@ -131,14 +132,33 @@ def _no_images(arrays: list[SavedArray], selection: Selection, options: _Options
 
 def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Options) -> Source:
     kinds = {tuple(word for word in (*_file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
-    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and not options.listed):
+    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.origin == "folder"):
         first, second, *_ = kinds.values() if len(kinds) > 1 else images
         raise DataError(f"Both {first} and {second} could be the images. Pass image_key=, or list the files to join.")
+    parts = [_part_of(each, arrays, len(images) == 1, options) for each in images]
+    if options.origin != "list":
+        check_no_copies(parts)
     classes = options.classes
+    if classes is None:
+        classes = _listed_classes([array for array in arrays if array.file == images[0].file])
+    if classes is None and any(part.labels is not None and part.labels.dtype.kind in "US" for part in parts):
+        classes = _listed_classes(arrays) or _names_in_all_splits(arrays, options)
+    return source_of(parts, classes, options.quantize)
+
+
+def _listed_classes(arrays: list[SavedArray]) -> list[str] | None:
+    lists = (array for array in arrays if array.key in _CLASS_KEYS and array.dtype.kind in "US")
+    return next((array.read()[1].astype(str).ravel().tolist() for array in lists), None)
+
+
+def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[str]:
+    """A class that one split lacks must not shift the numbers of the others there."""
+    names: set[str] = set()
     for array in arrays:
-        if classes is None and array.key in _CLASS_KEYS and array.file == images[0].file and array.dtype.kind in "US":
-            classes = array.read()[1].astype(str).ravel().tolist()
-    return source_of([_part_of(each, arrays, len(images) == 1, options) for each in images], classes, options.quantize)
+        if array.dtype.kind in "US" and _holds_labels(array, options):
+            with suppress(DataError):  # it is reported when its own split is opened
+                names.update(array.read()[1].astype(str).ravel().tolist())
+    return sorted(names)
 
 
 def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _Options) -> Part:
@@ -166,21 +186,23 @@ def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options:
         if not array.dtype.hasobject and array.key not in _CLASS_KEYS
     }
     store, pixels = images.read()
+    if options.shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
+        pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
     layout = options.layout or ("NHWC" if options.shape and len(options.shape) == 3 and pixels.ndim == 2 else None)
     origin = f"{images} with {labels}" if labels else str(images)
     unfolded = _unfolded(images, pixels, options.shape, layout)
     return Part(origin, unfolded, labels.read()[1] if labels else None, store, layout, columns)
 
 
-def _labels_among(arrays: list[SavedArray], images: SavedArray, options: _Options) -> SavedArray | None:
+def _holds_labels(array: SavedArray, options: _Options) -> bool:
     if options.label_key is not None:
-        return next((array for array in arrays if _matches(array, options.label_key)), None)
-    named = [
-        array
-        for array in arrays
-        if (_role_words(array) & _LABEL_WORDS or array.key == "arr_1") and array.key not in _CLASS_KEYS
-    ]
-    if len(named) > 1:
+        return _matches(array, options.label_key)
+    return bool(_role_words(array) & _LABEL_WORDS or array.key == "arr_1") and array.key not in _CLASS_KEYS
+
+
+def _labels_among(arrays: list[SavedArray], images: SavedArray, options: _Options) -> SavedArray | None:
+    named = [array for array in arrays if _holds_labels(array, options)]
+    if len(named) > 1 and options.label_key is None:
         raise DataError(f"Both {named[0]} and {named[1]} could be the labels of {images}. Pass label_key=.")
     return named[0] if named else None
 
@@ -193,4 +215,10 @@ def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, 
             f"{images} has {math.prod(pixels.shape[1:])} values for each sample, which is not {shape_text(shape)}."
         )
     planar = layout == "NCHW" and len(shape) == 3
-    return pixels if pixels.ndim > 2 else pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
+    if pixels.ndim == 2:
+        return pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
+    with blaming(images):
+        found = as_nhwc(pixels, batch_layout(pixels.shape, layout)).shape[1:]
+    if found[:2] != shape[:2]:
+        raise DataError(f"{images} holds images of {shape_text(found)}, but shape is {shape}. Leave out shape.")
+    return pixels

@@ -1,11 +1,13 @@
 """From arrays that a format has found in files to a source."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from imfeed.arrays import Array, Bytes
+from imfeed.errors import DataError
 from imfeed.formats import lookalikes
 from imfeed.formats.base import blaming
 from imfeed.sources.base import NO_LABEL, Annotations
@@ -26,6 +28,19 @@ class Part:
     """The store that `images` may be a view of."""
     layout: str | None = None
     columns: Mapping[str, Array] = field(default_factory=dict)
+
+
+def check_no_copies(parts: Sequence[Part]) -> None:
+    """A backup, a second download or a packed twin beside a file would make each of its samples occur twice."""
+    first_of: dict[object, Part] = {}
+    for part in parts:
+        first = first_of.setdefault((part.images.shape, part.images[:1].tobytes()), part)
+        are_shards = re.sub(r"\d+", "0", first.origin) == re.sub(r"\d+", "0", part.origin)
+        if not are_shards and np.array_equal(first.images, part.images):
+            raise DataError(
+                f"{part.origin} holds the same images as {first.origin}, so each would occur twice. "
+                "Move one away, or list the files to read."
+            )
 
 
 def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quantize: bool = False) -> StoredSource:

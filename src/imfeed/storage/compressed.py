@@ -26,7 +26,7 @@ Codec: TypeAlias = Callable[[IO[bytes]], Any]
 _CODECS: dict[bytes, Codec] = {
     b"\x1f\x8b\x08": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
 }
 _SMALL = 1 << 20
 _CHUNK = 1 << 20
