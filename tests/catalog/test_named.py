@@ -96,3 +96,10 @@ def test_cifar_10_is_not_cifar_100(tmp_path):
 def test_a_broken_copy_is_named(tmp_path):
     with pytest.raises(imfeed.DataError, match=r"(?s)interrupted-mnist.*is empty.*download=False"):
         imfeed.load("mnist", root=real("broken/interrupted-mnist"), download=False)
+
+
+def test_root_may_hold_cifars_batches_under_any_name(tmp_path):
+    write_cifar_batch(tmp_path / "mine" / "test_batch", 3)
+    assert len(imfeed.load("cifar10", "test", root=tmp_path / "mine", download=False)) == 3
+    with pytest.raises(FileNotFoundError):
+        imfeed.load("cifar100", "test", root=tmp_path / "mine", download=False)

@@ -8,6 +8,7 @@ from imfeed.catalog.entries import Entry, known_name
 from imfeed.storage.home import home
 
 SYSTEM_FOLDERS = (Path("/usr/local/share/datasets"), Path("/usr/share/datasets"))
+_CIFAR_MARKS = ("data_batch_1", "data_batch_1.bin", "test_batch", "test_batch.bin", "meta", "fine_label_names.txt")
 
 
 def own_folder() -> Path:
@@ -29,12 +30,16 @@ def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
             if entry.format == "idx":
                 telling = folder != base or base == root
                 found = [(folder / entry.folder, True), (folder / "raw", telling), (folder, telling), *found]
-            elif folder != base or (base == root and base.absolute().name in entry.other_places):
+            elif folder != base or (base == root and _is_cifar_folder(base, entry)):
                 found.append((folder, False))
             for place, telling in found:
                 if place not in seen and os.path.exists(place):
                     seen.add(place)
                     yield place, telling
+
+
+def _is_cifar_folder(folder: Path, entry: Entry) -> bool:
+    return folder.absolute().name in entry.other_places or any((folder / mark).is_file() for mark in _CIFAR_MARKS)
 
 
 def names_in(folder: Path) -> list[str]:
