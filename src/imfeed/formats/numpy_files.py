@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -138,6 +139,11 @@ def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Op
     parts = [_part_of(each, arrays, len(images) == 1, options) for each in images]
     if options.origin != "list":
         check_no_copies(parts)
+    bare = [part.origin for part in parts if part.labels is None]
+    if 0 < len(bare) < len(parts):
+        warnings.warn(
+            f"{bare[0]} has no labels, unlike other files of its split, so its samples have the label -1.", stacklevel=2
+        )
     classes = options.classes
     if classes is None:
         classes = _listed_classes([array for array in arrays if array.file == images[0].file])
