@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from imfeed import transforms
 from imfeed.augmenting import augment
+from imfeed.config import from_config
 from imfeed.dataset import Dataset, concat, from_arrays, from_sequence
 from imfeed.errors import DataError
 from imfeed.loading.loader import Loader
@@ -20,6 +21,7 @@ __all__ = [
     "augment",
     "concat",
     "from_arrays",
+    "from_config",
     "from_sequence",
     "load",
     "nerf",
