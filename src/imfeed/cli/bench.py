@@ -2,8 +2,10 @@
 
 import json
 import time
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import imfeed
 from imfeed import transforms as T
@@ -12,7 +14,7 @@ from imfeed.cli.source import Opened, takes_source
 
 
 @click.command()
-@takes_source()
+@takes_source(configs=True)
 @click.option("--batch-size", type=int, default=256, show_default=True)
 @click.option("--seconds", type=click.FloatRange(0), default=2.0, show_default=True, help="How long to measure.")
 @click.option("--threads", type=int, help="Threads that work ahead. By default, as the loader chooses.")
@@ -30,12 +32,16 @@ def bench(
     layout: str | None,
     as_json: bool,
 ) -> None:
-    """Measure shuffled, augmented, normalised batches per second."""
-    _, dataset = data.first()
-    transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (dtype != "uint8")
-    loader = imfeed.Loader(
-        dataset, batch_size, transforms=transforms, shuffle=True, to=to, dtype=dtype, layout=layout, threads=threads
-    )
+    """Measure shuffled, augmented, normalised batches per second, or a config's loader as it stands."""
+    split, dataset = data.first()
+    options: dict[str, Any] = {"batch_size": batch_size, "to": to, "dtype": dtype, "layout": layout, "threads": threads}
+    if data.config:
+        origin = click.get_current_context().get_parameter_source
+        typed = {name: value for name, value in options.items() if origin(name) is not ParameterSource.DEFAULT}
+        loader = data.config.loader(split, **typed)
+    else:
+        transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (dtype != "uint8")
+        loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, **options)
     first, rate = measure(loader, seconds)
     if as_json:
         click.echo(json.dumps({"images_per_second": rate, "first_batch_seconds": first}))
@@ -50,7 +56,7 @@ def measure(loader: imfeed.Loader, seconds: float) -> tuple[float, float]:
     next(batches)
     ready, images = time.perf_counter(), 0
     for batch in batches:
-        images += len(batch[0])
+        images += len(batch[0][0] if isinstance(batch[0], tuple) else batch[0])
         if time.perf_counter() - ready >= seconds:
             break
     return ready - started, images / (time.perf_counter() - ready)

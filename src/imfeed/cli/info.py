@@ -17,7 +17,7 @@ _BAR_WIDTH = 24
 
 
 @click.command()
-@takes_source(for_scenes=scenes.info)
+@takes_source(for_scenes=scenes.info, configs=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:

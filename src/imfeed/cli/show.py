@@ -1,30 +1,33 @@
 """`imfeed show`: a picture of some samples, each beside its augmented versions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+import numpy as np
 
 import imfeed
+from imfeed.arrays import Array
 from imfeed.cli import scenes
 from imfeed.cli.recipes import usual_augmentation
 from imfeed.cli.source import Opened, takes_source
 from imfeed.cli.text import printable
 from imfeed.draws import shuffled
-from imfeed.transforms import Transform
+from imfeed.transforms import Normalize, Transform
 
 _VERSIONS = 3
 
 
 @click.command()
-@takes_source(for_scenes=scenes.show)
+@takes_source(for_scenes=scenes.show, configs=True)
 @click.option("-o", "--out", type=Path, default="imfeed-show.png", show_default=True, help="The picture to write.")
 @click.option("-n", "--count", type=click.IntRange(1, 400), default=18, show_default=True, help="Samples to show.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Decides the samples and the draws.")
 def show(data: Opened, out: Path, count: int, seed: int) -> None:
     """Draw a labelled grid of samples, originals beside augmented."""
     split, dataset = data.first()
-    draw_samples(out, f"{data.name}, {split}", dataset, usual_augmentation(dataset), count, seed)
+    transforms = data.config.transforms(split) if data.config else usual_augmentation(dataset)
+    draw_samples(out, f"{data.name}, {split}", dataset, transforms, count, seed)
     click.echo(f"Wrote {out}")
 
 
@@ -34,15 +37,41 @@ def draw_samples(
     from imfeed.cli.grid import save_grid
 
     chosen = dataset.subset(shuffled(len(dataset), "show", seed)[:count])
+    normalizes = set(_normalizes_in(transforms))
+    dtype = "float32" if normalizes else "uint8"
     loader = imfeed.Loader(
-        chosen, count, transforms=transforms, seed=seed, dtype="uint8", fields=("image", "id"), world_size=1
+        chosen, count, transforms=transforms, seed=seed, dtype=dtype, fields=("image", "id"), world_size=1
     )
-    versions = [loader.batch(epoch, 0) for epoch in range(_VERSIONS)]
+    batches = [loader.batch(epoch, 0) for epoch in range(_VERSIONS)]
+    versions = [
+        _viewable(view, normalizes) for images, _ in batches for view in (images if type(images) is tuple else [images])
+    ]
     names = chosen.classes
     groups = []
     for index, (image, label) in enumerate(chosen):
         name = "" if label < 0 else names[label] if names else f"label {label}"
-        caption = f"{printable(name)}  (#{versions[0].id[index]})".strip()
-        groups.append((caption, [image, *(version.image[index] for version in versions)]))
-    subtitle = f"The original, then {_VERSIONS} epochs of {', '.join(map(repr, transforms))}"
+        caption = f"{printable(name)}  (#{batches[0].id[index]})".strip()
+        groups.append((caption, [image, *(version[index] for version in versions)]))
+    subtitle = f"The original, then {_VERSIONS} epochs of {', '.join(map(repr, transforms)) or 'no transforms'}"
     save_grid(path, printable(title), subtitle, groups)
+
+
+def _normalizes_in(value: object) -> Iterator[Normalize]:
+    if isinstance(value, Normalize):
+        yield value
+    elif isinstance(value, Transform | list | tuple):
+        for part in list(vars(value).values()) if isinstance(value, Transform) else value:
+            yield from _normalizes_in(part)
+
+
+def _viewable(images: Array, normalizes: set[Normalize]) -> Array:
+    """Normalize is undone rather than left out, since it decides the colour of what later transforms fill in."""
+    if not normalizes:
+        return images
+    one, *others = normalizes
+    if others or np.size(one.mean) > images.shape[-1] or np.size(one.std) > images.shape[-1]:
+        levels = (images - images.min()) / (np.ptp(images) or 1)
+    else:
+        levels = (images * np.asarray(one.std) + np.asarray(one.mean)) / one.scale
+    pixels: Array = np.rint(np.clip(levels, 0, 1) * 255).astype(np.uint8)
+    return pixels

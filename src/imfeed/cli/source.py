@@ -4,11 +4,13 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
 
 import imfeed
+from imfeed.config import Config, is_config
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical
 
@@ -18,6 +20,7 @@ class Opened:
     name: str
     splits: Mapping[str, imfeed.Dataset]
     """The split that was asked for, or all."""
+    config: Config | None = None
 
     def first(self) -> tuple[str, imfeed.Dataset]:
         """The split that was asked for, or else `train` if there is one."""
@@ -44,17 +47,24 @@ _OPTIONS = {
 
 
 def takes_source(
-    default: str | None = None, for_scenes: Callable[..., None] | None = None
+    default: str | None = None, for_scenes: Callable[..., None] | None = None, configs: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
 
-    A NeRF scene goes unopened to `for_scenes`, as source, split and options.
+    A NeRF scene goes unopened to `for_scenes`, as source, split and options. With `configs`, SOURCE may be a config.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
             options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+            if len(source) == 1 and is_config(Path(source[0]).expanduser()):
+                if not configs:
+                    raise ValueError(
+                        f"{source[0]} is a config, which this command does not take. Name the data itself."
+                    )
+                command(_open_config(source[0], split, options), **arguments)
+                return
             try:
                 command(_open(source or (default or "",), split, options), **arguments)
             except IsAScene:
@@ -75,3 +85,8 @@ def _open(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -
     what = source[0] if len(source) == 1 else source
     splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
     return Opened(source[0] if len(source) == 1 else f"{len(source)} files", splits)
+
+
+def _open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:
+    config = Config(path, **options)
+    return Opened(path, config.datasets if split is None else {canonical(split): config.datasets[split]}, config)
