@@ -116,6 +116,18 @@ def test_set_epoch_keeps_a_restored_position_only_for_its_own_epoch():
         assert_same_batches(batches, expected)
 
 
+def test_set_epoch_in_mid_pass_does_not_rewind_the_state_and_a_live_pass_follows_a_loaded_one():
+    loader = make()
+    batches = iter(loader)
+    next(batches), next(batches)
+    loader.set_epoch(0)
+    state = loader.state_dict()
+    assert state["delivered"] == 8
+    next(batches)
+    loader.load_state_dict(state)
+    assert_same_batches(batches, epoch(0, start=2))
+
+
 def test_a_drawn_seed_is_shown_and_saved():
     loader, resumed = make(seed=None), make(seed=None)
     assert len({make(seed=None).seed for _ in range(5)}) > 1

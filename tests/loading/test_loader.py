@@ -68,6 +68,12 @@ def test_columns_are_fields():
     np.testing.assert_array_equal(batch.coarse_label, data.columns["coarse_label"][batch.id])
 
 
+def test_a_column_is_never_hidden_by_a_field_of_the_same_name():
+    np.savez("a.npz", x=noise(3, 2, 2), y=[0, 1, 0], id=[70, 80, 90])
+    with pytest.raises(ValueError, match="both a column"):
+        imfeed.Loader(imfeed.load("a.npz", "train"), fields=("image", "id"))
+
+
 @pytest.mark.parametrize("transforms", [AUGMENT, [T.RandomResizedCrop(5), T.Pad(1)]])
 def test_threads_batch_size_framework_and_kind_of_source_change_nothing(transforms):
     extra("torch")
@@ -186,6 +192,8 @@ def test_one_odd_image_among_many_is_named():
         ({"pad_last": True}, "'mask'"),
         ({"pad_last": True, "drop_last": True}, "Choose one"),
         ({"fields": ("image", "labels")}, "Did you mean 'label'"),
+        ({"fields": {"id", "label"}}, "no order"),
+        ({"transforms": set(AUGMENT)}, "no order"),
         ({"fields": ("id", "id")}, "only once"),
         ({"dtype": "uint8", "transforms": AUGMENT}, "Leave out Normalize"),
         ({"dtype": "float64"}, "dtype must be one of"),

@@ -77,6 +77,7 @@ class EpochLoader(ABC):
         self._upcoming = Position(0, 0)  # where the next pass starts
         self._reached: tuple[int, int] = self._upcoming  # what a state says
         self._restores = 0
+        self._epoch_under_way: int | None = None
         self._spare_pools: list[BufferPool] = []
 
     @abstractmethod
@@ -88,7 +89,7 @@ class EpochLoader(ABC):
 
     @abstractmethod
     def _prepare(self) -> None:
-        """Called on the consumer's thread before each pass."""
+        """Called on the consumer's thread before each window."""
 
     @property
     def batch_size(self) -> int:
@@ -114,7 +115,7 @@ class EpochLoader(ABC):
         if start.delivered and not len(self._schedule(start.delivered)):
             start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
         epoch, schedule, seed = start.epoch, self._schedule(start.delivered), self._seed
-        step, steps = 0, len(schedule)
+        step, steps, restores = 0, len(schedule), self._restores
         while step < steps:
             try:
                 with closing(self._batches(seed, epoch, schedule, step, steps)) as batches:
@@ -124,18 +125,22 @@ class EpochLoader(ABC):
                         step += 1
                         # Rolled over with the last batch, since trainers never ask for the one after it.
                         self._reached = (epoch, delivered) if step < steps else self._upcoming
+                        self._epoch_under_way = epoch
                         yield batch
+                        if self._restores != restores:
+                            break
             except ForkedError:
                 continue
+            finally:
+                self._epoch_under_way = None
+            if self._restores != restores:  # a state was loaded in mid-pass, and the pass follows it
+                yield from self
+                return
 
     def forever(self) -> Iterator[Any]:
         """The batches of epoch after epoch, without end."""
         while True:
-            restores = self._restores
-            for batch in self:
-                yield batch
-                if self._restores != restores:
-                    break
+            yield from self
 
     def batch(self, epoch: int, step: int) -> Any:
         """Compute this rank's batch at any step of any epoch. The loader's position does not change."""
@@ -149,7 +154,8 @@ class EpochLoader(ABC):
         """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
         if whole_number("epoch", epoch) != self._upcoming.epoch:
             self._upcoming = Position(int(epoch), 0)
-        self._reached = self._upcoming
+        if epoch != self._epoch_under_way:
+            self._reached = self._upcoming
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch delivered, as plain JSON. It is the same on every rank."""
@@ -206,7 +212,6 @@ class EpochLoader(ABC):
         self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
     ) -> Generator[tuple[int, Any], None, None]:
         """The batches of steps first..end-1, each with the count of samples delivered after it."""
-        self._prepare()
         threads = self._threads()
         pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
         board = Board(threads)
@@ -215,6 +220,7 @@ class EpochLoader(ABC):
         def jobs() -> Iterator[Job[Iterable[Any]]]:
             step = first
             while step < end:
+                self._prepare()
                 steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
                 positions = self._positions(steps.places, seed, epoch)
                 delivered.extend(steps.delivered)

@@ -145,7 +145,14 @@ def _check_dataset(dataset: object) -> None:
 def _checked_fields(fields: Sequence[str], dataset: Dataset, to: str) -> tuple[str, ...]:
     columns = dataset._source.columns
     chosen = (fields,) if isinstance(fields, str) else tuple(fields)
+    if isinstance(fields, set | frozenset):
+        raise TypeError("fields is a set, which has no order. Give a tuple or a list.")
     for field in chosen:
+        if field in columns and field in ("image", "label", "id", "mask"):
+            raise ValueError(
+                f"{field!r} is both a column of the data and a field of the loader's own. "
+                f"Give the column another name in its file, or read dataset.columns[{field!r}]."
+            )
         one_of("Each of fields", field, ("image", "label", "id", "mask", *columns))
         if not field.isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
             raise ValueError(

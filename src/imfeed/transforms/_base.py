@@ -55,6 +55,8 @@ def _brief(value: object) -> str:
 def checked_transforms(transforms: Transforms) -> tuple[Transform, ...]:
     if transforms is None:
         return ()
+    if isinstance(transforms, set | frozenset):
+        raise TypeError("transforms is a set, which has no order. Give a list.")
     listed = tuple(transforms) if isinstance(transforms, Iterable) else (transforms,)
     for transform in listed:
         if not isinstance(transform, Transform):
