@@ -28,11 +28,20 @@ def _rebuilt_batch(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
 
 
 class Handover:
-    def __init__(self, to: str, pin_memory: bool) -> None:
+    def __init__(self, to: str, pin_memory: bool, device: Any = None) -> None:
         self.to = one_of("to", to, FRAMEWORKS)
         self._wants_pinning = flag("pin_memory", pin_memory)
         if self.to == "torch":
             import_extra("torch", 'to="torch"')
+        self.device = None if device is None else self._checked_device(device)
+
+    def _checked_device(self, device: Any) -> Any:
+        if self.to != "torch":
+            raise ValueError(f'device is {device!r}, but NumPy arrays live on the host. Pass to="torch" with it.')
+        try:
+            return self._torch.device(device)
+        except (RuntimeError, TypeError) as error:
+            raise ValueError(f"device is {device!r}, which torch does not take as a device: {error}") from None
 
     @functools.cached_property
     def pins(self) -> bool:
@@ -55,7 +64,9 @@ class Handover:
         if dtype == "bfloat16":
             tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
         # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
-        return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
+        if self.pins:
+            tensors = (tensor.pin_memory() for tensor in tensors)
+        return tensors if self.device is None else (tensor.to(self.device) for tensor in tensors)
 
     @functools.cached_property
     def _from_numpy(self) -> Callable[[Array], Any]:
@@ -63,7 +74,7 @@ class Handover:
         return convert
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Handover, (self.to, self._wants_pinning)
+        return Handover, (self.to, self._wants_pinning, self.device)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -35,6 +35,7 @@ class Loader(EpochLoader):
         to: `numpy` or `torch`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
+        device: The torch device that batches arrive on. By default they stay on the host.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
         threads: Threads that work ahead. With 0, each batch is made when it is asked for.
         rank: This process's number. By default it is detected.
@@ -62,6 +63,7 @@ class Loader(EpochLoader):
         to: str = "numpy",
         dtype: Any = "float32",
         layout: str | None = None,
+        device: Any = None,
         pin_memory: bool = False,
         threads: int | None = None,
         rank: int | None = None,
@@ -75,7 +77,7 @@ class Loader(EpochLoader):
             seed=seed,
             drop_last=drop_last,
             pad_last=pad_last,
-            handover=Handover(to, pin_memory),
+            handover=Handover(to, pin_memory, device),
             threads=threads,
             ranks=Ranks(rank, world_size),
         )

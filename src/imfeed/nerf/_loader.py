@@ -47,6 +47,7 @@ class RayLoader(EpochLoader):
         pixel_centers: As in `Scene.rays`.
         normalize: As in `Scene.rays`.
         to: `numpy` or `torch`.
+        device: The torch device that batches arrive on. By default they stay on the host.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
         threads: Threads that work ahead. With 0, batches are made when they are asked for.
         rank: This process's number. By default it is detected.
@@ -68,6 +69,7 @@ class RayLoader(EpochLoader):
         pixel_centers: bool = False,
         normalize: bool = False,
         to: str = "numpy",
+        device: Any = None,
         pin_memory: bool = False,
         threads: int | None = None,
         rank: int | None = None,
@@ -81,7 +83,7 @@ class RayLoader(EpochLoader):
             seed=seed,
             drop_last=drop_last,
             pad_last=pad_last,
-            handover=Handover(to, pin_memory),
+            handover=Handover(to, pin_memory, device),
             threads=threads,
             ranks=Ranks(rank, world_size),
         )
