@@ -203,3 +203,20 @@ def test_imfeed_load_still_reads_what_only_resembles_a_scene(tmp_path):
     assert len(imfeed.load(tmp_path, "train")) == len(imfeed.load(tmp_path / "people.npz", "train")) == 4
     images = scenes.write_npz(tmp_path / "scene.npz")
     np.testing.assert_array_equal(imfeed.load(tmp_path / "scene.npz", "train", image_key="images").arrays()[0], images)
+
+
+@pytest.mark.parametrize("highlight", [1.5, 3, 200, 1e6])
+def test_a_highlight_above_one_does_not_turn_the_views_black(tmp_path, highlight):
+    levels = noise(5, scenes.HEIGHT, scenes.WIDTH, 3)
+    images = levels / 255
+    images[1, 0, 0] = highlight
+    scenes.write_npz(tmp_path / "s.npz", images=images)
+    with pytest.raises(DataError, match=r"frame 1: its pixels run from .* on 0\.\.1\."):
+        nerf.load(tmp_path, "train")
+    np.testing.assert_allclose(nerf.load(tmp_path, "test").images * 255, levels[4:], atol=1e-4)
+
+
+def test_dark_whole_levels_are_on_0_to_255(tmp_path):
+    levels = noise(5, scenes.HEIGHT, scenes.WIDTH, 3) % 5
+    scenes.write_npz(tmp_path / "s.npz", images=levels.astype(np.float32))
+    np.testing.assert_allclose(nerf.load(tmp_path, "test").images * 255, levels[4:], atol=1e-4)

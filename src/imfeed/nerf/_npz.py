@@ -15,6 +15,8 @@ from imfeed.sources.conversion import as_nhwc, batch_layout, to_eight_bit, white
 from imfeed.storage.mapped import Store
 
 _TRAINING_VIEWS, _TEST_VIEW = 100, 101
+# Pictures on 0..255 have more than this share of their lit values above this level. Highlights on 0..1 do not.
+_BRIGHT_SHARE, _BRIGHT_LEVEL = 0.1, 8
 _CONTENTS = {"images": "images", "poses": "camera poses", "focal": "focal length"}
 
 
@@ -30,8 +32,7 @@ def read_npz(path: Path) -> Capture:
     poses, focal = (saved[key].read()[1].copy() for key in ("poses", "focal"))
     with blaming(saved["images"]):
         images = as_nhwc(images, batch_layout(images.shape, None))
-        # Decided once for all views, since a dark one on 0..255 looks like one on 0..1.
-        white = white_level(image for image in images if np.isfinite(image).all())
+        white = _white([image for image in images if np.isfinite(image).all()])
     count = len(images)
     if not count or poses.shape[:1] != (count,):
         raise DataError(
@@ -47,6 +48,19 @@ def read_npz(path: Path) -> Capture:
         for number, (image, pose, length) in enumerate(zip(images, poses, focals, strict=True))
     ]
     return Capture("tiny-nerf", frames.copy, dealt(frames, _held_out(count)), *SYNTHETIC_BOUNDS)
+
+
+def _white(images: list[Array]) -> int:
+    """Decided once for all views, since a dark one on 0..255 looks like one on 0..1.
+
+    Renderers write highlights far above 1. Taking those for a sign of 0..255 would turn every view black.
+    """
+    if white_level(images) == 1:
+        return 1
+    if all(image.dtype.kind in "ui" or (image == np.rint(image)).all() for image in images):
+        return 255
+    bright, lit = (sum(np.count_nonzero(image > level) for image in images) for level in (_BRIGHT_LEVEL, 0))
+    return 255 if bright > _BRIGHT_SHARE * lit else 1
 
 
 def _held_out(count: int) -> dict[str, list[int]]:
@@ -66,6 +80,9 @@ def _levels(store: Store | None, white: int, image: Array) -> Bytes:
         raise FrameError("its pixels hold NaN or infinity. Render it again.")
     try:
         levels = to_eight_bit(image, quantize=True, white=white)
-    except ValueError as error:
-        raise FrameError(f"its image does not fit 8 bits. {error}") from None
+    except ValueError:
+        raise FrameError(
+            f"its pixels run from {image.min():g} to {image.max():g}, but the views as a whole are taken to be on "
+            f"0..{white}. Clip, scale or tone-map them to 0..1 or 0..255."
+        ) from None
     return levels.repeat(3, axis=2) if levels.shape[2] == 1 else levels
