@@ -252,3 +252,22 @@ def test_blender_views_are_numbered_through_train_valid_and_test(tmp_path):
     for split in ("test", "train", "val"):
         scenes.write_blender(tmp_path, split, 2)
     assert nerf.load(tmp_path, "test", held_out=[0, 2, 5]).names == ("train/r_0", "val/r_0", "test/r_1")
+
+
+@pytest.mark.parametrize(
+    ("top", "own", "focals"),
+    [
+        ({"fl_y": FOCAL}, {"fl_x": 40}, (40, 40)),
+        ({"fl_y": FOCAL}, {"camera_angle_x": np.pi / 2}, (8, 8)),
+        ({"fl_x": None, "fl_y": 30}, {"fl_x": 40}, (40, 30)),
+        ({}, {"fl_y": 30}, (FOCAL, 30)),
+    ],
+)
+def test_a_frame_that_zooms_does_so_on_both_axes(tmp_path, top, own, focals):
+    scenes.write_nerfstudio(tmp_path, [own], **top)
+    assert_projects_back(nerf.load(tmp_path, "train"), 0, scenes.poses(1)[0], *focals, WIDTH / 2, HEIGHT / 2)
+
+
+def test_a_frames_list_of_distortions_counts_before_the_files_keys(tmp_path):
+    scenes.write_nerfstudio(tmp_path, [{"distortion_params": [0.1, 0, 0, 0, 0, 0]}, {}], k1=-0.2, p1=0.01)
+    assert nerf.load(tmp_path, "train").distortion.tolist() == [[0.1, 0, 0, 0, 0, 0], [-0.2, 0, 0, 0, 0.01, 0]]

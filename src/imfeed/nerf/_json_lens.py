@@ -26,12 +26,12 @@ def lens_of(frame: Mapping[str, Any], top: Mapping[str, Any]) -> Lens:
     levels = [{key: value for key, value in level.items() if value is not None} for level in (frame, top)]
     keys = ChainMap(*levels)
     _check_model(keys)
-    fx, fy = (_focal(levels[0], axis) or _focal(levels[1], axis) for axis in "xy")
+    fx, fy = _focals(*levels)
     if not (fx or fy):
         raise FrameError("it has no focal length. Give fl_x or camera_angle_x, in the frame or at the top of the file.")
     cx, cy = (checked_number(key, keys[key]) if key in keys else None for key in ("cx", "cy"))
     height, width = (int(checked_number(key, keys[key], 0)) if key in keys else None for key in "hw")
-    return Lens(fx, fy, cx, cy, height, width, _distortion(keys))
+    return Lens(fx, fy, cx, cy, height, width, _distortion(*levels))
 
 
 def _check_model(keys: Mapping[str, Any]) -> None:
@@ -42,6 +42,14 @@ def _check_model(keys: Mapping[str, Any]) -> None:
             f"its camera model is {model:.80}, and imfeed supports only {', '.join(_MODELS)}. "
             "Undistort the images to a pinhole camera first."
         )
+
+
+def _focals(frame: Mapping[str, Any], top: Mapping[str, Any]) -> tuple[float | Angle | None, float | Angle | None]:
+    """A frame that replaces the file's horizontal focal length has another lens, so the vertical one goes too."""
+    fx, fy = _focal(frame, "x"), _focal(frame, "y")
+    if fx and (fy or _focal(top, "x")):
+        return fx, fy
+    return fx or _focal(top, "x"), fy or _focal(top, "y")
 
 
 def _focal(keys: Mapping[str, Any], axis: str) -> float | Angle | None:
@@ -55,7 +63,8 @@ def _focal(keys: Mapping[str, Any], axis: str) -> float | Angle | None:
     return None
 
 
-def _distortion(keys: Mapping[str, Any]) -> tuple[float, ...]:
+def _distortion(frame: Mapping[str, Any], top: Mapping[str, Any]) -> tuple[float, ...]:
+    keys = frame if "distortion_params" in frame else {**top, **frame}
     listed = keys.get("distortion_params", [0] * len(_COEFFICIENTS))
     if not isinstance(listed, list) or len(listed) != len(_COEFFICIENTS):
         raise FrameError(f"its distortion_params are {listed!r:.80}. List {', '.join(_COEFFICIENTS)}.")
