@@ -220,3 +220,16 @@ def test_dark_whole_levels_are_on_0_to_255(tmp_path):
     levels = noise(5, scenes.HEIGHT, scenes.WIDTH, 3) % 5
     scenes.write_npz(tmp_path / "s.npz", images=levels.astype(np.float32))
     np.testing.assert_allclose(nerf.load(tmp_path, "test").images * 255, levels[4:], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "lens",
+    [
+        {"fl_x": 47.990805602115536, "k1": -0.21800826058256756, "k2": -0.024570237111390003, "k3": 0.0141468223925593},
+        {"fl_x": 8, "k1": -0.6, "k2": 0.1},
+    ],
+)
+def test_rays_from_beyond_a_fold_of_the_lens_are_refused(tmp_path, lens):
+    scenes.write_nerfstudio(tmp_path, [{}], w=64, h=48, **lens)
+    with pytest.raises(DataError, match="folds the image over"):
+        nerf.load(tmp_path, "train")

@@ -10,6 +10,7 @@ from imfeed.arrays import Array, Bytes, Integers, address_of
 from imfeed.nerf._camera import Camera
 
 _BUCKETS_FOR_A_VIEW = 32
+_PROBES = 1024
 
 
 class Caster:
@@ -59,10 +60,22 @@ class Caster:
 
 @functools.lru_cache(64)
 def has_every_ray(camera: Camera) -> bool:
-    """Whether the distortion can be undone over the whole image. Where it cannot, the border is among the places."""
+    """Whether the distortion can be undone over the whole image, judging by its border and a sample of the rest.
+
+    A lens model may fold over and then rise again. Rays from beyond the fold solve its equation, but are wrong.
+    """
     if not any(camera.distortion):
         return True
     caster = Caster([camera], np.eye(4)[np.newaxis], [3], np.empty(0, np.uint8), (0, 0, 0))
     top, left = np.arange(camera.width, dtype=np.int64), np.arange(camera.height, dtype=np.int64) * camera.width
-    border = np.concatenate([top, top + left[-1], left, left + top[-1]])
-    return not any(caster.rays(border, pixel_centers, False)[2] for pixel_centers in (False, True))
+    within = np.linspace(0, len(caster) - 1, _PROBES, dtype=np.int64)
+    ids = np.concatenate([top, top + left[-1], left, left + top[-1], within])
+    k1, k2, k3, k4 = camera.distortion[:4]
+    for pixel_centers in (False, True):
+        _, directions, failures = caster.rays(ids, pixel_centers, False)
+        if failures:
+            return False
+        squared_radii = np.linspace(0, float(np.square(directions[:, :2]).sum(axis=1).max()), _PROBES)
+        if not (np.polyval([9 * k4, 7 * k3, 5 * k2, 3 * k1, 1], squared_radii) > 0).all():
+            return False
+    return True
