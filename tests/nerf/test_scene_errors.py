@@ -26,6 +26,8 @@ TRANSPOSED = scenes.poses(1)[0].T.tolist()
         ({"transform_matrix": [[1, 2], [3]]}, "not a 3×4 or 4×4 matrix"),
         ({"transform_matrix": TRANSPOSED}, "Transpose it"),
         ({"transform_matrix": [[0] * 4] * 4}, "singular"),
+        ({"transform_matrix": (2 * scenes.poses(1)[0]).tolist()}, "ends in the row 0 0 0 2"),
+        ({"transform_matrix": (np.eye(4) + 1).tolist()}, "ends in the row 1 1 1 2"),
         ({"fl_x": 0}, "focal length fl_x is 0"),
         ({"fl_x": None, "camera_angle_x": 40}, r"camera_angle_x \(in radians\) is 40"),
         ({"cx": "middle"}, "cx is 'middle'"),

@@ -103,6 +103,9 @@ def checked_pose(matrix: Any) -> Array:
         raise FrameError("its pose is not finite: it holds NaN or infinity. Estimate the pose again.")
     if given[3:, :3].any() and not given[:3, 3].any():
         raise FrameError("its pose has the position in the last row, not the last column. Transpose it.")
+    if len(given) == 4 and given[3].any() and not np.allclose(given[3], (0, 0, 0, 1), atol=1e-3):
+        row = " ".join(f"{value:g}" for value in given[3])
+        raise FrameError(f"its pose ends in the row {row}, not 0 0 0 1. Give the camera-to-world matrix.")
     if np.linalg.matrix_rank(given[:3, :3].astype(np.float64)) < 3:
         raise FrameError("its pose holds no rotation: the 3×3 part is singular. Estimate the pose again.")
     pose = np.eye(4, dtype=np.float32)
