@@ -235,3 +235,22 @@ def test_rays_from_beyond_a_fold_of_the_lens_are_refused(tmp_path, lens):
     scenes.write_nerfstudio(tmp_path, [{}], w=64, h=48, **lens)
     with pytest.raises(DataError, match="folds the image over"):
         nerf.load(tmp_path, "train")
+
+
+def test_a_test_file_does_not_hide_the_single_json(tmp_path):
+    scenes.write_nerfstudio(tmp_path)
+    scenes.write_blender(tmp_path, "test")
+    with pytest.raises(DataError, match=r"transforms_test\.json and transforms\.json"):
+        nerf.load(tmp_path)
+    assert len(nerf.load(tmp_path / "transforms.json", "train")) == 3
+    scenes.write_blender(tmp_path, "train")
+    assert list(nerf.load(tmp_path)) == ["train", "test"]
+
+
+@pytest.mark.parametrize(("encoding", "pose_key"), [("utf-16", "transform_matrix"), ("utf-8", "pose")])
+def test_imfeed_load_knows_odd_scenes_too(tmp_path, encoding, pose_key):
+    scenes.write_nerfstudio(tmp_path)
+    path = tmp_path / "transforms.json"
+    path.write_bytes(path.read_text().replace("transform_matrix", pose_key).encode(encoding))
+    with pytest.raises(DataError, match=r"imfeed\.nerf\.load"):
+        imfeed.load(tmp_path)

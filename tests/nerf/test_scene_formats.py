@@ -271,3 +271,10 @@ def test_a_frame_that_zooms_does_so_on_both_axes(tmp_path, top, own, focals):
 def test_a_frames_list_of_distortions_counts_before_the_files_keys(tmp_path):
     scenes.write_nerfstudio(tmp_path, [{"distortion_params": [0.1, 0, 0, 0, 0, 0]}, {}], k1=-0.2, p1=0.01)
     assert nerf.load(tmp_path, "train").distortion.tolist() == [[0.1, 0, 0, 0, 0, 0], [-0.2, 0, 0, 0, 0.01, 0]]
+
+
+def test_smaller_copies_are_found_beside_the_innermost_folder_of_images(tmp_path):
+    folder, small = tmp_path / "images/scene", noise(6, 8, 3, seed=9)
+    scenes.write_nerfstudio(folder, [{"file_path": str(folder / "images/00.png")}])
+    scenes.save_image(folder / "images_2/00.png", small)
+    np.testing.assert_array_equal(levels(nerf.load(folder, "train", downscale=2))[0], small)

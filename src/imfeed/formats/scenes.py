@@ -59,7 +59,9 @@ def is_scene(path: Path, listed: Sequence[str] | None = None) -> bool:
             return {"images", "poses", "focal"} <= {array.key for array in arrays_in(files[0])}
     except DataError:
         return False
-    return any(
-        b'"transform_matrix"' in head(file, 1 << 20) if file.suffix.lower() == ".json" else file.name == _LLFF
-        for file in files
-    )
+    return any(_has_cameras(file) if file.suffix.lower() == ".json" else file.name == _LLFF for file in files)
+
+
+def _has_cameras(file: Path) -> bool:
+    start = head(file, 1 << 20).replace(b"\0", b"")  # which makes ASCII of UTF-16 keys
+    return any(key in start for key in (b'"transform_matrix"', b'"camera_angle_x"', b'"fl_x"'))

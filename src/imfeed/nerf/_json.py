@@ -89,7 +89,7 @@ def _located(folder: Path, name: str, choose: Callable[[Path], tuple[Path, int]]
     parts = Path(name).parts
     if "images" not in parts[:-1]:
         return folder / name, 1
-    depth = parts.index("images") + 1
+    depth = max(at for at, part in enumerate(parts[:-1], 1) if part == "images")
     images, factor = choose(folder.joinpath(*parts[:depth]))
     return images.joinpath(*parts[depth:]), factor
 

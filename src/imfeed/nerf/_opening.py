@@ -105,10 +105,22 @@ def open_capture(source: _Path, downscale: int | None, root: _Path | None = None
         below = [file.name for file in sorted(path.glob("*/")) if scene_files(file)] if path.is_dir() else []
         remedy = f"Choose a scene within it: {', '.join(below[:10])}." if below else "For images, use imfeed.load."
         raise DataError(f"{path} is not a scene, which has {_LAYOUTS}. {remedy}")
+    if path.is_dir():
+        _check_nothing_is_hidden(path, files)
     suffix = files[0].suffix.lower()
     if suffix == ".json":
         return read_blender(files, downscale) if split_of_transforms(files[0]) else read_nerfstudio(files[0], downscale)
     return read_llff(files[0], downscale) if suffix == ".npy" else read_npz(files[0])
+
+
+def _check_nothing_is_hidden(folder: Path, files: Sequence[Path]) -> None:
+    """Beside `transforms_test.json`, a `transforms.json` may hold the training views, or all views."""
+    splits = set(filter(None, map(split_of_transforms, files)))
+    if splits and "train" not in splits and (folder / "transforms.json").is_file():
+        raise DataError(
+            f"{folder} holds {files[0].name} and transforms.json, but no transforms_train.json, so it is unclear "
+            "which views are for training. Open one of the files, or rename transforms.json to transforms_train.json."
+        )
 
 
 def _made(make: Callable[[Sequence[Frame]], _Split], frames: Callable[[], Sequence[Frame]]) -> _Split:
