@@ -184,3 +184,8 @@ def test_nerf_is_imported_at_its_first_use_and_brings_nothing_heavy():
         print("imfeed.nerf" in sys.modules, imfeed.nerf.load.__name__, {"torch", "numba", "PIL"} & set(sys.modules))
     """
     assert run_python(code).strip() == "False load set()"
+
+
+def test_chunks_refuses_a_pair_of_arrays_which_it_would_leave_whole():
+    with pytest.raises(TypeError, match=r"zip\(chunks"):
+        nerf.chunks(nerf.rays(4, 4, 2.0, np.eye(4)), 2)

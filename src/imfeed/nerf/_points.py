@@ -182,5 +182,7 @@ def chunks(x: Any, size: int = 8192) -> list[Any]:
     [4, 4, 2]
     """
     size = whole_number("size", size, 1)
+    if isinstance(x, tuple):
+        raise TypeError("chunks cuts one array, but got a tuple. Write zip(chunks(origins), chunks(directions)).")
     # Backward through torch's split fills the gradient once, and through slices once for each.
     return list(x.split(size)) if is_tensor(x) and len(x) else [x[at : at + size] for at in range(0, len(x), size)]
