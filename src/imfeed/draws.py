@@ -5,6 +5,7 @@ the tests pin them.
 """
 
 import hashlib
+from collections import Counter
 from typing import TypeAlias
 
 import numpy as np
@@ -55,9 +56,15 @@ def shuffled(count: int, *parts: int | str) -> Integers:
 class Draws:
     """One transform's random numbers, one for each sample. Each slot is an independent stream."""
 
-    def __init__(self, keys: Keys, name: str, occurrence: int) -> None:
+    def __init__(self, keys: Keys, name: str, occurrence: int, seen: Counter[str] | None = None) -> None:
         self._keys = keys
         self._name = (name, occurrence)
+        self._seen = Counter() if seen is None else seen
+
+    def of_next(self, name: str) -> "Draws":
+        """The draws of the next transform of this name, counted through the whole list and its containers."""
+        self._seen[name] += 1
+        return Draws(self._keys, name, self._seen[name] - 1, self._seen)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -83,7 +90,7 @@ class Draws:
 
     def seeds(self, slot: int) -> list[int]:
         """A seed for a generator of each sample's own."""
-        seeds: list[int] = self._bits(slot, 63).tolist()
+        seeds: list[int] = self.words(slot).tolist()
         return seeds
 
     def symmetric_beta(self, slot: int, alpha: float) -> NDArray[np.float64]:
@@ -100,6 +107,10 @@ class Draws:
         accepted = np.log1p(-test) < normal**2 / 2 + d * (1 - np.exp(log_cube) + log_cube)
         logs: NDArray[np.float64] = log_cube[accepted.argmax(axis=0), np.arange(len(self))]
         return logs + np.log1p(-own.uniform(3)) / alpha
+
+    def words(self, slot: int) -> Integers:
+        """Whole numbers of 63 bits."""
+        return self._bits(slot, 63)
 
     def chance(self, slot: int, probability: float) -> Flags:
         return self._bits(slot, 53) < round(probability * 2**53)

@@ -28,6 +28,7 @@ KERNELS = (
     "checksums",
     "gather",
     "moments",
+    "paint",
     "permute",
     "rays",
     "records",

@@ -23,7 +23,44 @@ MODES = ("constant", "constant", "edge", "reflect", "symmetric")
 FILTERS = ("bilinear", "bicubic", "nearest")
 
 
-def random_transform(rng, channels):
+def random_touch(rng, fill, normalised):
+    """A transform that works on whole images."""
+    warp = {"interpolation": rng.choice(("nearest", "bilinear")), "fill": rng.choice((None, fill))}
+    paint, p = rng.choice((fill, "random")), rng.choice((0.5, 1))
+    anywhere = [
+        lambda: T.RandomRotation(180, center=rng.choice((None, (3, 5.5))), **warp),
+        lambda: T.RandomAffine(40, (0.3, 0.6), (0.3, 3), (-30, 30, -50, 10), **warp),
+        lambda: T.GaussianBlur((rng.choice((1, 3, 23)), rng.choice((1, 5, 9))), (0.1, 3)),
+        lambda: T.RandomGrayscale(p),
+        lambda: T.RandomErasing(p, value=paint),
+        lambda: T.Cutout((rng.randint(1, 30), rng.randint(1, 30)), p, paint),
+    ]
+    on_levels = [
+        lambda: T.ColorJitter(*(rng.choice((None, most)) for most in (0.8, 0.8, 1.5, 0.5))),
+        lambda: T.RandomSolarize(rng.choice((0, 1, 99.5, 128, 255)), p),
+        lambda: T.RandomPosterize(rng.randint(0, 8), p),
+        lambda: T.RandomEqualize(p),
+        lambda: T.RandomAutocontrast(p),
+        lambda: T.RandomInvert(p),
+        lambda: T.RandomAdjustSharpness(rng.uniform(0, 3), p),
+        lambda: T.RandAugment(rng.randint(0, 3), rng.randint(0, 30), **warp),
+        lambda: T.TrivialAugmentWide(**warp),
+        lambda: T.AutoAugment(rng.choice(("imagenet", "cifar10", "svhn")), **warp),
+    ]
+    return rng.choice(anywhere + on_levels * (not normalised))()
+
+
+def random_container(rng, channels, normalised):
+    """Its ways may end on different sizes."""
+    members = []
+    while len(members) < 2 or rng.random() < 0.3:
+        if not isinstance(member := random_transform(rng, channels, normalised), T.Normalize | T.Grayscale):
+            members.append(member)
+    members += [T.RandomRotation(90, "bilinear", expand=True)] * (rng.random() < 0.2)
+    return rng.choice((T.Compose, T.RandomApply, T.RandomApply, T.RandomChoice, T.RandomChoice))(members)
+
+
+def random_transform(rng, channels, normalised):
     def size():
         return rng.randint(1, 45), rng.randint(1, 70)
 
@@ -34,6 +71,10 @@ def random_transform(rng, channels):
         return [rng.uniform(low, high) for _ in range(rng.choice((1, channels)))]
 
     fill = rng.choice((0, 0, 7, [rng.randrange(256) for _ in range(channels)]))
+    if rng.random() < 0.1:
+        return random_container(rng, channels, normalised)
+    if rng.random() < 0.4:
+        return random_touch(rng, fill, normalised)
     return rng.choice(
         [
             lambda: T.Pad(padding(), fill, rng.choice(MODES)),
@@ -66,9 +107,9 @@ def random_case(seed):
         images.append(stored.transpose(np.argsort(order))[::step, ::step])
     transforms = []
     for _ in range(rng.randint(0, 5)):
-        transforms.append(random_transform(rng, channels))
+        transforms.append(random_transform(rng, channels, any(isinstance(each, T.Normalize) for each in transforms)))
         channels = getattr(transforms[-1], "num_output_channels", channels)
-    if varied:
+    if varied or any(hasattr(each, "transforms") for each in transforms):
         transforms.append(rng.choice((T.CenterCrop((9, 33)), T.RandomResizedCrop(20))))
     return rng, images, tuple(transforms)
 
@@ -99,13 +140,28 @@ def test_fused_equals_reference(chunk):
         np.testing.assert_array_equal(fused(plan, pixels, output, expected.shape), expected, f"{seed}: {transforms}")
 
 
+def taken(transforms, draws, wanted=True):
+    """The transforms that one sample gets from a list and its containers, each with the draws that it has there."""
+    for transform in transforms:
+        own = draws.of_next(type(transform).__name__)
+        members = getattr(transform, "transforms", ())
+        chosen = range(len(members))
+        if isinstance(transform, T.RandomChoice):
+            chosen = [int(own.uniform(0)[0] * len(members))]
+        elif isinstance(transform, T.RandomApply) and not own.chance(0, transform.p)[0]:
+            chosen = []
+        for number, member in enumerate(members):
+            yield from taken([member], draws, wanted and number in chosen)
+        if wanted and not members:
+            yield transform, own
+
+
 def one_at_a_time(transforms, image, key):
-    """Each transform on the finished result of the one before, with the draws that it has in the list."""
-    for place, transform in enumerate(transforms):
+    """Each transform on the finished result of the one before."""
+    for transform, draws in taken(transforms, Draws(key, "", 0)):
         builder = PlanBuilder(*image.shape, eight_bit=image.dtype == np.uint8)
         builder.begin(repr(transform))
-        earlier = sum(type(other) is type(transform) for other in transforms[:place])
-        transform._plan(builder, Draws(key, type(transform).__name__, earlier))
+        transform._plan(builder, draws)
         plan = builder.finish(to_float=False)
         image = reference.render(plan, [image], Output("float32" if normalises(plan) else image.dtype.name, False))[0]
     return image / np.float32(255) if image.dtype == np.uint8 else image
@@ -169,6 +225,8 @@ def test_common_recipes_take_one_pass():
         (T.RandomHorizontalFlip(), T.RandomResizedCrop(24), T.RandomVerticalFlip(), normalize),
         (T.Crop(1, 2, 30, 30), T.Resize(20), T.CenterCrop(16), normalize),
         (T.RandomRoll(), T.RandomHorizontalFlip(), normalize),
+        (T.RandomCrop(32, padding=4), T.Cutout(8), normalize, T.RandomErasing(value="random")),
+        (T.RandomChoice([T.RandomCrop(20), T.CenterCrop(20)]), T.RandomApply([T.RandomVerticalFlip()]), normalize),
     ):
         assert len(planned(transforms, pixels, keys, True)) == 1, transforms
 

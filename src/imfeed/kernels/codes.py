@@ -35,3 +35,6 @@ FEATURE_KIND, FEATURE_COUNT, FEATURE_START, FEATURE_SIZE, FEATURE_WORDS = range(
 FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
 BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
 WEIGHT_BITS = 22
+
+# In place of a warp's fill, which otherwise has a byte for each channel.
+NO_FILL = -1

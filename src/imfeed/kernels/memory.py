@@ -56,6 +56,7 @@ def _pointer_to(element: Any) -> Callable[[int], Any]:
 widened = cast(Callable[[Any], int], numba.int64)
 
 uint8_at = _pointer_to(types.uint8)
+uint16_at = _pointer_to(types.uint16)
 int32_at = _pointer_to(types.int32)
 int64_at = _pointer_to(types.int64)
 uint32_at = _pointer_to(types.uint32)

@@ -61,4 +61,6 @@ def _why_apart(before: AnyStage, stage: AnyStage) -> str:
         return f"{'it' if isinstance(stage, Touch) else 'the stage before'} works on whole images, in place"
     if before.resampling:
         return "it needs the resized pixels"
+    if before.holes:
+        return "it needs the holes painted"
     return "it needs the stage before finished" if before.border == "none" else f"it needs the {before.border} border"

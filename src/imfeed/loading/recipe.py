@@ -71,7 +71,8 @@ class Recipe:
         shape = self.source.expected_shape(self._ids)
         builder = self.chain.plan(PlanBuilder(*shape), NO_KEYS) if shape else builder
         if not (isinstance(builder.height, int) and isinstance(builder.width, int)):
-            raise ValueError(f"The images differ in size, so they make no batch. {_EVEN_THEM}")
+            cause = "The transforms' draws decide each image's size" if shape else "The images differ in size"
+            raise ValueError(f"{cause}, so they make no batch. {_EVEN_THEM}")
         return builder
 
     def _tried(self, count: int) -> tuple[PlanBuilder, Underway]:

@@ -1,18 +1,20 @@
 """The plan: the one contract between transforms, which write numbers, and renderers, which move pixels."""
 
 from imfeed.plan.builder import NeedsPixels, PlanBuilder, SampleError
-from imfeed.plan.stages import AnyStage, Axis, Blend, Numbers, Plan, Stage, Touch, normalises
+from imfeed.plan.stages import AnyStage, Axis, Blend, Hole, Numbers, Plan, Stage, Step, Touch, normalises
 
 __all__ = [
     "AnyStage",
     "Axis",
     "Blend",
+    "Hole",
     "NeedsPixels",
     "Numbers",
     "Plan",
     "PlanBuilder",
     "SampleError",
     "Stage",
+    "Step",
     "Touch",
     "normalises",
 ]

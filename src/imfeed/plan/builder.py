@@ -1,13 +1,14 @@
 """Folds a sequence of operations into as few stages as give exactly the same pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from imfeed.arrays import Bytes, Flags
-from imfeed.plan.stages import AnyStage, Axis, Numbers, Plan, Resampling, Stage, Touch
+from imfeed.plan.operations import NOTHING
+from imfeed.plan.stages import AnyStage, Axis, Hole, Numbers, Plan, Resampling, Stage, Step, Touch
 
 MAX_SIDE = 1 << 20
 
@@ -30,7 +31,11 @@ RunNow: TypeAlias = Callable[[Plan, str, ImageFunction], tuple[Numbers, Numbers,
 
 
 class PlanBuilder:
-    """What transforms talk to. Sizes are those of the image as the transforms so far have left it."""
+    """What transforms talk to. Sizes are those of the image as the transforms so far have left it.
+
+    Within `branch`, operations reach only some samples, and leave the others as they are. A transform need not know:
+    it is shown the sizes that there would be if all samples had come its way.
+    """
 
     def __init__(
         self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True, run_now: RunNow | None = None
@@ -38,71 +43,104 @@ class PlanBuilder:
         self._run_now = run_now
         self._done: list[AnyStage] = []
         self._stage = _blank(height, width, channels)
-        self._eight_bit = eight_bit
+        self._size = height, width
+        self._chosen: Flags | None = None
+        self._eight_bit, self._normalised = eight_bit, False
         self._name = ""
 
     @property
     def height(self) -> Numbers:
-        return self._stage.y.size
+        return self._size[0]
 
     @property
     def width(self) -> Numbers:
-        return self._stage.x.size
+        return self._size[1]
 
     @property
     def channels(self) -> int:
         return self._stage.channels
 
+    @property
+    def eight_bit(self) -> bool:
+        return self._eight_bit
+
     def begin(self, name: str) -> None:
         """Name the transform whose operations follow."""
         self._name = name
 
+    def branch(self, taken: Numbers, ways: Sequence[Callable[[], object]]) -> None:
+        """Plan each way for the samples whose number in `taken` is its own."""
+        outer, start, ends = self._chosen, self._size, []
+        for number, way in enumerate(ways):
+            self._chosen, self._size = np.equal(taken, number) & (True if outer is None else outer), start
+            way()
+            ends.append(self._size)
+        height, width = (_of_ways(taken, sides) for sides in zip(*ends, strict=True))
+        self._chosen, self._size = outer, (height, width)
+        if outer is None:  # where all ways end on one size, it is a plain number again
+            stage = self._stage
+            self._stage = replace(stage, y=stage.y._replace(size=height), x=stage.x._replace(size=width))
+
     def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         """The rectangle must lie inside the image."""
-        stage = self._stage
-        self._update(replace(stage, y=stage.y.cropped(top, height), x=stage.x.cropped(left, width)))
+        self._reframe(self._without_holes(), top, left, height, width)
 
     def flip(self, axis: str, where: Flags) -> None:
-        self._update(self._stage.along(axis, getattr(self._stage, axis).flipped(where)))
+        stage, where = self._without_holes(), where if self._chosen is None else where & self._chosen
+        self._update(stage.along(axis, getattr(stage, axis).flipped(where)))
 
     def pad(self, sides: tuple[Numbers, Numbers, Numbers, Numbers], mode: str, fill: tuple[float, ...]) -> None:
         """Add to the left, top, right and bottom."""
         left, top, right, bottom = sides
-        fill = self._checked_fill(fill) if mode == "constant" else ()
-        stage = self._with_border(mode, fill)
-        y, x = stage.y.cropped(-top, self.height + top + bottom), stage.x.cropped(-left, self.width + left + right)
-        self.require((y.size <= MAX_SIDE) & (x.size <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
-        self._update(replace(stage, y=y, x=x))
+        fill = self.colour("fill", fill) if mode == "constant" else ()
+        height, width = self.height + top + bottom, self.width + left + right
+        self._require_size(height, width)
+        self._reframe(self._with_border(mode, fill), -top, -left, height, width)
 
     def roll(self, shift: Numbers) -> None:
         """Move the content `shift` columns to the left, around the seam."""
-        stage = self._with_border("wrap", ())
-        self._update(replace(stage, x=stage.x.cropped(shift, stage.x.size)))
+        self._reframe(self._with_border("wrap", ()), 0, shift, *self._size)
 
     def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
-        self.require((height <= MAX_SIDE) & (width <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
-        stage = self._stage
-        if all(isinstance(side, int) for side in (height, width, *stage.size)) and (height, width) == stage.size:
+        self._require_size(height, width)
+        if all(isinstance(side, int) for side in (height, width, *self._size)) and (height, width) == self._size:
             return
+        stage = self._without_holes()
         if stage.border != "none" or stage.resampling or stage.normalises:
             stage = self._next_stage()
+        self._size = height, width
+        # Every filter leaves an image as it is when it is scaled to its own size.
+        height, width = self._if_chosen(height, stage.y.size), self._if_chosen(width, stage.x.size)
         y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
         self._update(replace(stage, y=y, x=x, resampling=Resampling(kind, height, width)))
 
-    def touch(self, operation: Numbers) -> None:
+    def touch(self, step: Step) -> None:
         self._flush()
-        self._done.append(Touch(self._stage.size, self.channels, operation, (self._name,)))
+        last = self._done[-1]
+        if not isinstance(last, Touch):
+            last = Touch(self._stage.size, self.channels, ())
+            self._done.append(last)
+        step = step._replace(operation=self._if_chosen(step.operation, NOTHING))
+        self._done[-1] = replace(last, steps=(*last.steps, step), names=self._named(last.names))
+
+    def erase(self, hole: Hole) -> None:
+        """The hole must lie inside the image. Its palette is in the units that the image has now."""
+        top, left, height, width = (self._if_chosen(number, 0) for number in hole[:4])
+        hole = hole._replace(top=top, left=left, height=height, width=width)
+        self._update(replace(self._stage, holes=(*self._stage.holes, hole)))
 
     def keep_channels(self, channels: int) -> None:
         """Keep the first so many channels, or repeat the only one."""
         if channels != self.channels:
+            self._require_all_samples("changes the number of channels")
             self._flush()
             self._update(_blank(self.height, self.width, channels))
 
     def normalize(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
         """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
+        self._require_all_samples("changes the pixels' units")
         stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
-        self._eight_bit = False
+        self._eight_bit, self._normalised = False, True
         self._update(replace(stage, normalises=True))
 
     def apply(self, function: ImageFunction) -> None:
@@ -111,18 +149,34 @@ class PlanBuilder:
             raise ValueError(f"{self._name} works on uint8 images, and these are floats. Put it before Normalize.")
         if self._run_now is None:
             raise NeedsPixels
-        shape = self._run_now(self.finish(to_float=False), self._name, function)
-        self._done, self._stage = [], _blank(*shape)
+        chosen = self._chosen
+        shape = self._run_now(
+            self.finish(to_float=False),
+            self._name,
+            function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
+        )
+        self._done, self._stage, self._size = [], _blank(*shape), shape[:2]
 
     def finish(self, *, to_float: bool) -> Plan:
         return (*self._done, self._on_unit_scale() if to_float else self._stage)
 
     def require(self, holds: bool | Flags, problem: str, remedy: str = "") -> None:
         """Refuse the first image for which the condition fails."""
+        if self._chosen is not None and np.ndim(holds):
+            holds = holds | ~self._chosen
         if not np.all(holds):
             index = int(np.argmin(holds))
             height, width = (size if isinstance(size, int) else size[index] for size in (self.height, self.width))
             raise SampleError(f"{self._name} {problem}: the image is {height}×{width} there. {remedy}".strip(), index)
+
+    def white(self) -> int:
+        """The highest level, for an operation that has a meaning only between black and white."""
+        if self._normalised:
+            raise ValueError(
+                f"{self._name} works on levels from black to white, which Normalize has done away with. "
+                "Move it before Normalize."
+            )
+        return 255 if self._eight_bit else 1
 
     def per_channel(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
         if len(values) not in (1, self.channels):
@@ -132,17 +186,41 @@ class PlanBuilder:
             )
         return values * (self.channels // len(values))
 
-    def _checked_fill(self, fill: tuple[float, ...]) -> tuple[float, ...]:
-        if self._eight_bit and not all(value in range(256) for value in fill):
+    def colour(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
+        if self._eight_bit and not all(value in range(256) for value in values):
             raise ValueError(
-                f"{self._name} pads 8-bit pixels, so its fill must be whole numbers on 0..255, but is {fill}. "
-                "After Normalize, fill is in normalised units."
+                f"{self._name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
+                f"but is {values}. After Normalize, {name} is in normalised units."
             )
-        return self.per_channel("fill", fill)
+        return self.per_channel(name, values)
+
+    def _require_size(self, height: Numbers, width: Numbers) -> None:
+        self.require((height <= MAX_SIDE) & (width <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
+
+    def _require_all_samples(self, reason: str) -> None:
+        if self._chosen is not None:
+            raise ValueError(
+                f"{self._name} {reason}, which a whole batch shares. Move it out of RandomApply or RandomChoice."
+            )
+
+    def _if_chosen(self, value: Numbers, otherwise: Numbers) -> Numbers:
+        if self._chosen is None or (isinstance(value, int) and isinstance(otherwise, int) and value == otherwise):
+            return value
+        return np.where(self._chosen, value, otherwise)
+
+    def _reframe(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
+        self._size = height, width
+        y = stage.y.cropped(self._if_chosen(top, 0), self._if_chosen(height, stage.y.size))
+        x = stage.x.cropped(self._if_chosen(left, 0), self._if_chosen(width, stage.x.size))
+        self._update(replace(stage, y=y, x=x))
+
+    def _without_holes(self) -> Stage:
+        """A stage's holes are painted last, so any geometry after them starts a new one."""
+        return self._next_stage() if self._stage.holes else self._stage
 
     def _with_border(self, mode: str, fill: tuple[float, ...]) -> Stage:
         """The current stage, or a new one, made ready to show this border around the present image."""
-        stage = self._stage
+        stage = self._without_holes()
         same_fill = (mode, stage.border, stage.fill, stage.fill_is_final) == ("constant", mode, fill, stage.normalises)
         if stage.resampling or (stage.border != "none" and not same_fill):
             stage = self._next_stage()
@@ -156,7 +234,7 @@ class PlanBuilder:
 
     def _next_stage(self) -> Stage:
         self._done.append(self._stage)
-        self._stage = _blank(self.height, self.width, self.channels)
+        self._stage = _blank(*self._stage.size, self.channels)
         return self._stage
 
     def _on_unit_scale(self) -> Stage:
@@ -165,7 +243,16 @@ class PlanBuilder:
         return self._stage.rescaled((1 / 255,) * self.channels, (0.0,) * self.channels)
 
     def _update(self, stage: Stage) -> None:
-        self._stage = stage if stage.names[-1:] == (self._name,) else replace(stage, names=(*stage.names, self._name))
+        self._stage = replace(stage, names=self._named(stage.names))
+
+    def _named(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return names if names[-1:] == (self._name,) else (*names, self._name)
+
+
+def _of_ways(taken: Numbers, sides: Sequence[Numbers]) -> Numbers:
+    if all(isinstance(side, int) for side in sides) and len(set(sides)) == 1:
+        return sides[0]
+    return np.select([np.equal(taken, number) for number in range(len(sides))], sides)
 
 
 def _blank(height: Numbers, width: Numbers, channels: int) -> Stage:

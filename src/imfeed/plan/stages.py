@@ -63,9 +63,22 @@ class Resampling(NamedTuple):
     width: Numbers
 
 
+class Hole(NamedTuple):
+    """A rectangle inside a stage's output, which may be empty, painted with values from a palette."""
+
+    top: Numbers
+    left: Numbers
+    height: Numbers
+    width: Numbers
+    palette: Array
+    """A row for each channel, in the units of the output. Its length is a power of two, up to 2**16."""
+    pattern: Numbers = 0
+    """Hashed with a pixel's place in the hole, it picks that pixel's entries of the palette."""
+
+
 @dataclass(frozen=True)
 class Stage:
-    """One pass over the pixels: geometry, then `value * scale + bias` for each channel."""
+    """One pass over the pixels: geometry, then `value * scale + bias` for each channel, then holes."""
 
     y: Axis
     x: Axis
@@ -81,6 +94,7 @@ class Stage:
     """The fill is in the units of the output instead, because it came after a Normalize."""
     resampling: Resampling | None = None
     """A stage that resamples has no border."""
+    holes: tuple[Hole, ...] = ()
     normalises: bool = False
     """The output is floating-point whatever the input is."""
     names: tuple[str, ...] = ()
@@ -102,17 +116,30 @@ class Stage:
             scale=tuple(old * new for old, new in zip(self.scale, scale, strict=True)),
             bias=mapped(self.bias),
             fill=mapped(self.fill) if self.fill_is_final else self.fill,
+            holes=tuple(hole._replace(palette=(hole.palette.T * scale + bias).T) for hole in self.holes),
         )
+
+
+class Step(NamedTuple):
+    """One operation for each sample."""
+
+    operation: Numbers
+    """One of `imfeed.plan.operations`."""
+    figures: Array = np.zeros((1, 1))
+    """A row for each sample, or one for all."""
+    fill: tuple[float, ...] = ()
+    """What a warp shows beyond the image. A bilinear one fades into it; without any, it samples zeros there."""
+    reach: tuple[int, int] = (0, 0)
+    """The rows and the columns that a blur reads to either side."""
 
 
 @dataclass(frozen=True)
 class Touch:
-    """An operation that needs the whole image and keeps its size. A Stage comes before and after any run of these."""
+    """Operations that need the whole image and keep its size, one after another. A Stage comes before and after."""
 
     size: tuple[Numbers, Numbers]
     channels: int
-    operation: Numbers
-    """One of `imfeed.plan.operations`."""
+    steps: tuple[Step, ...]
     names: tuple[str, ...] = ()
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from imfeed.arrays import Array, address_of
 from imfeed.board import KernelCall
 from imfeed.kernels import codes
 from imfeed.pixels import Pixels
-from imfeed.plan import AnyStage, Stage, Touch
+from imfeed.plan import AnyStage, Numbers, Stage, Touch
 from imfeed.render import reference
 from imfeed.render.columns import Columns, affine_patterns, fill_patterns
 from imfeed.render.output import Output, Target, stored_as
@@ -35,6 +36,8 @@ class Part(NamedTuple):
 
 
 def pass_for(stage: AnyStage, count: int, source_dtype: str, output: Output) -> "Pass":
+    if isinstance(stage, Stage) and stage.holes:
+        return PaintPass(stage, count, pass_for(replace(stage, holes=()), count, source_dtype, output))
     if isinstance(stage, Stage) and not stage.resampling:
         return GatherPass(stage, count, source_dtype, output)
     if source_dtype != "uint8":
@@ -139,14 +142,45 @@ class TouchPass(Pass):
 
     def __init__(self, stage: Touch, count: int, output: Output) -> None:
         super().__init__(stage, output)
-        self._columns = Columns((stage.operation,), count)
+        self._figures = [np.ascontiguousarray(step.figures, np.float32) for step in stage.steps]
+        numbers: list[Numbers] = []
+        for step, figures in zip(stage.steps, self._figures, strict=True):
+            fill = int.from_bytes(bytes(map(int, step.fill)), "little") if step.fill else codes.NO_FILL
+            numbers += [step.operation, address_of(figures), figures.strides[0] * (len(figures) > 1), fill, *step.reach]
+        self._columns = Columns(tuple(numbers), count)
 
     def onward(self, part: Part) -> Part:
-        native.kernel("touch")(part.count, *part.tables(), self._columns.address, part.first, self.stage.channels)
+        arguments = (*part.tables(), self._columns.address, part.first, len(self._figures), self.stage.channels)
+        result = 0
+        while result != codes.DONE:
+            scratch = _scratch(-result)
+            result = native.kernel("touch")(part.count, *arguments, scratch.address, scratch.array.size)
         return part
 
     def into(self, part: Part, target: Target) -> None:
         raise RuntimeError("A plan ends with a stage that works in place. This is a fault in imfeed.")
+
+
+class PaintPass(Pass):
+    """A stage's holes, painted over the finished result of the rest of it."""
+
+    def __init__(self, stage: Stage, count: int, rest: Pass) -> None:
+        super().__init__(stage, rest.output)
+        self._rest = rest
+        self._palettes = [
+            np.ascontiguousarray(stored_as(hole.palette.astype(np.float32), rest.output.dtype)) for hole in stage.holes
+        ]
+        numbers = list(stage.size)
+        for hole, palette in zip(stage.holes, self._palettes, strict=True):
+            numbers += [*hole[:4], hole.pattern, address_of(palette), palette.shape[1]]
+        self._columns = Columns(tuple(numbers), count)
+        self._settings = (len(stage.holes), stage.channels, rest.output.planar, self._palettes[0].itemsize)
+
+    def into(self, part: Part, target: Target) -> None:
+        self._rest.into(part, target)
+        arguments = (self._columns.address, part.first, *self._settings)
+        if native.kernel("paint")(part.count, target.address, *arguments) != codes.DONE:
+            raise RuntimeError(_MISFIT)
 
 
 class NumpyPass(Pass):

@@ -24,7 +24,9 @@ def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
 
 def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> Array:
     if isinstance(stage, Touch):
-        return touched(image, _of_sample(stage.operation, index))
+        for step in stage.steps:
+            image = touched(image, _of_sample(step.operation, index), step.figures[index % len(step.figures)], step)
+        return image
     image = image[..., np.minimum(np.arange(stage.channels), image.shape[2] - 1)]
     y, x = (Axis(*(_of_sample(value, index) for value in axis)) for axis in (stage.y, stage.x))
     if stage.resampling:
@@ -44,7 +46,21 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
         result = result.astype(precision) * np.array(stage.scale, precision) + np.array(stage.bias, precision)
     if stage.fill_is_final:
         result[border] = stage.fill
+    for hole in stage.holes:
+        top, left, height, width, pattern = (_of_sample(value, index) for value in (*hole[:4], hole.pattern))
+        result[top : top + height, left : left + width] = _painted(height, width, hole.palette, pattern)
     return result
+
+
+def _painted(height: int, width: int, palette: Array, pattern: int) -> Array:
+    """Each pixel has a word of the SplitMix64 sequence from `pattern`, and each of its channels 16 bits of that."""
+    words = np.arange(height * width, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(pattern)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    channels, entries = palette.shape
+    picks = words.astype("<u8").view("<u2").reshape(height, width, 4)[..., :channels] & entries - 1
+    values: Array = palette[np.arange(channels), picks]
+    return values
 
 
 def _source_positions(axis: Axis, index: int, border: str) -> tuple[Integers, Flags]:

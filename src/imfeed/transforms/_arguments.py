@@ -1,11 +1,17 @@
 """The forms that torchvision accepts for sizes, padding and per-channel figures."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, cast
 
 from imfeed.arguments import as_tuple, one_of, real_number, whole_number
 from imfeed.plan.builder import MAX_SIDE
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+
+
+class Unabridged(tuple[float, ...]):
+    """Figures that are shown in full even when they are equal, since a single number would mean something else."""
 
 
 def pixel_count(name: str, value: Any, minimum: int = 0) -> int:
@@ -43,7 +49,29 @@ def positive_range(name: str, value: Any) -> tuple[float, float]:
     ends = figures(name, value)
     if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
         raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
-    return ends[0], ends[1]
+    return cast(tuple[float, float], Unabridged(ends))
+
+
+def span(name: str, value: Any, centre: float, least: float = -math.inf, most: float = math.inf) -> Unabridged:
+    """A range to draw from: (low, high), or one number for that much to either side of the centre."""
+    ends = figures(name, value)
+    if len(ends) == 1:
+        ends = max(centre - real_number(name, ends[0], 0, most - centre), least), centre + ends[0]
+    if len(ends) != 2 or not least <= ends[0] <= ends[1] <= most:
+        limits = f"{least:g} <= " * (least > -math.inf) + "low <= high" + f" <= {most:g}" * (most < math.inf)
+        raise ValueError(f"{name} must be one number, or (low, high) with {limits}, but is {value!r}.")
+    return Unabridged(ends)
+
+
+def pair(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Unabridged:
+    both = Unabridged(real_number(name, item, least, most) for item in as_tuple(value))
+    if len(both) != 2:
+        raise ValueError(f"{name} must be two numbers, but is {value!r}.")
+    return both
+
+
+def optional(check: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda name, value, *limits: None if value is None else check(name, value, *limits)
 
 
 def interpolation_name(name: str, value: Any, choices: tuple[str, ...]) -> str:

@@ -1,7 +1,6 @@
 """What every transform is, and how a list of them becomes a plan."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from imfeed.draws import Draws, Keys
 from imfeed.plan import PlanBuilder
+from imfeed.transforms._arguments import Unabridged
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +23,10 @@ class Transform(ABC):
     def _check(self, field: str, check: Callable[..., Any], *limits: Any) -> None:
         """Replace a field by its checked, canonical form."""
         object.__setattr__(self, field, check(f"{type(self).__name__}'s {field}", getattr(self, field), *limits))
+
+    def _flattened(self) -> tuple["Transform", ...]:
+        """What stands in a list in this transform's place."""
+        return (self,)
 
     @cached_property
     def _text(self) -> str:
@@ -48,7 +52,10 @@ Transforms: TypeAlias = Transform | Iterable[Transform] | None
 
 def _brief(value: object) -> str:
     if isinstance(value, tuple):
-        return _brief(value[0]) if len(set(value)) == 1 else f"({', '.join(map(_brief, value))})"
+        items = ", ".join(map(_brief, value))
+        if all(isinstance(item, Transform) for item in value):
+            return f"[{items}]"
+        return _brief(value[0]) if len(set(value)) == 1 and not isinstance(value, Unabridged) else f"({items})"
     return f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
@@ -61,7 +68,7 @@ def checked_transforms(transforms: Transforms) -> tuple[Transform, ...]:
     for transform in listed:
         if not isinstance(transform, Transform):
             raise TypeError(f"transforms holds {transform!r}, which is not an imfeed transform. {_remedy(transform)}")
-    return listed
+    return tuple(member for transform in listed for member in transform._flattened())
 
 
 def _remedy(stranger: object) -> str:
@@ -77,10 +84,11 @@ def _remedy(stranger: object) -> str:
 
 def plan_transforms(transforms: tuple[Transform, ...], plan: PlanBuilder, keys: Keys) -> PlanBuilder:
     """A transform's draws are keyed by its class and its count among its kind, so inserting another changes nothing."""
-    seen: Counter[str] = Counter()
-    for transform in transforms:
-        kind = type(transform).__name__
-        plan.begin(repr(transform))
-        transform._plan(plan, Draws(keys, kind, seen[kind]))
-        seen[kind] += 1
+    plan_members(transforms, plan, Draws(keys, "", 0))
     return plan
+
+
+def plan_members(transforms: Iterable[Transform], plan: PlanBuilder, draws: Draws) -> None:
+    for transform in transforms:
+        plan.begin(repr(transform))
+        transform._plan(plan, draws.of_next(type(transform).__name__))

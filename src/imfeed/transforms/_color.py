@@ -7,8 +7,8 @@ import numpy as np
 
 from imfeed.arguments import as_tuple, real_number, whole_number
 from imfeed.draws import Draws
-from imfeed.plan import PlanBuilder, operations
-from imfeed.transforms._arguments import figures
+from imfeed.plan import PlanBuilder, Step, operations
+from imfeed.transforms._arguments import figures, optional, span
 from imfeed.transforms._base import Transform
 
 
@@ -66,5 +66,54 @@ class Grayscale(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         if plan.channels > 1:
-            plan.touch(operations.GREY)
+            plan.touch(Step(operations.GREY))
         plan.keep_channels(self.num_output_channels)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomGrayscale(Transform):
+    """Replace the colours by their luma, with probability `p`. The number of channels stays."""
+
+    p: float = 0.1
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        if plan.channels > 1:
+            plan.touch(Step(operations.GREY * draws.chance(0, self.p).astype(np.int64)))
+
+
+@dataclass(frozen=True, repr=False)
+class ColorJitter(Transform):
+    """Change brightness, contrast, saturation and hue, each by a uniformly drawn amount, in a drawn order.
+
+    Args:
+        brightness: A range of factors, or one number `x` for (max(0, 1 - x), 1 + x).
+        contrast: Likewise.
+        saturation: Likewise.
+        hue: A range of turns of the colour circle within -0.5..0.5, or one number `x` for (-x, x).
+    """
+
+    brightness: float | Sequence[float] | None = None
+    contrast: float | Sequence[float] | None = None
+    saturation: float | Sequence[float] | None = None
+    hue: float | Sequence[float] | None = None
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        for field in ("brightness", "contrast", "saturation"):
+            self._check(field, optional(span), 1, 0)
+        self._check("hue", optional(span), 0, -0.5, 0.5)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.white()
+        spans = self.brightness, self.contrast, self.saturation, self.hue
+        used = [slot for slot, still in enumerate((1, 1, 1, 0)) if spans[slot] not in (None, (still, still))]
+        codes = np.array([operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION, operations.HUE])[used]
+        amounts = np.array([draws.uniform(slot, *as_tuple(spans[slot])) for slot in used])
+        for turn in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
+            plan.touch(Step(codes[turn], amounts[turn, np.arange(len(draws)), np.newaxis]))

@@ -50,7 +50,7 @@ class Chain(NamedTuple):
 
 def taken_apart(transforms: Transforms) -> tuple[list[Chain], Transform | None]:
     """A chain for each view, and the transform that mixes samples afterwards, if there is one."""
-    listed, mixing = _flattened(checked_transforms(transforms)), None
+    listed, mixing = checked_transforms(transforms), None
     # Normalize may follow the mixing, since it gives the same before it.
     last = max((i for i, transform in enumerate(listed) if not isinstance(transform, Normalize)), default=None)
     if last is not None and mixings_in(listed[last]):
@@ -59,8 +59,3 @@ def taken_apart(transforms: Transforms) -> tuple[list[Chain], Transform | None]:
         if isinstance(transform, Views):
             return [Chain(listed[:at], own + listed[at + 1 :], i) for i, own in enumerate(transform.views)], mixing
     return [Chain(listed)], mixing
-
-
-def _flattened(transforms: tuple[Transform, ...]) -> tuple[Transform, ...]:
-    parts = (_flattened(each.transforms) if type(each).__name__ == "Compose" else (each,) for each in transforms)  # type: ignore[attr-defined]
-    return tuple(transform for part in parts for transform in part)
