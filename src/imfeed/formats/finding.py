@@ -4,6 +4,7 @@ import glob
 import inspect
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -69,6 +70,8 @@ def _find(source: Any, format_name: str | None, *, refuse_scenes: bool) -> tuple
 def _existing(path: Path) -> Path:
     if not path.exists():
         beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
+        if any(re.fullmatch(rf"{re.escape(path.name)}-\d+-of-\d+", name) for name in beside):
+            raise FileNotFoundError(f"There is no file {path}, but there are shards. Open them as '{path}-*'.")
         raise FileNotFoundError(f"There is no file or folder {path}.{suggestion(path.name, beside[:5000])}")
     if not path.is_file():
         raise ValueError(f"{path} is not a file. To join folders, load each and use imfeed.concat.")
@@ -107,10 +110,14 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     path = top.path
     selection = Selection([], "folder", path, folder=top)
     formats = [format for format in ([chosen] if chosen else FORMATS.values()) if format.name != _IMAGES]
-    for folders in _levels(top) if formats else ():
+    for depth, folders in enumerate(_levels(top) if formats else ()):
         if claims := _claims(_candidates(folders, every_file=chosen is not None), formats):
             count, example = (0, path) if chosen else _some_pictures(top)
             if not _pictures_prevail(claims, count, example):
+                # A few folders tell the format, but the data is in all that lie as deep.
+                whole_level = next(itertools.islice(_levels(top, most=None), depth, None))
+                if len(whole_level) > len(folders) or len(_below(folders)) > _MOST_FOLDERS:
+                    claims = _claims(_candidates(whole_level, every_file=chosen is not None, most=None), formats)
                 return _only_format(claims, selection)
     if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
         return FORMATS[_IMAGES], selection
@@ -119,18 +126,18 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     raise DataError(f"{path} holds no data {f'in the format {chosen.name}' if chosen else _KNOWN}. {contents}.")
 
 
-def _levels(top: Folder) -> Iterator[list[Folder]]:
+def _levels(top: Folder, most: int | None = _MOST_FOLDERS) -> Iterator[list[Folder]]:
     folders = [top]
     for _ in range(_DEPTH + 1):
-        yield folders[:_MOST_FOLDERS]
-        folders = sorted(_below(folders[:_MOST_FOLDERS]), key=lambda folder: str(folder.path))
+        yield folders[:most]
+        folders = sorted(_below(folders[:most]), key=lambda folder: str(folder.path))
 
 
 def _below(folders: list[Folder]) -> list[Folder]:
     return [below for folder in folders for below in folder.folders.values()]
 
 
-def _candidates(folders: list[Folder], *, every_file: bool) -> list[Path]:
+def _candidates(folders: list[Folder], *, every_file: bool, most: int | None = _MOST_FOLDERS) -> list[Path]:
     """The files to look into. Among many pictures, each may have a caption, so a few must do."""
     files = [
         folder.path / name
@@ -138,7 +145,7 @@ def _candidates(folders: list[Folder], *, every_file: bool) -> list[Path]:
         for name in (folder.others if every_file or folder.pictures.count < _MANY_PICTURES else _rarest(folder.others))
     ]
     # Kaggle wraps each file in a folder of the same name.
-    files += [inner for each in _below(folders)[:_MOST_FOLDERS] if os.path.isfile(inner := each.path / each.name)]
+    files += [inner for each in _below(folders)[:most] if os.path.isfile(inner := each.path / each.name)]
     return sorted(files, key=str)
 
 
@@ -174,6 +181,7 @@ def _pictures_prevail(claims: dict[str, list[Path]], count: int, example: Path) 
 
 def _claims(files: Sequence[Path], formats: list[Format]) -> dict[str, list[Path]]:
     claims: dict[str, list[Path]] = {}
+    unclaimed: list[Path] = []
     with_images = FORMATS[_IMAGES] in formats
     for file in files:
         if with_images and has_picture_suffix(file.name):  # there may be millions, and the decoder goes by content
@@ -182,6 +190,23 @@ def _claims(files: Sequence[Path], formats: list[Format]) -> dict[str, list[Path
         start = head(file)
         if owner := next((format.name for format in formats if format.claims(file, start)), None):
             claims.setdefault(owner, []).append(file)
+        else:
+            unclaimed.append(file)
+    return _with_damaged_shards(claims, unclaimed, files) if claims and unclaimed else claims
+
+
+def _with_damaged_shards(
+    claims: dict[str, list[Path]], unclaimed: list[Path], order: Sequence[Path]
+) -> dict[str, list[Path]]:
+    """A file that differs from a format's files only in its number is one of them, whatever has become of its start."""
+
+    def series(file: Path) -> tuple[Path, str]:
+        return file.parent, re.sub(r"\d+", "0", file.name)
+
+    for name in claims.keys() - {_IMAGES}:
+        known = set(map(series, claims[name]))
+        members = {*claims[name], *(file for file in unclaimed if series(file) in known)}
+        claims[name] = [file for file in order if file in members]
     return claims
 
 
