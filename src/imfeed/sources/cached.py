@@ -11,7 +11,7 @@ from imfeed.arrays import Array, Integers, Shape, address_of
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Annotations, Source, spread
-from imfeed.sources.decoded_file import DecodedFile, decoded_file, shrunk
+from imfeed.sources.decoded_file import DecodedFile, decoded_file, shrunk, shrunk_sizes
 from imfeed.sources.scanning import scan
 from imfeed.sources.skipping import read_sound
 from imfeed.storage.cache import Origin
@@ -102,7 +102,10 @@ class CachedSource(Source):
         slots = self._slots[ids]
         sizes = self._layouts[slots[slots >= 0], :2]
         if not len(sizes):
-            return super().common_shape(ids)
+            shape = self._inner.common_shape(ids)
+            if shape is None:
+                return None
+            sizes = shrunk_sizes(np.array([shape[:2]]), self._file.max_side)
         return (int(sizes[0, 0]), int(sizes[0, 1]), self._channels) if (sizes == sizes[0]).all() else None
 
     def labels_of(self, ids: Integers) -> Integers:

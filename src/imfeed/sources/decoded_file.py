@@ -66,7 +66,7 @@ def decoded_file(source: Source, ids: Integers, max_side: int | None) -> Decoded
 
 def shrunk(image: Array, max_side: int | None) -> Array:
     """A contiguous image with no side above `max_side`."""
-    height, width = _shrunk_sizes(np.array([image.shape[:2]]), max_side)[0].tolist()
+    height, width = shrunk_sizes(np.array([image.shape[:2]]), max_side)[0].tolist()
     if (height, width) == image.shape[:2]:
         return np.ascontiguousarray(image)
     from PIL import Image
@@ -77,7 +77,7 @@ def shrunk(image: Array, max_side: int | None) -> Array:
     return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)).reshape(height, width, -1)
 
 
-def _shrunk_sizes(sizes: Integers, max_side: int | None) -> Integers:
+def shrunk_sizes(sizes: Integers, max_side: int | None) -> Integers:
     longer = sizes.max(axis=1, keepdims=True)
     if max_side is None or longer.max() <= max_side:
         return sizes
@@ -123,7 +123,7 @@ def _images(source: Source, ids: Integers, max_side: int | None) -> list[tuple[i
 def _bytes_needed(source: Source, ids: Integers, max_side: int | None) -> int:
     """Exact where headers tell the sizes, and otherwise judged from some samples."""
     if isinstance(source, EncodedSource):
-        return int(_shrunk_sizes(source.sizes(ids), max_side).prod(axis=1).sum()) * source.channels
+        return int(shrunk_sizes(source.sizes(ids), max_side).prod(axis=1).sum()) * source.channels
     probes = ids[spread(len(ids), _PROBES)]
     return sum(image.size for _, image in _images(source, probes, max_side)) * len(ids) // len(probes)
 

@@ -119,6 +119,11 @@ class RawSource(_RecordSource):
             return None
         return int(sizes[0, 0]), int(sizes[0, 1]), self.channels
 
+    def origin(self) -> Origin:
+        subject, version = self._records.origin
+        shapes = hashlib.sha256(self._layouts.rows.tobytes() + self._layouts.fitting.tobytes()).hexdigest()
+        return Origin(subject, (version, shapes, self.channels))
+
     def fingerprint(self) -> bytes:
         with suppress(DataError):  # a corrupt record is reported, or skipped, when its turn comes
             return super().fingerprint()
@@ -160,9 +165,8 @@ class NumberSource(RawSource):
             raise records.error(record, str(error)) from None
 
     def origin(self) -> Origin:
-        subject, version = self._records.origin
-        shapes = hashlib.sha256(self._layouts.rows.tobytes()).hexdigest()
-        return Origin(subject, (version, shapes, self._quantize))
+        subject, version = super().origin()
+        return Origin(subject, (version, self._quantize))
 
 
 class RecordBlobs(Blobs):
