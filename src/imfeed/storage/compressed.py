@@ -15,7 +15,7 @@ import numpy as np
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.progress import progress
-from imfeed.storage.cache import cached, file_version
+from imfeed.storage.cache import cache_folder, cached, file_version
 from imfeed.storage.mapped import FileBytes, MemoryBytes, Store
 
 MAX_EXPANSION = 2000
@@ -29,6 +29,7 @@ _CODECS: dict[bytes, Codec] = {
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
 }
 _SMALL = 1 << 20
+_MOST_IN_MEMORY = 1_000_000_000
 _CHUNK = 1 << 20
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
 
@@ -82,16 +83,26 @@ def unpacked(path: Path, limit: int | None = None, codec: Codec | None = None) -
         if stream is file:
             store = FileBytes(path)
             return store, store.data
+    failure = None
     if path.stat().st_size > _SMALL:
         try:
             entry = cached(
                 "unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit, codec)
             )
             return entry.file, entry.content
-        except OSError:
-            pass  # the cache only saves time here
+        except OSError as error:
+            failure = error.strerror or str(error)
     memory = io.BytesIO()
-    _unpack(path, memory, limit, codec)
+    if failure is None:
+        _unpack(path, memory, limit, codec)
+    elif path.stat().st_size <= _MOST_IN_MEMORY:
+        _unpack(path, memory, min(_MOST_IN_MEMORY, limit or _MOST_IN_MEMORY), codec)
+    if failure and max(path.stat().st_size, memory.tell()) > _MOST_IN_MEMORY:
+        raise OSError(
+            f"{path} unpacks to over {max(path.stat().st_size, _MOST_IN_MEMORY) / 1e6:,.0f} MB, which is too much to "
+            f"hold in memory, and it cannot be unpacked into {cache_folder()}: {failure}. "
+            "Set IMFEED_HOME to a writable folder with enough space, or unpack the file yourself."
+        )
     data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
     return MemoryBytes(data), data
 
