@@ -455,3 +455,101 @@ def test_a_skipped_record_gets_a_stand_in_with_its_own_label_after_pickling_too(
     np.testing.assert_array_equal(batch.image, images[batch.label])
     loader.load_state_dict(loader.state_dict())
     assert list(loader.skipped) == [3]
+
+
+def pack_noise(path, labels=None, classes=None, channels=3, **options):
+    images = noise(2, 4, 4, channels)
+    imfeed.pack(imfeed.from_arrays(images, labels, classes=classes), path, **options)
+    return images
+
+
+def test_files_that_contradict_each_other_are_not_joined():
+    pack_noise("classes/a.tfrecords", [0, 1], ["cat", "dog"])
+    pack_noise("classes/b.tfrecords", [0, 1], ["dog", "emu"])
+    pack_noise("encodings/a.tfrecords")
+    pack_noise("encodings/b.tfrecords", encoding="png")
+    for name, key in (("a", "label"), ("b", "target")):
+        write_records(Path(f"keys/{name}.tfrecords"), [{"img": bytes(4), "shape": [2, 2], key: 1}])
+    for name, column in (("a", np.uint8([1, 2])), ("b", np.int64([300, 400]))):
+        np.savez("c.npz", images=noise(2, 4, 4, 3), labels=[0, 1], age=column)
+        imfeed.pack(imfeed.load("c.npz", "train"), f"columns/{name}.tfrecords")
+    causes = {"classes": "classes differ", "encodings": "as png", "keys": "under 'target'", "columns": "column 'age'"}
+    for folder, cause in causes.items():
+        with pytest.raises(imfeed.DataError, match=rf"a\.tfrecords and .*b\.tfrecords seem to be different.*{cause}"):
+            imfeed.load(folder, "train")
+
+
+def test_labels_classes_and_colour_that_only_a_later_file_has_are_kept():
+    grey = pack_noise("set/a.tfrecords", channels=1, encoding="png")
+    colour = pack_noise("set/b.tfrecords", [1, 0], ["cat", "dog"], encoding="png")
+    data = imfeed.load("set", "train")
+    assert (data.labels.tolist(), data.classes) == ([-1, -1, 1, 0], ["cat", "dog"])
+    assert np.array_equal(data.arrays()[0], np.concatenate([grey.repeat(3, axis=3), colour]))
+
+
+@pytest.mark.parametrize("form", ["set/{}.tfrecords", "set/{}/part.tfrecords"])
+def test_eval_beside_test_is_not_joined_into_one_split(form):
+    for split in ("train", "eval", "test"):
+        pack_noise(form.format(split))
+    for source in ("set", form.format("*")):
+        assert len(imfeed.load(source, "train")) == 2
+        with pytest.raises(imfeed.DataError, match=r"eval.* and .*test.* stand for the split 'test'"):
+            imfeed.load(source, "test")
+
+
+@pytest.mark.parametrize("form", ["set/{}/part_6x8.tfrecords", "set/{}/more/part_6x8.tfrecords"])
+def test_every_one_of_many_sub_folders_is_read(form):
+    for number in range(70):
+        raw(form.format(number), count=1)
+    assert len(imfeed.load("set", "train")) == 70
+
+
+@pytest.mark.parametrize(("form", "source"), [("set/train-0000{}-of-00003", "set/*"), ("set/part{}", "set")])
+def test_a_shard_whose_start_is_spoiled_is_not_left_out(form, source):
+    for number in range(3):
+        raw(form.format(number))
+    flip_byte(Path(form.format(1)), 0)
+    with pytest.raises(imfeed.DataError, match=Path(form.format(1)).name):
+        imfeed.load(source, "train", shape=(6, 8, 3))
+
+
+def test_the_name_that_shards_were_packed_under_leads_to_them():
+    pack_noise("a.tfrecords", shards=2)
+    with pytest.raises(FileNotFoundError, match=r"Open them as 'a\.tfrecords-\*'"):
+        imfeed.load("a.tfrecords")
+
+
+def test_shrunk_raw_records_are_cached_once_for_each_shape():
+    raw("a.tfrecords")
+
+    def entry(shape):
+        assert imfeed.load("a.tfrecords", "train", shape=shape).cache(4).shape == (shape[0] // 2, shape[1] // 2, 3)
+        return list(cache_folder().glob("decoded-*"))
+
+    assert entry((6, 8, 3)) == entry((6, 8, 3)) != entry((8, 6, 3))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_a_cache_of_only_skipped_records_keeps_their_shape():
+    _, offsets = raw()
+    flip_byte(FILE, offsets[0] + 50)
+    assert imfeed.load(FILE, "train", on_error="skip").take(1).cache(4).shape == (3, 4, 3)
+
+
+def test_a_huge_compressed_file_is_not_unpacked_in_memory(monkeypatch):
+    images, _ = raw()
+    packed = Path(f"{FILE}.gz")
+    packed.write_bytes(gzip.compress(FILE.read_bytes()))
+    monkeypatch.setenv("IMFEED_HOME", str(FILE / "home"))
+    monkeypatch.setattr("imfeed.storage.compressed._SMALL", 0)
+    assert np.array_equal(imfeed.load(packed, "train").arrays()[0], images)
+    monkeypatch.setattr("imfeed.storage.compressed._MOST_IN_MEMORY", FILE.stat().st_size - 1)
+    with pytest.raises(OSError, match=r"\.gz unpacks to over .* Set IMFEED_HOME"):
+        imfeed.load(packed, "train")
+
+
+def test_labels_stored_as_raw_bytes_are_not_taken_for_class_names():
+    write_records(FILE, [{"img": bytes(48), "label": np.int64(label).tobytes()} for label in (3, 1)])
+    with pytest.warns(UserWarning, match="raw bytes of an unknown type under 'label'"):
+        data = imfeed.load(FILE, "train")
+    assert (data.labels, data.classes) == (None, None)

@@ -1,5 +1,6 @@
 """Labels and columns, out of the index. Records that were corrupt when it was built have no say in them."""
 
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ from imfeed.arrays import Array, Flags, Integers
 from imfeed.formats.tfrecord.records import Found, Records
 from imfeed.kernels import codes
 from imfeed.sources.base import NO_LABEL, Annotations
+
+_BINARY = re.compile(r"[\x00-\x08]")
 
 
 def annotations_of(records: Records, classes: Sequence[str] | None) -> Annotations:
@@ -28,6 +31,13 @@ def annotations_of(records: Records, classes: Sequence[str] | None) -> Annotatio
         return Annotations(None, names, columns)
     found = records.found(key)
     if has_named_labels(records):
+        if any(map(_BINARY.search, set(label_names(records).values()))):
+            warnings.warn(
+                f"{records.paths[0]} has raw bytes of an unknown type under {key!r}, and neither numbers nor class "
+                "names, so it is read without labels. Write them as an int64 list, or pass another label_key=.",
+                stacklevel=2,
+            )
+            return Annotations(None, None, columns)
         return Annotations(_numbered(records, names or ()), names, columns)
     values = _numbers(found)
     given = records.parsed & (found.counts > 0)

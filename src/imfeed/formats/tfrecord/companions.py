@@ -11,7 +11,7 @@ import numpy as np
 
 from imfeed.arrays import Array
 from imfeed.errors import DataError
-from imfeed.formats.splits import canonical
+from imfeed.formats.splits import canonical, words
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 PROGAN_LABELS = "-rxx.labels"
@@ -82,6 +82,18 @@ def check_one_data_set(files: Sequence[Path]) -> None:
     if len(kinds) > 1:
         first, second, *_ = kinds.values()
         raise DataError(f"{first} and {second} seem to be different data sets. Open one, or list the files to join.")
+
+
+def check_one_split(files: Sequence[Path], split: str, root: Path) -> None:
+    """`eval` and `test` both mean the test split, but side by side they are two, and must not be joined."""
+    spellings: dict[str, Path] = {}
+    for file in files:
+        said = [word for part in file.parts[len(root.parts) :] for word in words(part) if canonical(word) == split]
+        if said:
+            spellings.setdefault(said[-1], file)
+    if len(spellings) > 1:
+        first, second, *_ = spellings.values()
+        raise DataError(f"Both {first} and {second} stand for the split {split!r}. Open each by its path or a glob.")
 
 
 def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, Array] | None:

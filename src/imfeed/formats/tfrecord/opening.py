@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from imfeed.arguments import flag
 from imfeed.arrays import shape_text
 from imfeed.decoding import kind_of
@@ -19,7 +21,7 @@ from imfeed.formats.tfrecord.framing import begins_with_record
 from imfeed.formats.tfrecord.layouts import checked_shape, layouts_of
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.formats.tfrecord.sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
-from imfeed.sources.base import Annotations, Source
+from imfeed.sources.base import Annotations, Source, spread
 from imfeed.sources.conversion import annotate
 from imfeed.sources.encoded import check_decoding
 
@@ -110,6 +112,8 @@ class _Data:
                     f"The dataset_info.json in {self.selection.files[0].parent} lists a {split} split, but none of its "
                     "shards is there. Copy them into that folder, or open another split."
                 )
+            if self.selection.origin != "list":
+                companions.check_one_split(files, split, self.selection.root)
             if whole:
                 companions.check_one_data_set(files)
             gap = companions.missing_shards(files) if whole else None
@@ -180,5 +184,9 @@ def _holds_image_files(records: Records) -> bool:
 def _packed_channels(records: Records) -> int | None:
     if not (records.schema.encoding and records.schema.shape):
         return None
-    channels = int(records.found(records.schema.shape).values[records.probes()[0], -1])
-    return channels if channels in (1, 3, 4) else None
+    stated = records.found(records.schema.shape).values[:, -1]
+    for channels in (4, 3, 1):  # the most that any file has, so that none loses its colours
+        holders = np.flatnonzero(records.has_image & (stated == channels))
+        if len(holders) and records.are_sound(holders[spread(len(holders), 16)]).any():
+            return channels
+    return None

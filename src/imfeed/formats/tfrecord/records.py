@@ -24,7 +24,7 @@ from imfeed.formats.tfrecord.framing import (
     sound_payloads,
 )
 from imfeed.formats.tfrecord.index import DAMAGED, index_of, origin_of, places
-from imfeed.formats.tfrecord.schema import Schema, schema_of
+from imfeed.formats.tfrecord.schema import Schema, joined, schema_of
 from imfeed.kernels import codes
 from imfeed.sources.base import spread
 from imfeed.storage.cache import Origin
@@ -149,7 +149,7 @@ class Records:
 def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | None, skip_errors: bool) -> Records:
     _allow_open_files(len(paths))
     stores, files = zip(*map(open_file, paths), strict=True)
-    schema = schema_of(*_first_example(paths, files), image_key, label_key)
+    schema = _shared_schema(paths, files, image_key, label_key)
     origin = origin_of(paths, schema)
     table, counts, white = index_of(paths, files, schema, origin)
     for path, data, count, last in zip(paths, files, counts, np.cumsum(counts) - 1, strict=True):
@@ -164,6 +164,27 @@ def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | 
 
 def _place(path: Path, record: int, offset: int) -> str:
     return f"{path}, record {record} at offset {offset}"
+
+
+def _shared_schema(
+    paths: Sequence[Path], files: Sequence[Bytes], image_key: str | None, label_key: str | None
+) -> Schema:
+    """That of the first sound record. The first record of each later file must not contradict it."""
+    first, features = _first_example(paths, files)
+    schema = schema_of(first, features, image_key, label_key)
+    for path, data in zip(paths, files, strict=True):
+        try:
+            features = _first_example([path], [data])[1]
+            other = schema_of(path, features, schema.image, schema.label if schema.label in features else None)
+        except DataError:
+            continue  # what is wrong with its records is reported one by one
+        try:
+            schema = joined(schema, other, any_label=label_key is None)
+        except ValueError as difference:
+            raise DataError(
+                f"{first} and {path} seem to be different data sets: {difference}. Open each by itself."
+            ) from None
+    return schema
 
 
 def _first_example(paths: Sequence[Path], files: Sequence[Bytes]) -> tuple[Path, dict[str, Feature]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +72,22 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     columns = {key: columns[key] for key in sorted(columns) if key in numbers}
     widths = {image: 0} | {key: max(len(first[key]), 1) for key in (label, shape, *sides, *columns) if key is not None}
     return Schema(image, label, shape, sides, columns, widths, not isinstance(first[image], list), encoding, classes)
+
+
+def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
+    """With the labels and classes that only a later file has. Raises ValueError with a difference between the two."""
+    if schema.classes and other.classes and schema.classes != other.classes:
+        raise ValueError(f"their classes differ (from {schema.classes[:3]} and from {other.classes[:3]} on)")
+    if schema.encoding and other.encoding and (schema.encoding == "raw") != (other.encoding == "raw"):
+        raise ValueError(f"one is packed as {schema.encoding} and the other as {other.encoding}")
+    for key, form in schema.columns.items():
+        if schema.encoding and other.columns.get(key, form) != form:
+            raise ValueError(f"their column {key!r} differs in type or shape")
+    if any_label and other.label and other.label != schema.label:
+        if schema.label:
+            raise ValueError(f"their labels are under {schema.label!r} and under {other.label!r}")
+        schema = replace(schema, label=other.label, widths={**schema.widths, other.label: other.widths[other.label]})
+    return replace(schema, classes=schema.classes or other.classes)
 
 
 def _image_key(path: Path, first: Mapping[str, Feature]) -> str:
