@@ -198,3 +198,19 @@ def test_tensorflow_reads_what_imfeed_packs_and_the_other_way_round():
         assert found["labels"].tolist() == labels.tolist()
     for compression in ("", "GZIP", "ZLIB"):
         np.testing.assert_equal(imfeed.load(f"by-tf{compression}_4x6.tfrecords", "train").arrays(), (images, labels))
+
+
+def test_the_users_own_function_is_applied_with_the_draws_of_a_loader():
+    data = numbered(5)
+    transforms = [T.RandomCrop(5), T.Map(lambda image, rng: image[:4] ^ rng.integers(256, dtype=np.uint8)), T.Resize(3)]
+    imfeed.pack(data, OUT, transforms=transforms)
+    expected = everything(imfeed.Loader(data, 5, transforms=transforms, dtype="uint8"))
+    assert np.array_equal(imfeed.load(OUT, "train").arrays()[0], expected)
+    with pytest.raises(ValueError, match="Leave Normalize out"):
+        imfeed.pack(data, "b.tfrecords", transforms=[*transforms, T.Normalize(0.5, 0.5)])
+
+
+@pytest.mark.parametrize("transform", [T.Views([], []), T.MixUp(), T.CutMix()], ids=repr)
+def test_transforms_that_give_no_single_image_and_label_are_refused(transform):
+    with pytest.raises(ValueError, match=f"pack cannot apply {type(transform).__name__}"):
+        imfeed.pack(numbered(2), OUT, transforms=[transform])

@@ -1,29 +1,49 @@
 """From samples to the bytes that records hold: transformed, then encoded. Unlike a batch, they may differ in size."""
 
 import io
+from contextlib import suppress
 
 import numpy as np
 
 from imfeed.arrays import Bytes, Integers
 from imfeed.draws import Keys
 from imfeed.pixels import Pixels
-from imfeed.plan import PlanBuilder, SampleError, normalises
+from imfeed.plan import NeedsPixels, Plan, PlanBuilder, SampleError, normalises
 from imfeed.render.fused import FusedRenderer, load_kernels
 from imfeed.render.output import Output, Target
+from imfeed.render.user_code import Underway
 from imfeed.sources.base import Source
 from imfeed.transforms._base import Transform, plan_transforms
+from imfeed.transforms._mixing import Mixing
+from imfeed.transforms._views import Views
 
 ENCODINGS = ("raw", "png", "jpeg")
 
 
 def prepare(source: Source, transforms: tuple[Transform, ...]) -> None:
     """Check the transforms and load their kernels, by planning no samples."""
+    _refuse_batch_transforms(transforms)
     no_sizes = np.empty(0, np.int64)
-    builder = plan_transforms(transforms, PlanBuilder(no_sizes, no_sizes, source.channels), np.empty(0, np.uint64))
+    with suppress(NeedsPixels):  # what follows the user's own function is checked when there are pixels
+        builder = plan_transforms(transforms, PlanBuilder(no_sizes, no_sizes, source.channels), np.empty(0, np.uint64))
+        load_kernels(_finished(builder))
+
+
+def _refuse_batch_transforms(transforms: tuple[Transform, ...]) -> None:
+    for transform in transforms:
+        if isinstance(transform, Views | Mixing):
+            raise ValueError(
+                f"A record holds one image with one label, so pack cannot apply {type(transform).__name__}. "
+                "Give it to the Loader that reads the records instead."
+            )
+        _refuse_batch_transforms(getattr(transform, "transforms", ()))
+
+
+def _finished(builder: PlanBuilder) -> Plan:
     plan = builder.finish(to_float=False)
     if normalises(plan):
         raise ValueError("Records hold 8-bit pixels. Leave Normalize out here, and give it to the Loader instead.")
-    load_kernels(plan)
+    return plan
 
 
 def transformed(
@@ -31,9 +51,9 @@ def transformed(
 ) -> list[Bytes]:
     if not transforms:
         return pixels.images()
-    height, width = pixels.sizes()
+    underway = Underway(pixels, lambda index: source.describe(int(ids[index])))
     try:
-        builder = plan_transforms(transforms, PlanBuilder(height, width, pixels.channels), keys)
+        builder = plan_transforms(transforms, underway.builder(), keys)
     except SampleError as error:
         raise ValueError(f"{source.describe(int(ids[error.index]))}: {error}") from None
     heights, widths = np.unique(builder.height), np.unique(builder.width)
@@ -41,7 +61,7 @@ def transformed(
         singles = (([slot], Pixels.of_images([image])) for slot, image in enumerate(pixels.images()))
         return [transformed(source, ids[slot], one, transforms, keys[slot])[0] for slot, one in singles]
     target = Target.empty((len(ids), int(heights[0]), int(widths[0]), builder.channels), "uint8")
-    FusedRenderer(builder.finish(to_float=False), pixels, Output("uint8", planar=False)).render(0, len(ids), target)
+    FusedRenderer(_finished(builder), underway.pixels, Output("uint8", planar=False)).render(0, len(ids), target)
     return list(target.array)
 
 
