@@ -81,3 +81,8 @@ def test_shapes_is_the_same_everywhere_and_can_be_learnt():
 def test_importing_imfeed_loads_nothing_heavy():
     loaded = set(run_python("import sys, imfeed; print(*sys.modules)").split())
     assert not loaded & {"torch", "numba", "llvmlite", "jax", "tensorflow", "scipy", "pyarrow", "lmdb", "fsspec", "PIL"}
+
+
+def test_a_misspelt_scene_name_gets_its_suggestion():
+    with pytest.raises(ValueError, match=r"Did you mean .?tiny-nerf"):
+        imfeed.load("tiny-nref")

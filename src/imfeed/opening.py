@@ -144,9 +144,10 @@ def _located(source: Any, root: Path | None) -> Path | list[Path]:
             and Path(source).name == source
             and not (path.suffix or path.exists() or is_pattern(source))
         ):
+            names = (*NAMES, tiny_nerf.ENTRY.name)
             raise _NoSuchSource(
-                f"{source!r} is neither a file or folder, nor the name of a data set ({', '.join(NAMES)})."
-                f"{suggestion(source, NAMES)}"
+                f"{source!r} is neither a file or folder, nor the name of a data set ({', '.join(names)})."
+                f"{suggestion(source, names)}"
             )
         return path
     files = list(source) if isinstance(source, Iterable) and not isinstance(source, set | Mapping) else [source]
