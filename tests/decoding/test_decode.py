@@ -205,3 +205,8 @@ def test_real_exif_photos_show_one_scene():
     assert len(others) == 4
     for other in others:
         assert np.abs(other.astype(int) - first).mean() < 4
+
+
+def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative():
+    data = encoded(np.array([[0, 256, 32768, 65535]], np.uint16), "TIFF", tiffinfo={262: 0})
+    assert decode(data, 1).ravel().tolist() == [255, 254, 127, 0]

@@ -18,7 +18,7 @@ from imfeed.decoding.orientation import TAG, as_stored, orientation_in, upright
 _PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "TIFF": "Tiff", "GIF": "Gif", "PPM": "Ppm"}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
-_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS = 256, 257, 258
+_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
 
 
 def read_header(data: Encoded, kind: str) -> Header:
@@ -95,6 +95,8 @@ def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:
         values = np.asarray(image)
         bits = image.tag_v2[_TIFF_BITS][0] if kind == "TIFF" else 16
         grey = (values >> (bits - 8)).astype(np.uint8)
+        if kind == "TIFF" and image.tag_v2.get(_TIFF_PHOTOMETRIC) == 0:  # white is zero, which Pillow heeds to 8 bits
+            grey = ~grey
         return Image.fromarray(grey if key is None else np.dstack([grey, (values != key) * np.uint8(255)]))
     if image.mode in ("I", "F"):
         raise ImageError(
