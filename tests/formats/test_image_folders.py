@@ -291,3 +291,16 @@ def test_the_fingerprint_goes_by_content_not_by_place(tmp_path):
         write_pictures(tmp_path / name, ["a/1.png", "b/1.png"], seed=seed)
     one, copy, other = (imfeed.load(tmp_path / name, "train")._fingerprint for name in ("one", "copy", "other"))
     assert one == copy != other
+
+
+def test_splits_of_classes_are_found_among_any_number_of_other_folders(tmp_path):
+    write_pictures(tmp_path, ["train/a/1.png", "train/b/1.png", "test/1.png", "x/1.png", "y/1.png", "z/1.png"])
+    data = imfeed.load(tmp_path)
+    assert (list(data), data["train"].classes) == (["train", "test", "x", "y", "z"], ["a", "b"])
+
+
+@pytest.mark.parametrize("folders", [["a/train", "a/test", "b/train", "b/test"], ["a", "b", "c", "train", "test"]])
+def test_splits_that_are_read_together_get_a_warning(tmp_path, folders):
+    write_pictures(tmp_path, [f"{folder}/1.png" for folder in folders])
+    with pytest.warns(UserWarning, match="test and .*train look like splits"):
+        assert len(imfeed.load(tmp_path, "train")) == len(folders)

@@ -53,8 +53,9 @@ def split_folders(folder: Folder) -> dict[str, list[Folder]]:
         named = _paired_splits(list(children))
     elif len(named) < len(children):
         inner = [_past_wrappers(children[name]) for name in named]
-        nested = all(len(with_pictures(each)) > 1 and not each.pictures.count for each in inner)
-        if not (len(set(named.values())) > 1 or nested) or len(children) > 2 * len(named):
+        nested = [len(with_pictures(each)) > 1 and not each.pictures.count for each in inner]
+        several, outnumbered = len(set(named.values())) > 1, len(children) > 2 * len(named)
+        if not ((several and any(nested)) or ((several or all(nested)) and not outnumbered)):
             return {}
     splits: dict[str, list[Folder]] = {}
     for name, child in children.items() if named else ():
@@ -78,11 +79,13 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     classes = {name: groups for name, below in folder.folders.items() if (groups := below.all_pictures())}
     loose, nested = folder.pictures.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
+        _warn_of_joined_splits(folder)
         return Layout(classes, [])
     if keep_all or not nested:
         return Layout({}, folder.all_pictures())
     if loose < nested:
         warn_of_loose(folder, "class")
+        _warn_of_joined_splits(folder)
         return Layout(classes, [])
     warnings.warn(
         f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
@@ -90,6 +93,20 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
         stacklevel=2,
     )
     return Layout({}, [folder.pictures])
+
+
+def _warn_of_joined_splits(folder: Folder) -> None:
+    """Classes that are named as splits, or that each hold splits, would bring test images into training."""
+    for each in (folder, *folder.folders.values()):
+        named = {split_of_folder(name): below for name, below in each.folders.items() if split_of_folder(name)}
+        splits = [below.path for below in named.values() if below.has_pictures()]
+        if len(splits) > 1:
+            warnings.warn(
+                f"{splits[0]} and {splits[1]} look like splits, but are read together, with the sub-folders of "
+                f"{folder.path} as classes. To keep them apart, load each split by its path or with a glob.",
+                stacklevel=2,
+            )
+            return
 
 
 def _past_wrappers(folder: Folder) -> Folder:
