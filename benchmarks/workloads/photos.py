@@ -41,8 +41,12 @@ def labelled_files(folder: Path) -> list[tuple[str, int]]:
 
 def imfeed_dataset(folder: Path, *, cached: bool = False) -> Any:
     import imfeed
+    from imfeed.storage.home import home
 
-    os.environ["IMFEED_HOME"] = str(folder / "home")  # so that the decoded copy goes when the photos do
+    # A home of its own, so that the gigabyte of decoded pixels goes when the photos do.
+    if (home() / "kernels").is_dir():
+        shutil.copytree(home() / "kernels", folder / "home" / "kernels", dirs_exist_ok=True)
+    os.environ["IMFEED_HOME"] = str(folder / "home")
     dataset = imfeed.load(folder / "photos", "train")
     return dataset.cache() if cached else dataset
 
