@@ -10,6 +10,8 @@ from imfeed import native
 from imfeed.catalog import places
 from imfeed.storage.home import home
 
+LAUNCHERS_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
+
 
 @pytest.fixture(scope="session")
 def compiled_kernels():
@@ -27,7 +29,7 @@ def isolated(tmp_path_factory, monkeypatch, compiled_kernels):
     # Should a test reach for a mirror by mistake, this address fails without any connection.
     monkeypatch.setenv("IMFEED_MIRROR", (base / "no-mirror").as_uri())
     for name in list(os.environ):
-        if name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.lower().endswith("_proxy"):
+        if name in LAUNCHERS_VARIABLES or name.startswith("SLURM_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setattr(places, "SYSTEM_FOLDERS", ())
     (home() / "kernels").mkdir(parents=True)

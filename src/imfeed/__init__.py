@@ -8,6 +8,7 @@ from imfeed.augmenting import augment
 from imfeed.config import from_config
 from imfeed.dataset import Dataset, concat, from_arrays, from_sequence
 from imfeed.errors import DataError
+from imfeed.loading.keras_adapter import for_keras
 from imfeed.loading.loader import Loader
 from imfeed.opening import load
 from imfeed.packing import pack
@@ -20,6 +21,7 @@ __all__ = [
     "Loader",
     "augment",
     "concat",
+    "for_keras",
     "from_arrays",
     "from_config",
     "from_sequence",

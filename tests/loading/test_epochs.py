@@ -93,7 +93,7 @@ def test_resuming_at_any_step_changes_nothing(seed):
         "batch_size": batch_size,
         "rank": rng.randrange(world_size),
         "world_size": world_size,
-        "shuffle": rng.random() < 0.8,
+        "shuffle": rng.choice([False, True, True, "blocks"]),
         **rng.choice([{}, {"drop_last": True}, {"pad_last": True}]),
     }
     steps = len(make(**options))
@@ -166,6 +166,8 @@ def test_a_state_of_other_data_is_refused_with_both_fingerprints():
         ({"epoch": "1"}, "damaged"),
         ({"delivered": 23}, "damaged"),
         ({"shuffle": False}, "shuffle=False"),
+        ({"shuffle": "blocks"}, "shuffle='blocks'"),
+        ({"shuffle": "yes"}, "damaged"),
     ],
 )
 def test_a_state_that_cannot_be_right_is_refused(change, message):

@@ -99,3 +99,46 @@ def test_torch_distributed_comes_before_the_environment():
         print([int(batch.id[0]) for batch in loader])
     """
     assert run_python(code, RANK="0", WORLD_SIZE="2").strip() == "[2, 5]"
+
+
+def test_lightnings_launcher_tells_the_rank_on_its_first_node_only(monkeypatch):
+    for name, value in {"WORLD_SIZE": "4", "LOCAL_RANK": "1", "NODE_RANK": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert everything(imfeed.Loader(numbered(8)), "label").tolist() == [1, 5]
+    monkeypatch.setenv("NODE_RANK", "1")
+    with pytest.raises(ValueError, match="RANK is not set"):
+        len(imfeed.Loader(numbered(8)))
+
+
+def test_ranks_get_a_new_order_without_set_epoch_and_seeds_are_not_added_to_epochs():
+    ranks = ranks_of(10, 5, 2)
+    first, second = ([everything(loader, "id").tolist() for loader in ranks] for _ in range(2))
+    assert first != second
+    assert sorted(second[0] + second[1]) == list(range(10))
+    assert everything(ranks_of(10, 5, 2, seed=1)[0], "id").tolist() != second[0]
+
+
+def test_a_pass_abandoned_after_one_batch_warns_under_several_ranks():
+    loader = ranks_of(40, 4, 2)[0]
+    next(iter(loader))
+    with pytest.warns(UserWarning, match=r"epoch 1.*disagree.*loader\.batch") as caught:
+        batches = [batch for batch in loader]  # noqa: C416
+    assert [warning.filename for warning in caught] == [__file__]
+    np.testing.assert_array_equal(batches[0].id, loader.batch(1, 0).id)
+
+
+@pytest.mark.parametrize(
+    ("count", "world_size", "taken", "then"),
+    [
+        (40, 1, 1, iter),
+        (40, 2, 2, iter),
+        (8, 2, 1, iter),
+        (40, 2, 1, lambda loader: loader.sampler.set_epoch(1)),
+        (40, 2, 1, lambda loader: loader.load_state_dict(loader.state_dict() | {"epoch": 1, "delivered": 0})),
+    ],
+)
+def test_other_short_passes_do_not_warn(count, world_size, taken, then):
+    loader = ranks_of(count, 4, world_size)[0]
+    list(itertools.islice(loader, taken))
+    then(loader)
+    np.testing.assert_array_equal(next(iter(loader)).id, loader.batch(1, 0).id)

@@ -186,6 +186,13 @@ class Dataset:
         return repeats
 
     @cached_property
+    def _stored_order(self) -> Integers | None:
+        """The positions in the order in which their samples lie in the files. None if they stand so already."""
+        if self._is_whole or (self._ids[:-1] <= self._ids[1:]).all():
+            return None
+        return np.argsort(self._ids, kind="stable")
+
+    @cached_property
     def _fingerprint(self) -> str:
         return hashlib.sha256(self._source.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
 

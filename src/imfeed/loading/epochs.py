@@ -1,6 +1,7 @@
 """What every loader shares: epochs, order, ranks, resuming and working ahead."""
 
 import secrets
+import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -13,12 +14,13 @@ from imfeed.arguments import flag, whole_number
 from imfeed.arrays import Flags, Integers
 from imfeed.board import Board
 from imfeed.loading.buffers import BufferPool
+from imfeed.loading.cores import own_cores
 from imfeed.loading.handover import Handover
-from imfeed.loading.order import shuffled_positions
-from imfeed.loading.ranks import Ranks, local_ranks
+from imfeed.loading.order import Blocks, block_positions, checked_shuffle, shuffled_positions
+from imfeed.loading.ranks import Ranks
 from imfeed.loading.schedule import Schedule
 from imfeed.loading.state import State
-from imfeed.threads import ForkedError, Job, usable_cores, work_ahead
+from imfeed.threads import ForkedError, Job, work_ahead
 
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
 _WINDOW_SAMPLES = 16384
@@ -50,13 +52,14 @@ class EpochLoader(ABC):
     batch_sampler = None
     """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
     _window_samples = _WINDOW_SAMPLES
+    _blocks = Blocks(samples=64, in_a_window=256)
 
     def __init__(
         self,
         samples: int,
         batch_size: int,
         *,
-        shuffle: bool,
+        shuffle: bool | str,
         seed: int | None,
         drop_last: bool,
         pad_last: bool,
@@ -69,7 +72,7 @@ class EpochLoader(ABC):
         if drop_last and pad_last:
             raise ValueError("drop_last and pad_last are two ways to end an epoch. Choose one.")
         self._check_has_steps(self._whole)
-        self._shuffle = flag("shuffle", shuffle)
+        self._shuffle = checked_shuffle(shuffle)
         self._seed_was_drawn = seed is None
         self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
         self._handover, self._ranks = handover, ranks
@@ -77,6 +80,7 @@ class EpochLoader(ABC):
         self._upcoming = Position(0, 0)  # where the next pass starts
         self._reached: tuple[int, int] = self._upcoming  # what a state says
         self._restores = 0
+        self._only_peeked = False  # the last pass has delivered one batch of several
         self._epoch_under_way: int | None = None
         self._spare_pools: list[BufferPool] = []
 
@@ -111,6 +115,7 @@ class EpochLoader(ABC):
 
     def __iter__(self) -> Iterator[Any]:
         """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
+        self._warn_after_a_peek()
         start = self._upcoming
         if start.delivered and not len(self._schedule(start.delivered)):
             start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
@@ -123,6 +128,7 @@ class EpochLoader(ABC):
                         if not step:
                             self._upcoming = Position(epoch + 1, 0)
                         step += 1
+                        self._only_peeked = step == 1 < steps
                         # Rolled over with the last batch, since trainers never ask for the one after it.
                         self._reached = (epoch, delivered) if step < steps else self._upcoming
                         self._epoch_under_way = epoch
@@ -154,6 +160,7 @@ class EpochLoader(ABC):
         """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
         if whole_number("epoch", epoch) != self._upcoming.epoch:
             self._upcoming = Position(int(epoch), 0)
+        self._only_peeked = False
         if epoch != self._epoch_under_way:
             self._reached = self._upcoming
 
@@ -168,9 +175,20 @@ class EpochLoader(ABC):
         self._seed, self._seed_was_drawn = saved.seed, False
         self._reached = self._upcoming = Position(saved.epoch, saved.delivered)
         self._restores += 1
+        self._only_peeked = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_spare_pools": []}
+
+    def _warn_after_a_peek(self) -> None:
+        peeked, self._only_peeked = self._only_peeked, False
+        if peeked and self._ranks.resolve()[1] > 1:
+            warnings.warn(
+                f"The last pass was abandoned after one batch, so this one is epoch {self._upcoming.epoch}. Unless "
+                "every rank did the same, the ranks now disagree on the order. Look at a batch with "
+                "loader.batch(0, 0), which changes nothing, or call loader.set_epoch before each pass.",
+                stacklevel=3,
+            )
 
     def _state(self) -> State:
         epoch, delivered = self._reached
@@ -196,13 +214,15 @@ class EpochLoader(ABC):
             )
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
+        if self._shuffle == "blocks":
+            return block_positions(places, self._whole.total, seed, epoch, self._blocks)
         return shuffled_positions(places, self._whole.total, seed, epoch) if self._shuffle else places
 
     def _threads(self) -> int:
         """Threads beside the consumer's own, which works too whenever it would have to wait."""
         if self._chosen_threads is not None:
             return self._chosen_threads
-        return max(1, min(usable_cores() // local_ranks() - 1, self._most_useful_threads()))
+        return max(1, min(own_cores() - 1, self._most_useful_threads()))
 
     def _most_useful_threads(self) -> int:
         """Rendering is bound by memory, which a few cores saturate."""
@@ -212,6 +232,7 @@ class EpochLoader(ABC):
         self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
     ) -> Generator[tuple[int, Any], None, None]:
         """The batches of steps first..end-1, each with the count of samples delivered after it."""
+        self._handover.prepare(schedule)
         threads = self._threads()
         pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
         board = Board(threads)

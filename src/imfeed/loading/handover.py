@@ -10,9 +10,12 @@ import numpy as np
 from imfeed.arguments import flag, one_of
 from imfeed.arrays import Array
 from imfeed.errors import import_extra
+from imfeed.loading.jax_arrays import JaxArrays
+from imfeed.loading.schedule import Schedule
+from imfeed.loading.tensorflow_tensors import TensorFlowTensors
 from imfeed.render.output import STORAGE
 
-FRAMEWORKS = ("numpy", "torch")
+FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
 
 
 @functools.cache
@@ -33,11 +36,14 @@ class Handover:
         self._wants_pinning = flag("pin_memory", pin_memory)
         if self.to == "torch":
             import_extra("torch", 'to="torch"')
+        self._other = JaxArrays(device) if to == "jax" else TensorFlowTensors(device) if to == "tensorflow" else None
         self.device = None if device is None else self._checked_device(device)
 
     def _checked_device(self, device: Any) -> Any:
+        if self._other:
+            return self._other.device
         if self.to != "torch":
-            raise ValueError(f'device is {device!r}, but NumPy arrays live on the host. Pass to="torch" with it.')
+            raise ValueError(f'device is {device!r}, but NumPy arrays live on the host. Pass to="torch" or the like.')
         try:
             return self._torch.device(device)
         except (RuntimeError, TypeError) as error:
@@ -55,8 +61,14 @@ class Handover:
         if dtype == "bfloat16" and self.to == "numpy":
             import_extra("ml_dtypes", 'dtype="bfloat16" with NumPy')
 
+    def prepare(self, schedule: Schedule) -> None:
+        if self._other:
+            self._other.prepare(schedule)
+
     def each(self, steps: Array, dtype: str | None = None) -> Iterable[Any]:
         """One value for each step, from an array whose first axis counts the steps."""
+        if self._other:
+            return self._other.each(steps, dtype)
         if self.to == "numpy":
             return steps.view(import_extra("ml_dtypes", "bfloat16").bfloat16) if dtype == "bfloat16" else steps
         # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.

@@ -26,16 +26,17 @@ class Loader(EpochLoader):
         dataset: The samples.
         batch_size: Samples in each batch, on each rank.
         transforms: Members of `imfeed.transforms`, applied in order.
-        shuffle: Give every epoch its own full shuffle.
+        shuffle: Give every epoch its own full shuffle. For data larger than memory, `blocks` shuffles runs of 64
+            neighbours in the files, and then the samples within each 256 such runs.
         seed: Decides order and draws. None draws one, and shows it as `loader.seed`.
         drop_last: Leave out the samples that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
         fields: What a batch holds, out of `image`, `label`, `id`, `mask` and the data set's columns.
-        to: `numpy` or `torch`.
+        to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
-        device: The torch device that batches arrive on. By default they stay on the host.
+        device: Where batches arrive: a device of that framework, or a JAX sharding.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
         threads: Threads that work ahead. With 0, each batch is made when it is asked for.
         rank: This process's number. By default it is detected.
@@ -54,7 +55,7 @@ class Loader(EpochLoader):
         batch_size: int = 1,
         *,
         transforms: Transforms = (),
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: int | None = 0,
         drop_last: bool = False,
         pad_last: bool = False,
@@ -90,6 +91,8 @@ class Loader(EpochLoader):
         if layout == "channels_last" and to != "torch":
             raise ValueError('layout="channels_last" is torch\'s memory format. Pass to="torch", or layout="NHWC".')
         self._handover.check_dtype(dtype_name(dtype))
+        if weights is not None and self._shuffle == "blocks":
+            raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
         self._maker = BatchMaker(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
@@ -106,6 +109,8 @@ class Loader(EpochLoader):
     def explain(self) -> str:
         """Say, as text, which stages run where and why."""
         order = "a full shuffle in each epoch" if self._shuffle else "as in the data set"
+        if self._shuffle == "blocks":
+            order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
         order = "drawn by weight, with replacement" if self._weights else order
         return explain(self._maker, self._schedule(), f"{order}; seed {self.seed}", self._threads())
 
@@ -122,7 +127,10 @@ class Loader(EpochLoader):
         return super()._most_useful_threads() if self._maker.is_bound_by_memory else 32
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
-        return (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
+        positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
+        # Blocks are neighbours in the files, which a split data set's positions are not.
+        stored = self.dataset._stored_order if self._shuffle == "blocks" else None
+        return positions if stored is None else stored[positions]
 
     def _jobs(self, window: Window) -> Jobs:
         # Drawn by weight, a sample can stand anywhere any number of times, so its place tells the times apart.

@@ -7,23 +7,34 @@ from imfeed.arguments import whole_number
 
 
 def detect_ranks() -> tuple[int, int]:
-    """The rank and world size from torch.distributed or JAX's distributed runtime, else from torchrun's variables."""
-    torch = sys.modules.get("torch.distributed")
-    if torch is not None and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
+    """The rank and world size from torch.distributed or JAX's distributed runtime, else from a launcher's variables."""
+    if found := torch_ranks():
+        return found
     jax = sys.modules.get("jax")
     if jax is not None and jax.distributed.is_initialized():
         return jax.process_index(), jax.process_count()
-    world_size = _variable("WORLD_SIZE", 1)
-    if world_size > 1 and "RANK" not in os.environ:
-        raise ValueError(
-            f"WORLD_SIZE is {world_size}, but RANK is not set, so every process would take the same part of the data. "
-            "Initialise torch.distributed first, or pass rank= and world_size=."
-        )
-    return (_variable("RANK", 0), world_size) if world_size > 1 else (0, 1)
+    world_size = variable("WORLD_SIZE", 1)
+    if world_size <= 1:
+        return 0, 1
+    if "RANK" in os.environ:
+        return variable("RANK", 0), world_size
+    # Lightning's launcher sets no RANK. On the first node it is the local rank; on others it cannot be told.
+    if "LOCAL_RANK" in os.environ and os.environ.get("NODE_RANK") == "0":
+        return variable("LOCAL_RANK", 0), world_size
+    raise ValueError(
+        f"WORLD_SIZE is {world_size}, but RANK is not set, so every process would take the same part of the data. "
+        "Initialise torch.distributed first, or pass rank= and world_size=."
+    )
 
 
-def _variable(name: str, default: int) -> int:
+def torch_ranks() -> tuple[int, int] | None:
+    torch = sys.modules.get("torch.distributed")
+    if torch is not None and torch.is_available() and torch.is_initialized():
+        return torch.get_rank(), torch.get_world_size()
+    return None
+
+
+def variable(name: str, default: int) -> int:
     text = os.environ.get(name) or str(default)
     if not text.strip().isdecimal():
         raise ValueError(f"The environment variable {name} must be a whole number, but is {text!r}.")
@@ -54,8 +65,3 @@ class Ranks:
         if rank >= world_size:
             raise ValueError(f"rank is {rank}, but world_size is {world_size}. Ranks count from 0.")
         return rank, world_size
-
-
-def local_ranks() -> int:
-    """How many ranks share this machine's cores."""
-    return max(_variable("LOCAL_WORLD_SIZE", 1), 1)

@@ -58,6 +58,11 @@ class Schedule:
         full, short = self._layout()
         return full + len(short)
 
+    def global_sizes(self) -> list[int]:
+        """The sizes that global batches come in, padding included."""
+        full, short = self._layout()
+        return [self._global_size] if self.pad_last else [self._global_size] * bool(full) + short
+
     def steps(self, first: int, most: int) -> Steps:
         """Up to `most` steps from step `first`: as many as have the same size."""
         full, short = self._layout()

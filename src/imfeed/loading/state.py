@@ -13,7 +13,7 @@ class State:
     epoch: int
     delivered: int
     """Samples of the epoch that all ranks together have had."""
-    shuffle: bool
+    shuffle: bool | str
     samples: int
     fingerprint: str
 
@@ -32,7 +32,10 @@ class State:
             )
         for field in fields(cls):
             value = saved.get(field.name)
-            if type(value) is not field.type or (isinstance(value, int) and value < 0):
+            sound = type(value) is field.type and not (isinstance(value, int) and value < 0)
+            if field.name == "shuffle":
+                sound = isinstance(value, bool) or value == "blocks"
+            if not sound:
                 raise ValueError(f"The state is damaged: its {field.name!r} is {value!r}.")
         state = cls(**{field.name: saved[field.name] for field in fields(cls)})
         if state.delivered >= max(state.samples, 1):

@@ -12,6 +12,7 @@ from imfeed.arguments import flag, one_of
 from imfeed.arrays import Array, Integers, address_of
 from imfeed.loading.epochs import EpochLoader, Window
 from imfeed.loading.handover import Handover, batch_type
+from imfeed.loading.order import Blocks
 from imfeed.loading.ranks import Ranks
 from imfeed.nerf._scene import Scene
 from imfeed.threads import Job
@@ -39,6 +40,7 @@ class RayLoader(EpochLoader):
         scene: The views.
         batch_size: Rays in each batch, on each rank.
         shuffle: Give every epoch its own full shuffle of all pixels. Otherwise they come view by view, row by row.
+            `blocks` shuffles runs of 1024 pixels, and then the pixels within each 1024 such runs.
         seed: Decides the order. None draws one, and shows it as `loader.seed`.
         drop_last: Leave out the rays that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
@@ -46,8 +48,8 @@ class RayLoader(EpochLoader):
             (the pixel's place in the unshuffled order) and `mask`.
         pixel_centers: As in `Scene.rays`.
         normalize: As in `Scene.rays`.
-        to: `numpy` or `torch`.
-        device: The torch device that batches arrive on. By default they stay on the host.
+        to: `numpy`, `torch`, `jax` or `tensorflow`.
+        device: Where batches arrive: a device of that framework, or a JAX sharding.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
         threads: Threads that work ahead. With 0, batches are made when they are asked for.
         rank: This process's number. By default it is detected.
@@ -55,13 +57,14 @@ class RayLoader(EpochLoader):
     """
 
     _window_samples = 4 * _JOB_RAYS
+    _blocks = Blocks(samples=1024, in_a_window=1024)
 
     def __init__(
         self,
         scene: Scene,
         batch_size: int = 4096,
         *,
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: int | None = 0,
         drop_last: bool = False,
         pad_last: bool = False,

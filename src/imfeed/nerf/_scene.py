@@ -147,7 +147,7 @@ class Scene:
             pixel_centers: Go through the middle of each pixel, as nerfstudio does. The original NeRF takes its corner.
             normalize: Give directions unit length. Otherwise they reach depth 1 along the camera's axis.
             to: The framework of the arrays.
-            device: Where torch tensors go.
+            device: Where they go: a device of that framework.
         """
         number = self._number(index)
         first, end = self._caster.first_ids[number : number + 2]
@@ -190,8 +190,5 @@ def _shared(values: list[_Value]) -> _Value | None:
 
 
 def _handed_over(arrays: Sequence[Array], to: str, device: Any) -> list[Any]:
-    handover = Handover(to, pin_memory=False)
-    if device is not None and to != "torch":
-        raise ValueError(f'device is {device!r}, but only torch tensors have a choice of device. Pass to="torch".')
-    values = [value for array in arrays for value in handover.each(array[np.newaxis])]
-    return values if device is None else [value.to(device) for value in values]
+    handover = Handover(to, pin_memory=False, device=device)
+    return [value for array in arrays for value in handover.each(array[np.newaxis])]

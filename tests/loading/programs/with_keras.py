@@ -1,0 +1,45 @@
+"""Checks of the Keras adapter, for whichever back end is set."""
+
+import keras
+import numpy as np
+import pytest
+
+import imfeed
+
+from common import DATA, make
+
+
+def keras_fits_on_the_loaders_epochs():
+    for shuffle in (False, True):
+        model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(50)])
+        twin = keras.models.clone_model(model)
+        twin.set_weights(model.get_weights())
+        for each in (model, twin):
+            each.compile(keras.optimizers.SGD(0.1), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        loader = make(10)
+        loader.set_epoch(4)
+        valid = imfeed.for_keras(make(10, shuffle=False))
+        model.fit(imfeed.for_keras(loader), validation_data=valid, epochs=2, shuffle=shuffle, verbose=0)
+        assert loader.state_dict()["epoch"] == 6
+        for epoch, step in np.ndindex(2, 5):
+            twin.train_on_batch(*loader.batch(4 + epoch, step))
+        assert np.allclose(model.get_weights()[0], twin.get_weights()[0], atol=1e-5) != shuffle
+
+
+def keras_counts_each_sample_once():
+    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(1)])
+    model.compile(loss="mse", weighted_metrics=["mae"])
+    expected = model.predict(imfeed.for_keras(imfeed.Loader(DATA, 16, fields="image")), verbose=0)
+    np.testing.assert_allclose(expected, keras.ops.convert_to_numpy(model(DATA.arrays()[0] / 255)), atol=1e-5)
+    padded = imfeed.for_keras(imfeed.Loader(DATA, 16, pad_last=True, fields=("image", "label", "mask")))
+    error = model.evaluate(padded, verbose=0, return_dict=True)["mae"]
+    np.testing.assert_allclose(error, np.abs(expected.ravel() - DATA.labels).mean(), rtol=1e-5)
+    with pytest.raises(ValueError, match="sample weights"):
+        imfeed.for_keras(make(10, fields=("image", "label", "id")))
+    resumed = make(10)
+    resumed.load_state_dict(resumed.state_dict() | {"delivered": 20})
+    with pytest.warns(UserWarning, match="20 samples"):
+        imfeed.for_keras(resumed).on_epoch_begin()
+
+
+CHECKS = [keras_fits_on_the_loaders_epochs, keras_counts_each_sample_once]
