@@ -91,3 +91,14 @@ def test_long_work_shows_progress_on_a_terminal():
     shown = os.read(ours, 4096).decode()
     os.close(ours)
     assert "Working:  50%" in shown
+
+
+@pytest.mark.filterwarnings("default:Skipped")
+def test_show_leaves_out_what_may_be_skipped():
+    Path("photos").mkdir()
+    Path("photos/0.png").touch()
+    Image.fromarray(noise(8, 8, 3)).save("photos/1.png")
+    result = run("show", "photos", "--on-error", "skip")
+    assert (result.exit_code, result.stdout) == (0, "Wrote imfeed-show.png\n")
+    assert "0.png cannot be decoded" in result.stderr
+    assert run("show", "photos").exit_code == 1

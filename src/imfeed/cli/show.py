@@ -13,6 +13,7 @@ from imfeed.cli.recipes import usual_augmentation
 from imfeed.cli.source import Opened, takes_source
 from imfeed.cli.text import printable
 from imfeed.draws import shuffled
+from imfeed.sources.skipping import read_sound
 from imfeed.transforms import Normalize, Transform
 
 _VERSIONS = 3
@@ -37,6 +38,9 @@ def draw_samples(
     from imfeed.cli.grid import save_grid
 
     chosen = dataset.subset(shuffled(len(dataset), "show", seed)[:count])
+    chosen = chosen.subset(read_sound(chosen._source, chosen._ids)[1]) if len(chosen) else chosen
+    if len(dataset) and not len(chosen):
+        raise imfeed.DataError("None of the chosen samples can be read. Choose others with --seed or --count.")
     normalizes = set(_normalizes_in(transforms))
     dtype = "float32" if normalizes else "uint8"
     loader = imfeed.Loader(
