@@ -215,3 +215,10 @@ test:
 
 def test_yaml_is_imported_only_for_yaml():
     assert run_python("import imfeed, sys; print('yaml' in sys.modules)") == "False\n"
+
+
+def test_a_split_that_was_forgotten_when_train_was_normalised_gets_a_warning(digits):
+    train = {"transforms": ["Normalize"]}
+    with pytest.warns(UserWarning, match="train is normalised, but test has no transforms"):
+        from_tables(train=train)["test"]
+    from_tables(train=train, valid={"transforms": []})["test"]

@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,7 @@ class Config:
     def loader(self, split: str, **overrides: Any) -> Loader:
         arguments = {name: value for _, table in self._tables(split) for name, value in table.items()}
         arguments |= {"transforms": self.transforms(split), **overrides}
+        self._warn_if_only_train_is_normalised(split)
         dataset, keys = self.datasets[split], [key for key, _ in self._tables(split)]
         with Place(self._top.file, " with ".join(reversed(keys))).blamed():
             return Loader(dataset, **arguments)
@@ -79,6 +81,18 @@ class Config:
             if "transforms" in table:
                 return transform_list(table["transforms"], self._top / key / "transforms", self._fitted)
         return []
+
+    def _warn_if_only_train_is_normalised(self, split: str) -> None:
+        if "train" not in self._settings or any("transforms" in table for _, table in self._tables(split)):
+            return
+        key, table = self._settings["train"]
+        trained = transform_list(table.get("transforms", []), self._top / key / "transforms", self._unfitted)
+        if any(isinstance(transform, Normalize) for transform in trained):
+            warnings.warn(
+                f"{self._top}: {key} is normalised, but {split} has no transforms, so its pixels are on another scale. "
+                f"Give {split} the same Normalize, or transforms = [] if this is meant.",
+                stacklevel=2,
+            )
 
     def _tables(self, split: str) -> list[tuple[str, dict[str, Any]]]:
         """Those that bear on a split. Later ones win, key by key."""
