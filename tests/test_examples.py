@@ -9,6 +9,7 @@ from PIL import Image
 
 import imfeed
 
+from launching import torchrun
 from support import PROJECT, extra, noise, real
 
 
@@ -59,3 +60,22 @@ def test_the_gan_is_fed_rolled_panoramas(example):
     shifts = [[shift for shift in range(64) if (np.roll(panorama, shift, 1) == image).all()] for image in fed]
     assert all(shifts)
     assert len(np.unique(shifts)) > 1
+
+
+def test_the_resnet_resumes_exactly_and_goes_on_under_torchrun(example):
+    torch = extra("torch")
+    images, labels = noise(53, 8, 8, 3), np.arange(53) % 4
+    np.savez("few.npz", x_train=images[:40], y_train=labels[:40], x_test=images[40:], y_test=labels[40:])
+    arguments = ["few.npz", "--epochs=2", "--batch-size=12"]
+    example("cifar10_resnet.py", *arguments, "--stop-after=4", "--checkpoint=straight.pt")
+    for _ in range(2):
+        lines = example("cifar10_resnet.py", *arguments, "--stop-after=2")
+    assert lines[0] == "resumed after step 2"
+    torch.testing.assert_close(*(torch.load(path)["model"] for path in ("straight.pt", "cifar10_resnet.pt")))
+
+    status, output, errors = torchrun(2, PROJECT / "examples" / "cifar10_resnet.py", *arguments)
+    assert status == 0, errors
+    assert re.fullmatch(
+        r"resumed after step 4\nepoch 2: .* of 13 images\nstep 6 of 6 .*\n", output[output.index("resumed") :]
+    )
+    assert torch.load("cifar10_resnet.pt")["loader"]["epoch"] == 2
