@@ -66,6 +66,10 @@ class Draws:
         self._seen[name] += 1
         return Draws(self._keys, name, self._seen[name] - 1, self._seen)
 
+    def of_samples(self, places: Integers) -> "Draws":
+        """The same draws, for only some of the samples."""
+        return Draws(self._keys[places], *self._name)
+
     def __len__(self) -> int:
         return len(self._keys)
 

@@ -1,7 +1,6 @@
 """Transforms that paint over a rectangle."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from imfeed.arguments import as_tuple, flag, one_of, real_number
-from imfeed.arrays import Array
+from imfeed.arrays import Array, Flags
 from imfeed.draws import Draws
 from imfeed.plan import Hole, Numbers, PlanBuilder
 from imfeed.plan.stages import clamp
 from imfeed.transforms._arguments import figures, pair, positive_range, size_pair
 from imfeed.transforms._base import Transform
+from imfeed.transforms._boxes import random_boxes
 
-_TRIES = 10
 _NOISE_LEVELS = 4096
 
 
@@ -29,6 +28,11 @@ def _normal_quantiles() -> Array:
     from statistics import NormalDist
 
     return np.array([NormalDist().inv_cdf((level + 0.5) / _NOISE_LEVELS) for level in range(_NOISE_LEVELS)])
+
+
+def _leaves_a_margin(columns: Array, rows: Array, height: Any, width: Any) -> Flags:
+    fitting: Flags = (rows < height) & (columns < width)
+    return fitting
 
 
 def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, paint: Any) -> None:
@@ -71,14 +75,9 @@ class RandomErasing(Transform):
             raise ValueError(f"RandomErasing's scale must be (low, high) with low <= high, but is {self.scale}.")
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        area = draws.uniforms(3, _TRIES, *self.scale) * (plan.height * plan.width)
-        aspect = np.exp(draws.uniforms(4, _TRIES, math.log(self.ratio[0]), math.log(self.ratio[1])))
-        rows, columns = np.rint(np.sqrt(area * aspect)), np.rint(np.sqrt(area / aspect))
-        fitting = (rows < plan.height) & (columns < plan.width)
-        first = fitting.argmax(axis=0), np.arange(len(draws))
-        erased = fitting[first] & draws.chance(0, self.p)
-        height, width = (np.where(erased, sides[first], 0).astype(np.int64) for sides in (rows, columns))
-        top, left = draws.below(1, plan.height - height + 1), draws.below(2, plan.width - width + 1)
+        erased = np.flatnonzero(draws.chance(0, self.p))
+        width, height, _ = random_boxes(plan, draws, erased, self.scale, self.ratio, _leaves_a_margin)
+        top, left = draws.below(1, plan.height - height + 1), draws.below(4, plan.width - width + 1)
         _erase(plan, draws, (top, left, height, width), "value", self.value)
 
 

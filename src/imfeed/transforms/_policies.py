@@ -1,5 +1,6 @@
 """Transforms that draw their operations from a fixed menu: RandAugment, TrivialAugment and AutoAugment."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from imfeed.transforms._policy_tables import MENU, POLICIES
 from imfeed.transforms._warps import WARPS, check_warp, warp, warp_figures
 
 _SHEAR_X, _SHEAR_Y, _SHIFT_X, _SHIFT_Y, _ROTATE = range(1, 6)
+_POSTERIZE, _SOLARIZE = MENU.index("Posterize"), MENU.index("Solarize")
 _DRAWN = len(MENU) - 1  # only AutoAugment inverts
 _LEVELS = (op.BRIGHTNESS, op.SATURATION, op.CONTRAST, op.SHARPNESS, op.POSTERIZE, op.SOLARIZE)
 _AFTER_WARPS = (*_LEVELS, op.AUTOCONTRAST, op.EQUALIZE, op.INVERT)
@@ -43,28 +45,39 @@ def _between(start: float, end: Any, level: Integers, bins: int) -> Array:
     return values.astype(np.float32).astype(np.float64)
 
 
-def _operate(
-    transform: Any, plan: PlanBuilder, item: Integers, level: Integers, negated: Flags, bins: int, most: _Strongest
-) -> None:
-    """Give each sample one item of the menu, at a magnitude on 0..bins-1."""
-    white, sign = plan.white(), 1 - 2 * negated
+def _figures(plan: PlanBuilder, item: Integers, level: Integers, sign: Integers, bins: int, most: _Strongest) -> Array:
+    height, width = plan.height, plan.width
     strength = sign * level / (bins - 1)
     angle = np.radians(most.degrees * strength * (item == _ROTATE))
     cos, sin = np.cos(angle), np.sin(angle)
     across, down = (most.shear * strength * (item == shear) for shear in (_SHEAR_X, _SHEAR_Y))
     shift = [
         np.trunc(_between(0, most.shift or 150 / 331 * side, level, bins)) * sign * (item == along)
-        for along, side in ((_SHIFT_X, plan.width), (_SHIFT_Y, plan.height))
+        for along, side in ((_SHIFT_X, width), (_SHIFT_Y, height))
     ]
-    centre = [side / 2 * (item == _ROTATE) for side in (plan.width, plan.height)]  # shears hold the corner
+    centre = [side / 2 * (item == _ROTATE) for side in (width, height)]  # shears hold the corner
     rows = warp_figures(plan, (cos, across - sin, down + sin, cos), centre, shift)
-
-    operation = np.array([op.NOTHING, *[WARPS[transform.interpolation]] * _ROTATE, *_AFTER_WARPS])[item]
     rows[:, 0] = np.select(
-        [item <= _ROTATE, operation == op.POSTERIZE, operation == op.SOLARIZE],
-        [cos, np.rint(8 - level / ((bins - 1) / most.lost_bits)), white * _between(1, 0, level, bins)],
+        [item <= _ROTATE, item == _POSTERIZE, item == _SOLARIZE],
+        [cos, np.rint(8 - level / ((bins - 1) / most.lost_bits)), plan.white() * _between(1, 0, level, bins)],
         1 + most.change * strength,
     )
+    return rows
+
+
+def _operate(
+    transform: Any, plan: PlanBuilder, item: Integers, level: Integers, negated: Flags, bins: int, most: _Strongest
+) -> None:
+    """Give each sample one item of the menu, at a magnitude on 0..bins-1."""
+    cases = (len(MENU), bins, 2)
+    if isinstance(plan.height, int) and isinstance(plan.width, int) and len(item) > math.prod(cases):
+        # Samples outnumber the cases, so each case is worked out only once.
+        items, levels, negations = np.indices(cases).reshape(3, -1)
+        table = _figures(plan, items, levels, 1 - 2 * negations, bins, most)
+        rows = table.take((item * bins + level) * 2 + negated, axis=0)
+    else:
+        rows = _figures(plan, item, level, 1 - 2 * negated, bins, most)
+    operation = np.array([op.NOTHING, *[WARPS[transform.interpolation]] * _ROTATE, *_AFTER_WARPS])[item]
     warp(plan, operation, rows, transform.fill)
 
 

@@ -1,6 +1,5 @@
 """Transforms that resample the image. On 8-bit pixels they give what Pillow gives."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from imfeed.arguments import as_tuple, flag
-from imfeed.arrays import Array
+from imfeed.arrays import Array, Flags
 from imfeed.draws import Draws
 from imfeed.plan import Numbers, PlanBuilder
 from imfeed.transforms._arguments import interpolation_name, pixel_count, positive_range, size_pair
 from imfeed.transforms._base import Transform
+from imfeed.transforms._boxes import random_boxes
 
 _INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
-_CROP_TRIES = 10
 
 
 def _filter(transform: "Resize | RandomResizedCrop") -> str:
@@ -104,7 +103,7 @@ class RandomResizedCrop(Transform):
             raise ValueError(f"RandomResizedCrop's scale is a share of the area, up to 1, but is {self.scale}.")
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        rows, columns, found = random_boxes(plan, draws, self.scale, self.ratio)
+        rows, columns, found = random_boxes(plan, draws, np.arange(len(draws)), self.scale, self.ratio, _fits)
         spare_rows, spare_columns = plan.height - rows, plan.width - columns
         top, left = draws.below(0, spare_rows + 1), draws.below(1, spare_columns + 1)
         if not found.all():
@@ -129,13 +128,6 @@ def _rounded(values: Any) -> Array:
     return sides
 
 
-def random_boxes(
-    plan: PlanBuilder, draws: Draws, scale: tuple[float, float], ratio: tuple[float, float]
-) -> tuple[Array, Array, Array]:
-    """The height and width of the first of ten tries that fits each image, and whether one does. Uses slots 2 and 3."""
-    area = draws.uniforms(2, _CROP_TRIES, *scale) * (plan.height * plan.width)
-    aspect = np.exp(draws.uniforms(3, _CROP_TRIES, math.log(ratio[0]), math.log(ratio[1])))
-    rows, columns = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
-    fitting = (rows >= 1) & (rows <= plan.height) & (columns >= 1) & (columns <= plan.width)
-    chosen = fitting.argmax(axis=0), np.arange(len(draws))
-    return rows[chosen].astype(np.int64), columns[chosen].astype(np.int64), fitting[chosen]
+def _fits(rows: Array, columns: Array, height: Any, width: Any) -> Flags:
+    fitting: Flags = (rows >= 1) & (rows <= height) & (columns >= 1) & (columns <= width)
+    return fitting
