@@ -18,10 +18,10 @@ SCALE, BIAS = np.float32([1 / (255 * std) for std in STD]), np.float32(-np.divid
 AREA, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, count: int = COUNT) -> None:
     """Copies of real photos, in a folder for each class: how fast a JPEG decodes depends on what it shows."""
     originals = sorted(path for path in PHOTOS.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    for number, original in enumerate(islice(cycle(originals), COUNT)):
+    for number, original in enumerate(islice(cycle(originals), count)):
         copy = folder / "photos" / original.parent.name / f"{number:04}.jpg"
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
