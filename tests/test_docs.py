@@ -7,6 +7,7 @@ import runpy
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import imfeed
 
@@ -26,7 +27,7 @@ def test_docstrings(name):
     assert (result.failed, result.attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/loader.md", "docs/recipes.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/loader.md", "docs/recipes.md", "docs/transforms.md"])
 def test_pages_whose_examples_need_no_data(page):
     blocks = re.findall(r"```python\n(.*?)```", (PROJECT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
@@ -51,3 +52,12 @@ def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monk
     )
     np.testing.assert_array_equal(first[0], everything(make_loader(data, threads=0)))
     assert (first[0][first[1].argsort()] != second[0][second[1].argsort()]).any(axis=(1, 2, 3)).all()
+
+
+def test_the_manual_and_the_gallery_show_every_transform():
+    script = runpy.run_path(str(PROJECT / "examples" / "gallery.py"))
+    names = set(imfeed.transforms.__all__) - {"Transform"}
+    assert names - {call.partition("(")[0] for call in script["CALLS"]} == {"Map", "Normalize", "Views"}
+    assert names <= set(re.findall(r"`(\w+)", (PROJECT / "docs" / "transforms.md").read_text(encoding="utf-8")))
+    with Image.open(PROJECT / "docs" / "gallery.png") as kept:
+        assert script["gallery"]().size == kept.size
