@@ -82,6 +82,16 @@ def assert_same_batches(first, second):
             np.testing.assert_array_equal(a, b)
 
 
+def assert_same_distribution(first, second, slack=0):
+    """Kolmogorov and Smirnov's test, at about one in ten thousand. Values within `slack` count as equal."""
+    limit = 2.2 * np.sqrt(1 / len(first) + 1 / len(second))
+    for one, other in ((np.sort(first), np.sort(second)), (np.sort(second), np.sort(first))):
+        ahead = np.searchsorted(one, one, "right") / len(one) - np.searchsorted(other, one + slack, "right") / len(
+            other
+        )
+        assert ahead.max() < limit
+
+
 def idx_bytes(array):
     code = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}[array.dtype.str[1:]]
     header = struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape)

@@ -48,6 +48,41 @@ def test_golden_values():
     assert imfeed.augment(ramp, [T.RandomCrop(2)], step=9, seed=1, rank=2)[:, 0, 0].tolist() == [77, 24, 34, 4, 18, 12]
 
 
+@pytest.mark.parametrize(
+    ("transform", "sums"),
+    [
+        (T.ColorJitter(0.4, 0.4, 0.4, 0.1), [1203, 2648, 7271, 6907, 3399, 7125, 5635, 6810]),
+        (T.RandomGrayscale(0.5), [8954, 8954, 7648, 8954, 8954, 7648, 8954, 8954]),
+        (T.RandomInvert(), [7648, 7648, 7648, 7648, 7982, 7648, 7648, 7982]),
+        (T.RandomSolarize(128), [7648, 6584, 6584, 7648, 6584, 7648, 7648, 7648]),
+        (T.RandomPosterize(3), [3641, 3641, 3641, 3641, 3641, 3641, 7648, 3641]),
+        (T.RandomAutocontrast(), [7648, 3521, 3521, 7648, 7648, 3521, 7648, 3521]),
+        (T.RandomEqualize(0.8), [7648, 7648, 6477, 7648, 7648, 6477, 7648, 6477]),
+        (T.RandomAdjustSharpness(2), [7648, 7648, 3459, 7648, 3459, 7648, 7648, 3459]),
+        (T.GaussianBlur(5), [244, 2749, 2385, 2728, 7773, 7648, 5235, 1186]),
+        (T.RandomRotation(30), [9164, 7584, 8614, 7648, 7736, 8214, 1128, 8486]),
+        (T.RandomAffine(30, (0.2, 0.2), (0.8, 1.2), (-9, 9, -9, 9)), [9873, 7071, 3170, 3097, 7141, 3132, 9393, 769]),
+        (T.RandomErasing(), [7648, 7648, 7648, 7648, 3554, 7648, 7648, 2965]),
+        (T.RandomErasing(1, value="random"), [649, 3626, 5282, 101, 806, 9867, 9486, 6632]),
+        (T.Cutout(8, 0.7), [2913, 2237, 194, 7648, 4491, 7648, 7648, 7648]),
+        (T.RandAugment(), [81, 631, 1787, 2453, 8879, 8941, 1609, 1483]),
+        (T.TrivialAugmentWide(), [5650, 5458, 7531, 6056, 4438, 8967, 0, 3348]),
+        (T.AutoAugment(), [848, 8260, 6477, 3521, 4982, 5599, 7982, 6573]),
+        (T.RandomApply([T.RandomInvert(1)]), [7648, 7648, 7982, 7982, 7648, 7648, 7648, 7648]),
+        (
+            T.RandomChoice([T.RandomInvert(), T.Cutout(5), T.RandomInvert()], [1, 2, 3]),
+            [5362, 7648, 8251, 7982, 4313, 7982, 7648, 9311],
+        ),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_golden_values_of_augmentations(transform, sums):
+    """As much a promise as those above. The sums are weighted by place, so they show every draw."""
+    image = (np.arange(1, 20 * 24 * 3 + 1).reshape(20, 24, 3) ** 2 % 181 + [10, 30, 60]).astype(np.uint8)
+    loader = imfeed.Loader(imfeed.from_arrays(np.stack([image] * 8)), 8, transforms=[transform], seed=5, dtype="uint8")
+    assert (loader.batch(2, 0).image.reshape(8, -1) @ np.arange(image.size) % 9973).tolist() == sums
+
+
 def test_the_kernel_is_splitmix64():
     def key(text):
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")

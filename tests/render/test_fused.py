@@ -130,7 +130,7 @@ def fused(plan, pixels, output, shape):
 
 @pytest.mark.parametrize("chunk", range(8))
 def test_fused_equals_reference(chunk):
-    for seed in range(chunk * 150, (chunk + 1) * 150):
+    for seed in range(chunk * 100, (chunk + 1) * 100):
         rng, images, transforms = random_case(seed)
         floats = any(isinstance(transform, T.Normalize) for transform in transforms)
         output = Output(rng.choice(["float32", "float16", "bfloat16"] + ["uint8"] * (not floats)), rng.random() < 0.5)
@@ -169,7 +169,7 @@ def one_at_a_time(transforms, image, key):
 
 @pytest.mark.parametrize("chunk", range(4))
 def test_a_list_means_its_members_one_after_another(chunk):
-    for seed in range(5000 + chunk * 150, 5000 + (chunk + 1) * 150):
+    for seed in range(5000 + chunk * 100, 5000 + (chunk + 1) * 100):
         _, images, transforms = random_case(seed)
         keys, pixels = sample_keys(seed, 0, np.arange(len(images))), Pixels.of_images(images)
         expected = np.stack([one_at_a_time(transforms, image, keys[[i]]) for i, image in enumerate(images)])

@@ -10,11 +10,6 @@ from imfeed import transforms as T
 from support import extra, noise, real
 
 
-@pytest.fixture
-def v2():
-    return extra("torchvision.transforms.v2")
-
-
 def ours(images, *transforms):
     return imfeed.augment(images, transforms, step=0, layout="NHWC")
 

@@ -1,4 +1,5 @@
 import pickle
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -32,6 +33,44 @@ from support import extra, numbered
         (lambda: T.RandomResizedCrop(8, scale=(0.9, 0.1)), "low <= high"),
         (lambda: T.Grayscale(2), "1 or 3"),
         (lambda: T.Crop(-1, 0, 4, 4), "top must be at least 0"),
+        (lambda: T.ColorJitter(-0.1), "brightness must be within 0"),
+        (lambda: T.ColorJitter(contrast=(1.2, 0.8)), "contrast.*0 <= low <= high"),
+        (lambda: T.ColorJitter(saturation=(-1, 1)), "saturation.*0 <= low"),
+        (lambda: T.ColorJitter(hue=0.6), r"hue must be within 0\.\.0\.5"),
+        (lambda: T.ColorJitter(hue=(-0.6, 0)), "-0.5 <= low <= high <= 0.5"),
+        (lambda: T.RandomGrayscale(2), "within 0..1"),
+        (lambda: T.RandomInvert(-1), "within 0..1"),
+        (lambda: T.RandomEqualize(1.1), "within 0..1"),
+        (lambda: T.RandomAutocontrast("often"), "must be a number"),
+        (lambda: T.RandomSolarize(256), "threshold must be within 0..255"),
+        (lambda: T.RandomPosterize(9), "bits must be within 0..8"),
+        (lambda: T.RandomPosterize(2.5), "whole number"),
+        (lambda: T.RandomAdjustSharpness(-1), "sharpness_factor must be within 0"),
+        (lambda: T.GaussianBlur(4), "odd"),
+        (lambda: T.GaussianBlur(3, 0), "sigma.*0 < low"),
+        (lambda: T.RandomRotation(-10), "degrees must be within 0"),
+        (lambda: T.RandomRotation(10, "bicubic"), "interpolation must be one of 'nearest', 'bilinear'"),
+        (lambda: T.RandomRotation(10, expand=True, center=(0, 0)), "Leave out center"),
+        (lambda: T.RandomRotation(10, fill={"others": 0}), "fill must be a number"),
+        (lambda: T.RandomAffine(0, (0.1, 1.5)), "translate must be within 0..1"),
+        (lambda: T.RandomAffine(0, 0.1), "translate must be two numbers"),
+        (lambda: T.RandomAffine(0, scale=(0, 1)), "scale.*0 < low"),
+        (lambda: T.RandomAffine(0, shear=(1, 2, 3)), "shear must be one number"),
+        (lambda: T.RandomErasing(scale=(0.1, 2)), "scale must be within 0..1"),
+        (lambda: T.RandomErasing(scale=(0.3, 0.1)), "low <= high"),
+        (lambda: T.RandomErasing(ratio=(0, 1)), "ratio.*0 < low"),
+        (lambda: T.RandomErasing(value="noise"), "'random'"),
+        (lambda: T.Cutout(0), "size must be at least 1"),
+        (lambda: T.RandAugment(-1), "num_ops must be at least 0"),
+        (lambda: T.RandAugment(magnitude=31), "below num_magnitude_bins"),
+        (lambda: T.TrivialAugmentWide(1), "num_magnitude_bins must be at least 2"),
+        (lambda: T.AutoAugment("cifar"), "Did you mean 'cifar10'"),
+        (lambda: T.Compose([]), "empty"),
+        (lambda: T.RandomApply(T.RandomInvert()), "must be a list"),
+        (lambda: T.RandomApply([abs]), "not an imfeed transform"),
+        (lambda: T.RandomApply([T.RandomInvert()], 2), "within 0..1"),
+        (lambda: T.RandomChoice([T.RandomInvert()], [1, 1]), "a weight for each of its 1"),
+        (lambda: T.RandomChoice([T.RandomInvert()], [0]), "not all 0"),
     ],
 )
 def test_bad_arguments_are_refused_at_construction(make, message):
@@ -46,6 +85,16 @@ def test_bad_arguments_are_refused_at_construction(make, message):
         ([T.Crop(4, 0, 4, 4)], "outside the image.*6×6"),
         ([T.Normalize((0.5,) * 4, 0.5)], "4 channels, but the images have 3"),
         ([T.Pad(1, fill=0.5)], "whole numbers on 0..255"),
+        ([T.RandomRotation(9, fill=300)], "whole numbers on 0..255"),
+        ([T.RandomErasing(value=0.5)], "value must be whole numbers on 0..255"),
+        ([T.Cutout(2, fill=(1, 2))], "2 channels, but the images have 3"),
+        ([T.RandomSolarize(0.5)], "threshold=127.5"),
+        ([T.Normalize(0.5, 0.5), T.ColorJitter(0.4)], "ColorJitter.*Move it before Normalize"),
+        ([T.Normalize(0.5, 0.5), T.RandAugment()], "RandAugment.*Move it before Normalize"),
+        ([T.Normalize(0.5, 0.5), T.RandomApply([T.RandomEqualize()])], "RandomEqualize.*Move it before Normalize"),
+        ([T.RandomApply([T.Normalize(0.5, 0.5)])], "Move it out of RandomApply"),
+        ([T.RandomApply([T.Grayscale()])], "number of channels"),
+        ([T.RandomRotation(30, expand=True)], "draws decide each image's size"),
         ([T.RandomHorizontalFlip], r"Call it: RandomHorizontalFlip\("),
     ],
 )
@@ -60,6 +109,20 @@ def test_torchvisions_transforms_are_told_what_to_write():
         imfeed.Loader(numbered(4), transforms=[v1.RandomCrop(4)])
     with pytest.raises(TypeError, match="Leave it out"):
         imfeed.Loader(numbered(4), transforms=[v1.ToTensor()])
+
+
+@pytest.mark.parametrize("name", sorted(set(T.__all__) - {"Transform", "Normalize", "MixUp", "CutMix"}))
+def test_arguments_and_defaults_are_torchvisions(name):
+    def arguments(kind):
+        return [
+            (each.name, getattr(each.default, "value", each.default)) for each in signature(kind).parameters.values()
+        ]
+
+    v2 = extra("torchvision.transforms.v2")
+    if name in ("Crop", "Cutout", "Map", "RandomRoll", "Views"):
+        assert not hasattr(v2, name)
+    else:
+        assert arguments(getattr(T, name)) == arguments(getattr(v2, name))
 
 
 def test_transforms_are_values():

@@ -15,11 +15,6 @@ from imfeed.transforms._policy_tables import MENU, POLICIES
 from support import extra, noise, real
 
 
-@pytest.fixture
-def v2():
-    return extra("torchvision.transforms.v2")
-
-
 @functools.cache
 def photos():
     images = []
