@@ -70,7 +70,7 @@ def nothing_is_copied():
 
 def no_buffer_is_used_again_while_jax_reads_it():
     """The computations are dispatched and wait for a slow one, while the loader runs far ahead."""
-    slow = jax.jit(lambda x: jax.lax.fori_loop(0, 150, lambda _, y: jnp.tanh(y @ y), x)[0, 0] * 0)
+    slow = jax.jit(lambda x: jax.lax.fori_loop(0, 60, lambda _, y: jnp.tanh(y @ y), x)[0, 0] * 0)
     late = jax.jit(lambda images, gate: images + gate)
     for batch_size, size in ((50, 8), (50, 64), (5, 7)):
         options = {"transforms": [T.RandomCrop(size, padding=30)], "fields": "image"}

@@ -10,20 +10,19 @@ from common import DATA, make
 
 
 def keras_fits_on_the_loaders_epochs():
+    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(50)])
+    model.compile(keras.optimizers.SGD(0.1), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    start = model.get_weights()
+    for epoch, step in np.ndindex(2, 5):
+        model.train_on_batch(*make(10).batch(4 + epoch, step))
+    expected = model.get_weights()[0]
     for shuffle in (False, True):
-        model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(50)])
-        twin = keras.models.clone_model(model)
-        twin.set_weights(model.get_weights())
-        for each in (model, twin):
-            each.compile(keras.optimizers.SGD(0.1), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        loader = make(10)
+        model.set_weights(start)
+        loader, valid = make(10), imfeed.for_keras(make(10, shuffle=False))
         loader.set_epoch(4)
-        valid = imfeed.for_keras(make(10, shuffle=False))
         model.fit(imfeed.for_keras(loader), validation_data=valid, epochs=2, shuffle=shuffle, verbose=0)
         assert loader.state_dict()["epoch"] == 6
-        for epoch, step in np.ndindex(2, 5):
-            twin.train_on_batch(*loader.batch(4 + epoch, step))
-        assert np.allclose(model.get_weights()[0], twin.get_weights()[0], atol=1e-5) != shuffle
+        assert np.allclose(model.get_weights()[0], expected, atol=1e-5) != shuffle
 
 
 def keras_counts_each_sample_once():

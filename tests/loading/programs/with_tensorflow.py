@@ -51,7 +51,7 @@ def no_buffer_is_used_again_while_tensorflow_holds_it():
     for (images,) in itertools.islice(make(50, to="tensorflow", fields="image").forever(), 60):
         variable = tf.Variable(images) if variable is None else variable
         queue.enqueue(images)
-    expected = list(itertools.islice(make(50, fields="image").forever(), 60))
+    expected = [[make(50).batch(epoch, 0).image.copy()] for epoch in range(60)]
     assert_same(([queue.dequeue()] for _ in expected), expected)
     assert_same([[variable.numpy()]], expected[:1])
 
