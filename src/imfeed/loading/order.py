@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imfeed import native
-from imfeed.arguments import flag, one_of
+from imfeed.arguments import suggestion
 from imfeed.arrays import Integers, address_of
 from imfeed.draws import key, keys_for
 
@@ -24,9 +24,12 @@ class Blocks(NamedTuple):
 
 
 def checked_shuffle(shuffle: object) -> bool | str:
-    if isinstance(shuffle, str):
-        return one_of("shuffle, as a word,", shuffle, ("blocks",))
-    return flag("shuffle", shuffle)
+    if isinstance(shuffle, bool | np.bool_):
+        return bool(shuffle)
+    if isinstance(shuffle, str) and shuffle == "blocks":
+        return "blocks"
+    kind = ValueError if isinstance(shuffle, str) else TypeError
+    raise kind(f"shuffle must be True, False or 'blocks', but is {shuffle!r}.{suggestion(shuffle, ['blocks'])}")
 
 
 def shuffled_positions(places: Integers, size: int, seed: int, epoch: int) -> Integers:
