@@ -13,6 +13,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Shape: TypeAlias = tuple[int, int, int]
 
 CHANNEL_COUNTS = (1, 3, 4)
+_HOST_DEVICES: tuple[str, ...] = ("cpu",)
 
 _ArrayType = TypeVar("_ArrayType", bound=Array)
 
@@ -30,6 +31,10 @@ def read_only(array: _ArrayType) -> _ArrayType:
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_accelerator(torch_device: Any) -> bool:
+    return torch_device.type not in _HOST_DEVICES
 
 
 def to_numpy(value: Any) -> Array:

@@ -1,18 +1,21 @@
 """`imfeed.augment`: transforms for a batch that the user already holds."""
 
+import itertools
+import sys
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from imfeed.arguments import whole_number
-from imfeed.arrays import Array, is_tensor
+from imfeed.arrays import Array, is_accelerator, is_tensor
 from imfeed.draws import Keys, sample_keys
 from imfeed.loading.ranks import detect_ranks
 from imfeed.pixels import Pixels
-from imfeed.plan import normalises
+from imfeed.plan import NeedsPixels, Plan, PlanBuilder, normalises
 from imfeed.render import reference
+from imfeed.render.device_plan import is_gather
 from imfeed.render.fused import FusedRenderer
-from imfeed.render.output import Output, Target
+from imfeed.render.output import STORAGE, Output, Target
 from imfeed.render.user_code import Underway
 from imfeed.sources.conversion import as_nhwc, batch_layout
 from imfeed.transforms._base import Transforms
@@ -33,6 +36,7 @@ def augment(
     """Transform a batch, with a draw for each image, and return a new batch of the same kind, layout and dtype.
 
     Floats are not rescaled, and `fill` is in their units. uint8 with `Normalize` counts as 0..1 and gives float32.
+    A tensor on a GPU is cropped, padded, flipped, rolled and normalised there. Other transforms go through the host.
 
     Args:
         images: A NumPy array or a torch tensor, uint8 or floating-point.
@@ -52,18 +56,54 @@ def augment(
         raise TypeError(f"images must be a NumPy array or a torch tensor, but is a {type(images).__name__}.")
     held: Any = images
     layout = batch_layout(tuple(held.shape), layout, channels_first=is_tensor(held))
-    array = _tensor_values(held) if is_tensor(held) else held
-    if array.dtype != np.uint8 and "float" not in array.dtype.name:
-        raise TypeError(f"images must be uint8 or floating-point, but are {array.dtype}.")
+    _check_values(held)
     rank = detect_ranks()[0] if rank is None else whole_number("rank", rank)
-    ids = np.arange(len(array), dtype=np.int64)
+    ids = np.arange(len(held), dtype=np.int64)
     keys = sample_keys(whole_number("seed", seed), whole_number("step", step), ids, np.full_like(ids, rank))
-    batch = as_nhwc(array, layout)
     chains, mixing = taken_apart(transforms)
     if mixing:
         raise ValueError(f"{mixing!r} needs labels, which augment does not have. Give it to a Loader.")
-    views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
+    views = _on_its_device(held, layout, chains, keys) if is_tensor(held) and is_accelerator(held.device) else None
+    if views is None:
+        array = _tensor_values(held) if is_tensor(held) else held
+        batch = as_nhwc(array, layout)
+        views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
     return cast(_Batch, views[0] if chains[0].view is None else views)
+
+
+def _check_values(held: Any) -> None:
+    dtype = str(held.dtype).removeprefix("torch.") if is_tensor(held) else held.dtype.name
+    if dtype != "uint8" and "float" not in dtype:
+        raise TypeError(f"images must be uint8 or floating-point, but are {dtype}.")
+    if is_tensor(held) and held.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError("images requires a gradient, which augment cannot carry. Pass images.detach().")
+
+
+def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) -> tuple[Any, ...] | None:
+    """The views, rendered where the tensor is. None if they need the host."""
+    from imfeed.loading.transfer import transfer_to
+    from imfeed.render.device import DeviceRenderer
+
+    batch = tensor[..., None] if layout == "NHW" else tensor.permute(0, 2, 3, 1) if layout == "NCHW" else tensor
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    try:
+        builders = [chain.plan(PlanBuilder(*batch.shape[1:], eight_bit=dtype == "uint8"), keys) for chain in chains]
+    except NeedsPixels:
+        return None
+    plans = [builder.finish(to_float=False) for builder in builders]
+    if not (len(batch) and dtype in (*STORAGE, "float64") and all(map(is_gather, itertools.chain(*plans)))):
+        return None
+    planar = layout == "NCHW" and not (batch.is_contiguous() and batch.shape[3] > 1)
+
+    def view(plan: Plan) -> Any:
+        output = Output("float32" if dtype == "uint8" and normalises(plan) else dtype, planar)
+        renderer = DeviceRenderer(plan, tuple(batch.shape), dtype, output)
+        result = renderer.render(batch, transfer_to(batch.device).send(renderer.arrays).claim(), 0, len(batch))
+        if layout == "NHW" and result.shape[3] == 1:
+            return result[..., 0]
+        return result.permute(0, 3, 1, 2) if layout == "NCHW" and not planar else result
+
+    return tuple(map(view, plans))
 
 
 def _like(held: Any, array: Array, layout: str, result: Array) -> Any:
@@ -108,8 +148,6 @@ def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
 def _tensor_values(tensor: Any) -> Array:
     import torch
 
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise ValueError("images requires a gradient, which augment cannot carry. Pass images.detach().")
     values: Array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
     return values
 

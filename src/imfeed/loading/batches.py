@@ -1,10 +1,10 @@
 """Turns a window of positions into the jobs that render and hand over its batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from imfeed.loading.epochs import Window
 from imfeed.loading.handover import Handover, batch_type
 from imfeed.loading.mixer import Mixer
 from imfeed.loading.recipe import NO_KEYS, Recipe
-from imfeed.plan import Blend
+from imfeed.plan import Blend, Plan
 from imfeed.render.blending import blend_in_place, cast_into
 from imfeed.render.fused import load_kernels
 from imfeed.render.output import Output, Target
@@ -39,6 +39,19 @@ Jobs: TypeAlias = Iterator[Job[Iterable[Any]]]
 _Read: TypeAlias = tuple[Integers, Flags]
 """The ids that were rendered, and which of them are not stand-ins."""
 _Render: TypeAlias = Callable[[slice, list[Target], int], _Read]
+
+
+class Placement(NamedTuple):
+    """How the work is shared between the host and a device, in the words of `explain`."""
+
+    device: str
+    resident: bool
+    why: str
+    transfer: str
+    renderer: str
+    plans: list[Plan]
+    """What the device does for each view, if anything."""
+    dtype: str
 
 
 class BatchMaker:
@@ -75,6 +88,9 @@ class BatchMaker:
     def _runs_user_code(self) -> bool:
         return any(recipe.runs_user_code for recipe in self.recipes)
 
+    def placement(self) -> Placement | None:
+        return None
+
     def prepare(self) -> None:
         self.source.check_unchanged()
         for recipe in self.recipes:
@@ -84,8 +100,7 @@ class BatchMaker:
 
     def jobs(self, window: Window, repeats: Integers | None) -> Jobs:
         ids = self.dataset._ids_at(window.positions)
-        random = self.mixer or any(recipe.is_random for recipe in self.recipes)
-        keys = sample_keys(window.seed, window.epoch, ids, repeats) if random else NO_KEYS
+        keys = self._keys(window, ids, repeats)
         ready = self.source.is_ready(ids)
         if not ready or self._runs_user_code:
             task_size = _MAPPED_IN_A_TASK if ready else self.source.samples_in_a_task
@@ -104,6 +119,10 @@ class BatchMaker:
             return ids[part], np.ones(part.stop - part.start, bool)
 
         return self._jobs_of_tasks(window, ids, keys, render, task_size)
+
+    def _keys(self, window: Window, ids: Integers, repeats: Integers | None) -> Keys:
+        random = self.mixer or any(recipe.is_random for recipe in self.recipes)
+        return sample_keys(window.seed, window.epoch, ids, repeats) if random else NO_KEYS
 
     def _read_and_render(self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int) -> _Read:
         """Sizes are known only once the images are read, so each task plans its own samples."""
@@ -188,12 +207,28 @@ class BatchMaker:
         return [None if field == "image" else iter(self.handover.each(values(field))) for field in self.fields]
 
     def _batches(self, views: list[Array], companions: list[Iterator[Any] | None]) -> Iterable[Any]:
+        each = [self._handed_over(view, images) for view, images in enumerate(views)]
+        return self._joined(each, len(views[0]), companions)
+
+    def _handed_over(self, view: int, images: Array) -> Iterable[Any]:
         if self.layout == "channels_last":
-            views = [images.transpose(0, 1, 4, 2, 3) for images in views]
-        each = [self.handover.each(images, self.output.dtype) for images in views]
-        image = zip(*each, strict=True) if self.has_views else each[0]
-        fields = [image if values is None else islice(values, len(views[0])) for values in companions]
+            images = images.transpose(0, 1, 4, 2, 3)
+        return self.handover.each(images, self.output.dtype)
+
+    def _joined(
+        self, views: Sequence[Iterable[Any]], steps: int, companions: list[Iterator[Any] | None]
+    ) -> Iterable[Any]:
+        image = zip(*views, strict=True) if self.has_views else views[0]
+        fields = [image if values is None else islice(values, steps) for values in companions]
         return map(batch_type(self.fields), *fields)
+
+
+def maker_type(handover: Handover) -> type[BatchMaker]:
+    if not handover.is_for_accelerator:
+        return BatchMaker
+    from imfeed.loading.device_batches import DeviceMaker  # it needs torch
+
+    return DeviceMaker
 
 
 def _steps_in_a_job(wanted_size: int, window: Window) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from imfeed.arrays import shape_text
-from imfeed.loading.batches import BatchMaker
+from imfeed.loading.batches import BatchMaker, Placement
 from imfeed.loading.recipe import Recipe
 from imfeed.loading.schedule import Schedule
 from imfeed.plan import AnyStage, Plan, Touch, normalises
@@ -13,6 +13,9 @@ from imfeed.render.passes import kernel_for
 def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
     stored = maker.source.stored_shape
     reading = "rendered from where they lie" if maker.is_ready else "read, and decoded or verified, on the threads"
+    placement = maker.placement()
+    if placement and placement.resident:
+        reading = f"kept on {placement.device} as 8-bit pixels"
     tail = "dropped" if schedule.drop_last else "padded and masked" if schedule.pad_last else "kept"
     rank = f"rank {schedule.rank} of {schedule.world_size}"
     rows = [
@@ -20,37 +23,54 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
         ("order", order),
         ("steps", f"{len(schedule):,} of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
+    if placement:
+        rows.append(("device", _device_text(placement, maker.output.dtype)))
     for view, recipe in enumerate(maker.recipes):
         rows += [(f"view {view + 1}", "from the same read")] * maker.has_views
-        rows += [(f"stage {number}", text) for number, text in enumerate(_stages(recipe), 1)]
+        stages = _shared_stages(recipe, placement, view) if placement and placement.plans else _stages(recipe, "cast")
+        rows += [(f"stage {number}", text) for number, text in enumerate(stages, 1)]
     if maker.mixer:
         rows.append(("mixing", f"{maker.mixer.transform!r} on the CPU, with the sample before in the global batch"))
     shapes = (
         recipe.shape if maker.layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2]) for recipe in maker.recipes
     )
     sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in shapes)
-    rows.append(
-        ("output", f"{maker.handover.to} {maker.output.dtype} {maker.layout} {sizes}{', pinned' * maker.handover.pins}")
-    )
+    dtype = placement.dtype if placement else maker.output.dtype
+    where = f", on {placement.device}" if placement else ", pinned" * maker.handover.pins
+    rows.append(("output", f"{maker.handover.to} {dtype} {maker.layout} {sizes}{where}"))
+    threads = 0 if placement and placement.resident else threads
     helping = f"{threads} working ahead, and the caller's whenever it would wait"
     rows.append(("threads", helping if threads else "the caller's alone"))
     return "\n".join(f"{name:<9}{text}" for name, text in rows)
 
 
-def _stages(recipe: Recipe) -> Iterator[str]:
+def _device_text(placement: Placement, sent_as: str) -> str:
+    if placement.resident:
+        return f"the data set stays on {placement.device}, since {placement.why}"
+    sending = f"batches go to {placement.device} as {sent_as}, {placement.transfer}"
+    return f"{sending}; the data set stays on the host, since {placement.why}"
+
+
+def _shared_stages(recipe: Recipe, placement: Placement, view: int) -> Iterator[str]:
+    if not placement.resident:
+        yield from _stages(recipe, "copy")
+    plan = placement.plans[view]
+    yield from (_stage_text(plan, index, "cast", placement.renderer) for index in range(len(plan)))
+
+
+def _stages(recipe: Recipe, ending: str) -> Iterator[str]:
     for call in recipe.timed_calls():
         yield from (_stage_text(call.before, index, "copy") for index in range(len(call.before)))
         yield (
             f"in Python, one image at a time: {call.name}, at {call.seconds * 1e6:,.0f} microseconds an image. "
             f"Unless it releases the GIL, that limits the loader to {1 / max(call.seconds, 1e-9):,.0f} images/s"
         )
-    yield from (_stage_text(recipe.outline, index, "cast") for index in range(len(recipe.outline)))
+    yield from (_stage_text(recipe.outline, index, ending) for index in range(len(recipe.outline)))
 
 
-def _stage_text(outline: Plan, index: int, ending: str) -> str:
+def _stage_text(outline: Plan, index: int, ending: str, how: str = "one fused pass on the CPU") -> str:
     stage = outline[index]
     work = ["gather"] * (index == 0) + list(stage.names) + [ending] * (index == len(outline) - 1)
-    how = "one fused pass on the CPU"
     if kernel_for(stage) != "gather" and normalises(outline[:index]):
         how = "in NumPy, many times slower than before Normalize"
     return f"{how}: {', '.join(work)}{f' (apart, since {_why_apart(outline[index - 1], stage)})' if index else ''}"

@@ -3,17 +3,20 @@
 import functools
 from collections import namedtuple
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from imfeed.arguments import flag, one_of
-from imfeed.arrays import Array
+from imfeed.arrays import Array, is_accelerator
 from imfeed.errors import import_extra
 from imfeed.loading.jax_arrays import JaxArrays
 from imfeed.loading.schedule import Schedule
 from imfeed.loading.tensorflow_tensors import TensorFlowTensors
 from imfeed.render.output import STORAGE
+
+if TYPE_CHECKING:
+    from imfeed.loading.transfer import Transfer
 
 FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
 
@@ -38,6 +41,7 @@ class Handover:
             import_extra("torch", 'to="torch"')
         self._other = JaxArrays(device) if to == "jax" else TensorFlowTensors(device) if to == "tensorflow" else None
         self.device = None if device is None else self._checked_device(device)
+        self.is_for_accelerator = self.to == "torch" and device is not None and is_accelerator(self.device)
 
     def _checked_device(self, device: Any) -> Any:
         if self._other:
@@ -48,6 +52,13 @@ class Handover:
             return self._torch.device(device)
         except (RuntimeError, TypeError) as error:
             raise ValueError(f"device is {device!r}, which torch does not take as a device: {error}") from None
+
+    @functools.cached_property
+    def transfer(self) -> "Transfer":
+        """Found at first use, since a script may choose its GPU after it has made its loaders."""
+        from imfeed.loading.transfer import transfer_to
+
+        return transfer_to(cast(Any, self.device))
 
     @functools.cached_property
     def pins(self) -> bool:
@@ -71,14 +82,14 @@ class Handover:
             return self._other.each(steps, dtype)
         if self.to == "numpy":
             return steps.view(import_extra("ml_dtypes", "bfloat16").bfloat16) if dtype == "bfloat16" else steps
+        if self.is_for_accelerator:
+            return self.transfer.each(steps, dtype)
         # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.
         tensors: Iterable[Any] = map(self._from_numpy, steps)
         if dtype == "bfloat16":
             tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
         # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
-        if self.pins:
-            tensors = (tensor.pin_memory() for tensor in tensors)
-        return tensors if self.device is None else (tensor.to(self.device) for tensor in tensors)
+        return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
 
     @functools.cached_property
     def _from_numpy(self) -> Callable[[Array], Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from imfeed.arguments import one_of
 from imfeed.arrays import Integers
 from imfeed.dataset import Dataset
-from imfeed.loading.batches import BatchMaker, Jobs
+from imfeed.loading.batches import Jobs, maker_type
 from imfeed.loading.epochs import EpochLoader, Window
 from imfeed.loading.explanation import explain
 from imfeed.loading.handover import Handover, dtype_name
@@ -94,7 +94,7 @@ class Loader(EpochLoader):
         if weights is not None and self._shuffle == "blocks":
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
-        self._maker = BatchMaker(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
+        self._maker = maker_type(self._handover)(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
 
     @property
