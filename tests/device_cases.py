@@ -33,7 +33,9 @@ def gather_transforms(rng, channels):
         lambda: T.Normalize([rng.random() for _ in range(channels)], rng.uniform(0.2, 1)),
     ]
     widen = [T.Grayscale(3)] * (channels == 1 and rng.random() < 0.3)
-    return (*(rng.choice(choices)() for _ in range(rng.randint(0, 4))), *widen)
+    listed = [rng.choice(choices)() for _ in range(rng.randint(0, 4))]
+    final_fill = [T.Normalize(0.4, 0.3), T.Pad(2, 0.25)] * (rng.random() < 0.1)
+    return (*listed, *final_fill, *widen)
 
 
 def as_stored(tensor):

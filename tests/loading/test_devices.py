@@ -90,6 +90,10 @@ def test_batches_equal_those_of_the_host(device, fits, options, monkeypatch):
         ([T.Grayscale(3), NORMALIZE], "uint8", "does not run the stage of Grayscale"),
         ([T.Map(upside_down), *CIFAR], "uint8", "your own function"),
         ([NORMALIZE, T.Resize(4)], "float32", "does not run the stage of Resize"),
+        ([T.ColorJitter(0.4, 0.4, 0.4, 0.1), *CIFAR], "uint8", "does not run the stage of ColorJitter"),
+        ([T.RandAugment(), T.RandomRotation(20), NORMALIZE], "uint8", "does not run the stage of RandAugment"),
+        ([T.RandomErasing(1, value="random"), NORMALIZE], "float32", "does not run the stage of RandomErasing"),
+        ([*CIFAR, T.RandomErasing(1, value="random")], "float32", "RandomErasing"),
         ([*CIFAR, T.MixUp()], "float32", "mixed on the CPU"),
     ],
 )
@@ -101,6 +105,21 @@ def test_other_stages_run_on_the_host(device, transforms, sent_as, why):
     assert why in text
     assert (f" on {device}" in [line for line in text.splitlines() if line[:5] == "stage"][-1]) == (sent_as == "uint8")
     assert "torch float32 NCHW 8×3×" in text
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        T.RandomApply([T.RandomCrop(6, padding=2), T.RandomRoll()]),
+        T.RandomApply([T.ColorJitter(0.5)], 0.1),
+        T.RandomApply([T.RandomErasing(1, value="random")], 0.1),
+        T.RandomChoice([T.RandomVerticalFlip(1), T.RandomCrop(6, padding=1, fill=5), T.RandomRoll()]),
+        T.RandomChoice([T.RandomHorizontalFlip(1), T.RandomResizedCrop(6)]),
+    ],
+)
+def test_transforms_that_only_some_samples_get(device, container, monkeypatch):
+    monkeypatch.setattr(imfeed.Loader, "_window_samples", 4)
+    assert_same(*pair(numbered(40), device, 4, transforms=[container, NORMALIZE]), device)
 
 
 def test_images_of_many_sizes_are_streamed(device):

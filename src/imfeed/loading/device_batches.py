@@ -15,7 +15,7 @@ from imfeed.loading.epochs import Window
 from imfeed.loading.recipe import NO_KEYS, Recipe
 from imfeed.loading.resident import Resident, room_for
 from imfeed.loading.transfer import Arrival, Transfer
-from imfeed.plan import Plan, PlanBuilder
+from imfeed.plan import Plan, PlanBuilder, Stage
 from imfeed.render.device import DeviceRenderer, gatherer_for
 from imfeed.render.device_plan import is_gather
 from imfeed.threads import Job
@@ -32,7 +32,9 @@ class DeviceMaker(BatchMaker):
         self._whole_recipes, self._final = self.recipes, self.output
         self._endings: list[Plan] = []
         """For each view, what the device does to the 8-bit pixels that it is sent."""
-        if self.output.dtype != "uint8" and not self.mixer:
+        # Holes are painted with values that are normalised beforehand, which rounds otherwise in the last bit.
+        erases = any(isinstance(stage, Stage) and stage.holes for recipe in self.recipes for stage in recipe.outline)
+        if self.output.dtype != "uint8" and not (self.mixer or erases):
             self._leave_floats_to_the_device()
 
     def _leave_floats_to_the_device(self) -> None:
