@@ -107,6 +107,8 @@ def test_torchvisions_transforms_are_told_what_to_write():
     v1 = extra("torchvision.transforms")
     with pytest.raises(TypeError, match=r"imfeed\.transforms\.RandomCrop"):
         imfeed.Loader(numbered(4), transforms=[v1.RandomCrop(4)])
+    with pytest.raises(TypeError, match=r"imfeed\.transforms\.MixUp"):
+        T.RandomChoice([extra("torchvision.transforms.v2").MixUp()])
     with pytest.raises(TypeError, match="Leave it out"):
         imfeed.Loader(numbered(4), transforms=[v1.ToTensor()])
 

@@ -77,9 +77,13 @@ def _remedy(stranger: object) -> str:
         return f"Call it: {stranger.__name__}(...)."
     if name in ("ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"):
         return "Leave it out: the loader's to= and dtype= make tensors on 0..1."
-    if name in {kind.__name__ for kind in Transform.__subclasses__()}:
+    if name in _names_below(Transform):
         return f"Write imfeed.transforms.{name}, with the same arguments."
     return "Give a plain list of members of imfeed.transforms."
+
+
+def _names_below(base: type) -> set[str]:
+    return {name for kind in base.__subclasses__() for name in (kind.__name__, *_names_below(kind))}
 
 
 def plan_transforms(transforms: tuple[Transform, ...], plan: PlanBuilder, keys: Keys) -> PlanBuilder:
