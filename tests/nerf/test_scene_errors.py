@@ -139,6 +139,13 @@ def test_skipping_moves_no_view_to_another_split(tmp_path):
     assert (splits["test"].names, splits["test"].far) == (("images/00.png", "images/08.png"), 29)
 
 
+def test_a_strong_lens_that_folds_only_outside_the_image_is_not_refused(tmp_path):
+    distortion = {"k1": 0.48605, "k2": -0.19811}
+    scenes.write_nerfstudio(tmp_path, w=64, h=48, fl_x=25.015, **distortion)
+    scene = nerf.load(tmp_path, "train")
+    scenes.assert_projects_back(scene, 0, scene.poses[0], 25.015, 25.015, 32, 24, **distortion)
+
+
 def test_llff_without_fitting_images_or_rows(tmp_path):
     with pytest.raises(DataError, match=r"only images_8\. Pass downscale=8"):
         nerf.load(real("nerf/llff"))

@@ -8,7 +8,7 @@ from imfeed.kernels.codes import CAMERA_VALUES, VIEW_WORDS
 from imfeed.kernels.memory import float32_at, float64_at, helper, int64_at, prefetch, stack_memory, uint8_at
 
 BLOCK = 128
-NEWTON_STEPS = 30
+NEWTON_STEPS = 60
 # On the plane at depth 1, so a millionth of a pixel at a focal length of 1,000.
 TOLERANCE = 1e-9
 FIRST_PIXEL, WIDTH, FIRST_BYTE, CHANNELS = range(VIEW_WORDS)
@@ -28,7 +28,7 @@ def _undistorted(seen_x: float, seen_y: float, camera_address: int) -> tuple[flo
     """Invert OpenCV's lens model by Newton's method. The flag is false where the lens sends no ray to this point."""
     camera = float64_at(camera_address)
     k1, k2, k3, k4, p1, p2 = camera[K1], camera[K2], camera[K3], camera[K4], camera[P1], camera[P2]
-    x, y = seen_x, seen_y
+    x, y, best_x, best_y, least_miss = seen_x, seen_y, 0.0, 0.0, math.inf
     for _ in range(NEWTON_STEPS):
         r = x * x + y * y
         gain = 1 + r * (k1 + r * (k2 + r * (k3 + r * k4)))
@@ -39,8 +39,13 @@ def _undistorted(seen_x: float, seen_y: float, camera_address: int) -> tuple[flo
         yy = gain + slope * y * y + 2 * p2 * x + 6 * p1 * y
         xy = slope * x * y + 2 * p1 * x + 2 * p2 * y
         determinant = xx * yy - xy * xy
-        if abs(miss_x) + abs(miss_y) < TOLERANCE:
-            return x, y, gain > 0 and determinant > 0
+        miss = abs(miss_x) + abs(miss_y)
+        if not (gain > 0 and determinant > 0 and miss < least_miss):  # the step overshot, or crossed a fold
+            x, y = (x + best_x) / 2, (y + best_y) / 2
+            continue
+        if miss < TOLERANCE:
+            return x, y, True
+        best_x, best_y, least_miss = x, y, miss
         x, y = x - (miss_x * yy - miss_y * xy) / determinant, y - (miss_y * xx - miss_x * xy) / determinant
     return seen_x, seen_y, False
 
