@@ -33,13 +33,17 @@ class Faulty:
         return noise(4, 4, 3), index
 
 
-@pytest.mark.parametrize("threads", [0, 3])
-def test_a_workers_error_reaches_the_caller_at_its_own_batch(threads):
+@pytest.mark.parametrize(("threads", "batch_size"), [(0, 10), (3, 10), (1, 1)])
+def test_a_workers_error_reaches_the_caller_at_its_own_batch(threads, batch_size):
     before, delivered = threading.active_count(), []
-    loader = imfeed.Loader(imfeed.from_sequence(Faulty()), 10, threads=threads)
+    loader = imfeed.Loader(imfeed.from_sequence(Faulty()), batch_size, threads=threads)
     with pytest.raises(ZeroDivisionError, match="item 42 of the Faulty"):
         delivered.extend(loader)
-    assert (len(delivered), loader.state_dict()["delivered"], threading.active_count()) == (4, 40, before)
+    assert (len(delivered), loader.state_dict()["delivered"], threading.active_count()) == (
+        42 // batch_size,
+        42 - 42 % batch_size,
+        before,
+    )
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")

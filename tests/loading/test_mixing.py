@@ -91,6 +91,18 @@ def test_decoded_sources_threads_half_precision_and_normalize_last_give_the_same
     np.testing.assert_allclose(everything(loader([T.MixUp()], dtype="uint8")), exact, atol=0.501)
 
 
+def test_a_choice_of_mixings_is_made_for_each_sample():
+    flat = imfeed.from_arrays(np.tile(np.uint8([0, 255])[:, None, None], (1000, 8, 8)), [0, 1] * 1000)
+    either = T.RandomApply([T.RandomChoice([T.MixUp(8), T.CutMix(8)], p=[3, 1])], p=0.8)
+    images, labels = imfeed.Loader(flat, 2000, transforms=T.Compose([either])).batch(0, 0)
+    np.testing.assert_allclose(images.mean(axis=(1, 2, 3)), labels[:, 1], atol=1e-6)
+    pasted, unmixed = images.std(axis=(1, 2, 3)) > 1e-3, labels.max(axis=1) == 1
+    assert (pasted.mean(), unmixed.mean()) == pytest.approx((0.2, 0.2), abs=0.03)
+    assert labels[:6, 1].tolist() == pytest.approx(
+        [0.5675511, 0.5120957, 0.4651509, 0.4885601, 0.3661674, 0.4124802], abs=1e-6
+    )
+
+
 def test_golden_values():
     shares = [
         np.diag(imfeed.Loader(numbered(3), 3, transforms=[mix], seed=1).batch(1, 0).label)

@@ -103,8 +103,9 @@ class BatchMaker:
         keys = self._keys(window, ids, repeats)
         ready = self.source.is_ready(ids)
         if not ready or self._runs_user_code:
+            # A job is one step, so that a sample's error does not cost the sound batches before it.
             task_size = _MAPPED_IN_A_TASK if ready else self.source.samples_in_a_task
-            return self._jobs_of_tasks(window, ids, keys, partial(self._read_and_render, ids, keys), task_size)
+            return self._jobs_of_tasks(window, ids, keys, partial(self._read_and_render, ids, keys), task_size, 1)
 
         # The pixels lie ready, so the whole window is planned at once.
         pixels = self.source.read(ids)
@@ -118,7 +119,9 @@ class BatchMaker:
                 renderer.render(part.start, part.stop - part.start, target, at)
             return ids[part], np.ones(part.stop - part.start, bool)
 
-        return self._jobs_of_tasks(window, ids, keys, render, task_size)
+        return self._jobs_of_tasks(
+            window, ids, keys, render, task_size, 1 if self.mixer else _steps_in_a_job(task_size, window)
+        )
 
     def _keys(self, window: Window, ids: Integers, repeats: Integers | None) -> Keys:
         random = self.mixer or any(recipe.is_random for recipe in self.recipes)
@@ -148,9 +151,11 @@ class BatchMaker:
 
         return (job(first, min(steps, len(by_step) - first)) for first in range(0, len(by_step), steps))
 
-    def _jobs_of_tasks(self, window: Window, ids: Integers, keys: Keys, render: _Render, task_size: int) -> Jobs:
+    def _jobs_of_tasks(
+        self, window: Window, ids: Integers, keys: Keys, render: _Render, task_size: int, steps: int
+    ) -> Jobs:
         blend = self.mixer.blend(keys) if self.mixer else None
-        job_size = window.size * (1 if blend else _steps_in_a_job(task_size, window))
+        job_size = window.size * steps
 
         def job(span: slice) -> Job[Iterable[Any]]:
             def targets_of(dtype: str) -> list[Target]:

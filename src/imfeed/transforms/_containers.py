@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.arguments import as_tuple, real_number
+from imfeed.arrays import Integers
 from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder
 from imfeed.transforms._arguments import Unabridged, optional
@@ -55,7 +56,10 @@ class RandomApply(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         ways = [partial(plan_members, members, plan, draws) for members in ((), self.transforms)]
-        plan.branch(draws.chance(0, self.p).astype(np.int64), ways)
+        plan.branch(self._ways_taken(draws), ways)
+
+    def _ways_taken(self, draws: Draws) -> Integers:
+        return draws.chance(0, self.p).astype(np.int64)
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,6 +81,9 @@ class RandomChoice(Transform):
             )
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        ways = [partial(plan_members, (member,), plan, draws) for member in self.transforms]
+        plan.branch(self._ways_taken(draws), ways)
+
+    def _ways_taken(self, draws: Draws) -> Integers:
         ends = np.cumsum(self.p or [1] * len(self.transforms))
-        taken = np.searchsorted(ends / ends[-1], draws.uniform(0), side="right")
-        plan.branch(taken, [partial(plan_members, (member,), plan, draws) for member in self.transforms])
+        return np.searchsorted(ends / ends[-1], draws.uniform(0), side="right")

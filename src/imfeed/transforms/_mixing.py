@@ -11,6 +11,7 @@ from imfeed.arrays import Array
 from imfeed.draws import Draws, Keys
 from imfeed.plan import Blend, PlanBuilder
 from imfeed.transforms._base import Transform
+from imfeed.transforms._containers import RandomApply, RandomChoice
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,9 +67,9 @@ def mixings_in(transform: Transform) -> list[Mixing]:
     """What a transform chooses among, if it does nothing but mix. Otherwise nothing."""
     if isinstance(transform, Mixing):
         return [transform]
-    members = getattr(transform, "transforms", ())
-    chooses_one = type(transform).__name__ == "RandomChoice" or len(members) == 1
-    found = [mixings_in(member) for member in members] if chooses_one else []
+    holds_one = isinstance(transform, RandomApply) and len(transform.transforms) == 1
+    members = transform.transforms if isinstance(transform, RandomChoice | RandomApply) else ()
+    found = [mixings_in(member) for member in members] if holds_one or isinstance(transform, RandomChoice) else []
     return [mixing for each in found for mixing in each] if all(found) else []
 
 
@@ -78,10 +79,7 @@ def blend_of(transform: Any, keys: Keys, height: int, width: int, place: str = "
     if isinstance(transform, Mixing):
         return transform._blend(draws.symmetric_beta(2, transform.alpha), draws, height, width)
     blends = [blend_of(member, keys, height, width, f"{place}/{i}") for i, member in enumerate(transform.transforms)]
-    unmixed = Blend(np.ones(len(keys)), np.zeros((len(keys), 4), np.int64), np.ones(len(keys)))
-    if type(transform).__name__ == "RandomChoice":
-        shares = np.cumsum(transform.p or [1] * len(blends))
-        chosen = np.searchsorted(shares / shares[-1], draws.uniform(0), side="right")
-    else:
-        chosen = (~draws.chance(0, getattr(transform, "p", 1))).astype(np.int64)
-    return Blend(*(np.stack(parts)[chosen, np.arange(len(keys))] for parts in zip(*blends, unmixed, strict=True)))
+    if isinstance(transform, RandomApply):
+        blends.insert(0, Blend(np.ones(len(keys)), np.zeros((len(keys), 4), np.int64), np.ones(len(keys))))
+    chosen = transform._ways_taken(draws)
+    return Blend(*(np.stack(parts)[chosen, np.arange(len(keys))] for parts in zip(*blends, strict=True)))
