@@ -222,3 +222,12 @@ def test_a_split_that_was_forgotten_when_train_was_normalised_gets_a_warning(dig
     with pytest.warns(UserWarning, match="train is normalised, but test has no transforms"):
         from_tables(train=train)["test"]
     from_tables(train=train, valid={"transforms": []})["test"]
+
+
+def test_containers_nest(digits):
+    choice = {"RandomChoice": {"transforms": ["RandomRoll", {"Compose": {"transforms": ["RandomVerticalFlip"]}}]}}
+    views = {"Views": [[{"RandomApply": {"transforms": [choice], "p": 0.8}}], ["Normalize"]]}
+    loader = from_tables(train={"batch_size": 40, "transforms": [views]})["train"]
+    sometimes = T.RandomApply([T.RandomChoice([T.RandomRoll(), T.Compose([T.RandomVerticalFlip()])])], p=0.8)
+    twin = imfeed.Loader(loader.dataset, 40, transforms=[T.Views([sometimes], [T.Normalize(*loader.dataset.stats())])])
+    assert_same_batches(loader, twin)
