@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from imfeed.arguments import flag, whole_number
 from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape
 from imfeed.decoding import ImageError, decode
@@ -19,7 +21,8 @@ from imfeed.storage.cache import Origin
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
 
 _PROBES = 16
-_PIXELS_IN_A_TASK = 2_000_000
+_BYTES_KEPT = 24 << 20
+_PIXELS_IN_A_TASK = 4_000_000
 
 
 def check_decoding(channels: Any, exif_rotate: Any) -> None:
@@ -63,6 +66,9 @@ class EncodedSource(Source):
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = None if channels is None else int(channels)
         self._headers = Headers(blobs)
+        # Once glibc has seen a block this large freed, it keeps the pages of smaller ones instead of returning them
+        # after every task, and faulting them in again would cost a tenth as much as decoding.
+        np.empty(_BYTES_KEPT, np.uint8)
 
     def __len__(self) -> int:
         return len(self._blobs)
