@@ -299,8 +299,16 @@ def test_splits_of_classes_are_found_among_any_number_of_other_folders(tmp_path)
     assert (list(data), data["train"].classes) == (["train", "test", "x", "y", "z"], ["a", "b"])
 
 
-@pytest.mark.parametrize("folders", [["a/train", "a/test", "b/train", "b/test"], ["a", "b", "c", "train", "test"]])
-def test_splits_that_are_read_together_get_a_warning(tmp_path, folders):
+def test_splits_within_classes_are_refused_and_a_glob_reads_each(tmp_path):
+    write_pictures(tmp_path, [f"{name}/{split}/1.png" for name in "ab" for split in ("train", "test")])
+    with pytest.raises(imfeed.DataError, match=r"look like splits within a class.*glob"):
+        imfeed.load(tmp_path, "train")
+    (test,) = imfeed.load(tmp_path / "*" / "test" / "*").values()
+    assert (test.classes, test.labels.tolist()) == (["a", "b"], [0, 1])
+
+
+def test_classes_that_are_named_as_splits_get_a_warning(tmp_path):
+    folders = ["a", "b", "c", "train", "test"]
     write_pictures(tmp_path, [f"{folder}/1.png" for folder in folders])
     with pytest.warns(UserWarning, match="test and .*train look like splits"):
         assert len(imfeed.load(tmp_path, "train")) == len(folders)

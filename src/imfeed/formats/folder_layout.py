@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass
 
+from imfeed.errors import DataError
 from imfeed.formats.listing import Folder
 from imfeed.formats.splits import split_in, split_of_folder, words
 from imfeed.sources.files import FileGroup
@@ -79,13 +80,13 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     classes = {name: groups for name, below in folder.folders.items() if (groups := below.all_pictures())}
     loose, nested = folder.pictures.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
-        _warn_of_joined_splits(folder)
+        _check_for_joined_splits(folder)
         return Layout(classes, [])
     if keep_all or not nested:
         return Layout({}, folder.all_pictures())
     if loose < nested:
         warn_of_loose(folder, "class")
-        _warn_of_joined_splits(folder)
+        _check_for_joined_splits(folder)
         return Layout(classes, [])
     warnings.warn(
         f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
@@ -95,11 +96,16 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     return Layout({}, [folder.pictures])
 
 
-def _warn_of_joined_splits(folder: Folder) -> None:
+def _check_for_joined_splits(folder: Folder) -> None:
     """Classes that are named as splits, or that each hold splits, would bring test images into training."""
     for each in (folder, *folder.folders.values()):
         named = {split_of_folder(name): below for name, below in each.folders.items() if split_of_folder(name)}
         splits = [below.path for below in named.values() if below.has_pictures()]
+        if len(splits) > 1 and each is not folder:
+            raise DataError(
+                f"{splits[0]} and {splits[1]} look like splits within a class, and read together they would put test "
+                f"images into training. Load each with a glob, such as {str(folder.path / '*' / splits[0].name / '*')!r}."
+            )
         if len(splits) > 1:
             warnings.warn(
                 f"{splits[0]} and {splits[1]} look like splits, but are read together, with the sub-folders of "
