@@ -12,7 +12,7 @@ import imfeed
 from imfeed import arrays
 from imfeed import transforms as T
 
-from support import extra, noise, numbered, run_python
+from support import extra, noise, numbered, run_python, write_cifar_batch
 
 torch = extra("torch")
 transfer, resident = extra("imfeed.loading.transfer"), extra("imfeed.loading.resident")
@@ -120,6 +120,32 @@ def test_other_stages_run_on_the_host(device, transforms, sent_as, why):
 def test_transforms_that_only_some_samples_get(device, container, monkeypatch):
     monkeypatch.setattr(imfeed.Loader, "_window_samples", 4)
     assert_same(*pair(numbered(40), device, 4, transforms=[container, NORMALIZE]), device)
+
+
+def test_files_of_several_formats_stay_on_the_device_together(device, tmp_path):
+    write_cifar_batch(tmp_path / "cifar" / "data_batch_1", 20)
+    imfeed.pack(imfeed.from_arrays(noise(15, 32, 32, 3), np.arange(15) % 10), tmp_path / "train.tfrecords")
+    parts = [imfeed.load([tmp_path / name], "train") for name in ("cifar/data_batch_1", "train.tfrecords")]
+    loader, host = pair(imfeed.concat(parts), device, shuffle="blocks")
+    assert_same(loader, host, device)
+    assert loader._maker._resident.shape == (35, 32, 32, 3)
+
+
+def test_a_bad_sample_is_named_or_masked_as_on_the_host(device, tmp_path):
+    path = tmp_path / "train.tfrecords"
+    imfeed.pack(numbered(40, size=32), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) * 41 // 80] ^= 1  # in the middle of record 20
+    path.write_bytes(content)
+    with pytest.raises(imfeed.DataError, match="record 20"):
+        list(pair(imfeed.load(path, "train"), device, fields=("image",))[0])
+    with pytest.warns(UserWarning, match="corrupt records"):
+        data = imfeed.load(path, "train", on_error="skip")
+    loader, host = pair(data, device)
+    with pytest.warns(UserWarning, match="Skipped a sample"):
+        assert_same(loader, host, device)
+    assert list(loader.skipped) == [20]
+    assert "have to be skipped" in loader.explain()
 
 
 def test_images_of_many_sizes_are_streamed(device):
