@@ -102,9 +102,10 @@ def _check_for_joined_splits(folder: Folder) -> None:
         named = {split_of_folder(name): below for name, below in each.folders.items() if split_of_folder(name)}
         splits = [below.path for below in named.values() if below.has_pictures()]
         if len(splits) > 1 and each is not folder:
+            example = str(folder.path / "*" / splits[0].name / "*")
             raise DataError(
                 f"{splits[0]} and {splits[1]} look like splits within a class, and read together they would put test "
-                f"images into training. Load each with a glob, such as {str(folder.path / '*' / splits[0].name / '*')!r}."
+                f"images into training. Load each with a glob, such as {example!r}."
             )
         if len(splits) > 1:
             warnings.warn(

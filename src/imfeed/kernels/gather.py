@@ -17,24 +17,23 @@ from imfeed.kernels.codes import (
     WRAP,
 )
 from imfeed.kernels.convert import bytes_in, convert
-from imfeed.kernels.memory import helper, int64_at, large_helper, repeat_pattern, stack_memory, widened
+from imfeed.kernels.memory import copy_bytes, helper, int64_at, large_helper, repeat_pattern, stack_memory, widened
 from imfeed.kernels.views import AXIS_BYTES, Axis, View, axis_at, fits, window_of
 
-OUTSIDE = -1
 PREFETCH_BYTES = 3000
-_band_memory = stack_memory(BAND_BYTES)
+_band_memory = stack_memory(BAND_BYTES + PATTERN_BYTES)
 
 
 @helper
 def _run(axis: Axis, index: int, end: int, border: int) -> tuple[int, int, int]:
-    """The outputs from `index` that read the window at a steady step: first position or OUTSIDE, step, count."""
+    """The outputs from `index` that read the window at a steady step: their first position, the step, their count."""
     position, direction, length = axis.shift + axis.direction * index, axis.direction, axis.length
     count = end - index
     if not 0 <= position < length:
         if border <= EDGE:
             if (position < 0) == (direction > 0):
                 count = min(count, -position if position < 0 else position - length + 1)
-            return (OUTSIDE if border != EDGE else 0 if position < 0 else length - 1), 0, count
+            return (0 if position < 0 else length - 1), 0, count
         period = length if border == WRAP else max(2 * length - 2, 1) if border == REFLECT else 2 * length
         position %= period
         if position >= length:
@@ -46,19 +45,19 @@ def _run(axis: Axis, index: int, end: int, border: int) -> tuple[int, int, int]:
 def _assemble(
     window: View, y: Axis, x: Axis, top: int, bottom: int, border: int, tile: View, channels: int, value_bytes: int
 ) -> None:
-    row = top
-    while row < bottom:
-        source_row, row_step, rows = _run(y, row, bottom, border)
-        column = widened(0)
-        while source_row != OUTSIDE and column < x.size:
-            source_column, column_step, columns = _run(x, column, x.size, border)
-            if source_column != OUTSIDE:
-                origin = window.address + source_row * window.row + source_column * window.column
-                goal = tile.address + (row - top) * tile.row + column * tile.column
-                source = View(origin, window.row * row_step, window.column * column_step, window.channel)
-                copy_block(
-                    source, View(goal, tile.row, tile.column, tile.channel), rows, columns, channels, value_bytes
-                )
+    row, end, left, right = top, bottom, widened(0), x.size
+    if border == CONSTANT:  # it is filled in apart, which leaves a single block
+        (row, end), (left, right) = _covered(y), _covered(x)
+        row, end = max(row, top), min(end, bottom)
+    while row < end:
+        source_row, row_step, rows = _run(y, row, end, border)
+        column = left
+        while column < right:
+            source_column, column_step, columns = _run(x, column, right, border)
+            origin = window.address + source_row * window.row + source_column * window.column
+            goal = tile.address + (row - top) * tile.row + column * tile.column
+            source = View(origin, window.row * row_step, window.column * column_step, window.channel)
+            copy_block(source, View(goal, tile.row, tile.column, tile.channel), rows, columns, channels, value_bytes)
             column += columns
         row += rows
 
@@ -102,7 +101,7 @@ def gather(
 
     They are the samples from `first` on in the plan's `columns`.
     `planes` is `channels` for planar output and 1 for interleaved. `affine` and `fill` hold a pattern for each plane.
-    `scratch` has room for one row of source values. It is 0 where BAND_BYTES are enough.
+    `scratch` has room for one row of source values and a pattern. It is 0 where BAND_BYTES are enough.
     """
     scratch = scratch if scratch else _band_memory()
     value_bytes, target_bytes, depth = bytes_in(source_dtype), bytes_in(target_dtype), channels // planes
@@ -138,9 +137,9 @@ def gather(
                 )
                 if border == CONSTANT and not fill_is_final:
                     for plane in range(planes):
-                        repeat_pattern(
-                            fill + plane * PATTERN_BYTES, scratch + plane * tile.channel, values * value_bytes
-                        )
+                        # Whole patterns: what runs over is covered by the next plane, or lands in the spare room.
+                        for at in range(0, values * value_bytes, PATTERN_BYTES):
+                            copy_bytes(fill + plane * PATTERN_BYTES, scratch + plane * tile.channel + at, PATTERN_BYTES)
                 _assemble(window, y, x, top, bottom, border, tile, channels, value_bytes)
             for plane in range(planes):
                 at = (plane * y.size + top) * line

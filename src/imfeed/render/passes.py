@@ -99,7 +99,8 @@ class GatherPass(Pass):
         )
 
     def into(self, part: Part, target: Target) -> None:
-        scratch = _scratch(self._row_bytes).address if self._row_bytes > codes.BAND_BYTES else 0
+        wide = self._row_bytes > codes.BAND_BYTES
+        scratch = _scratch(self._row_bytes + codes.PATTERN_BYTES).address if wide else 0
         arguments = (*part.tables(), self._columns.address, part.first, scratch, *self._settings)
         if native.kernel("gather")(part.count, target.address, *arguments) != codes.DONE:
             raise RuntimeError(_MISFIT)
