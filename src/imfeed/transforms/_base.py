@@ -82,7 +82,7 @@ def _remedy(stranger: object) -> str:
     return "Give a plain list of members of imfeed.transforms."
 
 
-def _names_below(base: type) -> set[str]:
+def _names_below(base: type[Any]) -> set[str]:
     return {name for kind in base.__subclasses__() for name in (kind.__name__, *_names_below(kind))}
 
 
