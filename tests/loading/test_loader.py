@@ -53,11 +53,11 @@ def test_every_float_dtype_for_numpy(dtype):
 
 
 def test_images_labels_and_ids_stay_together_through_split_and_shuffle():
-    images = noise(40000, 2, 2, 1)
-    train, _ = imfeed.from_arrays(images, np.arange(40000) % 97).split(1000)
+    images = noise(70000, 2, 2, 1)
+    train, _ = imfeed.from_arrays(images, np.arange(70000) % 97).split(1000)
     batches = list(imfeed.Loader(train, 100, shuffle=True, dtype="uint8", fields=("id", "label", "image")))
     ids = everything(batches, "id")
-    assert len(set(ids)) == len(ids) == 39000
+    assert len(set(ids)) == len(ids) == 69000
     np.testing.assert_array_equal(everything(batches), images[ids])
     np.testing.assert_array_equal(everything(batches, "label"), ids % 97)
 

@@ -96,6 +96,8 @@ class Loader(EpochLoader):
         self._weights = None if weights is None else Weights(weights, dataset)
         self._maker = maker_type(self._handover)(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
+        if self._maker.is_bound_by_memory:  # every thread waits while a window is planned, and these plans are small
+            self._window_samples *= 4
 
     @property
     def dataset(self) -> Dataset:
