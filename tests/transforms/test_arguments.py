@@ -71,6 +71,15 @@ from support import extra, numbered
         (lambda: T.RandomApply([T.RandomInvert()], 2), "within 0..1"),
         (lambda: T.RandomChoice([T.RandomInvert()], [1, 1]), "a weight for each of its 1"),
         (lambda: T.RandomChoice([T.RandomInvert()], [0]), "not all 0"),
+        (lambda: T.RandomChoice([T.RandomInvert()] * 2, [1e308] * 2), "p must be no farther"),
+        (lambda: T.ColorJitter(1e39), "brightness must be no farther"),
+        (lambda: T.RandomAdjustSharpness(1e39), "sharpness_factor must be no farther"),
+        (lambda: T.RandomRotation(9, center=(1e39, 0)), "center must be no farther"),
+        (lambda: T.Pad(1, -1e39), "fill must be no farther"),
+        (lambda: T.GaussianBlur(3, 1e308), "sigma must be no farther"),
+        (lambda: T.RandomAffine(0, scale=(1e-39, 1)), "scale must be above 0, by at least"),
+        (lambda: T.Normalize(0.5, 1e-39), "std must be above 0, by at least"),
+        (lambda: T.MixUp(1e-320), "alpha must be above 0, by at least"),
     ],
 )
 def test_bad_arguments_are_refused_at_construction(make, message):
@@ -101,6 +110,22 @@ def test_bad_arguments_are_refused_at_construction(make, message):
 def test_transforms_that_do_not_suit_are_refused_before_the_first_batch(transforms, message):
     with pytest.raises((ValueError, TypeError), match=message):
         imfeed.Loader(numbered(4), transforms=transforms)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("before", [[], [T.Normalize(0.5, 0.5)]], ids=["bytes", "floats"])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        T.RandomAffine(1e9, (1, 1), (1e-9, 1e-9), (90,) * 4, "bilinear", center=(1e9, -1e9)),
+        T.RandomResizedCrop(4, (1e-9, 1e9), (1e-9, 1e9)),
+        T.GaussianBlur(3, (1e-9, 1e9)),
+        T.Normalize(1e9, 1e-9, 1e9),
+    ],
+    ids=lambda transform: type(transform).__name__,
+)
+def test_the_most_extreme_figures_do_not_overflow(before, transform):
+    assert np.isfinite(imfeed.augment(numbered(4).arrays()[0], [*before, transform], step=0)).all()
 
 
 def test_torchvisions_transforms_are_told_what_to_write():

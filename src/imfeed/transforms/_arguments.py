@@ -8,6 +8,7 @@ from imfeed.arguments import as_tuple, one_of, real_number, whole_number
 from imfeed.plan.builder import MAX_SIDE
 
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+_LARGEST = 1e9  # pixels are worked on in float32, which must hold the product of a few figures
 
 
 class Unabridged(tuple[float, ...]):
@@ -38,8 +39,22 @@ def four_sides(name: str, value: Any) -> tuple[int, ...]:
     return sides * (4 // len(sides))
 
 
+def figure(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    number = real_number(name, value, least, most)
+    if abs(number) > _LARGEST:
+        raise ValueError(f"{name} must be no farther than {_LARGEST:g} from 0, but is {number:g}.")
+    return number
+
+
+def divisor(name: str, value: Any) -> float:
+    number = figure(name, value)
+    if number < 1 / _LARGEST:
+        raise ValueError(f"{name} must be above 0, by at least {1 / _LARGEST:g}, but is {number:g}.")
+    return number
+
+
 def figures(name: str, value: Any) -> tuple[float, ...]:
-    values = tuple(real_number(name, item) for item in as_tuple(value))
+    values = tuple(figure(name, item) for item in as_tuple(value))
     if not values:
         raise ValueError(f"{name} is empty. Give one number, or one for each channel.")
     return values
@@ -49,7 +64,7 @@ def positive_range(name: str, value: Any) -> tuple[float, float]:
     ends = figures(name, value)
     if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
         raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
-    return cast(tuple[float, float], Unabridged(ends))
+    return cast(tuple[float, float], Unabridged(divisor(name, end) for end in ends))
 
 
 def span(name: str, value: Any, centre: float, least: float = -math.inf, most: float = math.inf) -> Unabridged:
@@ -64,7 +79,7 @@ def span(name: str, value: Any, centre: float, least: float = -math.inf, most: f
 
 
 def pair(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Unabridged:
-    both = Unabridged(real_number(name, item, least, most) for item in as_tuple(value))
+    both = Unabridged(figure(name, item, least, most) for item in as_tuple(value))
     if len(both) != 2:
         raise ValueError(f"{name} must be two numbers, but is {value!r}.")
     return both

@@ -8,7 +8,7 @@ import numpy as np
 from imfeed.arguments import as_tuple, real_number, whole_number
 from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder, Step, operations
-from imfeed.transforms._arguments import figures, optional, span
+from imfeed.transforms._arguments import divisor, figures, optional, span
 from imfeed.transforms._base import Transform
 
 
@@ -29,16 +29,15 @@ class Normalize(Transform):
             raise TypeError("Normalize's third argument is scale, not torchvision's inplace. Leave it out.")
         self._check("mean", figures)
         self._check("std", figures)
-        self._check("scale", real_number)
+        self._check("scale", divisor)
         mean, std = as_tuple(self.mean), as_tuple(self.std)
         if len(mean) != len(std) and 1 not in (len(mean), len(std)):
             raise ValueError(f"Normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
-        if self.scale <= 0:
-            raise ValueError(f"Normalize's scale must be above 0, but is {self.scale}.")
         if min(std) <= 0:
             raise ValueError(
                 f"Normalize's std must be above 0, but is {std}. A channel that never changes has std 0: give it 1."
             )
+        divisor("Normalize's std", min(std))
         # A std somewhat above the scale is a real choice (2 gives -0.25..0.25); a mean beyond white is not.
         if max(map(abs, mean)) > self.scale or max(std) > 8 * self.scale:
             raise ValueError(

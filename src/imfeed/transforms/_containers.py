@@ -11,7 +11,7 @@ from imfeed.arguments import as_tuple, real_number
 from imfeed.arrays import Integers
 from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder
-from imfeed.transforms._arguments import Unabridged, optional
+from imfeed.transforms._arguments import Unabridged, figure, optional
 from imfeed.transforms._base import Transform, checked_transforms, plan_members
 
 
@@ -73,7 +73,7 @@ class RandomChoice(Transform):
 
     def __post_init__(self) -> None:
         self._check("transforms", _members)
-        self._check("p", optional(lambda name, p: Unabridged(real_number(name, each, 0) for each in as_tuple(p))))
+        self._check("p", optional(lambda name, p: Unabridged(figure(name, each, 0) for each in as_tuple(p))))
         if self.p is not None and (len(self.p) != len(self.transforms) or not sum(self.p)):
             raise ValueError(
                 f"RandomChoice's p must hold a weight for each of its {len(self.transforms)} transforms, "

@@ -10,7 +10,7 @@ from imfeed.arguments import as_tuple, real_number
 from imfeed.arrays import Array
 from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder, Step, operations
-from imfeed.transforms._arguments import pixel_count, positive_range
+from imfeed.transforms._arguments import figure, pixel_count, positive_range
 from imfeed.transforms._base import Transform
 from imfeed.transforms._tones import adjust
 
@@ -71,7 +71,7 @@ class RandomAdjustSharpness(Transform):
     _is_random = True
 
     def __post_init__(self) -> None:
-        self._check("sharpness_factor", real_number, 0)
+        self._check("sharpness_factor", figure, 0)
         self._check("p", real_number, 0, 1)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:

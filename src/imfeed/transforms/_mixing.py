@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.arguments import real_number, whole_number
+from imfeed.arguments import whole_number
 from imfeed.arrays import Array
 from imfeed.draws import Draws, Keys
 from imfeed.plan import Blend, PlanBuilder
+from imfeed.transforms._arguments import divisor
 from imfeed.transforms._base import Transform
 from imfeed.transforms._containers import RandomApply, RandomChoice
 
@@ -22,9 +23,7 @@ class Mixing(Transform):
     _is_random = True
 
     def __post_init__(self) -> None:
-        self._check("alpha", real_number)
-        if self.alpha <= 0:
-            raise ValueError(f"{type(self).__name__}'s alpha must be above 0, but is {self.alpha}.")
+        self._check("alpha", divisor)
         if self.num_classes is not None:
             self._check("num_classes", whole_number, 1)
 

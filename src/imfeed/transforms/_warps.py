@@ -148,13 +148,19 @@ class RandomAffine(Transform):
             np.rint(draws.uniform(2, -down, down) * plan.height),
         )
         scale = draws.uniform(3, *(self.scale or (1, 1)))
-        p, q = (np.tan(np.radians(draws.uniform(slot, *ends))) for slot, ends in ((4, shears[:2]), (5, shears[2:4])))
+        p, q = (_slope(draws.uniform(slot, *ends)) for slot, ends in ((4, shears[:2]), (5, shears[2:4])))
         # Undo the scale and the turn, then the shear along the height, then the one along the width.
         cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
         d, e = q * cos - sin, q * sin + cos
         centre = self.center or (plan.width / 2, plan.height / 2)
         rows = warp_figures(plan, (cos + p * d, sin + p * e, d, e), centre, shift)
         warp(plan, WARPS[self.interpolation], rows, self.fill)
+
+
+def _slope(degrees: Array) -> Array:
+    """The tangent, kept within float32's reach at a right angle."""
+    slope: Array = np.clip(np.tan(np.radians(degrees)), -1e6, 1e6)
+    return slope
 
 
 def _shears(name: str, value: Any) -> Unabridged:
