@@ -138,6 +138,33 @@ def test_torchvisions_transforms_are_told_what_to_write():
         imfeed.Loader(numbered(4), transforms=[v1.ToTensor()])
 
 
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("ToTensor", "Leave it out"),
+        ("InterpolationMode", '"bilinear"'),
+        ("Lambda", "Map"),
+        ("Greyscale", "'Grayscale'"),
+    ],
+)
+def test_a_name_that_is_missing_says_what_to_write(name, message):
+    with pytest.raises(AttributeError, match=message):
+        getattr(T, name)
+
+
+def test_other_code_is_pointed_to_map():
+    namesake = type("RandomCrop", (), {})()
+    for stranger in (abs, namesake):
+        with pytest.raises(TypeError, match=r"Map\(fn\)"):
+            T.Compose([stranger])
+    with pytest.raises(TypeError, match="needs no Map"):
+        T.Map(T.RandomInvert())
+    with pytest.raises(ValueError, match="the image alone"):
+        imfeed.Loader(numbered(4), transforms=[T.Map(lambda image, rng: (image, 1))])
+    with pytest.raises(TypeError, match="lambda image, rng"):
+        T.Map(extra("torchvision.transforms.v2").RandomPerspective())
+
+
 @pytest.mark.parametrize("name", sorted(set(T.__all__) - {"Transform", "Normalize", "MixUp", "CutMix"}))
 def test_arguments_and_defaults_are_torchvisions(name):
     def arguments(kind):

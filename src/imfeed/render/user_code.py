@@ -52,6 +52,8 @@ class Underway:
         except Exception as error:
             _say_where(error, f"in {name}, on {self._describe(index)}")
             raise
+        if isinstance(returned, tuple):
+            raise ValueError(f"{name} returned a tuple for {self._describe(index)}, but must return the image alone.")
         # A copy, since the function may fill the same buffer again.
         result = np.array(returned.numpy(force=True) if is_tensor(returned) else returned)
         shaped = result[..., np.newaxis] if result.ndim == 2 else result

@@ -3,6 +3,9 @@
 A list of transforms means what applying them one after another would mean.
 """
 
+from typing import TYPE_CHECKING
+
+from imfeed.transforms import _base
 from imfeed.transforms._base import Transform
 from imfeed.transforms._color import ColorJitter, Grayscale, Normalize, RandomGrayscale
 from imfeed.transforms._containers import Compose, RandomApply, RandomChoice
@@ -55,3 +58,8 @@ __all__ = [
     "TrivialAugmentWide",
     "Views",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take every name to exist
+
+    def __getattr__(name: str) -> object:
+        raise _base.missing_name(name, __all__)

@@ -6,9 +6,23 @@ from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
+from imfeed.arguments import suggestion
 from imfeed.draws import Draws, Keys
 from imfeed.plan import PlanBuilder
 from imfeed.transforms._arguments import Unabridged
+
+CONVERSIONS = (
+    "ToTensor",
+    "ToTensorV2",
+    "PILToTensor",
+    "ToImage",
+    "ToPILImage",
+    "ToPureTensor",
+    "ToDtype",
+    "ConvertImageDtype",
+)
+LEAVE_OUT = "Leave it out: the loader's to= and dtype= make tensors on 0..1."
+WRAP = "For other code, write Map(fn), where fn(image, rng) takes and returns an H×W×C uint8 array."
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,11 +89,24 @@ def _remedy(stranger: object) -> str:
     name = type(stranger).__name__
     if isinstance(stranger, type) and issubclass(stranger, Transform):
         return f"Call it: {stranger.__name__}(...)."
-    if name in ("ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"):
-        return "Leave it out: the loader's to= and dtype= make tensors on 0..1."
-    if name in _names_below(Transform):
+    if name in CONVERSIONS:
+        return LEAVE_OUT
+    # Other libraries share names but not arguments: Albumentations' RandomCrop(32, 32) would pad by 32 here.
+    if type(stranger).__module__.startswith("torchvision.") and name in _names_below(Transform):
         return f"Write imfeed.transforms.{name}, with the same arguments."
-    return "Give a plain list of members of imfeed.transforms."
+    return f"Give a plain list of members of imfeed.transforms. {WRAP}"
+
+
+def missing_name(name: str, known: Iterable[str]) -> AttributeError:
+    """For a recipe in which only the import was changed."""
+    constants = {"InterpolationMode": '"bilinear"', "AutoAugmentPolicy": '"cifar10"'}
+    if name in CONVERSIONS:
+        remedy = LEAVE_OUT
+    elif name in constants:
+        remedy = f"Write a name, such as {constants[name]}, or use torchvision's constant."
+    else:
+        remedy = f"{suggestion(name, known)} {WRAP}".lstrip()
+    return AttributeError(f"imfeed.transforms has no {name}. {remedy}")
 
 
 def _names_below(base: type[Any]) -> set[str]:

@@ -11,6 +11,8 @@ from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder
 from imfeed.transforms._base import Transform
 
+_CALLS = {"torchvision": "transform(PIL.Image.fromarray(image))", "albumentations": 'transform(image=image)["image"]'}
+
 
 @dataclass(frozen=True, repr=False)
 class Map(Transform):
@@ -27,6 +29,14 @@ class Map(Transform):
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"Map takes a function of (image, rng), but got {self.fn!r}.")
+        library = type(self.fn).__module__.partition(".")[0]
+        if isinstance(self.fn, Transform):
+            raise TypeError(f"{self.fn!r} needs no Map. Put it in the list itself.")
+        if library in _CALLS:
+            raise TypeError(
+                f"Map calls fn(image, rng), which {library}'s {type(self.fn).__name__} does not take. "
+                f"Write Map(lambda image, rng: {_CALLS[library]}). Its draws are repeatable only if seeded from rng."
+            )
 
     def __repr__(self) -> str:
         return f"Map({getattr(self.fn, '__name__', type(self.fn).__name__)})"
