@@ -31,6 +31,8 @@ from support import extra, numbered
         (lambda: T.Resize((10, 10), max_size=20), "one number"),
         (lambda: T.Resize(10, max_size=10), "at least 11"),
         (lambda: T.RandomResizedCrop(8, scale=(0.9, 0.1)), "low <= high"),
+        (lambda: T.RandomResizedCrop(8, scale=(0, 0)), "high > 0"),
+        (lambda: T.RandomResizedCrop(8, scale=(8, 100)), "low <= 1"),
         (lambda: T.Grayscale(2), "1 or 3"),
         (lambda: T.Crop(-1, 0, 4, 4), "top must be at least 0"),
         (lambda: T.ColorJitter(-0.1), "brightness must be within 0"),
@@ -118,7 +120,7 @@ def test_transforms_that_do_not_suit_are_refused_before_the_first_batch(transfor
     "transform",
     [
         T.RandomAffine(1e9, (1, 1), (1e-9, 1e-9), (90,) * 4, "bilinear", center=(1e9, -1e9)),
-        T.RandomResizedCrop(4, (1e-9, 1e9), (1e-9, 1e9)),
+        T.RandomResizedCrop(4, (0, 1e9), (1e-9, 1e9)),
         T.GaussianBlur(3, (1e-9, 1e9)),
         T.Normalize(1e9, 1e-9, 1e9),
     ],

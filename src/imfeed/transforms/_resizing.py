@@ -10,7 +10,7 @@ from imfeed.arguments import as_tuple, flag
 from imfeed.arrays import Array, Flags
 from imfeed.draws import Draws
 from imfeed.plan import Numbers, PlanBuilder
-from imfeed.transforms._arguments import interpolation_name, pixel_count, positive_range, size_pair
+from imfeed.transforms._arguments import interpolation_name, pair, pixel_count, positive_range, size_pair
 from imfeed.transforms._base import Transform
 from imfeed.transforms._boxes import random_boxes
 
@@ -57,8 +57,8 @@ class Resize(Transform):
             self._check("max_size", pixel_count, 1 + (self.size if isinstance(self.size, int) else 0))
 
     def __repr__(self) -> str:
-        pair = isinstance(self.size, tuple) and self.size[0] == self.size[1]
-        return self._text.replace(f"size={as_tuple(self.size)[0]}", f"size={self.size}", pair)
+        square = isinstance(self.size, tuple) and self.size[0] == self.size[1]
+        return self._text.replace(f"size={as_tuple(self.size)[0]}", f"size={self.size}", square)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         height, width = self.size if isinstance(self.size, tuple) else self._in_proportion(plan.height, plan.width)
@@ -95,12 +95,15 @@ class RandomResizedCrop(Transform):
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)
-        self._check("scale", positive_range)
+        self._check("scale", pair, 0)
         self._check("ratio", positive_range)
         self._check("interpolation", interpolation_name, _INTERPOLATIONS)
         _filter(self)
-        if self.scale[0] > 1:
-            raise ValueError(f"RandomResizedCrop's scale is a share of the area, up to 1, but is {self.scale}.")
+        if self.scale[0] > min(self.scale[1], 1) or not self.scale[1]:
+            raise ValueError(
+                "RandomResizedCrop's scale must be shares of the area with low <= high, low <= 1 and high > 0, "
+                f"but is {self.scale}."
+            )
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         rows, columns, found = random_boxes(plan, draws, np.arange(len(draws)), self.scale, self.ratio, _fits)
