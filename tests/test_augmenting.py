@@ -72,3 +72,14 @@ def test_bad_input():
         imfeed.augment(noise(1, 5, 5, 5), [], step=0)
     with pytest.raises(ValueError, match="detach"):
         imfeed.augment(extra("torch").zeros(1, 3, 5, 5, requires_grad=True), [], step=0)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_floats_on_0_to_255_are_not_multiplied_by_255_again(dtype):
+    images, normalize = np.array([[[0, 51, 255]]], dtype), T.Normalize(51, 102, scale=255)
+    for transforms in ([normalize], [T.Compose([normalize])], [T.Views([], [T.RandomRoll(), normalize])]):
+        with pytest.raises(ValueError, match=r"reach 255\. Divide the images by 255 first"):
+            imfeed.augment(images, transforms, step=0)
+    for sound in (images / 255, images.astype(np.uint8)):
+        np.testing.assert_allclose(imfeed.augment(sound, [normalize], step=0), [[[-0.5, 0, 2]]], atol=2e-3)
+    assert imfeed.augment(images, [T.Normalize(0, 0.5)], step=0).tolist() == [[[0, 102, 510]]]

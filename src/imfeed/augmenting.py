@@ -19,9 +19,11 @@ from imfeed.render.output import STORAGE, Output, Target
 from imfeed.render.user_code import Underway
 from imfeed.sources.conversion import as_nhwc, batch_layout
 from imfeed.transforms._base import Transforms
+from imfeed.transforms._color import Normalize
 from imfeed.transforms._views import Chain, taken_apart
 
 _Batch = TypeVar("_Batch")
+_PLAINLY_ABOVE_ONE = 8  # added noise may take a pixel on 0..1 well past 1
 
 
 def augment(
@@ -66,6 +68,7 @@ def augment(
     views = _on_its_device(held, layout, chains, keys) if is_tensor(held) and is_accelerator(held.device) else None
     if views is None:
         array = _tensor_values(held) if is_tensor(held) else held
+        _check_units(array, chains)
         batch = as_nhwc(array, layout)
         views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
     return cast(_Batch, views[0] if chains[0].view is None else views)
@@ -77,6 +80,17 @@ def _check_values(held: Any) -> None:
         raise TypeError(f"images must be uint8 or floating-point, but are {dtype}.")
     if is_tensor(held) and held.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("images requires a gradient, which augment cannot carry. Pass images.detach().")
+
+
+def _check_units(array: Array, chains: list[Chain]) -> None:
+    """Normalize's `scale` is the unit of its figures, and is easily taken for that of the pixels."""
+    for chain in chains:
+        scale = next((each.scale for each in chain.transforms if isinstance(each, Normalize)), 1)
+        if scale > _PLAINLY_ABOVE_ONE and array.dtype != np.uint8 and (array > _PLAINLY_ABOVE_ONE).any():
+            raise ValueError(
+                f"Normalize with scale={scale:g} takes floats on 0..1 and multiplies them by {scale:g}, but these "
+                f"reach {np.nanmax(array):g}. Divide the images by {scale:g} first."
+            )
 
 
 def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) -> tuple[Any, ...] | None:
