@@ -244,9 +244,21 @@ def test_the_cpu_is_no_device():
     assert_same(loader, host, "cpu")
 
 
-def test_a_device_that_is_not_there_is_named():
+@pytest.mark.parametrize("name", ["cuda:99", "mps:99", "xpu:99"])
+def test_a_device_that_is_not_there_is_refused_at_once(name):
+    with pytest.raises(ValueError, match=rf'"{name}", but torch finds \d+ .* out device'):
+        pair(numbered(20), name)
+
+
+def test_a_device_is_counted_but_not_started_before_the_first_batch(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 100)
+    with monkeypatch.context() as without_a_context:
+        without_a_context.delattr(torch.cuda, "_lazy_init")
+        loaders = [pair(numbered(20), name)[0] for name in ("cuda", "cuda:99")]
+    with pytest.raises(ValueError, match="finds 100 cuda"):
+        pair(numbered(20), "cuda:100")
     with pytest.raises(ValueError, match=r'"cuda:99", which torch cannot use here\. Leave out device'):
-        next(iter(pair(numbered(20), "cuda:99")[0]))
+        next(iter(loaders[1]))
 
 
 def test_the_host_path_loads_neither_torch_nor_triton():
@@ -280,9 +292,18 @@ class SlowCuda:
         monkeypatch.setattr(torch.cuda, "Stream", lambda device: self)
         monkeypatch.setattr(torch.cuda, "current_stream", lambda device: self)
         monkeypatch.setattr(torch.cuda, "stream", self.side)
+        monkeypatch.setattr(torch.cuda, "device", self.chosen)
+        self.device = None
+
+    @contextlib.contextmanager
+    def chosen(self, device):
+        self.device = device
+        yield
+        self.device = None
 
     @contextlib.contextmanager
     def side(self, stream):
+        assert self.device, "leaving the stream would start a context on whichever GPU is current"
         self.on_side = True
         yield
         self.on_side = False

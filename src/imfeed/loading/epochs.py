@@ -75,6 +75,7 @@ class EpochLoader(ABC):
         self._shuffle = checked_shuffle(shuffle)
         self._seed_was_drawn = seed is None
         self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
+        handover.check_device_exists()
         self._handover, self._ranks = handover, ranks
         self._chosen_threads = None if threads is None else whole_number("threads", threads)
         self._upcoming = Position(0, 0)  # where the next pass starts

@@ -68,6 +68,16 @@ class Handover:
     def _torch(self) -> Any:
         return import_extra("torch", 'to="torch"')
 
+    def check_device_exists(self) -> None:
+        """Counts devices, which starts no CUDA context: a script may yet fork, or choose its GPU."""
+        device: Any = self.device
+        backend = getattr(self._torch, device.type, None) if self.is_for_accelerator else None
+        if backend and hasattr(backend, "device_count") and (device.index or 0) >= (count := backend.device_count()):
+            raise ValueError(
+                f'device is "{device}", but torch finds {count} {device.type} device(s) here. '
+                f"{'Count from 0, or leave' if count else 'Leave'} out device to get batches on the host."
+            )
+
     def check_dtype(self, dtype: str) -> None:
         if dtype == "bfloat16" and self.to == "numpy":
             import_extra("ml_dtypes", 'dtype="bfloat16" with NumPy')

@@ -113,8 +113,9 @@ class CudaTransfer(Transfer):
         return PinnedPool(0)
 
     def send(self, arrays: Sequence[Array]) -> Arrival:
-        sources = [torch.from_numpy(array).pin_memory() for array in arrays]  # no copy for what is pinned already
-        with self._lock:
+        # Leaving a stream sets the current device again. If that is another GPU, this would start a context there.
+        with self._lock, torch.cuda.device(self.device):
+            sources = [torch.from_numpy(array).pin_memory() for array in arrays]  # no copy for what is pinned already
             with torch.cuda.stream(self._stream):
                 tensors = [source.to(self.device, non_blocking=True, copy=True) for source in sources]
             copied = self._stream.record_event()
