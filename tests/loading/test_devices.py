@@ -146,6 +146,9 @@ def test_a_bad_sample_is_named_or_masked_as_on_the_host(device, tmp_path):
         assert_same(loader, host, device)
     assert list(loader.skipped) == [20]
     assert "have to be skipped" in loader.explain()
+    loader, host = pair(imfeed.concat([numbered(5, size=32), data]), device)
+    assert_same(loader, host, device)
+    assert list(loader.skipped) == [25]
 
 
 def test_images_of_many_sizes_are_streamed(device):

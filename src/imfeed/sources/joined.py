@@ -18,6 +18,7 @@ class JoinedSource(Source):
             raise ValueError(f"Data sets with {[part.channels for part in parts]} channels cannot be joined.")
         super().__init__(Annotations(None, _shared_classes(parts), _shared_columns(parts)))
         self._parts = parts
+        self.skip_errors = any(part.skip_errors for part in parts)  # `pass_over` leaves each sample to its own part
         self.starts: Integers = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         shapes = {part.stored_shape for part in parts}
         self._stored_shape = shapes.pop() if len(shapes) == 1 else None
