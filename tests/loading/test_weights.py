@@ -65,3 +65,18 @@ def test_golden_values():
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         make(weights=weights)
+
+
+@pytest.mark.filterwarnings("ignore:Skipped", "ignore:.*corrupt records")
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_sample_of_weight_zero_never_stands_in(tmp_path, joined):
+    path = tmp_path / "train.tfrecords"
+    imfeed.pack(numbered(40, size=32), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) * 41 // 80] ^= 1  # in the middle of record 20
+    path.write_bytes(content)
+    data = imfeed.load(path, "train", on_error="skip")
+    data = (imfeed.concat([data, numbered(5, size=32)]) if joined else data).subset(range(39, -1, -1))
+    (batch,) = imfeed.Loader(data, 40, weights=np.isin(np.arange(40), (0, 19)), fields=("image", "id", "mask"))
+    assert set(batch.id.tolist()) == {39}
+    assert 0 < batch.mask.sum() < 40

@@ -74,6 +74,8 @@ class BatchMaker:
         sizes = {recipe.shape[:2] for recipe in self.recipes}
         self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields) if mixing else None
         self.skipped: dict[int, str] = {}
+        self.stand_ins: Integers | None = None
+        """The ids that may stand in for a skipped sample, where not all may."""
 
     @property
     def is_ready(self) -> bool:
@@ -129,7 +131,8 @@ class BatchMaker:
 
     def _read_and_render(self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int) -> _Read:
         """Sizes are known only once the images are read, so each task plans its own samples."""
-        pixels, read, sound = read_with_stand_ins(self.source, ids[part], self.dataset._ids)
+        among = self.dataset._ids if self.stand_ins is None else self.stand_ins
+        pixels, read, sound = read_with_stand_ins(self.source, ids[part], among)
         for recipe, target in zip(self.recipes, targets, strict=True):
             recipe.renderer(read, keys[part], pixels).render(0, len(pixels), target, at)
         return read, sound

@@ -95,6 +95,8 @@ class Loader(EpochLoader):
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
         self._maker = maker_type(self._handover)(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
+        if self._weights and dataset._source.skip_errors:
+            self._maker.stand_ins = dataset._ids_at(self._weights.drawable())
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
         if self._maker.is_bound_by_memory:  # every thread waits while a window is planned, and these plans are small
             self._window_samples *= 4

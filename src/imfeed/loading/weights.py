@@ -18,6 +18,10 @@ class Weights:
         self._ends /= self._ends[-1]
         self.fingerprint = hashlib.sha256(self._ends.astype("<f8").tobytes()).hexdigest()[:8]
 
+    def drawable(self) -> Integers:
+        """The positions that can be drawn at all."""
+        return np.flatnonzero(np.diff(self._ends, prepend=0))
+
     def positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         draws = Draws(keys_for(places, key("weights", seed, epoch)), "weights", 0)
         return np.searchsorted(self._ends, draws.uniform(0), side="right").astype(np.int64, copy=False)
