@@ -56,7 +56,8 @@ class _Steps:
     def __getitem__(self, step: int) -> tuple[Any, ...]:
         with self._lock:
             batch = self._batch(step)
-            if self._in_epoch:
+            # With steps_per_epoch a pass spans several of Keras's epochs, and TensorFlow reads ahead between them.
+            if self._in_epoch or self._asked:
                 self._asked.add(step)
         return (*batch[:2], *(weights.astype(np.float32) for weights in batch[2:]))
 

@@ -39,6 +39,15 @@ def keras_counts_each_sample_once():
     resumed.load_state_dict(resumed.state_dict() | {"delivered": 20})
     with pytest.warns(UserWarning, match="20 samples"):
         imfeed.for_keras(resumed).on_epoch_begin()
+    # As with steps_per_epoch, where a step is read ahead during validation.
+    loader = make(10)
+    steps = imfeed.for_keras(loader)
+    for step, before in enumerate([steps.on_epoch_begin, None, steps.on_epoch_end, steps.on_epoch_begin, None]):
+        if before:
+            before()
+        assert len(steps[step][0]) == 10
+    steps.on_epoch_end()
+    assert loader.state_dict()["epoch"] == 1
 
 
 CHECKS = [keras_fits_on_the_loaders_epochs, keras_counts_each_sample_once]
