@@ -25,7 +25,7 @@ FILTERS = ("bilinear", "bicubic", "nearest")
 
 def random_touch(rng, fill, normalised):
     """A transform that works on whole images."""
-    warp = {"interpolation": rng.choice(("nearest", "bilinear")), "fill": rng.choice((None, fill))}
+    warp = {"interpolation": rng.choice(FILTERS), "fill": rng.choice((None, fill))}
     paint, p = rng.choice((fill, "random")), rng.choice((0.5, 1))
     anywhere = [
         lambda: T.RandomRotation(180, center=rng.choice((None, (3, 5.5))), **warp),

@@ -173,3 +173,12 @@ def test_random_resized_crop_is_pillows_crop_and_resize():
             (30, 24), Image.Resampling.BILINEAR
         )
         np.testing.assert_allclose(ours_, expected, atol=2, rtol=0)
+
+
+@pytest.mark.parametrize(("angle", "zoom", "shear"), [(23, 1, 0), (-100, 1.3, 11), (0, 0.6, -17)])
+def test_a_bicubic_warp_is_torchvisions_on_pillow_images(v2, angle, zoom, shear):
+    with Image.open(min(real("photos").glob("*/*"))) as file:
+        photo, fill = file.convert("RGB").resize((91, 70)), (124, 116, 104)
+    arguments = (angle, angle), None, (zoom, zoom), (shear, shear), v2.InterpolationMode.BICUBIC, fill
+    found = ours(np.asarray(photo)[None], T.RandomAffine(*arguments))[0]
+    np.testing.assert_allclose(found, v2.RandomAffine(*arguments)(photo), atol=2, rtol=0)

@@ -51,7 +51,7 @@ from support import extra, numbered
         (lambda: T.GaussianBlur(4), "odd"),
         (lambda: T.GaussianBlur(3, 0), "sigma.*0 < low"),
         (lambda: T.RandomRotation(-10), "degrees must be within 0"),
-        (lambda: T.RandomRotation(10, "bicubic"), "interpolation must be one of 'nearest', 'bilinear'"),
+        (lambda: T.RandomRotation(10, "lanczos"), "interpolation must be one of 'nearest', 'bilinear'"),
         (lambda: T.RandomRotation(10, expand=True, center=(0, 0)), "Leave out center"),
         (lambda: T.RandomRotation(10, fill={"others": 0}), "fill must be a number"),
         (lambda: T.RandomAffine(0, (0.1, 1.5)), "translate must be within 0..1"),

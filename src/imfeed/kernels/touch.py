@@ -12,7 +12,7 @@ from imfeed.kernels.filters import blur, blur_bytes, sharpen
 from imfeed.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, invert_from, keep_bits, level, stretch
 from imfeed.kernels.memory import float32_at, helper, int64_at
 from imfeed.kernels.views import COLUMN_BYTES, number_at
-from imfeed.kernels.warps import warp, warp_bytes
+from imfeed.kernels.warps import warp, warp_bicubic, warp_bytes
 from imfeed.plan import operations as op
 
 _STEP_BYTES = 6 * COLUMN_BYTES
@@ -72,7 +72,9 @@ def touch(
             operation = number_at(step, first + sample)
             figures = number_at(step + COLUMN_BYTES, 0) + (first + sample) * number_at(step + 2 * COLUMN_BYTES, 0)
             amount = float32_at(figures)[0]
-            if operation >= op.WARP_NEAREST:
+            if operation == op.WARP_BICUBIC:
+                warp_bicubic(image, height, width, channels, figures, number_at(step + 3 * COLUMN_BYTES, 0), scratch)
+            elif operation >= op.WARP_NEAREST:
                 fill = number_at(step + 3 * COLUMN_BYTES, 0)
                 warp(image, height, width, channels, figures, fill, operation == op.WARP_BILINEAR, scratch)
             elif operation == op.BLUR:

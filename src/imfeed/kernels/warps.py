@@ -10,7 +10,7 @@ import numpy as np
 
 from imfeed.kernels.codes import NO_FILL
 from imfeed.kernels.levels import clamped, level
-from imfeed.kernels.memory import float32_at, helper, uint8_at, uint32_at
+from imfeed.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
 
 
 @helper
@@ -103,3 +103,32 @@ def warp(
             else:
                 for at in range(width):
                     uint8_at(line)[at] = _byte(uint32_at(corners)[at], channel)
+
+
+@helper
+def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
+    """Of four neighbours, for a point `t` past the second. Pillow's warps use a sharper cubic than its resizes."""
+    s = np.float32(1) - t
+    return -t * s * s, s + t * s * s, t + t * t * s, -t * t * s
+
+
+@helper
+def warp_bicubic(image: int, height: int, width: int, channels: int, figures: int, fill: int, copy: int) -> None:
+    """As Pillow does it: the image's edge is hard, and neighbours beyond it repeat the last pixel."""
+    f, half, area = float32_at(figures), np.float32(0.5), height * width
+    rows, columns = min(int(f[6]), height), min(int(f[7]), width)
+    copy_bytes(image, copy, area * channels)
+    for row in range(height):
+        for column in range(width):
+            x = np.float32(column) * f[0] + (f[1] * np.float32(row) + f[2])
+            y = np.float32(column) * f[3] + (f[4] * np.float32(row) + f[5])
+            inside = -half <= x < np.float32(columns) - half and -half <= y < np.float32(rows) - half
+            left, top = (int(x) - (x < 0), int(y) - (y < 0)) if inside else (0, 0)
+            across, down = _cubic_weights(x - np.float32(left)), _cubic_weights(y - np.float32(top))
+            for channel in range(channels):
+                value = np.float32(0 if inside or fill == NO_FILL else _byte(fill, channel))
+                for i in range(4 if inside else 0):
+                    line = uint8_at(copy + channel * area + min(max(top + i - 1, 0), rows - 1) * width)
+                    for j in range(4):
+                        value += down[i] * across[j] * np.float32(line[min(max(left + j - 1, 0), columns - 1)])
+                uint8_at(image)[channel * area + row * width + column] = level(value + half)

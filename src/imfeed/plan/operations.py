@@ -10,4 +10,4 @@ BLUR = 12
 
 # Eight figures, a..f and a height and width. The pixel at (x, y) shows the point (a x + b y + c, d x + e y + f) of the
 # image's top left part of that size. Pixels have their centres at whole numbers.
-WARP_NEAREST, WARP_BILINEAR = range(13, 15)
+WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(13, 16)

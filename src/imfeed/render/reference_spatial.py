@@ -1,5 +1,7 @@
 """Filters and warps in plain NumPy, on one H×W×C image of floats."""
 
+from typing import Any
+
 import numpy as np
 
 from imfeed.arrays import Array
@@ -44,3 +46,23 @@ def warped(values: Array, figures: Array, fill: tuple[float, ...], *, bilinear: 
         cover = np.clip(np.minimum(x - 1, width + 2 - x), 0, 1) * np.clip(np.minimum(y - 1, height + 2 - y), 0, 1)
         result = (result - colour) * cover + colour
     return result
+
+
+def warped_bicubic(values: Array, figures: Array, fill: tuple[float, ...]) -> Array:
+    a, b, c, d, e, f, height, width = figures
+    rows, columns = np.indices(values.shape[:2], values.dtype)
+    x, y = columns * a + (rows * b + c), columns * d + (rows * e + f)
+
+    def taps(points: Array, size: Any) -> list[tuple[Array, Array]]:
+        first = np.floor(np.clip(points, -1, size))
+        t = np.clip(points - first, 0, 1)
+        weights = -t * (1 - t) * (1 - t), (1 - t) + t * (1 - t) * (1 - t), t + t * t * (1 - t), -t * t * (1 - t)
+        return [(np.clip(first + i - 1, 0, size - 1).astype(int), weight) for i, weight in enumerate(weights)]
+
+    total = sum(
+        (down * across)[..., np.newaxis] * values[top, left]
+        for top, down in taps(y, height)
+        for left, across in taps(x, width)
+    )
+    inside = (x >= -0.5) & (x < width - 0.5) & (y >= -0.5) & (y < height - 0.5)
+    return np.where(inside[..., np.newaxis], total, np.array(fill or 0, values.dtype))

@@ -11,7 +11,7 @@ import numpy as np
 from imfeed.arrays import Array
 from imfeed.plan import Step
 from imfeed.plan import operations as op
-from imfeed.render.reference_spatial import blurred, smoothed, warped
+from imfeed.render.reference_spatial import blurred, smoothed, warped, warped_bicubic
 
 
 def touched(image: Array, operation: int, figures: Array, step: Step) -> Array:
@@ -25,6 +25,8 @@ def touched(image: Array, operation: int, figures: Array, step: Step) -> Array:
         return np.asarray(values, image.dtype)
     if operation == op.BLUR:
         values = blurred(values, figures, step.reach)
+    elif operation == op.WARP_BICUBIC:
+        values = warped_bicubic(values, figures, step.fill)
     else:
         values = warped(values, figures, step.fill, bilinear=operation == op.WARP_BILINEAR)
     return np.asarray(np.clip(values + 0.5, 0, 255) if white == 255 else values, image.dtype)

@@ -91,7 +91,7 @@ class RandAugment(Transform):
 
     Args:
         magnitude: On 0..num_magnitude_bins - 1.
-        interpolation: `nearest` or `bilinear`, for the operations that move pixels.
+        interpolation: `nearest`, `bilinear` or `bicubic`, for the operations that move pixels.
         fill: The colour beyond the image, on 0..255. By default black.
     """
 

@@ -21,7 +21,7 @@ from imfeed.transforms._arguments import (
 )
 from imfeed.transforms._base import Transform
 
-WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR}
+WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
 
 
 def check_warp(transform: Transform) -> None:
@@ -51,7 +51,7 @@ class RandomRotation(Transform):
 
     Args:
         degrees: (low, high), or one number `x` for (-x, x).
-        interpolation: `nearest` or `bilinear`. torchvision's and Pillow's constants serve too.
+        interpolation: `nearest`, `bilinear` or `bicubic`. torchvision's and Pillow's constants serve too.
         expand: Enlarge the frame to hold the whole image. Sizes then differ, so a later transform must even them.
         center: The (x, y) to turn about, from the top left corner. By default the middle.
         fill: The colour beyond the image: on 0..255, or in normalised units after `Normalize`.
@@ -116,7 +116,7 @@ class RandomAffine(Transform):
         translate: The largest shifts as shares of (width, height). Shifts are whole pixels.
         scale: (low, high).
         shear: Degrees along the width, as for `degrees`; or four numbers, with a range along the height as well.
-        interpolation: `nearest` or `bilinear`. torchvision's and Pillow's constants serve too.
+        interpolation: `nearest`, `bilinear` or `bicubic`. torchvision's and Pillow's constants serve too.
         fill: The colour beyond the image: on 0..255, or in normalised units after `Normalize`.
         center: The (x, y) that stays in place before the shift, from the top left corner. By default the middle.
     """
