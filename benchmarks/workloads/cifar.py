@@ -92,6 +92,7 @@ def torchvision_loader(folder: Path, augment: Any) -> Iterable[Any]:
     loader = torch.utils.data.DataLoader(
         Samples(), BATCH, shuffle=True, num_workers=os.cpu_count(), persistent_workers=True
     )
+    torch.set_num_threads(1)  # the workers have the cores
     scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (SCALE, BIAS))
     for batch, targets in endless(loader):
         yield batch.float().mul_(scale).add_(bias), targets
