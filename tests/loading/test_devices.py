@@ -73,7 +73,7 @@ def pair(data, device, batch_size=8, **options):
 )
 def test_batches_equal_those_of_the_host(device, fits, options, monkeypatch):
     set_free_bytes(monkeypatch, 1 << 30 if fits else 1000)
-    monkeypatch.setattr(imfeed.Loader, "_window_samples", 24)
+    monkeypatch.setattr(imfeed.Loader, "_window_samples", 6)
     data = numbered(90).subset([*range(89, 30, -1), 40, 40])
     loader, host = pair(data, device, **options)
     assert ("kept on" in loader.explain()) == fits
@@ -118,7 +118,7 @@ def test_other_stages_run_on_the_host(device, transforms, sent_as, why):
     ],
 )
 def test_transforms_that_only_some_samples_get(device, container, monkeypatch):
-    monkeypatch.setattr(imfeed.Loader, "_window_samples", 4)
+    monkeypatch.setattr(imfeed.Loader, "_window_samples", 1)
     assert_same(*pair(numbered(40), device, 4, transforms=[container, NORMALIZE]), device)
 
 
@@ -334,7 +334,7 @@ class SlowCuda:
 def test_the_cuda_transfer_keeps_its_order_against_late_copies(free, monkeypatch):
     monkeypatch.setattr(arrays, "_HOST_DEVICES", ())
     set_free_bytes(monkeypatch, free)
-    monkeypatch.setattr(imfeed.Loader, "_window_samples", 16)
+    monkeypatch.setattr(imfeed.Loader, "_window_samples", 4)
     cuda = SlowCuda(monkeypatch)
     side = transfer.CudaTransfer(torch.device("cpu"))
     monkeypatch.setattr(transfer, "_transfer_to", lambda device: side)
