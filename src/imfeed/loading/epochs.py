@@ -223,11 +223,11 @@ class EpochLoader(ABC):
         """Threads beside the consumer's own, which works too whenever it would have to wait."""
         if self._chosen_threads is not None:
             return self._chosen_threads
-        return max(1, min(own_cores() - 1, self._most_useful_threads()))
+        return max(1, self._useful_threads(own_cores()))
 
-    def _most_useful_threads(self) -> int:
+    def _useful_threads(self, cores: int) -> int:
         """Rendering is bound by memory, which a few cores saturate."""
-        return 4
+        return min(cores - 1, 4)
 
     def _batches(
         self, seed: int, epoch: int, schedule: Schedule, first: int, end: int

@@ -127,8 +127,9 @@ class Loader(EpochLoader):
     def _prepare(self) -> None:
         self._maker.prepare()
 
-    def _most_useful_threads(self) -> int:
-        return super()._most_useful_threads() if self._maker.is_bound_by_memory else 32
+    def _useful_threads(self, cores: int) -> int:
+        """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
+        return super()._useful_threads(cores) if self._maker.is_bound_by_memory else min(cores, 32)
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
