@@ -95,13 +95,15 @@ def test_ctrl_c(kind):
 def test_a_thread_stuck_in_the_users_code_does_not_hold_up_the_exit():
     code = """
         import threading, time, numpy as np, imfeed
-        stuck = threading.Event()
+        stuck, batches = threading.Event(), None
         class Slow:
             def __len__(self): return 999
             def __getitem__(self, index):
                 if index >= 2 and threading.current_thread() is not threading.main_thread():
                     stuck.set()
                     time.sleep(1000)
+                if index >= 2 and batches:  # the main thread must leave some work for the other
+                    stuck.wait(60)
                 return np.zeros((2, 2), np.uint8), 0
         batches = iter(imfeed.Loader(imfeed.from_sequence(Slow(), thread_safe=True), 2, threads=1))
         next(batches)
