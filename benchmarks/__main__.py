@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import workloads
+from benchmarks import harness, workloads
 
 
 def main() -> None:
@@ -16,7 +16,12 @@ def main() -> None:
     )
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each contender gets")
+    parser.add_argument(
+        "--only", metavar="NAME,...", help="contenders to run, named without their commas, as in 'imfeed*,limit'"
+    )
     arguments = parser.parse_args()
+    if arguments.only:
+        harness.only += [name.strip() for name in arguments.only.split(",")]
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"there is no workload {unknown.pop()}")
     print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")

@@ -36,7 +36,10 @@ def main(module: str, function: str, folder: str) -> None:
     os.dup2(2, 1)  # libraries print what they like
     batches = iter(getattr(importlib.import_module(module), function)(Path(folder)))
     first = next(batches)[0]
-    print(json.dumps({"shape": list(first.shape), "dtype": str(first.dtype)}), file=answers)
+    print(
+        json.dumps({"shape": list(getattr(first, "shape", ())), "dtype": str(getattr(first, "dtype", ""))}),
+        file=answers,
+    )
     del first
     for line in sys.stdin:
         print(json.dumps({"rate": rate(batches, **json.loads(line)), "peak": peak_megabytes()}), file=answers)

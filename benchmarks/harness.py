@@ -10,8 +10,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+LIMIT = "limit"
+only: list[str] = []
+"""Patterns for the names of the contenders to run, without their commas. With none, all run."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,18 @@ class Contender:
     @property
     def installed(self) -> bool:
         return importlib.util.find_spec(self.needs) is not None
+
+
+def taking_part(contenders: Sequence[Contender]) -> list[Contender]:
+    """Those that were asked for and are installed."""
+    asked = [
+        each
+        for each in contenders
+        if any(fnmatch(each.name.replace(",", "").lower(), pattern.lower()) for pattern in only or ["*"])
+    ]
+    for absent in (each for each in asked if not each.installed):
+        print(f"Left out: {absent.name}, since {absent.needs} is not installed.")
+    return [each for each in asked if each.installed]
 
 
 class Running:
@@ -83,11 +100,12 @@ def race(
     Every contender must give float32 batches of `shape`, in any order of axes. A turn begins with `drain` batches that
     are not timed, since queues have filled in the meantime, and ends with `rest` seconds in which they fill again.
     """
-    for absent in (contender for contender in contenders if not contender.installed):
-        print(f"Left out: {absent.name}, since {absent.needs} is not installed.")
+    if not (present := taking_part(contenders)):
+        print(f"Nothing to run. The contenders are: {'; '.join(each.name for each in contenders)}.")
+        return {}
     with ExitStack() as stack:
-        running = [stack.enter_context(Running(each, folder)) for each in contenders if each.installed]
-        for one in running:
+        running = [stack.enter_context(Running(each, folder)) for each in present]
+        for one in (one for one in running if one.name != LIMIT):
             if sorted(one.first_batch["shape"]) != sorted(shape) or "float32" not in one.first_batch["dtype"]:
                 raise RuntimeError(f"{one.name} gives {one.first_batch}, not float32 {shape}.")
         rates: dict[str, list[float]] = {one.name: [] for one in running}
@@ -119,12 +137,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def compare(figures: dict[str, float], ours: str, theirs: str, *, at_least: float = 0, at_most: float = 0) -> None:
-    """Print a ratio beside its target, if both sides ran."""
+    """Print a ratio, beside its target if it has one, if both sides ran."""
     if ours in figures and theirs in figures:
         ratio = figures[ours] / figures[theirs]
         met = ratio <= at_most if at_most else ratio >= at_least
         target = f"at most {at_most:.3g}" if at_most else f"at least {at_least:.3g}"
-        print(f"- {ours} / {theirs}: {ratio:.2f} (target {target}: {'met' if met else 'MISSED'})", flush=True)
+        verdict = f" (target {target}: {'met' if met else 'MISSED'})" if at_least or at_most else ""
+        print(f"- {ours} / {theirs}: {ratio:.2f}{verdict}", flush=True)
 
 
 def endless(epoch: Iterable[Any]) -> Iterable[Any]:

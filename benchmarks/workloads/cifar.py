@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Contender, compare, endless, race
+from benchmarks import limit, torch_loader
+from benchmarks.harness import LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH = 50_000, 256
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
@@ -59,6 +60,10 @@ def imfeed_interleaved(folder: Path) -> Iterable[Any]:
     return imfeed_loader(imfeed.from_arrays(*arrays(folder, interleaved=True)), to="torch")
 
 
+def casting(folder: Path) -> Iterable[Any]:
+    return limit.casting(arrays(folder)[0], BATCH)
+
+
 def tuned_torch(folder: Path) -> Iterable[Any]:
     """A padded copy and its mirror image, viewed so that one index_select does shuffle, crop and flip."""
     import torch
@@ -77,25 +82,9 @@ def tuned_torch(folder: Path) -> Iterable[Any]:
 
 
 def torchvision_loader(folder: Path, augment: Any) -> Iterable[Any]:
-    """Persistent workers augment each 8-bit image. Floats are made once for each batch."""
-    import torch
-
     images, labels = arrays(folder, interleaved=True)
-
-    class Samples(torch.utils.data.Dataset):
-        def __len__(self) -> int:
-            return COUNT
-
-        def __getitem__(self, index: int) -> tuple[Any, int]:
-            return augment(images[index]), int(labels[index])
-
-    loader = torch.utils.data.DataLoader(
-        Samples(), BATCH, shuffle=True, num_workers=os.cpu_count(), persistent_workers=True
-    )
-    torch.set_num_threads(1)  # the workers have the cores
-    scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (SCALE, BIAS))
-    for batch, targets in endless(loader):
-        yield batch.float().mul_(scale).add_(bias), targets
+    batches = torch_loader.collated(lambda index: (augment(images[index]), int(labels[index])), COUNT, BATCH)
+    return torch_loader.normalised(batches, SCALE, BIAS)
 
 
 def torchvision(folder: Path) -> Iterable[Any]:
@@ -167,6 +156,7 @@ TORCHVISION = [
 def run(folder: Path, rounds: int) -> None:
     contenders = [
         Contender("imfeed", imfeed_torch, "torch"),
+        Contender(LIMIT, casting),
         Contender("tuned torch", tuned_torch, "torch"),
         Contender("imfeed from interleaved arrays", imfeed_interleaved, "torch"),
         Contender("imfeed to NumPy", imfeed_numpy),
@@ -175,7 +165,8 @@ def run(folder: Path, rounds: int) -> None:
         Contender("MLX-data", mlx_data, "mlx"),
     ]
     rates = race(contenders, folder, rounds, shape=(BATCH, 3, 32, 32), drain=8)
-    compare(rates, "imfeed", "tuned torch", at_least=2)
-    compare(rates, "imfeed from interleaved arrays", "tuned torch", at_least=1.25)
+    compare(rates, "imfeed", "tuned torch", at_least=3)
+    compare(rates, "imfeed", LIMIT, at_least=0.6)
+    compare(rates, "imfeed from interleaved arrays", "tuned torch", at_least=2)
     for peer in TORCHVISION:
         compare(rates, "imfeed", peer.name, at_least=100)

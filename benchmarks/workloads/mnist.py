@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Contender, compare, endless, race
+from benchmarks import limit
+from benchmarks.harness import LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH, MEAN, STD = 60_000, 128, 0.1307, 0.3081
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
@@ -19,11 +20,19 @@ def prepare(folder: Path) -> None:
     (folder / LABELS).write_bytes(struct.pack(">2I", 0x801, COUNT) + rng.integers(0, 10, COUNT, np.uint8).tobytes())
 
 
-def tensors(folder: Path) -> tuple[Any, Any]:
+def arrays(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    images = np.fromfile(folder / IMAGES, np.uint8, offset=16).reshape(-1, 1, 28, 28)
+    return images, np.fromfile(folder / LABELS, np.uint8, offset=8).astype(np.int64)
+
+
+def tensors(folder: Path) -> Iterable[Any]:
     import torch
 
-    images = torch.from_numpy(np.fromfile(folder / IMAGES, np.uint8, offset=16).reshape(-1, 1, 28, 28))
-    return images, torch.from_numpy(np.fromfile(folder / LABELS, np.uint8, offset=8)).long()
+    return map(torch.from_numpy, arrays(folder))
+
+
+def casting(folder: Path) -> Iterable[Any]:
+    return limit.casting(arrays(folder)[0], BATCH)
 
 
 def imfeed_torch(folder: Path) -> Iterable[Any]:
@@ -58,7 +67,10 @@ def data_loader(folder: Path) -> Iterable[Any]:
 def run(folder: Path, rounds: int) -> None:
     contenders = [
         Contender("imfeed", imfeed_torch, "torch"),
+        Contender(LIMIT, casting),
         Contender("tuned torch", tuned_torch, "torch"),
         Contender("torch's DataLoader, batched", data_loader, "torch"),
     ]
-    compare(race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28)), "imfeed", "tuned torch", at_least=1.25)
+    rates = race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28))
+    compare(rates, "imfeed", "tuned torch", at_least=1.5)
+    compare(rates, "imfeed", LIMIT)

@@ -2,14 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Contender, compare, endless, race
+from benchmarks import limit, torch_loader
+from benchmarks.harness import LIMIT, Contender, compare, endless, race
 
 PHOTOS = Path(__file__).resolve().parents[3] / "shared" / "data" / "photos"
 COUNT, BATCH, SIDE = 2048, 64, 224
@@ -67,37 +68,21 @@ def imfeed_cached(folder: Path) -> Iterable[Any]:
     return imfeed_loader(imfeed_dataset(folder, cached=True))
 
 
-def torchvision_loader(folder: Path, augment: Callable[[Any], Any]) -> Iterable[Any]:
-    """Persistent workers decode to 8-bit tensors and augment each. Floats are made once for each batch."""
-    import torch
+def decoding(folder: Path) -> Iterable[Any]:
+    return limit.decoding([path for path, _ in labelled_files(folder)])
+
+
+def torchvision_batches(folder: Path, workers: int | None = None) -> Iterable[Any]:
     from torchvision.io import decode_image
-
-    files = labelled_files(folder)
-
-    class Samples(torch.utils.data.Dataset):
-        def __len__(self) -> int:
-            return len(files)
-
-        def __getitem__(self, index: int) -> tuple[Any, int]:
-            path, label = files[index]
-            return augment(decode_image(path, "RGB")), label
-
-    # One long pass, so that the workers never run dry at the end of an epoch.
-    order = torch.utils.data.RandomSampler(files, num_samples=1000 * len(files))
-    loader = torch.utils.data.DataLoader(
-        Samples(), BATCH, sampler=order, num_workers=os.cpu_count(), persistent_workers=True
-    )
-    torch.set_num_threads(1)  # the workers have the cores
-    scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (SCALE, BIAS))
-    for batch, targets in endless(loader):
-        yield batch.float().mul_(scale).add_(bias), targets
-
-
-def torchvision(folder: Path) -> Iterable[Any]:
     from torchvision.transforms import v2
 
-    crop, flip = v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()
-    return torchvision_loader(folder, lambda image: flip(crop(image)))
+    files, crop, flip = labelled_files(folder), v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()
+
+    def sample(index: int) -> tuple[Any, int]:
+        path, label = files[index]
+        return flip(crop(decode_image(path, "RGB"))), label
+
+    return torch_loader.normalised(torch_loader.collated(sample, len(files), BATCH, workers), SCALE, BIAS)
 
 
 def tf_data(folder: Path) -> Iterable[Any]:
@@ -149,14 +134,16 @@ def run(folder: Path, rounds: int) -> None:
         return
     contenders = [
         Contender("imfeed", imfeed_uncached),
+        Contender(LIMIT, decoding),
         Contender("imfeed, cached", imfeed_cached),
         Contender("MLX-data", mlx_data, "mlx"),
-        Contender("torchvision", torchvision, "torchvision"),
+        Contender("torchvision", torchvision_batches, "torchvision"),
         Contender("tf.data", tf_data, "tensorflow"),
     ]
     # A queue holds up to two batches a core, and a core takes about 0.15 s to make one.
     drain = 2 * (os.cpu_count() or 1) + 4
     rates = race(contenders, folder, rounds, shape=(BATCH, 3, SIDE, SIDE), seconds=1.5, drain=drain, rest=0.5)
+    compare(rates, "imfeed", LIMIT, at_least=0.9)
     compare(rates, "imfeed", "MLX-data", at_least=1.15)
     compare(rates, "imfeed", "torchvision", at_least=1.5)
     compare(rates, "imfeed, cached", "torchvision", at_least=8)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import torch_loader
 from benchmarks.harness import Contender, compare, endless, race
 from benchmarks.workloads import cifar, photos
 
@@ -85,22 +86,12 @@ def peer_loader(folder: Path, augment: Callable[[np.ndarray], Any]) -> Iterable[
     recipe, work = folder.name, workload(folder.name)
     images, labels = decoded(folder)
 
-    class Samples(torch.utils.data.Dataset):
-        def __len__(self) -> int:
-            return len(labels)
+    def sample(index: int) -> tuple[Any, ...]:
+        return *(augment(images[index]) for _ in range(1 + (recipe == SIMCLR))), labels[index]
 
-        def __getitem__(self, index: int) -> tuple[Any, ...]:
-            return *(augment(images[index]) for _ in range(1 + (recipe == SIMCLR))), labels[index]
-
-    # One long pass, so that the workers never run dry at the end of an epoch.
-    order = torch.utils.data.RandomSampler(labels, num_samples=1000 * len(labels))
-    loader = torch.utils.data.DataLoader(
-        Samples(), work.BATCH, sampler=order, num_workers=os.cpu_count(), persistent_workers=True
-    )
-    torch.set_num_threads(1)  # the workers have the cores
     scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (work.SCALE, work.BIAS))
     one_hot, rng = torch.eye(max(labels) + 1), np.random.default_rng(0)
-    for *views, targets in endless(loader):
+    for *views, targets in torch_loader.collated(sample, len(labels), work.BATCH):
         floats = [view.float() for view in views]
         if recipe == RAND:
             share, targets = rng.beta(MIXUP_ALPHA, MIXUP_ALPHA), one_hot[targets]

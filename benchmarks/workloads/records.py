@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Contender, compare, endless, race, table
+from benchmarks import limit
+from benchmarks.harness import LIMIT, Contender, compare, endless, race, table, taking_part
 
 COUNT, BATCH, SHAPE = 20_000, 128, (64, 64, 3)
 RECORDS, DALI_INDEX = "noise_64x64.tfrecords", "noise.idx"
@@ -38,6 +39,12 @@ def imfeed_numpy(folder: Path) -> Iterable[Any]:
     import imfeed
 
     return endless(imfeed_loader(imfeed.load(folder / RECORDS, "train")))
+
+
+def casting(folder: Path) -> Iterable[Any]:
+    """The records are alike in length, and each ends with its pixels and a checksum of four bytes."""
+    records = np.fromfile(folder / RECORDS, np.uint8).reshape(COUNT, -1)
+    return limit.casting(records[:, -4 - int(np.prod(SHAPE)) : -4].copy(), BATCH)
 
 
 def dali(folder: Path) -> Iterable[Any]:
@@ -123,14 +130,17 @@ def first_epochs(folder: Path, rounds: int) -> None:
 
 
 def run(folder: Path, rounds: int) -> None:
-    first_epochs(folder, rounds)
     contenders = [
         Contender("imfeed", imfeed_numpy),
+        Contender(LIMIT, casting),
         Contender("DALI", dali, "nvidia.dali"),
         Contender("tf.data", tf_data, "tensorflow"),
         Contender("tf.data, cached in memory", tf_data_cached, "tensorflow"),
     ]
+    if taking_part(contenders[:1]):
+        first_epochs(folder, rounds)
     rates = race(contenders, folder, rounds, shape=(BATCH, *SHAPE))
-    compare(rates, "imfeed", "DALI", at_least=2)
-    for peer in contenders[2:]:
+    compare(rates, "imfeed", "DALI", at_least=3)
+    compare(rates, "imfeed", LIMIT)
+    for peer in contenders[3:]:
         compare(rates, "imfeed", peer.name, at_least=5)
