@@ -8,6 +8,7 @@ import numpy as np
 
 from imfeed.arguments import real_number, whole_number
 from imfeed.arrays import Flags, Integers
+from imfeed.dataset.grouping import whole_groups
 from imfeed.draws import shuffled
 
 
@@ -26,22 +27,22 @@ def held_out_count(held_out: float, total: int) -> int:
 
 
 def split_positions(
-    total: int, count: int, *, seed: int | None, labels: Integers | None, stratify: bool
+    total: int, count: int, *, seed: int | None, labels: Integers | None, stratify: bool, groups: Integers | None
 ) -> tuple[Integers, Integers]:
-    """The rest and the `count` held-out positions. Without a seed, the order is kept."""
+    """The rest and the `count` held-out positions, or as many as whole groups allow. No seed keeps the order."""
     order = np.arange(total, dtype=np.int64) if seed is None else shuffled(total, "split", seed)
-    held = (
-        _tail_of_each_class(labels[order], count)
-        if stratify and labels is not None
-        else np.arange(total) >= total - count
-    )
+    strata = labels if stratify else None
+    held = np.arange(total) >= total - count if strata is None else _tail_of_each_class(strata[order], count)
+    if groups is not None and 0 < count < total:
+        held = whole_groups(groups, strata, order, held, shuffled=seed is not None)
+        count = int(held.sum())
     rest, chosen = order[~held], order[held]
-    if stratify and seed is not None:
-        # The held-out samples of a small class come from early in the order, which would bias `take`.
+    if (stratify or groups is not None) and seed is not None:
+        # The held-out samples of a small class or a large group come from early in the order, which would bias `take`.
         chosen = chosen[shuffled(count, "split", "held", seed)]
         rest = rest[shuffled(total - count, "split", "rest", seed)]
     if labels is not None and 0 < count < total and (stratify or seed is None):
-        _warn_of_missing_classes(labels[rest], labels[chosen], stratify)
+        _warn_of_missing_classes(labels[rest], labels[chosen], stratify, "samples" if groups is None else "groups")
     return rest, chosen
 
 
@@ -56,12 +57,14 @@ def _tail_of_each_class(labels: Integers, count: int) -> Flags:
     return held
 
 
-def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool) -> None:
+def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool, units: str) -> None:
     classes = np.union1d(rest, held)
     for name, part in (("held-out", held), ("remaining", rest)):
         missing = np.setdiff1d(classes[classes >= 0], part)
         # Unless asked to keep the classes, a part that is too small to hold them all is no surprise.
         if missing.size and (stratify or len(part) >= 2 * len(classes)):
-            remedy = "They have too few samples." if stratify else "If the data is sorted by class, pass stratify=True."
+            remedy = (
+                f"They have too few {units}." if stratify else "If the data is sorted by class, pass stratify=True."
+            )
             listed = ", ".join(map(str, missing[:8].tolist())) + ", ..." * (missing.size > 8)
             warnings.warn(f"The {name} part lacks {missing.size} of the classes ({listed}). {remedy}", stacklevel=4)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.arguments import flag, whole_number
+from imfeed.arguments import flag, one_of, whole_number
 from imfeed.arrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
+from imfeed.dataset.grouping import group_numbers
 from imfeed.dataset.splitting import held_out_count, split_positions
 from imfeed.dataset.statistics import channel_statistics
 from imfeed.errors import DataError
@@ -88,7 +89,7 @@ class Dataset:
         return self._columns
 
     def split(
-        self, held_out: float, *, seed: int = 0, shuffle: bool = True, stratify: bool = False
+        self, held_out: float, *, seed: int = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
     ) -> tuple["Dataset", "Dataset"]:
         """Cut into two disjoint parts, `(rest, held)`.
 
@@ -97,6 +98,8 @@ class Dataset:
             seed: Decides the parts. Both stay in shuffled order, so `take` samples them fairly.
             shuffle: If false, the tail is held out and the order is kept.
             stratify: Keep each class's share the same in both parts.
+            groups: A value for each position, or the name of a column. Samples with equal values stay on one side, so
+                the count is met only as closely as whole groups allow.
 
         >>> import imfeed
         >>> rest, held = imfeed.load("shapes", "train").split(0.1)
@@ -111,6 +114,7 @@ class Dataset:
             seed=whole_number("seed", seed) if flag("shuffle", shuffle) else None,
             labels=self.labels if stratify or not shuffle else None,
             stratify=stratify,
+            groups=None if groups is None else group_numbers(self._column_or_values(groups), len(self)),
         )
         return self._view(rest), self._view(held)
 
@@ -201,6 +205,13 @@ class Dataset:
 
     def _view(self, positions: Integers) -> "Dataset":
         return Dataset(self._source, self._ids[positions])
+
+    def _column_or_values(self, groups: Any) -> Any:
+        if not isinstance(groups, str):
+            return groups
+        if not self.columns:
+            raise ValueError(f"groups names the column {groups!r}, but the data set has no columns. Give an array.")
+        return self.columns[one_of("groups, as a column's name,", groups, self.columns)]
 
     def _positions(self, indices: Any) -> Integers:
         if isinstance(indices, slice):
