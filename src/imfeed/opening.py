@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from imfeed.arguments import flag, one_of, suggestion
 from imfeed.catalog import shapes, tiny_nerf
-from imfeed.catalog.entries import ENTRIES, NAMES, known_name
+from imfeed.catalog.entries import ENTRIES, NAMES, entry_of, known_name
 from imfeed.catalog.local import open_local
 from imfeed.catalog.named import NamedData
 from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.dataset import Dataset
-from imfeed.formats.finding import check_options, is_pattern, open_path
+from imfeed.formats.finding import check_options, format_at, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order
 from imfeed.sources.base import Source
@@ -110,15 +110,18 @@ def load(
     if not (split is None or isinstance(split, str)):
         raise TypeError(f"split must be a name such as 'train', but is {split!r}.")
     folder = None if root is None else Path(root).expanduser()
-    name = known_name(source) if isinstance(source, str) else None
+    name = name_meant(source, folder)
     if name == "shapes":
         check_options(options, [], "shapes")
         openers = shapes.open_splits()
     elif name in RECORD_SETS:
         openers = open_local(RECORD_SETS[name], folder, format, options, skip_errors)
     elif name:
-        one_of(f"The format of {name}", format or ENTRIES[name].format, [ENTRIES[name].format])
-        openers = NamedData(ENTRIES[name], folder, flag("download", download), options).openers(split)
+        entry = entry_of(name, options.get("variant"))
+        one_of(f"The format of {name}", format or entry.format, [entry.format])
+        if entry.variant:
+            one_of(f"The variant of {name}", options.get("variant") or entry.variant, [entry.variant])
+        openers = NamedData(entry, folder, flag("download", download), options).openers(split)
     elif tiny_nerf.is_its_name(source):
         raise IsAScene(source)
     else:
@@ -126,6 +129,16 @@ def load(
     datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)")
     return splits if split is None else splits[split]
+
+
+def name_meant(source: object, root: Path | None) -> str | None:
+    """The data set that a string names. `svhn` and the like give way to a path that holds data in another format."""
+    if not isinstance(source, str) or not (name := known_name(source)):
+        return None
+    entry = entry_of(name, "balanced") if name in (*ENTRIES, "emnist") else None
+    if entry and entry.own_files and format_at((root or Path()) / source) not in (None, entry.format):
+        return None
+    return name
 
 
 def _dataset(opener: Callable[[], Source], skip_errors: bool) -> Dataset:

@@ -14,6 +14,7 @@ from imfeed.storage.home import atomic_write, exclusive, home, remove_partials
 
 _TIMEOUT_SECONDS = 30
 _CHUNK = 1 << 16
+_MOST_OF_UNKNOWN_SIZE = 1 << 30
 
 
 class _MirrorError(Exception):
@@ -23,7 +24,8 @@ class _MirrorError(Exception):
 def mirrors_of(entry: Entry) -> list[str]:
     """IMFEED_MIRROR takes the place of the public hosts: addresses, with spaces between, that hold `<name>/<file>`."""
     chosen = os.environ.get("IMFEED_MIRROR", "").split()
-    return [f"{base.rstrip('/')}/{entry.name}/" for base in chosen] or list(entry.mirrors)
+    name = entry.name.removesuffix(f"-{entry.variant}")  # the variants share one archive
+    return [f"{base.rstrip('/')}/{name}/" for base in chosen] or list(entry.mirrors)
 
 
 def is_official(path: Path, wanted: Download) -> bool:
@@ -66,20 +68,21 @@ def fetch(entry: Entry, wanted: Download, folder: Path) -> Path:
 
 def _receive(url: str, wanted: Download, file: BinaryIO) -> None:
     digest, size, start = hashlib.sha256(), 0, b""
+    most = wanted.size or _MOST_OF_UNKNOWN_SIZE
     with progress(f"Downloading {wanted.name}", wanted.size, "B") as advance:
         for chunk in _chunks(url):
             start, size = start or chunk, size + len(chunk)
-            if size > wanted.size:
+            if size > most:
                 break
             digest.update(chunk)
             file.write(chunk)
             advance(len(chunk))
     file.flush()
     is_right = is_official(Path(file.name), wanted) if wanted.is_sound else digest.hexdigest() == wanted.sha256
-    if not is_right or size > wanted.size:
+    if not is_right or size > most:
         if start.lstrip().startswith(b"<"):
             raise _MirrorError("it sent an HTML page instead")
-        if size < wanted.size:
+        if wanted.size and size < wanted.size:
             raise _MirrorError(f"it stopped after {size:,} of {wanted.size:,} bytes")
         raise _MirrorError(f"its {'size or structure' if wanted.is_sound else 'SHA-256'} is not the official one")
 

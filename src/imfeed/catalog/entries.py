@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from imfeed.arguments import one_of
 from imfeed.catalog.record_sets import RECORD_SETS
 
 
 @dataclass(frozen=True)
 class Download:
     name: str
-    size: int
+    size: int | None
     sha256: str
     is_sound: Callable[[Path], bool] | None = None
     """Checks the structure of a file that has no published hash, and takes the place of `sha256`."""
@@ -27,6 +28,13 @@ class Entry:
     """Where torchvision puts the downloads under its root. imfeed does the same, so the two can share them."""
     other_places: tuple[str, ...] = ()
     """The files and folders, under a root, that other tools make of the downloads."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """The official number of images in each split."""
+    own_files: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Where no other set has files so named: for each split, patterns of the files that open it, best first."""
+    on_demand: tuple[str, ...] = ()
+    """Large splits that few need, which are left alone until they are asked for."""
+    variant: str | None = None
 
 
 def _idx_splits(*files: tuple[int, str]) -> dict[str, tuple[Download, ...]]:
@@ -40,7 +48,96 @@ def _cifar(name: str, archive: Download, folder: str, binary_folder: str) -> Ent
     unpacked = (folder, binary_folder, f"{folder}-target/{folder}")
     packed = (archive.name, f"{stem}-binary.tar.gz", f"{folder}-target_archive", f"{folder}.tar.gz")
     mirrors = ("https://www.cs.toronto.edu/~kriz/",)
-    return Entry(name, "cifar", mirrors, {"train": (archive,), "test": (archive,)}, "", unpacked + packed)
+    counts = {"train": 50000, "test": 10000}
+    return Entry(name, "cifar", mirrors, dict.fromkeys(counts, (archive,)), "", unpacked + packed, counts)
+
+
+def _svhn() -> Entry:
+    files = {
+        "train": (182040794, "435e94d69a87fde4fd4d7f3dd208dfc32cb6ae8af2240d066de1df7508d083b8"),
+        "test": (64275384, "cdce80dfb2a2c4c6160906d0bd7c68ec5a99d7ca4831afa54f09182025b6a75b"),
+        "extra": (1329278602, "a133a4beb38a00fcdda90c9489e0c04f900b660ce8a316a5e854838379a71eb3"),
+    }
+    return Entry(
+        "svhn",
+        "mat",
+        ("http://ufldl.stanford.edu/housenumbers/",),
+        {split: (Download(f"{split}_32x32.mat", *file),) for split, file in files.items()},
+        "",
+        counts={"train": 73257, "test": 26032, "extra": 531131},
+        own_files={split: (f"{split}_32x32.mat",) for split in files},
+        on_demand=("extra",),
+    )
+
+
+def _stl10() -> Entry:
+    archive = Download(
+        "stl10_binary.tar.gz", 2640397119, "f31fd99273a1acb8609c8db427cebb1de3f71de77758cdc0e22956e1289b9866"
+    )
+    counts = {"train": 5000, "test": 8000, "unlabeled": 100000}
+    return Entry(
+        "stl10",
+        "stl10",
+        ("http://ai.stanford.edu/~acoates/stl10/",),
+        dict.fromkeys(counts, (archive,)),
+        "",
+        ("stl10_binary",),
+        counts,
+        {split: (f"{split}_X.bin", archive.name) for split in counts},
+        on_demand=("unlabeled",),
+    )
+
+
+def _emnist(variant: str, train: int, test: int) -> Entry:
+    archive = Download("gzip.zip", 561753746, "fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e")
+    counts = {"train": train, "test": test}
+    return Entry(
+        f"emnist-{variant}",
+        "emnist",
+        ("https://biometrics.nist.gov/cs_links/EMNIST/",),
+        dict.fromkeys(counts, (archive,)),
+        "EMNIST/raw",
+        ("EMNIST/raw/gzip", "gzip", "raw"),
+        counts,
+        {split: (f"emnist-{variant}-{split}-images?idx3-ubyte*", archive.name) for split in counts},
+        variant=variant,
+    )
+
+
+def _qmnist() -> Entry:
+    prefixes = {"train": "qmnist-train", "test": "qmnist-test", "nist": "xnist"}
+    hashes = {
+        "train": (
+            "9e26a7bf1683614e065d7b76460ccd52807165b3f22561fb782bd9f38c52b51d",
+            "2c05dc77f6b916b38e455e97ab129a42a444f3dbef09b278a366f82904e0dd9f",
+        ),
+        "test": (
+            "43fc22bf7498b8fc98de98369d72f752d0deabc280a43a7bcc364ab19e57b375",
+            "9fbcbe594c3766fdf4f0b15c5165dc0d1e57ac604e01422608bb72c906030d06",
+        ),
+        "nist": (
+            "f075553993026d4359ded42208eff77a1941d3963c1eff49d6015814f15f0984",
+            "db042968723ec2b7aed5f1beac25d2b6e983b9286d4f4bf725f1086e5ae55c4f",
+        ),
+    }
+    splits = {
+        split: tuple(
+            Download(f"{prefix}-{kind}.{'xz' if split == 'nist' else 'gz'}", None, sha256)
+            for kind, sha256 in zip(("images-idx3-ubyte", "labels-idx2-int"), hashes[split], strict=True)
+        )
+        for split, prefix in prefixes.items()
+    }
+    return Entry(
+        "qmnist",
+        "idx",
+        ("https://raw.githubusercontent.com/facebookresearch/qmnist/master/",),
+        splits,
+        "QMNIST/raw",
+        ("raw",),
+        {"train": 60000, "test": 60000, "nist": 402953},
+        {split: (f"{prefix}-images?idx3-ubyte*",) for split, prefix in prefixes.items()},
+        on_demand=("nist",),
+    )
 
 
 ENTRIES = {
@@ -106,10 +203,19 @@ ENTRIES = {
             "cifar-100-python",
             "cifar-100-binary",
         ),
+        _svhn(),
+        _stl10(),
+        _qmnist(),
+        _emnist("balanced", 112800, 18800),
+        _emnist("byclass", 697932, 116323),
+        _emnist("bymerge", 697932, 116323),
+        _emnist("digits", 240000, 40000),
+        _emnist("letters", 124800, 20800),
+        _emnist("mnist", 60000, 10000),
     )
 }
 NAMES = (*ENTRIES, *RECORD_SETS, "shapes")
-_ALIASES = {"fmnist": "fashion-mnist", "fashion": "fashion-mnist", "kuzushijimnist": "kmnist"}
+_ALIASES = {"fmnist": "fashion-mnist", "fashion": "fashion-mnist", "kuzushijimnist": "kmnist", "emnist": "emnist"}
 
 
 def squashed(name: str) -> str:
@@ -119,3 +225,13 @@ def squashed(name: str) -> str:
 def known_name(text: str) -> str | None:
     """The name in its one spelling: `Fashion_MNIST` and `CIFAR-10` give `fashion-mnist` and `cifar10`."""
     return ({squashed(name): name for name in NAMES} | _ALIASES).get(squashed(text))
+
+
+def entry_of(name: str, variant: object = None) -> Entry:
+    """`emnist` needs a variant, which `emnist-letters` has in its name."""
+    if name != "emnist":
+        return ENTRIES[name]
+    variants = [entry.variant for entry in ENTRIES.values() if entry.variant]
+    if variant is None:
+        raise ValueError(f"EMNIST is six data sets. Name one: {', '.join(f'emnist-{each}' for each in variants)}.")
+    return ENTRIES[f"emnist-{one_of('variant', variant, variants)}"]

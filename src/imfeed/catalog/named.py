@@ -1,6 +1,7 @@
 """Opens a data set by name: from a copy that is already here, or else from a download."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 from imfeed.catalog.download import fetch, is_official, mirrors_of
 from imfeed.catalog.entries import Entry
-from imfeed.catalog.places import download_folder, places
+from imfeed.catalog.places import download_folder, own_files, places
 from imfeed.errors import DataError
 from imfeed.formats import lookalikes
 from imfeed.formats.base import Openers
@@ -28,7 +29,7 @@ class NamedData:
 
     def openers(self, wanted: str | None) -> Openers:
         """Where no split has a copy, download or fail now, and not in the middle of the user's program."""
-        splits = [split for split in self.entry.splits if wanted is None or split == canonical(wanted)]
+        splits = self.usual_splits() if wanted is None else [*{canonical(wanted)} & {*self.entry.splits}]
         for split in reversed(splits):  # the test split is the cheaper one to look at
             with suppress(DataError):
                 if self._local(split):
@@ -37,6 +38,9 @@ class NamedData:
             for split in splits:
                 self.open(split)
         return {split: partial(self._source, split) for split in self.entry.splits}
+
+    def usual_splits(self) -> list[str]:
+        return [split for split in self.entry.splits if split not in self.entry.on_demand]
 
     def _source(self, split: str) -> Source:
         return self.open(split)[0]
@@ -55,15 +59,17 @@ class NamedData:
             if damage:
                 raise DataError(f"{damage}\n{error}") from None
             raise
-        self._found[split] = self._openers_at(files[0])[split](), files[0].parent
+        opener = self._opener(files[0], split)
+        assert opener, "the official files hold every split"
+        self._found[split] = opener(), files[0].parent
         return self._found[split]
 
     def _local(self, split: str) -> tuple[Source, Path] | None:
         """The first sound copy on this machine. Raises DataError if there are only broken ones."""
         damage = None
-        for place, telling in () if split in self._found else places(self.entry, self.root):
+        for place, telling in () if split in self._found else self._places(split):
             try:
-                opener = self._openers_at(place).get(split) if self._holds_files(place) else None
+                opener = self._opener(place, split) if self._holds_files(place) else None
                 if opener and self._is_this_set(source := opener(), split, place, telling):
                     self._found[split] = source, place
                     break
@@ -73,6 +79,18 @@ class NamedData:
             raise damage
         return self._found.get(split)
 
+    def _places(self, split: str) -> Iterator[tuple[Path, bool]]:
+        if self.entry.own_files:
+            return ((file, True) for file in own_files(self.entry, split, self.root))
+        return places(self.entry, self.root)
+
+    def _opener(self, place: Path, split: str) -> Callable[[], Source] | None:
+        try:
+            openers = self._openers_at(place)
+        except FileNotFoundError:  # an archive without this variant, or a file that has just gone
+            return None
+        return openers.get("train" if split == "nist" else split)  # on its own, that file's name gives no split
+
     def _fetch(self, split: str) -> list[Path]:
         folder = download_folder(self.entry, self.root)
         try:
@@ -80,26 +98,44 @@ class NamedData:
                 raise FileNotFoundError(f"No copy of {self.entry.name}'s {split} split was found, and download=False.")
             return [fetch(self.entry, wanted, folder) for wanted in self.entry.splits[split]]
         except FileNotFoundError as error:
-            names = dict.fromkeys(wanted.name for files in self.entry.splits.values() for wanted in files)
+            splits = (*self.usual_splits(), split)
+            names = dict.fromkeys(wanted.name for each in splits for wanted in self.entry.splits[each])
             raise FileNotFoundError(
                 f"{error}\nGet {', '.join(names)} from {mirrors_of(self.entry)[0]} and put "
                 f"{'them' if len(names) > 1 else 'it'} in {folder}, or pass root= with a folder that holds a copy."
             ) from None
 
     def _holds_files(self, place: Path) -> bool:
+        if self.entry.own_files:
+            return True
         marks = ("*idx[13]*",) if self.entry.format == "idx" else ("*_batch*", "train*", "test*")
         return place.is_file() or any(any(place.glob(mark)) for mark in marks)
 
     def _openers_at(self, place: Path) -> Openers:
         if self.entry.name not in lookalikes.CLASSES:
-            return open_path(place, self.entry.format, self.options)
+            variant = {"variant": self.entry.variant} if self.entry.variant else {}
+            return open_path(place, self.entry.format, self.options | variant)
         options = {"classes": lookalikes.CLASSES[self.entry.name], **self.options}
         return open_path(place, "numpy" if place.suffix == ".npz" else "idx", options)
+
+    def _has_its_layout(self, source: Source, split: str, place: Path) -> bool:
+        name, count = self.entry.name, self.entry.counts[split]
+        if self.entry.format == "cifar" and bool(source.columns) != (name == "cifar100"):
+            return False
+        if source.labels is None and split != "unlabeled":
+            return False
+        if len(source) != count and not is_official(place, self.entry.splits[split][0]):
+            warnings.warn(
+                f"{place} is taken for {name}, though it has {len(source):,} {split} images, "
+                f"not the official {count:,}.",
+                stacklevel=2,
+            )
+        return True
 
     def _is_this_set(self, source: Source, split: str, place: Path, telling: bool) -> bool:
         name = self.entry.name
         if name not in lookalikes.CLASSES:
-            return bool(source.columns) == (name == "cifar100")
+            return self._has_its_layout(source, split, place)
         if source.labels is None:
             return False
         if found := lookalikes.by_labels(source.labels):

@@ -1,5 +1,6 @@
 """Where a named data set may already lie on this machine."""
 
+import fnmatch
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,9 +22,8 @@ def download_folder(entry: Entry, root: Path | None) -> Path:
 
 def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
     """Files and folders that exist, best first, each with whether the user or its own name says that it is this set."""
-    keras = Path(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")) / "datasets"
     seen = set()
-    for base in (*filter(None, [root]), own_folder(), Path("data"), keras, *SYSTEM_FOLDERS):
+    for base in _bases(root):
         named = [base / name for name in names_in(base) if known_name(name) == entry.name]
         for folder in (*named, base):
             found = [(folder / place, True) for place in entry.other_places]
@@ -36,6 +36,22 @@ def places(entry: Entry, root: Path | None) -> Iterator[tuple[Path, bool]]:
                 if place not in seen and os.path.exists(place):
                     seen.add(place)
                     yield place, telling
+
+
+def own_files(entry: Entry, split: str, root: Path | None) -> Iterator[Path]:
+    """The files that exist under the names that only this set's split has, best first."""
+    names = (entry.name, "emnist") if entry.variant else (entry.name,)
+    for base in (*_bases(root), None):  # in the current folder, only one of the set's name counts
+        named = [Path(base or "", name) for name in names_in(base or Path()) if known_name(name) in names]
+        tops = (*named, *filter(None, [base]))
+        folders = dict.fromkeys(top / below for top in tops for below in (entry.folder, *entry.other_places, ""))
+        for pattern in entry.own_files[split]:
+            yield from (folder / name for folder in folders for name in fnmatch.filter(names_in(folder), pattern))
+
+
+def _bases(root: Path | None) -> tuple[Path, ...]:
+    keras = Path(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras")) / "datasets"
+    return (*filter(None, [root]), own_folder(), Path("data"), keras, *SYSTEM_FOLDERS)
 
 
 def _is_cifar_folder(folder: Path, entry: Entry) -> bool:

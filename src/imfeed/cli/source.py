@@ -40,6 +40,7 @@ _OPTIONS = {
     "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
     "image_key": click.option("--image-key", help="The key that holds the images."),
     "label_key": click.option("--label-key", help="The key that holds the labels."),
+    "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
     "on_error": click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do with a bad image."),

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from imfeed.catalog import tiny_nerf
-from imfeed.catalog.entries import known_name
 from imfeed.config.place import Place, keywords
 from imfeed.dataset import Dataset
 from imfeed.formats.finding import is_pattern
 from imfeed.formats.splits import canonical
 from imfeed.formats.table import FORMATS
-from imfeed.opening import Splits, load
+from imfeed.opening import Splits, load, name_meant
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 
@@ -30,7 +29,7 @@ def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, An
         arguments["root"] = folder / Path(root).expanduser()
     arguments.update(overrides)
     source = arguments["source"]
-    is_name = isinstance(source, str) and (known_name(source) or tiny_nerf.is_its_name(source))
+    is_name = name_meant(source, folder) or tiny_nerf.is_its_name(source)
     if arguments.get("root") is None and not is_name:  # for a name, root is also where downloads go
         arguments["root"] = folder
         if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):

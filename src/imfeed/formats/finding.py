@@ -42,6 +42,14 @@ def open_path(source: Any, format_name: str | None, options: dict[str, Any], *, 
     return format.open(replace(selection, skip_errors=skip_errors), **options)
 
 
+def format_at(path: Path) -> str | None:
+    """The name of the format that a file or folder would be opened as."""
+    try:
+        return _find(path, None, refuse_scenes=False)[0].name
+    except (DataError, OSError, ValueError):
+        return None
+
+
 def check_options(options: dict[str, Any], known: list[str], owner: str) -> None:
     for option in options:
         if option not in known:
@@ -82,6 +90,8 @@ def _of_files(selection: Selection, chosen: Format | None) -> tuple[Format, Sele
     """Files that were named one by one must all be read."""
     if chosen:
         return chosen, selection
+    if all(suffix_of(file.name) == "mat" for file in selection.files):  # in a folder, only some names are claimed
+        return FORMATS["mat"], selection
     claims = _claims(selection.files, list(FORMATS.values()))
     claimed = {file for files in claims.values() for file in files}
     for file in selection.files:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.arrays import Array, shape_text
+from imfeed.arrays import Array, Bytes, shape_text
 from imfeed.errors import DataError
+from imfeed.formats import qmnist
 from imfeed.formats.base import Openers, Selection, refusal
 from imfeed.formats.splits import split_in, words
 from imfeed.formats.stored_arrays import Part, source_of
@@ -34,8 +35,12 @@ def claims(path: Path, start: bytes) -> bool:
 
 def open_splits(selection: Selection, *, classes: Iterable[str] | None = None, quantize: bool = False) -> Openers:
     splits: dict[str, list[Pair]] = {}
-    for pair in pairs_among(selection.files, complete=selection.origin != "folder"):
-        splits.setdefault(selection.split_of((pair.images + pair.labels)[0]), []).append(pair)
+    found = pairs_among(selection.files, complete=selection.origin != "folder")
+    for pair in found:
+        first = (pair.images + pair.labels)[0]
+        # QMNIST's train and test are both drawn from these, so they must not join either.
+        apart = qmnist.is_all_of_nist(first) and len(found) > 1 and selection.origin != "list"
+        splits.setdefault("nist" if apart else selection.split_of(first), []).append(pair)
     labelled = any(pair.labels for pairs in splits.values() for pair in pairs)
     return {name: partial(_open_split, pairs, selection, labelled, classes, quantize) for name, pairs in splits.items()}
 
@@ -92,6 +97,8 @@ def _open_split(
         if labelled and not pair.labels:
             read_first_sound(pair.images)  # a broken file is the more useful thing to report
             warnings.warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.", stacklevel=2)
+    if classes is None and all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs):
+        classes = qmnist.CLASSES
     return source_of([part_of(pair) for pair in pairs], classes, quantize)
 
 
@@ -105,13 +112,14 @@ def part_of(pair: Pair) -> Part:
             f"{images_file} holds {len(images)} images, but {labels_file} holds {len(labels)} labels. "
             "They are not a pair: take both from the same split of the same data set."
         )
-    return Part(f"{images_file} with {labels_file}" if labels_file else str(images_file), images, labels, store)
+    part = Part(f"{images_file} with {labels_file}" if labels_file else str(images_file), images, labels, store)
+    return qmnist.with_columns(part) if labels_file and qmnist.is_its_file(labels_file) else part
 
 
 def read_first_sound(copies: list[Path]) -> tuple[Path, Store, Array]:
-    """An unpacked copy is preferred, since it can be mapped as it is."""
+    """An unpacked copy is preferred, since it can be mapped as it is. QMNIST's rows go before its bare labels."""
     problems = []
-    for copy in sorted(copies, key=lambda path: len(path.name)):
+    for copy in sorted(copies, key=lambda path: (qmnist.is_its_file(path) and "idx1" in path.name, len(path.name))):
         try:
             return copy, *_read(copy)
         except DataError as error:
@@ -131,9 +139,17 @@ def _read(path: Path) -> tuple[Store, Array]:
     if header is None:
         raise refusal(path, "an IDX file, or is cut short within its header. Download or copy it again")
     dtype, shape = header
+    store, data = unpacked(path, limit=4 + 4 * len(shape) + math.prod(shape) * dtype.itemsize)
+    return store, array_in(data, path)
+
+
+def array_in(data: Bytes, path: Path | str) -> Array:
+    header = _header(data[:20].tobytes())
+    if header is None:
+        raise DataError(f"{path} is not an IDX file. Download or copy it again.")
+    dtype, shape = header
     offset = 4 + 4 * len(shape)
     size = math.prod(shape) * dtype.itemsize
-    store, data = unpacked(path, limit=offset + size)
     if len(data) != offset + size:
         found = f"only {len(data) - offset:,} follow" if len(data) < offset + size else "more follow"
         raise DataError(
@@ -142,4 +158,4 @@ def _read(path: Path) -> tuple[Store, Array]:
         )
     if 0 in shape[1:]:
         raise DataError(f"{path} is damaged: its header gives the shape {shape_text(shape)}.")
-    return store, data[offset:].view(dtype).reshape(shape)
+    return data[offset:].view(dtype).reshape(shape)

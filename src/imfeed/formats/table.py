@@ -1,6 +1,6 @@
 """Every format, in the order in which they may claim a file."""
 
-from imfeed.formats import celeba, cifar, idx, image_folders, lsun, numpy_files, tfrecord
+from imfeed.formats import celeba, cifar, emnist, idx, image_folders, lsun, mat, numpy_files, stl10, tfrecord
 from imfeed.formats.base import Format
 
 FORMATS = {
@@ -8,6 +8,9 @@ FORMATS = {
     for format in (
         Format("tfrecord", tfrecord.claims, tfrecord.open_splits),
         Format("numpy", numpy_files.claims, numpy_files.open_splits),
+        Format("emnist", emnist.claims, emnist.open_splits),
+        Format("stl10", stl10.claims, stl10.open_splits),
+        Format("mat", mat.claims, mat.open_splits),
         Format("idx", idx.claims, idx.open_splits),
         Format("cifar", cifar.claims, cifar.open_splits),
         Format("celeba", celeba.claims, celeba.open_splits, owns_pictures=True),

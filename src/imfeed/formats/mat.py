@@ -1,0 +1,126 @@
+"""MATLAB files of 32×32 colour images: SVHN's cropped digits, and CIFAR's batches."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from imfeed.arrays import Array, shape_text
+from imfeed.errors import DataError, import_extra
+from imfeed.formats.base import Openers, Selection, blaming, refusal
+from imfeed.formats.cifar import CIFAR10_CLASSES
+from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.upright import converted, write_rows
+from imfeed.sources.base import Source
+from imfeed.sources.conversion import to_eight_bit
+from imfeed.storage.compressed import head
+
+_IMAGE = (3, 32, 32)
+_PIXELS = 3 * 32 * 32
+_KNOWN_NAME = re.compile(r"(?i)(.*(32x32|svhn).*|data_batch_\d+|test_batch)\.mat")
+_VARIABLES = ("X", "y", "data", "labels", "fine_labels", "coarse_labels")
+
+
+def claims(path: Path, start: bytes) -> bool:
+    """Only by name, since other .mat files hold the annotations of folders of pictures."""
+    is_cifar100 = path.name in ("train.mat", "test.mat") and (path.parent / "meta.mat").is_file()
+    return is_cifar100 or _KNOWN_NAME.fullmatch(path.name) is not None
+
+
+def open_splits(selection: Selection) -> Openers:
+    return {name: partial(_open_split, files, selection) for name, files in selection.by_split().items()}
+
+
+def _open_split(files: list[Path], selection: Selection) -> Source:
+    parts, classes = zip(*map(_part_of, files), strict=True)
+    if len(set(classes)) > 1:
+        raise DataError(f"{', '.join(map(str, files))} are from different data sets, so a label would mean two things.")
+    if selection.origin != "list":
+        check_no_copies(parts)
+    return source_of(parts, classes[0])
+
+
+def _part_of(path: Path) -> tuple[Part, tuple[str, ...] | None]:
+    store, data, facts = converted(path, partial(_convert, path))
+    end = facts["count"] * _PIXELS
+    columns = dict(zip(facts["columns"], data[end:].view(np.int64).reshape(-1, facts["count"]), strict=True))
+    images, labels = data[:end].reshape(-1, *_IMAGE), columns.pop("label")
+    classes = tuple("0123456789") if facts["svhn"] else _cifar_classes(path, hundred=bool(columns))
+    return Part(str(path), images, labels, store, "NCHW", columns), classes
+
+
+def _convert(path: Path, target: BinaryIO) -> dict[str, Any]:
+    found = _variables(path, _VARIABLES)
+    svhn = "X" in found and found["X"].shape[:3] == (32, 32, 3) and found["X"].ndim <= 4
+    if svhn:  # MATLAB drops a last axis of length 1
+        images = found["X"].reshape(32, 32, 3, found["X"].size // _PIXELS, order="F").transpose(3, 2, 0, 1)
+        keys = {"label": "y"}
+    elif "data" in found and found["data"].shape[1:] == (_PIXELS,):
+        images = found["data"]
+        keys = {"label": "fine_labels" if "fine_labels" in found else "labels", "coarse_label": "coarse_labels"}
+    else:
+        held = ", ".join(f"{name} of {shape_text(value.shape)}" for name, value in found.items()) or "neither"
+        raise DataError(
+            f"{path} is not SVHN, with X of 32×32×3×N, nor CIFAR, with data of N×3072: it has {held}. "
+            "For other arrays, use scipy.io.loadmat and imfeed.from_arrays."
+        )
+    if not len(images):
+        raise DataError(f"{path} holds no images.")
+    if keys["label"] not in found:
+        raise DataError(f"{path} has images but no {keys['label']}: it may be cut short. Download or copy it again.")
+    with blaming(path):
+        columns = {name: _numbers(found[key], key, len(images)) for name, key in keys.items() if key in found}
+        if svhn:
+            columns["label"] = _digits(columns["label"])
+        write_rows(to_eight_bit(images, quantize=False), target)
+    target.writelines(column.tobytes() for column in columns.values())
+    return {"count": len(images), "columns": list(columns), "svhn": svhn}
+
+
+def _numbers(values: Array, key: str, count: int) -> Array:
+    if values.size != count:
+        raise ValueError(f"It holds {count} images, but {key} has {values.size} labels.")
+    if values.dtype.kind not in "uif" or not (np.isfinite(values).all() and (values % 1 == 0).all()):
+        raise ValueError(f"The labels in {key} are not whole numbers.")
+    return values.ravel().astype(np.int64)
+
+
+def _digits(labels: Array) -> Array:
+    """SVHN writes the digit 0 as 10. A copy in which that has been mended is fine, and a mixture is not SVHN."""
+    wrong = (labels > 10) | (labels < int(10 in labels))
+    if wrong.any():
+        record = int(wrong.argmax())
+        raise ValueError(f"Record {record} has the label {labels[record]}, but SVHN's are 1 to 10, with 10 for 0.")
+    return labels % 10
+
+
+def _cifar_classes(path: Path, *, hundred: bool) -> tuple[str, ...] | None:
+    name, key = ("meta.mat", "fine_label_names") if hundred else ("batches.meta.mat", "label_names")
+    if (meta := path.with_name(name)).is_file() and key in (found := _variables(meta, (key,))):
+        return tuple("".join(map(str, np.ravel(cell))).strip() for cell in found[key].ravel())
+    return CIFAR10_CLASSES if not hundred and "_batch" in path.name else None
+
+
+def _variables(path: Path, names: tuple[str, ...]) -> dict[str, Array]:
+    start = head(path)
+    if path.name == "digitStruct.mat":
+        raise DataError(
+            f"{path} holds the boxes of SVHN's whole house numbers, which imfeed does not read. "
+            "The cropped digits are in train_32x32.mat and test_32x32.mat, or load('svhn')."
+        )
+    if start.startswith((b"MATLAB 7.3", b"\x89HDF")):
+        raise DataError(
+            f"{path} is a MATLAB v7.3 file, which is HDF5. Save it with -v7, or use h5py and imfeed.from_arrays."
+        )
+    if start[126:128] not in (b"IM", b"MI"):
+        raise refusal(path, "a MATLAB file of version 5 to 7")
+    scipy_io = import_extra("scipy.io", "Reading .mat files")
+    try:
+        found = scipy_io.loadmat(str(path), variable_names=names, appendmat=False)
+    except MemoryError:
+        raise
+    except Exception as error:  # SciPy has no one class for a bad file
+        raise DataError(f"{path} is truncated or damaged ({error}). Download or copy it again.") from None
+    return {name: np.asarray(found[name]) for name in names if name in found}

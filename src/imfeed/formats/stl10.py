@@ -1,0 +1,146 @@
+"""STL-10: files of 96×96 colour images without a header, loose or still in their archive."""
+
+import gzip
+import re
+import tarfile
+import warnings
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+
+from imfeed.arrays import Bytes
+from imfeed.errors import DataError
+from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
+from imfeed.formats.stored_arrays import Part, source_of
+from imfeed.formats.upright import converted, write_rows
+from imfeed.progress import progress
+from imfeed.sources.base import Source
+from imfeed.storage.compressed import MAX_EXPANSION, head
+from imfeed.storage.mapped import FileBytes, Store
+
+_CLASSES = ("airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
+_SIDE = 96
+_PIXELS = 3 * _SIDE * _SIDE
+_CHUNK = 128 * _PIXELS
+_FILE = re.compile(r"(train|test|unlabeled)_([Xy])\.bin")
+_ARCHIVE = re.compile(r"(?i)stl-?10_binary.*\.(tar|tar\.gz|tgz)")
+_NAMES_FILE = "class_names.txt"
+
+_Content = tuple[Store, Bytes]
+
+
+def claims(path: Path, start: bytes) -> bool:
+    is_archive = start[257:262] == b"ustar" and start.removeprefix(b"./").startswith(b"stl10_binary")
+    return is_archive or bool(_FILE.fullmatch(path.name) or _ARCHIVE.fullmatch(path.name))
+
+
+def open_splits(selection: Selection) -> Openers:
+    loose = dict.fromkeys((file.parent, named[1]) for file in selection.files if (named := _FILE.fullmatch(file.name)))
+    archives = [file for file in selection.files if not _FILE.fullmatch(file.name)]
+    # An archive that lies beside its own contents adds nothing.
+    places = [*loose, *(() if loose and selection.origin != "list" else _splits_in(archives))]
+    splits: dict[str, list[tuple[Path, str]]] = {}
+    for place, split in places:
+        splits.setdefault("train" if selection.origin == "list" else split, []).append((place, split))
+    return {name: partial(_open_split, found, selection.origin == "list") for name, found in splits.items()}
+
+
+def _splits_in(archives: list[Path]) -> list[tuple[Path, str]]:
+    return [(file, name[:-6]) for file in archives for name in sorted(_members(file)) if name.endswith("_X.bin")]
+
+
+def _open_split(places: list[tuple[Path, str]], listed: bool) -> Source:
+    if len(places) > 1 and not listed:
+        raise DataError(f"{places[0][0]} and {places[1][0]} are different copies of STL-10. Open one of them.")
+    contents = [_loose(place, split) if place.is_dir() else _members(place) for place, split in places]
+    with blaming(f"{_NAMES_FILE} in {places[0][0]}"):
+        text = contents[0][_NAMES_FILE][1].tobytes().decode("utf-8-sig") if _NAMES_FILE in contents[0] else ""
+    classes = [line.strip() for line in text.splitlines() if line.strip()] or list(_CLASSES)
+    return source_of([_part_of(*at, held, len(classes)) for at, held in zip(places, contents, strict=True)], classes)
+
+
+def _part_of(place: Path, split: str, held: Mapping[str, _Content], class_count: int) -> Part:
+    images_name, labels_name = f"{split}_X.bin", f"{split}_y.bin"
+    if images_name not in held:
+        raise DataError(f"{place} has the labels {labels_name}, but not their images. Put {images_name} beside them.")
+    store, data = held[images_name]
+    images, labels = data.reshape(-1, 3, _SIDE, _SIDE), None
+    if labels_name in held:
+        labels = held[labels_name][1].astype(np.int64) - 1
+        if len(labels) != len(images):
+            raise DataError(
+                f"{images_name} in {place} holds {len(images)} images, but {labels_name} holds {len(labels)} labels. "
+                "Download or copy both again."
+            )
+        if len(wrong := np.flatnonzero((labels < 0) | (labels >= class_count))):
+            raise DataError(
+                f"{labels_name} in {place} is damaged or not STL-10's: record {wrong[0]} has the label "
+                f"{labels[wrong[0]] + 1}, but they run from 1 to {class_count}."
+            )
+    elif split != "unlabeled":
+        warnings.warn(f"{images_name} in {place} has no {labels_name} beside it, so no labels.", stacklevel=2)
+    return Part(f"{images_name} in {place}", images, labels, store, "NCHW")
+
+
+def _loose(folder: Path, split: str) -> dict[str, _Content]:
+    small = [FileBytes(path) for name in (f"{split}_y.bin", _NAMES_FILE) if (path := folder / name).is_file()]
+    held: dict[str, _Content] = {file.path.name: (file, file.data) for file in small}
+    if (path := folder / f"{split}_X.bin").is_file():
+        held[path.name] = converted(path, partial(_convert_file, path))[:2]
+    return held
+
+
+def _convert_file(path: Path, target: BinaryIO) -> dict[str, Any]:
+    with path.open("rb") as file:
+        _turn(file, path.stat().st_size, str(path), target)
+    return {}
+
+
+def _turn(images: IO[bytes], size: int, origin: str, target: BinaryIO) -> None:
+    if not size or size % _PIXELS:
+        cut = f"is truncated or not STL-10's: record {size // _PIXELS} has {size % _PIXELS} of its {_PIXELS} bytes."
+        raise DataError(f"{origin} {mishap(images.read(512), size) or f'{cut} Download or copy it again.'}")
+    with progress("Turning STL-10 upright", size // _PIXELS) as advance:
+        while chunk := images.read(_CHUNK):
+            write_rows(np.frombuffer(chunk, np.uint8).reshape(-1, _SIDE, _SIDE).swapaxes(1, 2), target)
+            advance(len(chunk) // _PIXELS)
+
+
+def _members(archive: Path) -> dict[str, _Content]:
+    store, data, facts = converted(archive, partial(_convert_archive, archive))
+    return {name: (store, data[start:end]) for name, (start, end) in facts["members"].items()}
+
+
+def _convert_archive(path: Path, target: BinaryIO) -> dict[str, Any]:
+    """In one pass, so that the 3 GB are neither unpacked twice nor kept twice."""
+    if head(path)[257:262] != b"ustar":
+        raise refusal(path, "a tar archive. Download it again")
+    members: dict[str, tuple[int, int]] = {}
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                name, start = PurePosixPath(member.name).name, target.tell()
+                if member.offset_data + start + member.size > MAX_EXPANSION * path.stat().st_size:
+                    raise DataError(f"{path} claims over {MAX_EXPANSION} times its size. Download it again.")
+                if not (member.isreg() and (_FILE.fullmatch(name) or name == _NAMES_FILE)):
+                    continue
+                if name in members:
+                    raise DataError(f"{path} holds {name} twice. Unpack it, and open one folder.")
+                content = archive.extractfile(member)
+                assert content
+                if name.endswith("_X.bin"):
+                    _turn(content, member.size, f"{name} in {path}", target)
+                else:
+                    target.writelines(iter(partial(content.read, _CHUNK), b""))
+                members[name] = start, target.tell()
+            while archive.fileobj.read(_CHUNK):  # the checksum comes at the very end
+                pass
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{path} is truncated or damaged ({error}). Download it again.") from None
+    if not any(name.endswith("_X.bin") for name in members):
+        raise DataError(f"{path} holds none of STL-10's files of images, such as train_X.bin.")
+    return {"members": members}
