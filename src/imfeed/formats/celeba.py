@@ -11,15 +11,17 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
+from imfeed.formats.archives.members import Archive, MemberBlobs, encoded_name
+from imfeed.formats.archives.pictures import pictures_in
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.celeba_tables import read_table, stems_of
 from imfeed.formats.folder_layout import only_child
 from imfeed.formats.listing import Folder
-from imfeed.formats.zipped import ZipBlobs, pictures_in
 from imfeed.sources.base import Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits
-from imfeed.sources.files import FileBlobs, FileGroup
+from imfeed.sources.files import BlobsOf, FileBlobs, FileGroup
+from imfeed.storage.names import Names
 
 ATTRIBUTES = (
     *("5_o_Clock_Shadow", "Arched_Eyebrows", "Attractive", "Bags_Under_Eyes", "Bald", "Bangs", "Big_Lips", "Big_Nose"),
@@ -65,13 +67,13 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     return encoded_splits(_splits(faces, tables), 3 if channels is None else channels, exif_rotate)
 
 
-def splits_of_bare_copy(folder: Folder) -> SplitOpeners:
+def splits_of_bare_copy(folder: Folder, blobs_of: BlobsOf = FileBlobs) -> SplitOpeners:
     """The official splits of a folder that holds exactly CelebA's 202,599 numbered files. Nothing for any other."""
     while child := only_child(folder):
         folder = child
     if folder.pictures.count != _LAST_NUMBERS[-1]:
         return {}
-    faces = _in_folder(folder)
+    faces = _Faces(folder.path, folder.pictures.sorted_names(), blobs_of=blobs_of)
     complete = all(name.startswith(f"{number:06}.") for number, name in enumerate(faces.names, 1))
     return _splits(faces, {}) if complete else {}
 
@@ -81,12 +83,14 @@ class _Faces:
     path: Path
     names: list[str]
     zip_rows: Integers | None = None
+    blobs_of: BlobsOf = FileBlobs
 
     def blobs(self, chosen: Integers, split: str) -> Callable[[], Blobs]:
         names, subject = [self.names[at] for at in chosen.tolist()], f"{self.path.absolute()} ({split})"
         if self.zip_rows is None:
-            return partial(FileBlobs, [FileGroup.of(self.path, names)], subject)
-        return partial(ZipBlobs, self.path, FileGroup.of(self.path, names), self.zip_rows[chosen], subject)
+            return partial(self.blobs_of, [FileGroup.of(self.path, names)], subject)
+        rows = self.zip_rows[chosen]
+        return lambda: MemberBlobs([Archive(self.path)], Names.of(map(encoded_name, names)), rows, subject)
 
 
 def _home_of(file: Path) -> Path:

@@ -1,10 +1,11 @@
-"""From what the user wrote (a file, a folder, a glob or a list) to the files of one format."""
+"""From what the user wrote (a file, a folder, a glob, braces or a list) to the files of one format."""
 
 import glob
 import inspect
 import itertools
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,8 @@ from typing import Any
 
 from imfeed.arguments import one_of, suggestion
 from imfeed.errors import DataError
+from imfeed.formats import braces
+from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
@@ -23,7 +26,7 @@ from imfeed.storage.compressed import head
 
 _DEPTH = 3
 _MOST_FOLDERS = 64
-_IMAGES = "images"
+_IMAGES, _ARCHIVE, _SHARDS = "images", "archive", "webdataset"
 _MANY_PICTURES = 8
 _MOST_COMPANIONS = 64
 _COMPANION_WORDS = frozenset(
@@ -33,11 +36,17 @@ _KNOWN = f"in a format that imfeed reads ({', '.join(FORMATS)})"
 
 
 def is_pattern(text: str) -> bool:
+    return _is_glob(text) or "{" in text
+
+
+def _is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
 def open_path(source: Any, format_name: str | None, options: dict[str, Any], *, skip_errors: bool = False) -> Openers:
     format, selection = _find(source, format_name, refuse_scenes=format_name is None and "image_key" not in options)
+    if format_name in (None, _IMAGES) and format.name in (_ARCHIVE, _IMAGES) and selection.files:
+        format, selection = _of_archives(format, selection, format_name, options)
     check_options(options, list(inspect.signature(format.open).parameters)[1:], f"the {format.name} format")
     return format.open(replace(selection, skip_errors=skip_errors), **options)
 
@@ -66,13 +75,21 @@ def _find(source: Any, format_name: str | None, *, refuse_scenes: bool) -> tuple
             raise IsAScene(path)
         if top:
             return _in_folder(top, chosen)
-        if not path.exists() and is_pattern(str(path)):
-            return _in_glob(path, chosen)
-        return _of_files(Selection([_existing(path)], "file", path.parent), chosen)
-    files = [_existing(Path(file).expanduser()) for file in source]
+        if path.exists() or not is_pattern(str(path)):
+            return _of_files(Selection([_existing(path)], "file", path.parent), chosen)
+        return _in_pattern(path, chosen)
+    files = [_existing(path) for file in source for path in _expanded(Path(file).expanduser())]
     if not files:
         raise ValueError("The list of files is empty.")
     return _of_files(Selection(files, "list", files[0].parent), chosen)
+
+
+def _expanded(path: Path) -> list[Path]:
+    """What the braces stand for. Those in the name of a file or folder that exists are a part of the name."""
+    if "{" not in str(path) or path.exists():
+        return [path]
+    folder = next((parent for parent in path.parents if parent.is_dir()), Path(path.anchor))
+    return [folder / name for name in braces.expand(str(path.relative_to(folder)))]
 
 
 def _existing(path: Path) -> Path:
@@ -100,14 +117,35 @@ def _of_files(selection: Selection, chosen: Format | None) -> tuple[Format, Sele
     return _only_format(claims, selection)
 
 
-def _in_glob(pattern: Path, chosen: Format | None) -> tuple[Format, Selection]:
-    root = Path(*itertools.takewhile(lambda part: not is_pattern(part), pattern.parts))
-    matches = map(Path, sorted(glob.glob(str(pattern), recursive=True)))
-    files = [file for file in matches if file.is_file() and not any(map(is_hidden, file.parts[len(root.parts) :]))]
-    if not files:
-        raise FileNotFoundError(f"No file matches {pattern}.")
-    selection = Selection(files, "glob", root)
-    claims = _claims(files, [chosen] if chosen else list(FORMATS.values()))
+def _in_pattern(pattern: Path, chosen: Format | None) -> tuple[Format, Selection]:
+    if _is_glob(str(pattern)) and (files := _matches(pattern)):
+        return _in_glob(Selection(files, "glob", _root_of(pattern)), chosen)
+    paths = _expanded(pattern)
+    parts = zip(*(_root_of(path).parts if _is_glob(str(path)) else path.parent.parts for path in paths), strict=False)
+    root = Path(*(same[0] for same in itertools.takewhile(lambda names: len(set(names)) == 1, parts)))
+    if not _is_glob(str(pattern)):
+        return _of_files(Selection(list(map(_existing, paths)), "glob", root), chosen)
+    files = []
+    for path in paths:
+        if not (found := [path] if path.is_file() else _matches(path)):
+            raise FileNotFoundError(f"No file matches {path}.")
+        files += found
+    return _in_glob(Selection(list(dict.fromkeys(files)), "glob", root), chosen)
+
+
+def _root_of(pattern: Path) -> Path:
+    return Path(*itertools.takewhile(lambda part: not _is_glob(part), pattern.parts))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    matches, depth = map(Path, sorted(glob.glob(str(pattern), recursive=True))), len(_root_of(pattern).parts)
+    return [file for file in matches if file.is_file() and not any(map(is_hidden, file.parts[depth:]))]
+
+
+def _in_glob(selection: Selection, chosen: Format | None) -> tuple[Format, Selection]:
+    claims = _claims(_without_shard_notes(selection.files, chosen), [chosen] if chosen else list(FORMATS.values()))
+    if len(claims) > 1:  # an archive beside other data is what that was unpacked from
+        claims.pop(_ARCHIVE, None)
     if _IMAGES in claims and len(claims) > 1:
         pictures = claims.pop(_IMAGES)
         if _pictures_prevail(claims, len(pictures), pictures[0]):
@@ -119,21 +157,67 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
     path = top.path
     selection = Selection([], "folder", path, folder=top)
-    formats = [format for format in ([chosen] if chosen else FORMATS.values()) if format.name != _IMAGES]
-    for depth, folders in enumerate(_levels(top) if formats else ()):
-        if claims := _claims(_candidates(folders, every_file=chosen is not None), formats):
-            count, example = (0, path) if chosen else _some_pictures(top)
+    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS)]
+    if chosen is not FORMATS[_IMAGES] and (claims := _nearest(top, [chosen] if chosen else unpacked, chosen)):
+        return _only_format(claims, selection)
+    if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
+        if not chosen:
+            _warn_of_shards(top)
+        return FORMATS[_IMAGES], selection
+    # An archive beside other data is what that was unpacked from, so archives come last.
+    if chosen in (None, FORMATS[_IMAGES]) and (claims := _nearest(top, [FORMATS[_ARCHIVE]], None)):
+        return _only_format(claims, selection)
+    held = sorted(name for name in os.listdir(path) if not is_hidden(name))
+    contents = f"It holds {', '.join(held[:5])}{', ...' * (len(held) > 5)}" if held else "It is empty"
+    raise DataError(f"{path} holds no data {f'in the format {chosen.name}' if chosen else _KNOWN}. {contents}.")
+
+
+def _nearest(top: Folder, formats: list[Format], chosen: Format | None) -> dict[str, list[Path]]:
+    def claims_in(folders: list[Folder], most: int | None) -> dict[str, list[Path]]:
+        files = _candidates(folders, every_file=chosen is not None, most=most)
+        return _claims(_without_shard_notes(files, chosen), formats)
+
+    for depth, folders in enumerate(_levels(top)):
+        if claims := claims_in(folders, _MOST_FOLDERS):
+            count, example = (0, top.path) if chosen else _some_pictures(top)
             if not _pictures_prevail(claims, count, example):
                 # A few folders tell the format, but the data is in all that lie as deep.
                 whole_level = next(itertools.islice(_levels(top, most=None), depth, None))
                 if len(whole_level) > len(folders) or len(_below(folders)) > _MOST_FOLDERS:
-                    claims = _claims(_candidates(whole_level, every_file=chosen is not None, most=None), formats)
-                return _only_format(claims, selection)
-    if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
-        return FORMATS[_IMAGES], selection
-    held = sorted(name for name in os.listdir(path) if not is_hidden(name))
-    contents = f"It holds {', '.join(held[:5])}{', ...' * (len(held) > 5)}" if held else "It is empty"
-    raise DataError(f"{path} holds no data {f'in the format {chosen.name}' if chosen else _KNOWN}. {contents}.")
+                    return claims_in(whole_level, None)
+                return claims
+    return {}
+
+
+def _without_shard_notes(files: Sequence[Path], chosen: Format | None) -> Sequence[Path]:
+    """img2dataset writes a table of addresses and captions, `00000.parquet`, beside `00000.tar`."""
+    noted = set() if chosen else {file.with_suffix(".parquet") for file in files if file.name.endswith(".tar")}
+    return [file for file in files if file not in noted] if noted else files
+
+
+def _warn_of_shards(top: Folder) -> None:
+    shards = [name for name in top.others if tars.SUFFIX.search(name) and webdataset.is_numbered(Path(name))]
+    if len(shards) > 1 and _some_pictures(top)[0] < _MANY_PICTURES:
+        warnings.warn(
+            f"The few image files in {top.path} are read, and not its {len(shards):,} tars such as {shards[0]}. "
+            'To read those, pass format="webdataset".',
+            stacklevel=2,
+        )
+
+
+def _of_archives(
+    format: Format, selection: Selection, format_name: str | None, options: dict[str, Any]
+) -> tuple[Format, Selection]:
+    """Only their members tell shards from packed folders. format="images" asks for a folder, packed or not."""
+    if format.name == _IMAGES:
+        packed = all(not has_picture_suffix(f.name) and FORMATS[_ARCHIVE].claims(f, head(f)) for f in selection.files)
+        return FORMATS[_ARCHIVE] if packed else format, selection
+    shards = [] if format_name else [file for file in selection.files if tars.claims(file, head(file))]
+    if not (shards and (options.keys() & {"image_key", "label_key"} or webdataset.are_shards(shards))):
+        return format, selection
+    if zips := sorted(set(selection.files) - set(shards)):
+        raise _several_formats({_SHARDS: shards, _ARCHIVE: zips})
+    return FORMATS[_SHARDS], selection
 
 
 def _levels(top: Folder, most: int | None = _MOST_FOLDERS) -> Iterator[list[Folder]]:

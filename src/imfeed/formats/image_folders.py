@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +14,12 @@ from imfeed.errors import DataError
 from imfeed.formats import celeba
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
-from imfeed.formats.listing import Folder, has_picture_suffix, suffix_of
+from imfeed.formats.listing import Folder, has_picture_suffix, unread_pictures
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.sources.base import Annotations
 from imfeed.sources.blobs import Blobs
-from imfeed.sources.encoded import check_decoding, encoded_splits
-from imfeed.sources.files import FileBlobs, FileGroup
-
-_UNREAD_SUFFIXES = frozenset({"heic", "heif", "avif", "jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
+from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits
+from imfeed.sources.files import BlobsOf, FileBlobs, FileGroup
 
 
 def claims(path: Path, start: bytes) -> bool:
@@ -36,27 +34,35 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     root = unwrapped(selection.folder or Folder.of_pictures(selection.root, relative))
     if selection.folder and (official := celeba.splits_of_bare_copy(root)):
         return encoded_splits(official, channels, exif_rotate)
-    splits = split_folders(root)
-    if splits:
-        warn_of_loose(root, "split")
-    elif by_name := _split_by_file_names(root):
-        return encoded_splits(by_name, channels, exif_rotate)
-    tree = _Tree(splits or {split_of_folder(root.name) or "train": [root]}, is_glob=selection.origin == "glob")
-    return encoded_splits({name: partial(tree.open, name) for name in tree.splits}, channels, exif_rotate)
+    return encoded_splits(splits_of({"train": root}, is_glob=selection.origin == "glob"), channels, exif_rotate)
+
+
+def splits_of(roots: Mapping[str, Folder], blobs_of: BlobsOf = FileBlobs, *, is_glob: bool = False) -> SplitOpeners:
+    """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
+    splits: dict[str, list[Folder]] = {}
+    for default, root in roots.items():
+        if inner := split_folders(root):
+            warn_of_loose(root, "split")
+        elif len(roots) == 1 and (by_name := _split_by_file_names(root, blobs_of)):
+            return by_name
+        for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
+            splits.setdefault(name, []).extend(folders)
+    tree = _Tree(splits, blobs_of, is_glob=is_glob)
+    return {name: partial(tree.open, name) for name in splits}
 
 
 class _Tree:
     """The splits of one folder, which share a numbering of classes."""
 
-    def __init__(self, splits: Mapping[str, list[Folder]], *, is_glob: bool) -> None:
-        self.splits, self._is_glob = splits, is_glob
+    def __init__(self, splits: Mapping[str, list[Folder]], blobs_of: BlobsOf, *, is_glob: bool) -> None:
+        self.splits, self._blobs_of, self._is_glob = splits, blobs_of, is_glob
         self._layouts: dict[str, Layout] = {}
 
     def open(self, split: str) -> tuple[Blobs, Annotations]:
         layout, folder = self._layout(split), self.splits[split][0]
         _warn_of_unread(folder)
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
-        blobs = FileBlobs(layout.groups, subject)
+        blobs = self._blobs_of(layout.groups, subject)
         if not layout.classes:
             return blobs, Annotations()
         numbers = {name: number for number, name in enumerate(self._classes())}
@@ -91,7 +97,7 @@ def _listed(files: Sequence[Path]) -> tuple[Blobs, Annotations]:
     return _unlabelled([FileGroup.of(folder, [file.name for file, _ in run]) for (folder, _), run in runs])
 
 
-def _split_by_file_names(folder: Folder) -> dict[str, Callable[[], tuple[Blobs, Annotations]]]:
+def _split_by_file_names(folder: Folder, blobs_of: BlobsOf) -> SplitOpeners:
     """`train_1.png` beside `test_1.png` give splits, but only if every name does: a photo may show a bullet train."""
     group = folder.pictures
     if not split_in(group.names[:256].partition("\0")[0]) or any(map(Folder.has_pictures, folder.folders.values())):
@@ -102,11 +108,11 @@ def _split_by_file_names(folder: Folder) -> dict[str, Callable[[], tuple[Blobs, 
             return {}
         splits.setdefault(split, []).append(name)
     groups = {split: FileGroup.of(folder.path, names) for split, names in splits.items() if len(splits) > 1}
-    return {split: partial(_unlabelled, [group]) for split, group in groups.items()}
+    return {split: partial(_unlabelled, [group], blobs_of) for split, group in groups.items()}
 
 
-def _unlabelled(groups: list[FileGroup]) -> tuple[Blobs, Annotations]:
-    return FileBlobs(groups, _subject_of_chosen(groups)), Annotations()
+def _unlabelled(groups: list[FileGroup], blobs_of: BlobsOf = FileBlobs) -> tuple[Blobs, Annotations]:
+    return blobs_of(groups, _subject_of_chosen(groups)), Annotations()
 
 
 def _subject_of_chosen(groups: list[FileGroup]) -> str:
@@ -116,10 +122,5 @@ def _subject_of_chosen(groups: list[FileGroup]) -> str:
 
 
 def _warn_of_unread(top: Folder) -> None:
-    unread = [each.path / name for each in top.walk() for name in each.others if suffix_of(name) in _UNREAD_SUFFIXES]
-    if unread:
-        warnings.warn(
-            f"Images in a format that imfeed does not read are left out: {unread[0]} ({len(unread):,} in all). "
-            "Save them as JPEG or PNG.",
-            stacklevel=2,
-        )
+    if problem := unread_pictures((each.path, name) for each in top.walk() for name in each.others):
+        warnings.warn(problem, stacklevel=2)

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from imfeed.decoding import kind_of
@@ -17,6 +18,7 @@ _PICTURE_SUFFIXES = frozenset(
 _COMPANION_SUFFIXES = frozenset(
     {"txt", "json", "xml", "csv", "yaml", "yml", "md", "xmp", "caption", "cls", "npy", "npz", "mat", "pt", "mdb"}
 )
+_UNREAD_SUFFIXES = frozenset({"heic", "heif", "avif", "jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "__pycache__"}
 )
@@ -34,6 +36,25 @@ def has_picture_suffix(name: str) -> bool:
     return suffix_of(name) in _PICTURE_SUFFIXES
 
 
+def is_picture(name: str, start: Callable[[], bytes]) -> bool:
+    """By its suffix, or else by the first bytes that `start` reads."""
+    suffix = suffix_of(name)
+    if suffix in _PICTURE_SUFFIXES or suffix in _COMPANION_SUFFIXES:
+        return suffix in _PICTURE_SUFFIXES
+    return kind_of(start()) is not None
+
+
+def unread_pictures(files: Iterable[tuple[Path, str]]) -> str | None:
+    """The warning about pictures that cannot be decoded, among files that are each given as a folder and a name."""
+    unread = [folder / name for folder, name in files if suffix_of(name) in _UNREAD_SUFFIXES]
+    if not unread:
+        return None
+    return (
+        f"Images in a format that imfeed does not read are left out: {unread[0]} ({len(unread):,} in all). "
+        "Save them as JPEG or PNG."
+    )
+
+
 @dataclass
 class _Contents:
     pictures: FileGroup
@@ -47,9 +68,10 @@ class Folder:
     def __init__(self, path: Path, parent: "Folder | None" = None) -> None:
         self.path, self._parent = path, parent
         self._contents: _Contents | None = None
+        self._name: str | None = None
 
     @classmethod
-    def of_pictures(cls, path: Path, files: Iterable[tuple[str, ...]]) -> "Folder":
+    def of_pictures(cls, path: Path, files: Iterable[tuple[str, ...]], name: str | None = None) -> "Folder":
         """A tree that holds only these files, each given as the parts of its path below `path`."""
         names: list[str] = []
         below: dict[str, list[tuple[str, ...]]] = {}
@@ -59,13 +81,14 @@ class Folder:
             else:
                 below.setdefault(parts[0], []).append(parts[1:])
         folder = cls(path)
-        folders = {name: cls.of_pictures(path / name, below[name]) for name in sorted(below)}
+        folder._name = name
+        folders = {inner: cls.of_pictures(path / inner, below[inner]) for inner in sorted(below)}
         folder._contents = _Contents(FileGroup.of(path, names), folders=folders)
         return folder
 
     @property
     def name(self) -> str:
-        return os.path.basename(os.path.abspath(self.path))
+        return self._name or os.path.basename(os.path.abspath(self.path))
 
     @property
     def pictures(self) -> FileGroup:
@@ -112,7 +135,7 @@ class Folder:
         if not _plainly_pictures(contents.pictures):
             pictures: list[str] = []
             for name in filter(self._is_visible, names):
-                (pictures if self._is_picture(name) else contents.others).append(name)
+                (pictures if is_picture(name, partial(self._start, name)) else contents.others).append(name)
             contents = _Contents(FileGroup.of(self.path, pictures), sorted(contents.others))
         for entry in sorted(rest, key=lambda entry: entry.name):
             if self._is_visible(entry.name) and entry.is_dir() and not (entry.is_symlink() and self._lies_in(entry)):
@@ -124,15 +147,12 @@ class Folder:
             logging.getLogger("imfeed").info("Ignored, as a hidden or system entry: %s", self.path / name)
         return not hidden
 
-    def _is_picture(self, name: str) -> bool:
-        suffix = suffix_of(name)
-        if suffix in _PICTURE_SUFFIXES or suffix in _COMPANION_SUFFIXES:
-            return suffix in _PICTURE_SUFFIXES
+    def _start(self, name: str) -> bytes:
         try:
             with open(os.path.join(self.path, name), "rb", buffering=0) as file:
-                return kind_of(file.read(32)) is not None
+                return file.read(32)
         except OSError:
-            return False
+            return b""
 
     def _lies_in(self, link: os.DirEntry[str]) -> bool:
         """Whether following the link would go round in a circle."""

@@ -1,6 +1,7 @@
 """Every format, in the order in which they may claim a file."""
 
 from imfeed.formats import celeba, cifar, emnist, idx, image_folders, lsun, mat, numpy_files, stl10, tfrecord
+from imfeed.formats.archives import folders, tars, webdataset
 from imfeed.formats.base import Format
 
 FORMATS = {
@@ -16,5 +17,7 @@ FORMATS = {
         Format("celeba", celeba.claims, celeba.open_splits, owns_pictures=True),
         Format("lsun", lsun.claims, lsun.open_splits),
         Format("images", image_folders.claims, image_folders.open_splits),
+        Format("archive", folders.claims, folders.open_splits),
+        Format("webdataset", tars.claims, webdataset.open_splits),
     )
 }

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class FileGroup:
 
     def sorted_names(self) -> list[str]:
         return sorted(self.names.split("\0")) if self.count else []
+
+
+BlobsOf: TypeAlias = Callable[[Sequence[FileGroup], str], Blobs]
+"""FileBlobs, or what stands in for it where the files lie in an archive."""
 
 
 class FileBlobs(Blobs):

@@ -77,14 +77,16 @@ def head(path: Path, size: int = 512, codec: Codec | None = None) -> bytes:
         return b""
 
 
-def unpacked(path: Path, limit: int | None = None, codec: Codec | None = None) -> tuple[Store, Bytes]:
+def unpacked(
+    path: Path, limit: int | None = None, codec: Codec | None = None, *, small_in_memory: bool = True
+) -> tuple[Store, Bytes]:
     """The file's unpacked bytes and their store. Unpacking stops soon after `limit` bytes."""
     with _opened(path, codec) as (file, stream):
         if stream is file:
             store = FileBytes(path)
             return store, store.data
     failure = None
-    if path.stat().st_size > _SMALL:
+    if path.stat().st_size > _SMALL or not small_in_memory:
         try:
             entry = cached(
                 "unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit, codec)

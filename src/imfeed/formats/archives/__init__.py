@@ -1,0 +1,1 @@
+"""Images inside zip and tar archives: folders of them, and WebDataset's shards."""

@@ -1,0 +1,123 @@
+"""Folders of images inside zip and tar archives, read as if they had been unpacked."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.errors import DataError
+from imfeed.formats import celeba
+from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.index import subject_of
+from imfeed.formats.archives.members import MemberBlobs, encoded_name, open_all
+from imfeed.formats.archives.pictures import other_files_in, pictures_in
+from imfeed.formats.base import Openers, Selection
+from imfeed.formats.folder_layout import only_child, unwrapped
+from imfeed.formats.image_folders import splits_of
+from imfeed.formats.listing import Folder
+from imfeed.formats.splits import split_in, split_of_folder
+from imfeed.sources.base import NO_LABEL, Annotations
+from imfeed.sources.blobs import Blobs
+from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits
+from imfeed.sources.files import FileGroup
+from imfeed.storage.names import Names
+
+WORDNET_ID = re.compile(r"n\d{8}")
+"""ImageNet has a tar for each class, whose names would otherwise pass for numbered parts."""
+
+
+def claims(path: Path, start: bytes) -> bool:
+    return zips.claims(path, start) or tars.claims(path, start)
+
+
+def stem_of(path: Path) -> str:
+    return tars.SUFFIX.sub("", path.name) if tars.SUFFIX.search(path.name) else path.stem
+
+
+def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+    check_decoding(channels, exif_rotate)
+    contents = _Contents(selection.files)
+    by_split: dict[str, list[Path]] = {}
+    for file in contents.files:
+        named = split_in(file.name) if selection.origin == "list" else selection.split_of(file)
+        by_split.setdefault(named or "train", []).append(file)
+    roots = {split: contents.tree(files) for split, files in by_split.items()}
+    if len(contents.files) == 1:
+        ((split, root),) = roots.items()
+        split = split_of_folder(root.name) or ("train" if selection.origin == "file" else split)
+        roots = {split: only_child(root) or root}  # it is the folder that was packed, and no class
+    roots = {split: unwrapped(root) for split, root in roots.items()}
+    official = celeba.splits_of_bare_copy(next(iter(roots.values())), contents.blobs) if len(roots) == 1 else {}
+    splits = official or splits_of(roots, contents.blobs)
+    if selection.origin == "list":
+        splits = {"train": partial(contents.in_order, splits)}
+    return encoded_splits(splits, channels, exif_rotate)
+
+
+class _Contents:
+    """The pictures of some archives, each under the path that it has in a tree."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        if len(set(files)) < len(files):
+            raise ValueError("An archive is named twice. To repeat its samples, use imfeed.concat.")
+        self._pictures = {file: found for file in files if (found := pictures_in(file))[0]}
+        if not self._pictures:
+            others = other_files_in(files[0])
+            held = f"It holds {', '.join(others)}{', ...' * (len(others) > 4)}" if others else "It is empty"
+            raise DataError(f"{files[0]} holds no image files. {held}. To read data of another kind, unpack it.")
+        self.files = list(self._pictures)
+        self._archives = open_all(self.files)
+        counts = [len(names) for names, _ in self._pictures.values()]
+        self._names = [name for names, _ in self._pictures.values() for name in names]
+        self._rows = np.concatenate([rows for _, rows in self._pictures.values()])
+        self._rows[:, 0] = np.repeat(np.arange(len(counts)), counts)
+        self._firsts = dict(zip(self.files, np.cumsum([0, *counts]).tolist(), strict=False))
+        self._places: dict[str, int] = {}
+
+    def tree(self, files: Sequence[Path]) -> Folder:
+        """As if all were unpacked into one folder. Loose pictures go into one named as their archive is."""
+        root = files[0].absolute() if len(files) == 1 else Path(subject_of(files))
+        stems = [stem_of(file) for file in files]
+        are_parts = len({re.sub(r"\d+", "0", stem) for stem in stems}) == 1 and not WORDNET_ID.fullmatch(stems[0])
+        paths, top = [], str(root)
+        for file, stem in zip(files, stems, strict=True):
+            names = self._pictures[file][0]
+            own = () if are_parts or len(files) == 1 or any("/" in name for name in names) else (stem,)
+            for place, name in enumerate(names, self._firsts[file]):
+                paths.append((*own, *name.split("/")))
+                if (first := self._places.setdefault(os.sep.join((top, *paths[-1])), place)) != place:
+                    raise DataError(
+                        f"Both {self.files[self._rows[first, 0]]} and {file} hold {name}. Open one of them, "
+                        'or pass format="webdataset" if they are shards.'
+                    )
+        return Folder.of_pictures(root, paths, name=stems[0] if len(files) == 1 else None)
+
+    def blobs(self, groups: Sequence[FileGroup], subject: str) -> MemberBlobs:
+        places = [self._places[f"{group.folder}{os.sep}{name}"] for group in groups for name in group.sorted_names()]
+        names = Names.of(encoded_name(self._names[place]) for place in places)
+        return MemberBlobs(self._archives, names, self._rows[places], subject)
+
+    def in_order(self, splits: SplitOpeners) -> tuple[Blobs, Annotations]:
+        """All as one split, archive after archive."""
+        names: list[bytes] = []
+        rows, labels, classes, seen = [], [], None, set[int]()
+        for blobs, notes in (open_split() for open_split in splits.values()):
+            assert isinstance(blobs, MemberBlobs)
+            holders = set(blobs.rows[:, 0].tolist())
+            if shared := holders & seen:
+                raise DataError(
+                    f"{self.files[min(shared)]} holds several splits ({', '.join(splits)}), and a list of files is "
+                    "one. Open it by its path."
+                )
+            seen |= holders
+            names += map(blobs.name, range(len(blobs)))
+            rows.append(blobs.rows)
+            labels.append(np.full(len(blobs), NO_LABEL) if notes.labels is None else notes.labels)
+            classes = classes or notes.classes
+        order = np.concatenate(rows)[:, 0].argsort(kind="stable")
+        ordered = Names.of(names[at] for at in order.tolist())
+        joined = MemberBlobs(self._archives, ordered, np.concatenate(rows)[order], subject_of(self.files))
+        return joined, Annotations(np.concatenate(labels)[order], classes) if classes else Annotations()

@@ -1,0 +1,176 @@
+"""The members of archives, read in place from any thread."""
+
+import hashlib
+import os
+import struct
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from imfeed.arrays import Integers
+from imfeed.errors import DataError
+from imfeed.sources.blobs import Blobs
+from imfeed.storage.cache import Origin, file_version
+from imfeed.storage.compressed import unpacked
+from imfeed.storage.mapped import FileBytes, Store
+from imfeed.storage.names import Names
+
+STORED, DEFLATED = 0, 8
+"""Zip's numbers for its methods. The others are our own."""
+IN_TAR, FOLDER, LINK, UNSUPPORTED = -1, -2, -3, -4
+
+MOST_BYTES = 512 << 20
+"""Of one member: the largest image that is decoded, with four channels and no compression."""
+
+_MOST_MAPPED = 16
+_START = 16 << 10
+_LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
+
+
+class Member(NamedTuple):
+    name: str
+    method: int
+    offset: int = 0
+    """Of the content in a tar, and of the local header in a zip."""
+    packed_size: int = 0
+    size: int = 0
+    crc: int = 0
+    target: str = ""
+    """Of a symbolic link."""
+
+    @property
+    def row(self) -> tuple[int, int, int, int, int]:
+        return self[1:6]
+
+
+class Archive:
+    """A file's bytes, unpacked into the cache if it is compressed as a whole.
+
+    A memory map keeps a descriptor, so one that is not `mapped` is opened for each read, as a loose image is.
+    """
+
+    def __init__(self, path: Path, mapped: bool = True) -> None:
+        self.path, self._mapped = path.absolute(), mapped
+        self.version = file_version(path)
+        self._store: Store | None = None
+        self._plain = self.path
+        self._open()
+
+    def _open(self) -> None:
+        store, _ = unpacked(self.path, small_in_memory=self._mapped)
+        if self._mapped or not isinstance(store, FileBytes):
+            self._store = store
+        else:
+            self._plain = store.path
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self._store is not None:
+            return self._store.data[offset : offset + size].tobytes()
+        try:
+            try:
+                return self._read_file(offset, size)
+            except FileNotFoundError:  # the cache may have been cleared
+                self.check_unchanged()
+                self._open()
+                return self.read(offset, size) if self._store else self._read_file(offset, size)
+        except OSError as error:
+            raise DataError(f"{self.path} cannot be read: {error.strerror}. Restore it, and load again.") from error
+
+    def _read_file(self, offset: int, size: int) -> bytes:
+        with open(self._plain, "rb", buffering=0) as file:
+            if self._plain == self.path:
+                self._check(os.fstat(file.fileno()))
+            file.seek(offset)
+            return file.read(size)
+
+    def check_unchanged(self) -> None:
+        if self._store is not None:
+            self._store.check_unchanged()
+        elif self.path.exists():
+            self._check(self.path.stat())
+
+    def _check(self, status: os.stat_result) -> None:
+        if (status.st_size, status.st_mtime_ns) != self.version[:2]:
+            raise DataError(f"{self.path} was changed after it was opened. Open it again with imfeed.load.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self._mapped, self.version)
+
+
+def _reopen(path: Path, mapped: bool, version: tuple[int, int, int]) -> Archive:
+    if file_version(path)[:2] != version[:2]:
+        raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+    return Archive(path, mapped)
+
+
+def open_all(paths: Sequence[Path]) -> list[Archive]:
+    return [Archive(path, len(paths) <= _MOST_MAPPED) for path in paths]
+
+
+def content(archive: Archive, row: Sequence[int], *, only_start: bool = False) -> bytes:
+    """A member's bytes. Raises ValueError with the cause, to follow the member's name."""
+    method, offset, packed_size, size, crc = row
+    if method == LINK:
+        raise ValueError("is a link to a file that the archive does not hold. Pack the file itself.")
+    if max(size, packed_size) > MOST_BYTES:
+        raise ValueError(f"unpacks to {size / 1e6:,.0f} MB, which is too much for one image. Remove or shrink it.")
+    only_start = only_start and min(size, packed_size) > _START
+    wanted = _START if only_start else packed_size
+    if method == IN_TAR:
+        return archive.read(offset, wanted)
+    try:
+        offset += _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(archive.read(offset, _LOCAL_HEADER.size)))
+        data = archive.read(offset, wanted)
+        if method == DEFLATED:
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, _START if only_start else size + 1)
+        if only_start or (len(data) == size and zlib.crc32(data) == crc):
+            return data
+    except (struct.error, zlib.error):
+        pass
+    raise ValueError("fails its checksum. Download or copy the archive again.")
+
+
+def encoded_name(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def decoded_name(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+class MemberBlobs(Blobs):
+    """Each row is the number of an archive, followed by a member's `row`."""
+
+    def __init__(self, archives: Sequence[Archive], names: Names, rows: Integers, subject: str) -> None:
+        self._archives, self._names, self.rows, self._subject = archives, names, rows, subject
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def read(self, sample: int) -> bytes:
+        return self._content(sample, only_start=False)
+
+    def start(self, sample: int) -> bytes:
+        return self._content(sample, only_start=True)
+
+    def _content(self, sample: int, *, only_start: bool) -> bytes:
+        number, *row = self.rows[sample].tolist()
+        try:
+            return content(self._archives[number], row, only_start=only_start)
+        except ValueError as cause:
+            raise DataError(f"{self.describe(sample)} {cause}") from None
+
+    def name(self, sample: int) -> bytes:
+        return self._names[sample]
+
+    def describe(self, sample: int) -> str:
+        return f"{decoded_name(self._names[sample])} in {self._archives[self.rows[sample, 0]].path}"
+
+    def origin(self) -> Origin:
+        files = [(str(archive.path), archive.version) for archive in self._archives]
+        return Origin(self._subject, (files, hashlib.sha256(self.rows.tobytes()).hexdigest()))
+
+    def check_unchanged(self) -> None:
+        for archive in self._archives:
+            archive.check_unchanged()

@@ -1,0 +1,130 @@
+"""The pictures that unpacking an archive would give. Names only ever label bytes: nothing is written under them."""
+
+import posixpath
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arrays import Integers
+from imfeed.errors import DataError
+from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.index import Index, kept, subject_of
+from imfeed.formats.archives.members import (
+    FOLDER,
+    LINK,
+    UNSUPPORTED,
+    Archive,
+    Member,
+    content,
+    decoded_name,
+    encoded_name,
+)
+from imfeed.formats.listing import has_picture_suffix, is_hidden, is_picture, suffix_of, unread_pictures
+from imfeed.storage.compressed import head, unpacked
+from imfeed.storage.names import Names
+
+_MOST_HOPS = 40
+_DEEPEST = 100
+_FEW_PICTURES = 8
+_MUCH_DATA = 1 << 20
+
+
+def pictures_in(path: Path) -> tuple[list[str], Integers]:
+    """Their names, sorted, and for each the row that MemberBlobs needs."""
+    index = _kept(path)
+    for problem in index.facts["warnings"]:
+        warnings.warn(problem, stacklevel=2)
+    return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
+
+
+def other_files_in(path: Path) -> list[str]:
+    """A few of them, for an error message."""
+    return list(_kept(path).facts["others"])
+
+
+def _kept(path: Path) -> Index:
+    return kept("archive-index", subject_of([path]), [path], partial(_index, path))
+
+
+def _index(path: Path) -> Index:
+    archive = Archive(path)
+    listed = zips.members(archive) if zips.claims(path, head(path)) else tars.members(path, unpacked(path)[1].data)
+    problems: list[str] = []
+    files = _by_name(path, listed, problems)
+    folders = {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if _links(files) else set()
+    pictures, others = {}, {}
+    for name in sorted(files):
+        if any(map(is_hidden, name.split("/"))):
+            continue
+        member = _followed(path, name, files, folders, problems)
+        if member.method == UNSUPPORTED and has_picture_suffix(name):
+            raise DataError(f"{path} is encrypted, or packed with a method other than deflate. Unpack it.")
+        if is_picture(posixpath.basename(name), partial(_start, archive, member)):
+            pictures[name] = member
+        else:
+            others[name] = member.size
+    if unread := unread_pictures((path, name) for name in others):
+        problems.append(unread)
+    largest = max(others, key=others.__getitem__, default="")
+    if 0 < len(pictures) < _FEW_PICTURES and others.get(largest, 0) > _MUCH_DATA:
+        problems.append(f"Only the {len(pictures)} image files in {path} are read. To read {largest}, unpack it.")
+    rows = np.array([(0, *member.row) for member in pictures.values()], np.int64).reshape(-1, 6)
+    return Index(Names.of(map(encoded_name, pictures)), rows, {"warnings": problems[:5], "others": list(others)[:5]})
+
+
+def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict[str, Member]:
+    files: dict[str, Member] = {}
+    repeated = []
+    for member in members:
+        if member.method == FOLDER:
+            continue
+        parts = [part for part in member.name.split("/") if part not in ("", ".")]
+        if ".." in parts or len(parts) > _DEEPEST:
+            cause = "leads out of the archive" if ".." in parts else f"is over {_DEEPEST} folders deep"
+            raise DataError(f"The name {member.name[:200]!r} in {path} {cause}. Pack it again from inside its folder.")
+        name = "/".join(parts)
+        if name in files and files[name].row != member.row and has_picture_suffix(name):
+            repeated.append(name)
+        files[name] = member
+    if repeated:
+        problems.append(
+            f"{path} holds {repeated[0]} more than once ({len(repeated):,} repeats in all). "
+            "The last of each name is read, as after unpacking."
+        )
+    return files
+
+
+def _links(files: dict[str, Member]) -> bool:
+    return any(member.method == LINK for member in files.values())
+
+
+def _followed(path: Path, name: str, files: dict[str, Member], folders: set[str], problems: list[str]) -> Member:
+    """A link that leads to no member stays a link, so that it is reported by name when it is read."""
+    member, place = files[name], name
+    for _ in range(_MOST_HOPS):
+        if member.method != LINK:
+            return member
+        place = posixpath.normpath(posixpath.join(posixpath.dirname(place), member.target))
+        if place == "." or name.startswith(f"{place}/"):  # a circle, which a folder's listing passes over too
+            return member
+        if place in folders:
+            raise DataError(
+                f"{name} in {path} is a link to a folder. Unpack the archive, or pack it again with links followed."
+            )
+        if place not in files:
+            break
+        member = files[place]
+    if not suffix_of(posixpath.basename(name)):
+        problems.append(f"{name} in {path} is a link to something that the archive does not hold, and is left out.")
+    return member
+
+
+def _start(archive: Archive, member: Member) -> bytes:
+    with suppress(ValueError):
+        if member.method != UNSUPPORTED:
+            return content(archive, member.row, only_start=True)
+    return b""

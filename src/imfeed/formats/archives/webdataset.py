@@ -1,0 +1,180 @@
+"""WebDataset: tar shards in which `123.jpg` and `123.cls` make one sample."""
+
+import hashlib
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arguments import suggestion
+from imfeed.errors import DataError
+from imfeed.formats.archives import tars
+from imfeed.formats.archives.folders import WORDNET_ID, stem_of
+from imfeed.formats.archives.index import Index, kept, subject_of
+from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, open_all
+from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
+from imfeed.formats.base import Openers, Selection
+from imfeed.sources.base import NO_LABEL, Annotations
+from imfeed.sources.blobs import Blobs
+from imfeed.sources.conversion import class_names
+from imfeed.sources.encoded import check_decoding, encoded_splits
+from imfeed.storage.cache import remembered
+from imfeed.storage.compressed import unpacked
+
+_SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
+_MEMBERS_SEEN = 2000
+_SHARDS_TRIED = 3
+
+
+def is_numbered(path: Path) -> bool:
+    stem = stem_of(path)
+    return bool(tars.SUFFIX.search(path.name) and _SHARD_NUMBER.search(stem) and not WORDNET_ID.fullmatch(stem))
+
+
+def are_shards(files: Sequence[Path]) -> bool:
+    """Whether these tars hold samples, rather than a folder of images. The first with any picture tells."""
+    for file in files[:_SHARDS_TRIED]:
+        with suppress(DataError):
+            if verdict := remembered("tar-kind", file, _verdict).tobytes():
+                return verdict == b"shard"
+    return any(map(is_numbered, files))
+
+
+def _verdict(path: Path) -> bytes:
+    data = unpacked(path)[1].data
+    members: list[Member] = []
+    with suppress(DataError):
+        members.extend(itertools.islice(tars.members(path, data), _MEMBERS_SEEN))
+    samples = samples_of(members)
+    pictured = [sample for sample in samples if picture_fields(sample)]
+    if not pictured:
+        return b""
+    # Writers of shards make no entries for folders, and `tar` does.
+    written = is_numbered(path) or not any(member.method == FOLDER for member in members)
+    labelled = any("cls" in sample for sample in samples) or any(
+        not sample.keys().isdisjoint(LABEL_FIELDS) for sample in pictured
+    )
+    with suppress(ValueError):
+        labelled = labelled or (written and label_of(pictured[0], data, None) is not None)
+    folders = {next(iter(sample.values())).name.rpartition("/")[0] for sample in pictured}
+    paired, flat = len(pictured[0]) > 1, folders <= {"", "."}
+    unlabelled = flat or (paired and len(folders) == 1) if is_numbered(path) else written and paired and flat
+    return b"shard" if labelled or unlabelled else b"folder"
+
+
+def open_splits(
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    classes: Iterable[str] | None = None,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
+    check_decoding(channels, exif_rotate)
+    for option, key in (("image_key", image_key), ("label_key", label_key)):
+        if not (key is None or isinstance(key, str)):
+            raise TypeError(f"{option} must be the name of a field, such as 'jpg' or 'cls', but is {key!r}.")
+    if selection.origin != "list":
+        _check_no_twins(selection.files)
+    shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection.skip_errors)
+    return encoded_splits({split: partial(shards.open, split) for split in shards.files}, channels, exif_rotate)
+
+
+def _check_no_twins(files: Sequence[Path]) -> None:
+    first_of: dict[Path, Path] = {}
+    for file in files:
+        name = tars.SUFFIX.sub("", file.name)
+        if (first := first_of.setdefault(file.parent / name, file)) != file:
+            raise DataError(f"{first} and {file} seem to be one shard twice. Move one away, or choose with a glob.")
+
+
+@dataclass(frozen=True)
+class _Shards:
+    files: dict[str, list[Path]]
+    image_key: str | None
+    label_key: str | None
+    classes: tuple[str, ...] | None
+    skip_errors: bool
+    _indexes: dict[str, Index] = field(default_factory=dict)
+    _opened: dict[str, tuple[Blobs, Annotations]] = field(default_factory=dict)
+
+    def open(self, split: str) -> tuple[Blobs, Annotations]:
+        if split not in self._opened:
+            index, files = self._index(split), self.files[split]
+            self._check(index, files[0])
+            used, rows = np.unique(index.rows[:, 0]), index.rows[:, :-1].copy()
+            rows[:, 0] = used.searchsorted(rows[:, 0])
+            blobs = MemberBlobs(open_all([files[at] for at in used]), index.names, rows, self._subject(split))
+            self._opened[split] = blobs, self._annotations(index, blobs)
+        return self._opened[split]
+
+    def _subject(self, split: str) -> str:
+        reading = [str(file.resolve()) for file in self.files[split]], self.image_key, self.label_key
+        return f"{subject_of(self.files[split])} ({hashlib.sha256(ascii(reading).encode()).hexdigest()[:8]})"
+
+    def _index(self, split: str) -> Index:
+        if split not in self._indexes:
+            build = partial(Indexer(self.image_key, self.label_key).index, self.files[split])
+            self._indexes[split] = kept("shard-index", self._subject(split), self.files[split], build)
+        return self._indexes[split]
+
+    def _check(self, index: Index, first: Path) -> None:
+        fields, problems, places = (index.facts[key] for key in ("fields", "problems", "label_places"))
+        held = f"Its samples have the fields {', '.join(fields)}." if fields else "It holds no samples."
+        if not len(index.rows):
+            if problems and not (fields and " has no image" in problems[0]):
+                raise DataError(problems[0])
+            if self.image_key:
+                close = suggestion(self.image_key, fields)
+                raise DataError(f"{first} has no field {self.image_key!r} for image_key=. {held}{close}")
+            raise DataError(f"{first} holds no image files. {held} Arrays and pickles in shards are not read.")
+        if problems and not self.skip_errors:
+            raise DataError(f'{problems[0]} To read the rest, pass on_error="skip".')
+        if problems:
+            count = index.facts["problem_count"]
+            warnings.warn(f"Left out what cannot be read ({count:,} in all): {' '.join(problems)}", stacklevel=2)
+        if self.label_key and not places:
+            raise DataError(f"{first} has no field, nor key of a json field, {self.label_key!r} for label_key=. {held}")
+        if len(places) > 1:
+            raise DataError(f"The labels of {first} lie under {' and under '.join(places)}. Choose with label_key=.")
+
+    def _annotations(self, index: Index, blobs: Blobs) -> Annotations:
+        texts, codes, classes = index.facts["labels"], index.rows[:, -1], self.classes
+        if not texts:
+            return Annotations(classes=classes)
+        if all(map(is_number, texts)):
+            numbers = list(map(int, texts))
+            wrong = [not NO_LABEL <= number < (len(classes) if classes else 2**53) for number in numbers]
+        else:
+            classes = classes or self._names_in_all_splits()
+            places = {name: number for number, name in enumerate(classes)}
+            numbers, wrong = [places.get(text, NO_LABEL) for text in texts], [text not in places for text in texts]
+        if any(wrong):
+            code = wrong.index(True)
+            allowed = f"one of the {len(classes)} classes" if classes else "a whole number from 0"
+            raise DataError(
+                f"{blobs.describe(int((codes == code).argmax()))} has the label {texts[code]}, which is not {allowed}. "
+                "Pass another label_key=, or the right classes=."
+            )
+        if (codes < 0).any():
+            warnings.warn(
+                f"{blobs.describe(int(codes.argmin()))} has no label, unlike other samples, and gets -1 "
+                f"({(codes < 0).sum():,} in all).",
+                stacklevel=2,
+            )
+        return Annotations(np.array([*numbers, NO_LABEL], np.int64)[codes], classes)
+
+    def _names_in_all_splits(self) -> tuple[str, ...]:
+        """So that a label means the same in each."""
+        names: set[str] = set()
+        for split in self.files:
+            with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
+                names.update(self._index(split).facts["labels"])
+        return tuple(sorted(names))
