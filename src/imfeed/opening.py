@@ -1,10 +1,10 @@
-"""`imfeed.load`: from a name, a path, a glob or a list of files to data sets."""
+"""`imfeed.load`: from a name, a path, a URL, a glob or a list of files to data sets."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from imfeed.arguments import flag, one_of, suggestion
 from imfeed.catalog import shapes, tiny_nerf
@@ -16,7 +16,11 @@ from imfeed.dataset import Dataset
 from imfeed.formats.finding import check_options, format_at, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order
+from imfeed.remote.address import is_url
 from imfeed.sources.base import Source
+
+if TYPE_CHECKING:
+    from imfeed.remote.opening import RemoteData
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Split = TypeVar("_Split")
@@ -68,6 +72,7 @@ def load(
     download: bool = True,
     format: str | None = None,
     on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Mapping[str, Dataset]: ...
 @overload
@@ -79,6 +84,7 @@ def load(
     download: bool = True,
     format: str | None = None,
     on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Dataset: ...
 def load(
@@ -89,17 +95,20 @@ def load(
     download: bool = True,
     format: str | None = None,
     on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Mapping[str, Dataset] | Dataset:
     """Open a data set, as a read-only mapping from split name to `Dataset`, or as the one that `split` names.
 
     Args:
         source: A name, a file, a folder, a glob, or a list of files. `./mnist` is a path, and `mnist` a name.
+            Any but a name may be an `https://`, `s3://`, `gs://` or `hf://` URL.
         split: `train`, `valid`, `test`, or any other that the data has. `val`, `t10k` and the like serve too.
         root: Where to look for a name first, and where to download it. A relative path is taken from there.
-        download: Whether a name may be downloaded when no copy is found.
+        download: Whether a name may be downloaded when no copy is found, and whether a URL's server may be asked.
         format: Settles a doubt about the format, which is otherwise recognised.
         on_error: `skip` passes over samples that cannot be read, in formats whose samples fail one by one.
+        storage_options: For fsspec, where the source has URLs: credentials, an endpoint or headers.
         options: The format's own, such as `shape`, `image_key`, `label_key` and `quantize`.
 
     >>> data = load("shapes")
@@ -109,6 +118,8 @@ def load(
     skip_errors = one_of("on_error", on_error, ("raise", "skip")) == "skip"
     if not (split is None or isinstance(split, str)):
         raise TypeError(f"split must be a name such as 'train', but is {split!r}.")
+    if is_url(root):
+        raise ValueError("root must be a local folder. Give the whole URL as the source.")
     folder = None if root is None else Path(root).expanduser()
     name = name_meant(source, folder)
     if name == "shapes":
@@ -124,8 +135,12 @@ def load(
         openers = NamedData(entry, folder, flag("download", download), options).openers(split)
     elif tiny_nerf.is_its_name(source):
         raise IsAScene(source)
+    elif is_url(source):
+        remote = _remote(source, download, storage_options)
+        openers = remote.openers(split and canonical(split), format, options, skip_errors)
     else:
-        openers = open_path(_located(source, folder), format, options, skip_errors=skip_errors)
+        located = _located(source, folder, partial(_remote, download=download, storage_options=storage_options))
+        openers = open_path(located, format, options, skip_errors=skip_errors)
     datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)")
     return splits if split is None else splits[split]
@@ -147,7 +162,13 @@ def _dataset(opener: Callable[[], Source], skip_errors: bool) -> Dataset:
     return Dataset(source)
 
 
-def _located(source: Any, root: Path | None) -> Path | list[Path]:
+def _remote(urls: str | list[str], download: bool, storage_options: Mapping[str, Any] | None) -> "RemoteData":
+    from imfeed.remote.opening import RemoteData
+
+    return RemoteData(urls, flag("download", download), storage_options)
+
+
+def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "RemoteData"]) -> Path | list[Path]:
     if isinstance(source, str | os.PathLike):
         if source == "":
             raise ValueError("The source is an empty string. Give a name or a path.")
@@ -169,7 +190,9 @@ def _located(source: Any, root: Path | None) -> Path | list[Path]:
             f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. "
             "For data in memory, use imfeed.from_arrays or imfeed.from_sequence."
         )
-    return [(root or Path()) / Path(file).expanduser() for file in files]
+    urls = list(filter(is_url, files))
+    fetched = iter(remote(urls).paths() if urls else ())
+    return [next(fetched) if is_url(file) else (root or Path()) / Path(file).expanduser() for file in files]
 
 
 class _NoSuchSource(FileNotFoundError, ValueError):

@@ -28,7 +28,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Turn the image data sets you already have into training batches.
 
-    SOURCE is a name (such as shapes, mnist or cifar10), a file, a folder, a glob or several files.
+    SOURCE is a name (such as shapes, mnist or cifar10), a file, a folder, a glob, a URL or several files.
     info, show and bench also take a config.
     """
 

@@ -7,6 +7,8 @@ import click
 from imfeed.catalog.entries import ENTRIES
 from imfeed.catalog.places import download_folder
 from imfeed.cli.text import printable
+from imfeed.remote.address import Address, is_url
+from imfeed.remote.copies import copies
 from imfeed.storage.home import home
 from imfeed.storage.inventory import items
 
@@ -23,6 +25,7 @@ def cache(context: click.Context) -> None:
 def list_all() -> None:
     """Show each item's size, kind and source."""
     rows = [(item.size, item.kind, item.subject) for item in items()]
+    rows += [(copy.size(), "remote", copy.subject) for copy in copies()]
     rows += [(_size_of(file), "download", str(file)) for file in _downloads()]
     if kernels := _kernels():
         rows.append((sum(map(_size_of, kernels)), "kernels", f"{len(kernels)} compiled for this machine"))
@@ -37,9 +40,22 @@ def list_all() -> None:
 @click.option("--kernels", is_flag=True, help="Also remove compiled kernels.")
 @click.option("--downloads", is_flag=True, help="Also remove the data sets that were downloaded into IMFEED_HOME.")
 def clear(text: str | None, kernels: bool, downloads: bool) -> None:
-    """Remove decoded images and indexes, or only those whose source contains TEXT. They are made again when needed."""
+    """Remove decoded images and indexes, or only those whose source contains TEXT. They are made again when needed.
+
+    If TEXT is a URL, or the start of one, the files that were fetched from there are removed too.
+    """
+    by_url = is_url(text)
+    text = str(Address.of(text)).rstrip("/") if is_url(text) else text
     spellings = [text, str(Path(text).absolute())] if text else [""]
     freed = []
+    for copy in copies() if downloads or by_url else ():
+        if (text or "") in copy.subject:
+            size = copy.size()
+            if copy.remove():
+                freed.append(size)
+                spellings.append(copy.folder.name)
+            else:
+                click.echo(f"Kept {copy.folder}, since another process is writing it.")
     for item in items():
         if any(spelling in item.subject for spelling in spellings):
             if item.remove():

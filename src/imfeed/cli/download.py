@@ -1,6 +1,7 @@
-"""`imfeed download`: fetch a named data set ahead of time."""
+"""`imfeed download`: fetch a named data set or a URL ahead of time."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,16 +10,30 @@ from imfeed.catalog import tiny_nerf
 from imfeed.catalog.entries import ENTRIES, entry_of, known_name
 from imfeed.catalog.named import NamedData
 from imfeed.catalog.record_sets import RECORD_SETS
+from imfeed.cli.source import storage_option
 from imfeed.formats.splits import canonical
+from imfeed.remote.address import is_url
+from imfeed.remote.opening import RemoteData
 
 
 @click.command()
-@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.argument("names", nargs=-1, required=True, metavar="NAME|URL...")
 @click.option("--root", type=Path, help="The folder to download into. By default, imfeed's own.")
 @click.option("--split", help="Only this split. SVHN's extra and QMNIST's nist come only so.")
-def download(names: tuple[str, ...], root: Path | None, split: str | None) -> None:
+@storage_option
+def download(
+    names: tuple[str, ...], root: Path | None, split: str | None, storage_options: dict[str, Any] | None
+) -> None:
     """Download and verify data sets, unless a copy is already here."""
     for name in names:
+        if is_url(name):
+            if root:
+                raise ValueError("--root is for names. A URL's files go under IMFEED_HOME.")
+            remote = RemoteData(name, download=True, storage_options=storage_options)
+            listing, absent = remote.fetch(split and canonical(split))
+            count = len(listing.files) - len(absent)
+            click.echo(f"{remote.subject}: {count:,} file{'s' * (count != 1)} in {remote.folder}")
+            continue
         if known_name(name) == "shapes":
             click.echo("shapes is generated, and needs no download.")
             continue

@@ -1,6 +1,7 @@
 """The arguments with which every command names its data."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import imfeed
 from imfeed.config import Config, is_config
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical
+from imfeed.remote.address import Address, is_url
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,34 @@ def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tupl
     return None if text is None else tuple(map(int, re.findall(r"\d+", text)))
 
 
+def _parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
+    options: dict[str, Any] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter("write it as KEY=VALUE, such as anon=true.")
+        options[key] = value
+        if value.lower() in ("true", "false"):
+            options[key] = value.lower() == "true"
+        elif value.startswith("{"):
+            try:
+                options[key] = json.loads(value)
+            except ValueError as error:
+                raise click.BadParameter(f"the value of {key} is not JSON: {error}.") from None
+    return options or None
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    multiple=True,
+    callback=_parse_pairs,
+    metavar="KEY=VALUE",
+    help="For fsspec, where SOURCE is a URL, as in anon=true.",
+)
 _OPTIONS = {
     "root": click.option("--root", metavar="FOLDER", help="Where to look for a name, and to download it."),
-    "download": click.option("--download/--no-download", default=None, help="Whether a name may be downloaded."),
+    "download": click.option("--download/--no-download", default=None, help="Whether anything may be downloaded."),
+    "storage_options": storage_option,
     "format": click.option("--format", help="The format, where it cannot be recognised."),
     "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
     "image_key": click.option("--image-key", help="The key that holds the images."),
@@ -69,7 +96,7 @@ def takes_source(
             try:
                 command(_open(source or (default or "",), split, options), **arguments)
             except IsAScene:
-                if for_scenes is None:
+                if for_scenes is None or is_url(source[0]):
                     raise
                 for_scenes(source[0], split, options, **arguments)
 
@@ -85,7 +112,8 @@ def takes_source(
 def _open(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
     what = source[0] if len(source) == 1 else source
     splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
-    return Opened(source[0] if len(source) == 1 else f"{len(source)} files", splits)
+    name = str(Address.of(what)) if is_url(what) else source[0] if len(source) == 1 else f"{len(source)} files"
+    return Opened(name, splits)
 
 
 def _open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:

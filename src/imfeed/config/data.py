@@ -14,6 +14,7 @@ from imfeed.formats.finding import is_pattern
 from imfeed.formats.splits import canonical
 from imfeed.formats.table import FORMATS
 from imfeed.opening import Splits, load, name_meant
+from imfeed.remote.address import is_url
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 
@@ -24,13 +25,15 @@ def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, An
     options = [option for format in FORMATS.values() for option in keywords(format.open, skip=1)[0]]
     place.check_keys(arguments, dict.fromkeys([*keywords(load)[0], *options]), ["source"])
     if (root := arguments.get("root")) is not None:
+        if is_url(root):
+            raise (place / "root").error("root must be a local folder. Give the whole URL as the source.")
         if not isinstance(root, str | os.PathLike):
             raise (place / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
         arguments["root"] = folder / Path(root).expanduser()
     arguments.update(overrides)
     source = arguments["source"]
     is_name = name_meant(source, folder) or tiny_nerf.is_its_name(source)
-    if arguments.get("root") is None and not is_name:  # for a name, root is also where downloads go
+    if arguments.get("root") is None and not (is_name or is_url(source)):  # for a name, root is also where downloads go
         arguments["root"] = folder
         if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):
             arguments["root"] = glob.escape(str(folder))

@@ -68,6 +68,8 @@ def check_options(options: dict[str, Any], known: list[str], owner: str) -> None
 
 def _find(source: Any, format_name: str | None, *, refuse_scenes: bool) -> tuple[Format, Selection]:
     chosen = None if format_name is None else FORMATS[one_of("format", format_name, FORMATS)]
+    if isinstance(source, Selection):
+        return _of_files(source, chosen)
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         top = Folder(path) if path.is_dir() else None

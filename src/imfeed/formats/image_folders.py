@@ -16,6 +16,7 @@ from imfeed.formats.base import Openers, Selection
 from imfeed.formats.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
 from imfeed.formats.listing import Folder, has_picture_suffix, unread_pictures
 from imfeed.formats.splits import split_in, split_of_folder
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits
@@ -87,6 +88,7 @@ class _Tree:
     def _classes(self) -> list[str]:
         if "train" in self.splits and (trained := self._layout("train").classes):
             return list(trained)
+        require_all_splits()
         return sorted({name for split in self.splits for name in self._layout(split).classes})
 
 

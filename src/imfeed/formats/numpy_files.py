@@ -17,6 +17,7 @@ from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
 from imfeed.formats.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.splits import split_in, words
 from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Source
 from imfeed.sources.conversion import as_nhwc, batch_layout, class_names
 
@@ -159,6 +160,7 @@ def _listed_classes(arrays: list[SavedArray]) -> list[str] | None:
 
 def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[str]:
     """A class that one split lacks must not shift the numbers of the others there."""
+    require_all_splits()
     names: set[str] = set()
     for array in arrays:
         if array.dtype.kind in "US" and _holds_labels(array, options):

@@ -13,6 +13,7 @@ from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape
 from imfeed.decoding import ImageError, decode
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Annotations, Source, spread
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.headers import Headers
@@ -130,6 +131,7 @@ class EncodedSource(Source):
     def _all_grey(self) -> bool:
         if self._headers.has_colour():
             return False
+        require_all_splits()
         any_grey = self._headers.has_grey()
         for open_split in self._other_splits:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one

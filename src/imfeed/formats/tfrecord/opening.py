@@ -21,6 +21,7 @@ from imfeed.formats.tfrecord.framing import begins_with_record
 from imfeed.formats.tfrecord.layouts import checked_shape, layouts_of
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.formats.tfrecord.sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Annotations, Source, spread
 from imfeed.sources.conversion import annotate
 from imfeed.sources.encoded import check_decoding
@@ -165,6 +166,7 @@ class _Data:
 
     def _names_in_all_splits(self) -> tuple[str, ...]:
         """So that a label means the same in each."""
+        require_all_splits()
         names: set[str] = set()
         for split in self.files:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
