@@ -38,3 +38,10 @@ def assert_images(dataset, expected):
     assert len(dataset) == len(expected)
     for (image, _), reference in zip(dataset, expected, strict=True):
         np.testing.assert_array_equal(image, reference, strict=True)
+
+
+def scenery(count, size=32, channels=3, seed=0):
+    """Unrelated smooth images, which survive JPEG as photos do."""
+    coarse = noise(count, 6, 6, 1, seed=seed) // 2 + noise(count, 6, 6, channels, seed=seed + 1) // 2
+    enlarged = (Image.fromarray(image.squeeze()).resize((size, size), Image.Resampling.BILINEAR) for image in coarse)
+    return np.stack([np.atleast_3d(image) for image in enlarged])

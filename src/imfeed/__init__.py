@@ -20,6 +20,7 @@ __all__ = [
     "Dataset",
     "Loader",
     "augment",
+    "check",
     "concat",
     "for_keras",
     "from_arrays",
@@ -33,10 +34,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from imfeed import nerf
+    from imfeed.audit import check
 else:
 
     def __getattr__(name):
-        """`imfeed.nerf` is imported at its first use, so that other programs do not pay for it."""
+        """`nerf` and `check` are imported at their first use, so that other programs do not pay for them."""
+        if name == "check":
+            return importlib.import_module("imfeed.audit").check
         if name != "nerf":
             raise AttributeError(f"module 'imfeed' has no attribute {name!r}")
         return importlib.import_module("imfeed.nerf")

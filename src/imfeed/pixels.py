@@ -77,3 +77,14 @@ class Pixels:
 
     def images(self) -> list[Array]:
         return [self.image(index) for index in range(len(self))]
+
+    def stacked(self) -> Array:
+        """A copy of samples that all have one layout, as an N×H×W×C array. It costs no Python call for each."""
+        first = int(self.addresses.argmin())
+        image, offsets = self.image(first), self.addresses - self.addresses[first]
+        if int(offsets.max()) * image.nbytes >= 1 << 62:  # more than NumPy can count
+            return np.array(self.images())
+        # As if an image began at every byte. Only those that do are read.
+        anywhere = np.lib.stride_tricks.as_strided(image, (offsets.max() + 1, *image.shape), (1, *image.strides))
+        stack: Array = anywhere[offsets]
+        return stack

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import imfeed
-from imfeed.cli import bench, cache, demo, download, info, pack, show
+from imfeed.cli import bench, cache, check, demo, download, info, pack, show
 from imfeed.cli.text import printable
 
 
@@ -29,9 +29,9 @@ def main() -> None:
     """Turn the image data sets you already have into training batches.
 
     SOURCE is a name (such as shapes, mnist or cifar10), a file, a folder, a glob, a URL or several files.
-    info, show and bench also take a config.
+    info, show, bench and check also take a config.
     """
 
 
-for _command in (demo.demo, info.info, show.show, bench.bench, pack.pack, download.download, cache.cache):
+for _command in (demo.demo, info.info, show.show, bench.bench, check.check, pack.pack, download.download, cache.cache):
     main.add_command(_command)

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-
-def printable(value: object) -> str:
-    """Names come from files, and must not be able to send commands to the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
+from imfeed.printing import printable as printable
 
 
 def figures(values: Iterable[float]) -> str:

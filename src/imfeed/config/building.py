@@ -40,8 +40,15 @@ def from_config(path_or_dict: str | os.PathLike[str] | Mapping[str, Any]) -> Map
     >>> {split: len(loader) for split, loader in loaders.items()}
     {'train': 90, 'valid': 10, 'test': 20}
     """
-    config = Config(path_or_dict)
-    return Splits({split: partial(config.loader, split) for split in config.datasets}, HOW_TO_SPLIT)
+    return Loaders(Config(path_or_dict))
+
+
+class Loaders(Splits[Loader]):
+    """It keeps its config, which the audit can read even where a loader cannot be built."""
+
+    def __init__(self, config: "Config") -> None:
+        super().__init__({split: partial(config.loader, split) for split in config.datasets}, HOW_TO_SPLIT)
+        self._config = config
 
 
 class Config:
@@ -69,17 +76,23 @@ class Config:
                 self._add_settings(key, table, "split" in tables)
 
     def loader(self, split: str, **overrides: Any) -> Loader:
-        arguments = {name: value for _, table in self._tables(split) for name, value in table.items()}
+        arguments = self.settings(split)
         arguments |= {"transforms": self.transforms(split), **overrides}
         self._warn_if_only_train_is_normalised(split)
         dataset, keys = self.datasets[split], [key for key, _ in self._tables(split)]
         with Place(self._top.file, " with ".join(reversed(keys))).blamed():
             return Loader(dataset, **arguments)
 
-    def transforms(self, split: str) -> list[Transform]:
+    def settings(self, split: str) -> dict[str, Any]:
+        """The arguments of a split's loader, as they are written."""
+        return {name: value for _, table in self._tables(split) for name, value in table.items()}
+
+    def transforms(self, split: str, *, fit: bool = True) -> list[Transform]:
+        """Without `fit`, no pixel is read, and a Normalize with no figures changes nothing."""
+        normalize = self._fitted if fit else self._unfitted
         for key, table in reversed(self._tables(split)):
             if "transforms" in table:
-                return transform_list(table["transforms"], self._top / key / "transforms", self._fitted)
+                return transform_list(table["transforms"], self._top / key / "transforms", normalize)
         return []
 
     def _warn_if_only_train_is_normalised(self, split: str) -> None:

@@ -35,6 +35,14 @@ def read_header(data: Encoded | Bytes) -> Header:
     return within_limit(header) if header else pillow.read_header(view, kind)
 
 
+def stored_channels(data: Encoded | Bytes) -> int:
+    """1 for grey, 3 for colour, one more with transparency, and 4 for CMYK. Raises ImageError with the cause."""
+    view = _as_buffer(data)
+    kind = _kind(view)
+    header = jpeg.plain_header(view) if kind == "JPEG" else None
+    return pillow.stored_channels(view, kind) if header is None else 1 if header.grey else 3
+
+
 def header_within(start: Encoded | Bytes) -> Header | None:
     """The header, if these first bytes of a file hold all of it. Other formats may keep theirs at the end."""
     if kind_of(_as_buffer(start)) in ("JPEG", "PNG", "BMP"):

@@ -26,6 +26,13 @@ def read_header(data: Encoded, kind: str) -> Header:
         return _header(image, data, kind)
 
 
+def stored_channels(data: Encoded, kind: str) -> int:
+    with _opened(data, kind) as image:
+        if image.mode == "CMYK":
+            return 4
+        return (1 if _header(image, data, kind).grey else 3) + bool(image.has_transparency_data)
+
+
 def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
     with _opened(data, kind) as image:
         header = _header(image, data, kind)

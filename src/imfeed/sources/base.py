@@ -87,6 +87,10 @@ class Source(ABC):
         """Like `common_shape`, but it may be a guess where certainty costs a pass over all pixels."""
         return self.common_shape(ids)
 
+    def stored_channels(self, ids: Integers) -> Integers:
+        """How many channels each of these readable samples has in its file, before decoding evens them."""
+        return np.full(len(ids), self.channels, np.int64)
+
     def labels_of(self, ids: Integers) -> Integers:
         labels = self.labels
         return np.full(len(ids), NO_LABEL, np.int64) if labels is None else labels.take(ids)

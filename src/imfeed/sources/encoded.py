@@ -10,7 +10,7 @@ import numpy as np
 
 from imfeed.arguments import flag, whole_number
 from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape
-from imfeed.decoding import ImageError, decode
+from imfeed.decoding import ImageError, decode, stored_channels
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.all_splits import require_all_splits
@@ -101,6 +101,9 @@ class EncodedSource(Source):
     def expected_shape(self, ids: Integers) -> Shape | None:
         probes = ids[spread(len(ids), _PROBES)]
         return self.common_shape(probes if self.sizes(probes).any() else ids)
+
+    def stored_channels(self, ids: Integers) -> Integers:
+        return np.array([stored_channels(self._blobs.read(sample)) for sample in ids.tolist()], np.int64)
 
     def describe(self, sample: int) -> str:
         return self._blobs.describe(sample)

@@ -61,6 +61,12 @@ class JoinedSource(Source):
     def expected_shape(self, ids: Integers) -> Shape | None:
         return self._stored_shape or _only({part.expected_shape(own) for part, own, _ in self._grouped(ids)})
 
+    def stored_channels(self, ids: Integers) -> Integers:
+        counts = np.empty(len(ids), np.int64)
+        for part, own, places in self._grouped(ids):
+            counts[places] = part.stored_channels(own)
+        return counts
+
     def labels_of(self, ids: Integers) -> Integers:
         labels = np.empty(len(ids), np.int64)
         for part, own, places in self._grouped(ids):

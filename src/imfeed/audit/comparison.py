@@ -1,0 +1,65 @@
+"""Whether two images are the same picture, judged on their pixels.
+
+Recompression leaves fine noise, which a slight smoothing removes, and resizing leaves a blur, which is fitted and taken
+out. What then remains of a look-alike is a strong difference in at least one place: an edge, a fold, a logo.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from imfeed.arrays import Array, Bytes, Flags
+from imfeed.audit.spectra import alike_in, chroma, luma, mirror_signs, planes_of, spectrum
+
+# In levels out of 255. JPEG at quality 75 leaves up to 11. Look-alikes begin at 16 in Fashion-MNIST and at 22 in MNIST.
+_MOST_DIFFERENCE = 14
+# A faint image has less room to differ: 2 levels, and this share of its standard deviation.
+_ALWAYS_ALLOWED, _SHARE_OF_CONTRAST = 2, 0.5
+_SMOOTHING = 3  # a Gaussian of 0.8 pixels
+_COLOUR_SIDE = 8
+_GREY_CHROMA = 1
+
+
+def same_pictures(firsts: Sequence[Bytes], seconds: Sequence[Bytes]) -> Flags:
+    same = np.zeros(len(firsts), bool)
+    for places in alike_in([(first.shape, second.shape) for first, second in zip(firsts, seconds, strict=True)]):
+        same[places] = _same(np.array([firsts[at] for at in places]), np.array([seconds[at] for at in places]))
+    return same
+
+
+def _same(firsts: Bytes, seconds: Bytes) -> Flags:
+    rows, columns = np.minimum(firsts.shape[1:3], seconds.shape[1:3]).tolist()
+    one, other = (spectrum(luma(images), rows, columns) for images in (firsts, seconds))
+    signs = mirror_signs(columns)
+    agreement = (one * other)[:, :, 1::2].sum(axis=(1, 2))
+    same = _same_light(one, np.where(agreement[:, None, None] < 0, other * signs, other))
+    if firsts.shape[3] == seconds.shape[3] == 3 and same.any():
+        same[same] = _same_colours(firsts[same], seconds[same])
+    return same
+
+
+def _same_light(one: Array, other: Array) -> Flags:
+    count, rows, columns = one.shape
+    down, across = (np.mgrid[:rows, :columns].reshape(2, -1) / [[rows], [columns]]).astype(np.float32) ** 2
+    weights = np.exp(-_SMOOTHING * (down + across))
+    mean, difference = (part.reshape(count, 1, -1) * weights for part in ((one + other) / 2, one - other))
+    # A blur scales each frequency, so the difference that it makes is the mean times a smooth curve through zero.
+    blurs = mean * np.stack([down, across, (down + across) ** 2])
+    normal = blurs @ blurs.transpose(0, 2, 1) + 1e-3 * np.eye(3)
+    normal *= 1 + 1e-5 * np.eye(3)  # stripes of one frequency would make it singular
+    shares = np.linalg.solve(normal, blurs @ difference.transpose(0, 2, 1))
+    difference -= shares.astype(np.float32).transpose(0, 2, 1) @ blurs
+    largest = np.abs(planes_of(difference.reshape(one.shape))).max(axis=(1, 2))
+    contrast = np.linalg.norm(mean[:, 0, 1:], axis=1)
+    same: Flags = largest <= np.minimum(_MOST_DIFFERENCE, _ALWAYS_ALLOWED + _SHARE_OF_CONTRAST * contrast)
+    return same
+
+
+def _same_colours(firsts: Bytes, seconds: Bytes) -> Flags:
+    """Coarsely, since JPEG keeps little of colour. A grey copy of a colour picture passes."""
+    side = max(1, min(_COLOUR_SIDE, *(length // 6 for length in (*firsts.shape[1:3], *seconds.shape[1:3]))))
+    one, other = (planes_of(spectrum(chroma(images), side, side)) for images in (firsts, seconds))
+    parts = one, other, one - other, one - other[..., ::-1]
+    first, second, straight, mirrored = (np.abs(part).max(axis=(1, 2, 3)) for part in parts)
+    same: Flags = (np.minimum(straight, mirrored) <= _MOST_DIFFERENCE) | (np.minimum(first, second) <= _GREY_CHROMA)
+    return same

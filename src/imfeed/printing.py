@@ -1,0 +1,6 @@
+"""Text that is safe to show."""
+
+
+def printable(value: object) -> str:
+    """Names come from files, and must not be able to send commands to the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
