@@ -172,3 +172,15 @@ def test_a_fraction_in_an_array_is_no_whole_number():
     assert len(numbered(5).take(np.array(2))) == 2
     with pytest.raises(TypeError, match="whole number"):
         numbered(5).take(np.array(2.5))
+
+
+def test_a_sequences_labels_must_be_among_its_classes():
+    class Pets(list):
+        classes = ("cat", "dog")
+
+    pets = Pets((noise(4, 4, 3), label) for label in [0, 2, None, *[1] * 60])
+    data = imfeed.from_sequence(pets)
+    assert [data[at][1] for at in (0, 2, 3)] == [0, -1, 1]
+    for attempt in (lambda: data.labels, lambda: data[1], lambda: list(imfeed.Loader(data, 8))):
+        with pytest.raises(imfeed.DataError, match=r"item 1 of the Pets .* label is 2, but .* has 2 names"):
+            attempt()

@@ -81,7 +81,7 @@ class SequenceSource(Source):
                 raise
             try:
                 image, label = item if isinstance(item, tuple | list) else (item, None)
-                self._labels[sample] = _label_number(label)
+                self._labels[sample] = _label_number(label, self.classes)
                 return _image_array(image)
             except (TypeError, ValueError) as error:
                 raise DataError(
@@ -104,12 +104,17 @@ class SequenceSource(Source):
         return {**vars(self), "_locks": {}}
 
 
-def _label_number(label: Any) -> int:
+def _label_number(label: Any, classes: tuple[str, ...] | None) -> int:
     if label is None:
         return NO_LABEL
     value = to_numpy(label)
     if value.size != 1 or value.dtype.kind not in "buif" or value.item() % 1 or value.item() < NO_LABEL:
         raise ValueError(f"Its label is {label!r}, but must be a whole number from 0, or None.")
+    if classes and value.item() >= len(classes):
+        raise ValueError(
+            f"Its label is {value.item()}, but the object's `classes` has {len(classes)} names, for 0.."
+            f"{len(classes) - 1}. Correct the labels or the names, or set `classes` to None."
+        )
     return int(value.item())
 
 
