@@ -553,3 +553,22 @@ def test_labels_stored_as_raw_bytes_are_not_taken_for_class_names():
     with pytest.warns(UserWarning, match="raw bytes of an unknown type under 'label'"):
         data = imfeed.load(FILE, "train")
     assert (data.labels, data.classes) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "later", "options"),
+    [
+        ("label", {}, (1, 0), {}),
+        ("image/class/label", {"image/class/label": []}, (1, 0), {}),
+        ("y", {}, ([0, 1], [1, 0]), {}),
+        ("class", {}, (b"dog", b"cat"), {}),
+        ("kind", {}, (1, 0), {"label_key": "kind"}),
+    ],
+)
+def test_labels_that_only_later_records_have_are_kept(key, first, later, options):
+    blank = {"img": bytes(48)}
+    write_records(FILE, [blank | first] * 120 + [blank | {key: label} for label in later] + [blank])
+    for _ in range(2):  # the second time from the cache
+        assert imfeed.load(FILE, "train", **options).labels.tolist() == [-1] * 120 + [1, 0, -1]
+    with pytest.raises(imfeed.DataError, match="no feature 'absent' for label_key="):
+        imfeed.load(FILE, "train", label_key="absent")

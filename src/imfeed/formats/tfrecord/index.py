@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -36,24 +37,27 @@ def origin_of(paths: Sequence[Path], schema: Schema) -> Origin:
     names = [str(path.resolve()) for path in paths]
     reading = hashlib.sha256(repr((names, schema.image, schema.label)).encode()).hexdigest()[:8]
     subject = f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)} ({reading})"
-    return Origin(subject, (_VERSION, dict(schema.widths), list(map(file_version, paths))))
+    return Origin(subject, (_VERSION, dict(schema.widths), schema.possible_labels, list(map(file_version, paths))))
 
 
 def index_of(
     paths: Sequence[Path], files: Sequence[Bytes], schema: Schema, origin: Origin
-) -> tuple[Integers, list[int], int]:
-    """A row for each whole record, the count of them in each file, and the value that means white."""
+) -> tuple[Integers, list[int], int, tuple[str, int] | None]:
+    """A row for each whole record, the count of them in each file, the value that means white, and the key and width
+    of the first label that the schema did not know of.
+    """
     build = partial(_build, paths, files, schema)
     try:
         entry = cached("index", *origin, build)
         table, counts = entry.content.view(np.int64).reshape(-1, places(schema)[1]), entry.note["counts"]
         if _fits(table, counts, files):
-            return table, counts, entry.note["white"]
+            return table, counts, entry.note["white"], entry.note["late_label"]
     except (OSError, ValueError, KeyError):
         pass  # the cache only saves time here
     memory = io.BytesIO()
     note = build(memory)
-    return np.frombuffer(memory.getvalue(), np.int64).reshape(-1, places(schema)[1]), note["counts"], note["white"]
+    table = np.frombuffer(memory.getvalue(), np.int64).reshape(-1, places(schema)[1])
+    return table, note["counts"], note["white"], note["late_label"]
 
 
 def _fits(table: Integers, counts: list[int], files: Sequence[Bytes]) -> bool:
@@ -70,21 +74,37 @@ def _fits(table: Integers, counts: list[int], files: Sequence[Bytes]) -> bool:
 
 
 def _build(paths: Sequence[Path], files: Sequence[Bytes], schema: Schema, target: BinaryIO) -> dict[str, Any]:
-    counts, brightest = [], 0.0
+    counts, brightest, late_label = [], 0.0, None
+    watchful = replace(schema, widths={**schema.widths, **dict.fromkeys(schema.possible_labels, 0)})
     with progress(f"Indexing {paths[0].name}", sum(map(len, files)), "B") as advance:
         for data in files:
             counts.append(0)
-            for rows in _walk(data, schema):
+            for rows in _walk(data, watchful):
                 offsets, lengths = rows[:, codes.RECORD_OFFSET], rows[:, codes.RECORD_LENGTH]
                 # What is handed out without reading its record has to be checked now. Pixels alone can wait.
                 if schema.label or schema.columns or schema.holds_numbers:
                     rows[~are_sound(data, offsets, lengths), codes.RECORD_IS_EXAMPLE] = DAMAGED
                 if schema.holds_numbers and brightest < 2:
                     brightest = _brightest(data, rows, schema.image)
-                target.write(rows.data)
+                late_label = late_label or _first_label(data, rows, watchful)
+                target.write(np.ascontiguousarray(rows[:, : places(schema)[1]]).data)
                 counts[-1] += len(rows)
                 advance(int(lengths.sum()) + FRAME_BYTES * len(rows))
-    return {"counts": counts, "white": 1 if brightest < 2 else 255}
+    return {"counts": counts, "white": 1 if brightest < 2 else 255, "late_label": late_label}
+
+
+def _first_label(data: Bytes, rows: Integers, schema: Schema) -> tuple[str, int] | None:
+    """The key and the width of the first possible label that a sound record has."""
+    if not schema.possible_labels:
+        return None
+    starts = places(schema)[0]
+    counts = rows[:, [starts[key] + codes.FEATURE_COUNT for key in schema.possible_labels]]
+    holders = np.flatnonzero(counts.any(axis=1) & (rows[:, codes.RECORD_IS_EXAMPLE] == 1))
+    if len(holders):
+        holders = holders[are_sound(data, rows[holders, codes.RECORD_OFFSET], rows[holders, codes.RECORD_LENGTH])]
+    for row in counts[holders[:1]].tolist():
+        return next((key, count) for key, count in zip(schema.possible_labels, row, strict=True) if count)
+    return None
 
 
 def _walk(data: Bytes, schema: Schema) -> Iterator[Integers]:

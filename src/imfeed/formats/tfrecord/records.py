@@ -24,7 +24,7 @@ from imfeed.formats.tfrecord.framing import (
     sound_payloads,
 )
 from imfeed.formats.tfrecord.index import DAMAGED, index_of, origin_of, places
-from imfeed.formats.tfrecord.schema import Schema, joined, schema_of
+from imfeed.formats.tfrecord.schema import Schema, joined, no_such_feature, schema_of
 from imfeed.kernels import codes
 from imfeed.sources.base import spread
 from imfeed.storage.cache import Origin
@@ -151,7 +151,13 @@ def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | 
     stores, files = zip(*map(open_file, paths), strict=True)
     schema = _shared_schema(paths, files, image_key, label_key)
     origin = origin_of(paths, schema)
-    table, counts, white = index_of(paths, files, schema, origin)
+    table, counts, white, late_label = index_of(paths, files, schema, origin)
+    if late_label:
+        schema = schema.with_label(*late_label)
+        origin = origin_of(paths, schema)
+        table, counts, white, _ = index_of(paths, files, schema, origin)
+    elif label_key is not None and schema.label is None:
+        raise no_such_feature(*_first_example(paths, files), "label_key", label_key)
     for path, data, count, last in zip(paths, files, counts, np.cumsum(counts) - 1, strict=True):
         end = int(table[last, codes.RECORD_OFFSET] + table[last, codes.RECORD_LENGTH]) + FRAME_BYTES if count else 0
         if end < len(data):

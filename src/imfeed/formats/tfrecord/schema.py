@@ -43,21 +43,29 @@ class Schema:
     """Whether pixels are a list of numbers, and not one string of bytes."""
     encoding: str | None = None
     classes: tuple[str, ...] | None = None
+    possible_labels: tuple[str, ...] = ()
+    """Where there is no label, the keys under which a later record may have one."""
+
+    def with_label(self, key: str, width: int) -> "Schema":
+        return replace(self, label=key, widths={**self.widths, key: width}, possible_labels=())
+
+
+def no_such_feature(path: Path, first: Mapping[str, Feature], option: str, key: str) -> DataError:
+    return DataError(
+        f"{path} has no feature {key!r} for {option}=. Its records hold {_listed(first)}.{suggestion(key, first)}"
+    )
 
 
 def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, label_key: str | None) -> Schema:
-    for option, key in (("image_key", image_key), ("label_key", label_key)):
-        if key is not None and key not in first:
-            raise DataError(
-                f"{path} has no feature {key!r} for {option}=. Its records hold {_listed(first)}."
-                f"{suggestion(key, first)}"
-            )
+    if image_key is not None and image_key not in first:
+        raise no_such_feature(path, first, "image_key", image_key)
     image = _image_key(path, first) if image_key is None else image_key
     others = {key: values for key, values in first.items() if key != image}
     if label_key == image:
         raise ValueError(f"{image!r} cannot be the key of both the images and the labels.")
     usual = _LABEL_KEYS[:1] if VERSION_KEY in first else _LABEL_KEYS  # in a packed file, the others are columns
-    label = label_key or next((key for key in usual if len(others.get(key, ()))), None)
+    wanted = usual if label_key is None else (label_key,)
+    label = label_key if label_key in first else next((key for key in wanted if len(others.get(key, ()))), None)
     numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
     counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
     encoding, classes, columns = _packed_notes(path, first) if VERSION_KEY in first else (None, None, None)
@@ -71,7 +79,9 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
         }
     columns = {key: columns[key] for key in sorted(columns) if key in numbers}
     widths = {image: 0} | {key: max(len(first[key]), 1) for key in (label, shape, *sides, *columns) if key is not None}
-    return Schema(image, label, shape, sides, columns, widths, not isinstance(first[image], list), encoding, classes)
+    holds_numbers = not isinstance(first[image], list)
+    possible = () if label else tuple(key for key in wanted if key not in widths)
+    return Schema(image, label, shape, sides, columns, widths, holds_numbers, encoding, classes, possible)
 
 
 def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
@@ -86,7 +96,7 @@ def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
     if any_label and other.label and other.label != schema.label:
         if schema.label:
             raise ValueError(f"their labels are under {schema.label!r} and under {other.label!r}")
-        schema = replace(schema, label=other.label, widths={**schema.widths, other.label: other.widths[other.label]})
+        schema = schema.with_label(other.label, other.widths[other.label])
     return replace(schema, classes=schema.classes or other.classes)
 
 
