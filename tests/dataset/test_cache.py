@@ -217,3 +217,25 @@ def test_after_a_kill_two_processes_build_it_once(tmp_path, pixels):
     assert sorted(output.count("decoded") for output in outputs) == [0, 12]
     assert {output.split()[-1] for output in outputs} == {str(sum(int(image.sum()) for image in pixels))}
     assert not list(cache_folder().glob(".*.partial"))
+
+
+@pytest.mark.parametrize("kept", ["in memory", "in a file", "in a compressed file"])
+def test_shrunk_arrays_are_built_once_and_again_after_a_change(tmp_path, kept):
+    def opened():
+        if kept == "in memory":
+            return [imfeed.from_arrays(images.copy()) for images in arrays]
+        return imfeed.load(tmp_path / "x.npz").values()
+
+    def built():
+        for dataset, images in zip(opened(), arrays, strict=True):
+            halves = (Image.fromarray(image).resize((4, 4), Image.Resampling.BILINEAR) for image in images)
+            assert_images(dataset.cache(4), map(np.asarray, halves))
+        return {(path.name, path.stat().st_mtime_ns) for path in cache_folder().glob("decoded-*")}
+
+    arrays, save = noise(2, 40, 8, 8, 3), np.savez_compressed if "compressed" in kept else np.savez
+    save(tmp_path / "x.npz", x_train=arrays[0], x_test=arrays[1])
+    first = built()
+    assert (len(first), built()) == (2, first)
+    arrays[0, 17] = 0
+    save(tmp_path / "x.npz", x_train=arrays[0], x_test=arrays[1])
+    assert len(built()) == 2

@@ -1,14 +1,18 @@
 """A source over pixels that lie ready in memory or in a memory map."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from imfeed.arrays import Bytes, Integers, Shape, address_of
+from imfeed.arrays import Bytes, Integers, Shape, address_of, shape_text
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Annotations, Source
-from imfeed.storage.mapped import StoredArray
+from imfeed.storage.cache import Origin
+from imfeed.storage.mapped import FileBytes, StoredArray
+
+_BYTES_HASHED_AT_ONCE = 1 << 20
 
 
 class StoredSource(Source):
@@ -58,5 +62,26 @@ class StoredSource(Source):
             if isinstance(part, StoredArray):
                 part.store.check_unchanged()
 
+    def origin(self) -> Origin:
+        """A file is known by its version, and pixels in memory by their hash."""
+        places: list[tuple[object, ...]] = []
+        versions: list[object] = []
+        for part, array in zip(self._parts, self._arrays, strict=True):
+            if isinstance(part, StoredArray) and isinstance(part.store, FileBytes):
+                places.append((str(part.store.path), part.offset, part.strides))
+                versions.append((part.store.version, len(array)))
+            else:
+                places.append(("pixels in memory", len(array), _digest(array[:1])))
+                versions.append(_digest(array))
+        which = hashlib.sha256(ascii(places).encode()).hexdigest()[:8]
+        return Origin(f"{places[0][0]}, {shape_text(self._shape)} ({which})", versions)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._parts, self._annotations)
+
+
+def _digest(images: Bytes) -> str:
+    digest, step = hashlib.sha256(), _BYTES_HASHED_AT_ONCE // max(images[:1].size, 1) + 1
+    for start in range(0, len(images), step):
+        digest.update(np.ascontiguousarray(images[start : start + step]).data)
+    return digest.hexdigest()

@@ -33,13 +33,16 @@ class FileBytes:
         self.path = path.absolute()
         try:
             with path.open("rb") as file:
-                self._stamp = Stamp.of(os.fstat(file.fileno()))
+                status = os.fstat(file.fileno())
+                self._stamp = Stamp.of(status)
                 memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self._stamp.size else b""
         except FileNotFoundError:
             raise
         except OSError as error:
             raise DataError(f"{path} cannot be read: {error.strerror}.") from error
         self.data: Bytes = np.frombuffer(memory, np.uint8)
+        self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        """Of the file that is mapped, which need no longer be the one under its path."""
 
     def check_unchanged(self) -> None:
         """A file that was deleted or replaced lives on in the map. One that was rewritten in place does not."""
