@@ -1,6 +1,5 @@
 """CelebA's annotation files: a row for each image, as spaced text or as CSV."""
 
-import csv
 import io
 import re
 from collections.abc import Sequence
@@ -11,8 +10,9 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.base import mishap
+from imfeed.formats.delimited import bad_line, cells_of, lines_of, number_in, plain
 from imfeed.storage.cache import remembered
+from imfeed.storage.mapped import FileBytes
 
 _IMAGE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)
 
@@ -49,67 +49,48 @@ def read_table(path: Path, columns: Sequence[str], allowed: Sequence[int] = ()) 
 
 def _parsed(path: Path, columns: Sequence[str], allowed: Sequence[int]) -> tuple[Array, Array]:
     """Columns are found by name where a header has the names, and else by position. Rows come sorted by image."""
-    numbered = [(number, line) for number, line in enumerate(_text(path).splitlines(), 1) if line.strip(' \t,;|"')]
+    numbered = list(lines_of(path, FileBytes(path).data))
     first = next((at for at, (_, line) in enumerate(numbered) if _IMAGE_NAME.search(line)), None)
     if first is None:
         raise DataError(f"{path} has no row with an image's name, such as 000001.jpg. Download or copy it again.")
     numbers, lines = zip(*numbered[first:], strict=True)
     delimiter = next((mark for mark in ";\t|," if mark in lines[0].strip()), None)
-    example = _cells(lines[0], delimiter)
+    example = cells_of(lines[0], delimiter)
     key = next(at for at, cell in enumerate(example) if _IMAGE_NAME.search(cell))
-    headers = [_cells(line, delimiter) for _, line in numbered[:first]]
+    headers = [cells_of(line, delimiter) for _, line in numbered[:first]]
     places = _places(path, columns, headers, example, key)
 
     names = []
     for number, line in zip(numbers, lines, strict=True):
-        cells = _cells(line, delimiter)
+        cells = cells_of(line, delimiter)
         if len(cells) != len(example):
-            raise _bad_line(path, number, f"has {len(cells)} fields, but line {numbers[0]} has {len(example)}")
+            raise bad_line(path, number, f"has {len(cells)} fields, but line {numbers[0]} has {len(example)}")
         names.append(cells[key].strip())
     try:
         values = np.loadtxt(lines, np.float64, None, delimiter, usecols=places, ndmin=2, quotechar='"')
     except ValueError:
-        values = np.array([[_number(_cells(line, delimiter)[place]) for place in places] for line in lines])
+        values = np.array([[number_in(cells_of(line, delimiter)[place]) for place in places] for line in lines])
     sound = np.isin(values, allowed) if allowed else np.isfinite(values) & (values == np.floor(values))
     if not sound.all():
         row, column = np.argwhere(~sound)[0]
-        found = _cells(lines[row], delimiter)[places[column]]
+        found = cells_of(lines[row], delimiter)[places[column]]
         expected = f"one of {', '.join(map(str, allowed))}" if allowed else "a whole number"
-        raise _bad_line(path, numbers[row], f"has {found!r} for {columns[column]}, which is not {expected}")
+        raise bad_line(path, numbers[row], f"has {found!r} for {columns[column]}, which is not {expected}")
 
     stems = stems_of(names)
     order = np.argsort(stems, kind="stable")
     if len(again := order[1:][stems[order][1:] == stems[order][:-1]]):
-        raise _bad_line(path, numbers[again[0]], f"names {names[again[0]]} a second time")
+        raise bad_line(path, numbers[again[0]], f"names {names[again[0]]} a second time")
     return stems[order], values[order].astype(np.int8 if allowed else np.int64)
 
 
-def _text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from error
-    if b"\0" in data[:64]:
-        raise DataError(f"{path} is not UTF-8 text: it may be UTF-16, or a spreadsheet. Save it as UTF-8.")
-    text = data.decode("utf-8-sig", errors="replace")
-    if cause := mishap(text[:64].encode(), len(text)):
-        raise DataError(f"{path} {cause}")
-    return text
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter and '"' in line:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return line.split(delimiter)
-
-
 def _places(path: Path, columns: Sequence[str], headers: list[list[str]], example: list[str], key: int) -> list[int]:
-    wanted = [_plain(column) for column in columns]
-    for header in ([_plain(cell) for cell in cells] for cells in reversed(headers)):
+    wanted = [plain(column) for column in columns]
+    for header in ([plain(cell) for cell in cells] for cells in reversed(headers)):
         if set(header) & set(wanted) and len(header) in (len(example), len(example) - 1):
             if len(header) < len(example):  # the original files do not name the column of images
                 header.insert(key, "")
-            if odd := [column for column in columns if header.count(_plain(column)) != 1]:
+            if odd := [column for column in columns if header.count(plain(column)) != 1]:
                 raise DataError(f"{path} must have one column {odd[0]!r}, as CelebA's own file does. Restore it.")
             return [header.index(name) for name in wanted]
     places = [at for at, cell in enumerate(example) if at != key and cell.strip()]
@@ -119,18 +100,3 @@ def _places(path: Path, columns: Sequence[str], headers: list[list[str]], exampl
             f"(from {columns[0]} on). Name the columns in a header, or restore the file."
         )
     return places
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return np.nan
-
-
-def _bad_line(path: Path, number: int, problem: str) -> DataError:
-    return DataError(f"Line {number} of {path} {problem}. Mend the line, or download the file again.")

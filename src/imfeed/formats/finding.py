@@ -21,7 +21,7 @@ from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import words
-from imfeed.formats.table import FORMATS
+from imfeed.formats.table import FORMATS, TABLES
 from imfeed.storage.compressed import head
 
 _DEPTH = 3
@@ -146,8 +146,9 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _in_glob(selection: Selection, chosen: Format | None) -> tuple[Format, Selection]:
     claims = _claims(_without_shard_notes(selection.files, chosen), [chosen] if chosen else list(FORMATS.values()))
-    if len(claims) > 1:  # an archive beside other data is what that was unpacked from
-        claims.pop(_ARCHIVE, None)
+    for name in ("csv", _ARCHIVE, "arrow", "parquet"):  # beside other data, these are its notes or its source
+        if len(claims) > 1:
+            claims.pop(name, None)
     if _IMAGES in claims and len(claims) > 1:
         pictures = claims.pop(_IMAGES)
         if _pictures_prevail(claims, len(pictures), pictures[0]):
@@ -159,15 +160,20 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
     path = top.path
     selection = Selection([], "folder", path, folder=top)
-    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS)]
+    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS, *TABLES)]
     if chosen is not FORMATS[_IMAGES] and (claims := _nearest(top, [chosen] if chosen else unpacked, chosen)):
         return _only_format(claims, selection)
     if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
         if not chosen:
             _warn_of_shards(top)
+            _warn_of_tables(top)
         return FORMATS[_IMAGES], selection
+    if not chosen and (table := _first_table(top)):
+        return _in_folder(top, FORMATS[table[0]])
     # An archive beside other data is what that was unpacked from, so archives come last.
     if chosen in (None, FORMATS[_IMAGES]) and (claims := _nearest(top, [FORMATS[_ARCHIVE]], None)):
+        return _only_format(claims, selection)
+    if not chosen and (claims := _nearest(top, [FORMATS["csv"]], None)):
         return _only_format(claims, selection)
     held = sorted(name for name in os.listdir(path) if not is_hidden(name))
     contents = f"It holds {', '.join(held[:5])}{', ...' * (len(held) > 5)}" if held else "It is empty"
@@ -205,6 +211,21 @@ def _warn_of_shards(top: Folder) -> None:
             'To read those, pass format="webdataset".',
             stacklevel=2,
         )
+
+
+def _first_table(top: Folder) -> tuple[str, Path] | None:
+    found = ((name, files[0]) for format in TABLES.values() for name, files in _nearest(top, [format], None).items())
+    return next(found, None)
+
+
+def _warn_of_tables(top: Folder) -> None:
+    with suppress(DataError):
+        if _some_pictures(top)[0] < _MANY_PICTURES and (table := _first_table(top)):
+            warnings.warn(
+                f"The few image files in {top.path} are read, and not {table[1]}. "
+                f'To read that, pass format="{table[0]}".',
+                stacklevel=2,
+            )
 
 
 def _of_archives(

@@ -1,8 +1,11 @@
 """Every format, in the order in which they may claim a file."""
 
+from dataclasses import replace
+
 from imfeed.formats import celeba, cifar, emnist, idx, image_folders, lsun, mat, numpy_files, stl10, tfrecord
 from imfeed.formats.archives import folders, tars, webdataset
 from imfeed.formats.base import Format
+from imfeed.formats.tables import arrow, csv_files
 
 FORMATS = {
     format.name: format
@@ -19,5 +22,15 @@ FORMATS = {
         Format("images", image_folders.claims, image_folders.open_splits),
         Format("archive", folders.claims, folders.open_splits),
         Format("webdataset", tars.claims, webdataset.open_splits),
+        Format("parquet", arrow.claims_parquet, arrow.open_splits),
+        Format("arrow", arrow.claims_arrow, arrow.open_splits),
+        Format("csv", csv_files.claims, csv_files.open_splits),
     )
 }
+
+TABLES = {
+    "parquet": FORMATS["parquet"],
+    "arrow": FORMATS["arrow"],
+    "csv": replace(FORMATS["csv"], claims=csv_files.claims_pixels),
+}
+"""Tables often accompany other data, so in a folder or a glob they count only where there is none."""

@@ -1,6 +1,5 @@
 """Images stored column by column are turned once, into the cache, since the kernels are fastest along rows."""
 
-import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,8 +7,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from imfeed.arrays import Array, Bytes
-from imfeed.storage.cache import cached, file_version
-from imfeed.storage.mapped import MemoryBytes, Store
+from imfeed.storage.cache import file_version
+from imfeed.storage.keeping import kept
+from imfeed.storage.mapped import Store
 
 _CHUNK_BYTES = 1 << 22
 
@@ -19,15 +19,7 @@ def converted(
 ) -> tuple[Store, Bytes, dict[str, Any]]:
     """What `write` makes of a file, and the facts that it returns. It stays in memory if there can be no cache."""
     subject = f"{member} in {path.resolve()}" if member else str(path.resolve())
-    version = file_version(path)
-    try:
-        entry = cached("upright", subject, version, write)
-    except OSError:
-        memory = io.BytesIO()
-        facts = write(memory)
-        data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
-        return MemoryBytes(data), data, facts
-    return entry.file, entry.content, entry.note
+    return kept("upright", subject, file_version(path), write)
 
 
 def write_rows(images: Array, target: BinaryIO) -> None:

@@ -34,7 +34,7 @@ def tfds_splits(files: Sequence[Path]) -> dict[str, TfdsSplit] | None:
         return None
     splits: dict[str, TfdsSplit] = {}
     with suppress(LookupError, TypeError, ValueError, AttributeError):  # the shards can do without a description
-        for split in _json(files[0].parent / "dataset_info.json")["splits"]:
+        for split in json_in(files[0].parent / "dataset_info.json")["splits"]:
             splits[split["name"]] = TfdsSplit([], list(map(int, split.get("shardLengths", ()))))
     for file, match in zip(files, matches, strict=True):
         if match:
@@ -145,14 +145,14 @@ def _lists_in(paths: Sequence[Path]) -> Iterator[list[str]]:
 def _described(folder: Path, key: str) -> dict[str, Any]:
     """What TFDS's features.json says of a feature."""
     with suppress(LookupError, TypeError, ValueError):
-        feature = _json(folder / "features.json")
+        feature = json_in(folder / "features.json")
         for part in key.split("/"):
             feature = feature["featuresDict"]["features"][part]
         return dict(feature)
     return {}
 
 
-def _json(path: Path) -> Any:
+def json_in(path: Path) -> Any:
     with suppress(OSError, ValueError, RecursionError):
         return json.loads(path.read_bytes())
     return {}

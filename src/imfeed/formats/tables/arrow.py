@@ -1,0 +1,55 @@
+"""The formats `parquet` and `arrow`."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from imfeed.formats.base import Openers, Selection
+from imfeed.formats.listing import suffix_of
+from imfeed.formats.tables import hugging_face
+from imfeed.formats.tables.arrow_files import ARROW_MAGIC, PARQUET_MAGIC, STREAM_MAGIC
+from imfeed.formats.tables.arrow_table import ArrowTable
+from imfeed.formats.tables.base import Options
+from imfeed.formats.tables.opening import open_tables
+
+
+def claims_parquet(path: Path, start: bytes) -> bool:
+    return (start.startswith(PARQUET_MAGIC) or suffix_of(path.name) == "parquet") and not hugging_face.is_blob(path)
+
+
+def claims_arrow(path: Path, start: bytes) -> bool:
+    # A stream's mark could be white pixels, but for the length of the schema and the offset that follow it.
+    is_stream = start.startswith(STREAM_MAGIC) and start[7:12] == b"\0\x10\0\0\0"
+    is_arrow = is_stream or start.startswith(ARROW_MAGIC) or suffix_of(path.name) in ("arrow", "arrows", "feather")
+    return is_arrow and not hugging_face.is_blob(path)
+
+
+def open_splits(
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    shape: Sequence[int] | None = None,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    quantize: bool = False,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
+    options = Options.checked(
+        image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection.skip_errors
+    )
+    chosen = hugging_face.data_files(selection)
+    named = hugging_face.splits_named(chosen, selection)
+    if selection.origin == "folder":
+        hugging_face.check_one_config(named, selection.root)
+    files: dict[str, list[Path]] = {}
+    for file in chosen:
+        files.setdefault(named[file] or "train", []).append(file)
+    return open_tables(
+        files,
+        partial(ArrowTable, options=options),
+        options,
+        check=lambda split: hugging_face.check_shards(files[split], split, selection),
+        heeds_split_column=lambda file: named[file] is None,
+    )

@@ -1,0 +1,194 @@
+"""A Parquet or Arrow file as a table: its column of images or its columns of pixels, and the rest."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from imfeed.arrays import Array, Integers, address_of
+from imfeed.errors import DataError
+from imfeed.formats.listing import has_picture_suffix
+from imfeed.formats.stored_arrays import Part
+from imfeed.formats.tables import base
+from imfeed.formats.tables.arrow_files import ArrowFile
+from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
+from imfeed.formats.tables.extracting import extracted, write_pixels
+from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.pixel_columns import pixel_columns, pixel_part
+from imfeed.progress import progress
+from imfeed.sources.blobs import Blobs
+from imfeed.storage.keeping import Facts
+
+_VALUES_IN_A_CHUNK = 1 << 21
+
+
+class ArrowTable(Table):
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self._options, self._file = path, options, ArrowFile(path)
+        names = self._file.schema.names
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise DataError(f"{path} has two columns named {twice!r}. Rename one.")
+        self._kinds = {field.name: _kind(field.type) for field in self._file.schema}
+        self._sides: tuple[int, ...] | None = None
+        self._keys = self._image_columns()
+        taken = set(self._keys)
+        scalar = [name for name, kind in self._kinds.items() if kind in ("number", "text")]
+        self.names = [name for name in scalar if name not in taken and not base.is_row_index(name)]
+        self.classes = {name: found for name in self.names if (found := _class_names(self._file.schema, name))}
+
+    def column(self, name: str) -> Array:
+        arrays = [_unwrapped(batch.column(0)) for batch in self._file.batches([name])]
+        if self._kinds[name] == "text":
+            return np.array([text or "" for array in arrays for text in array.to_pylist()], object)
+        return np.concatenate([_numbers(array) for array in arrays]) if arrays else np.zeros(0, np.int64)
+
+    def images(self, split: str, rows: Integers | None) -> Blobs | Part:
+        key = self._keys[0]
+        if self._kinds[key] in ("number", "list"):
+            settings = self._keys, self._options.quantize
+            pixels = extracted(self.path, "pixels", settings, self._write_pixels)
+            return pixel_part(self.path, pixels, self._sides, self._options, split, rows)
+        store, content, facts = extracted(self.path, key, None, self._write_files)
+        spans = content[facts["spans"] :].view(np.int64).reshape(-1, 3)
+        chosen = np.arange(len(spans)) if rows is None else rows
+        spans = np.column_stack([chosen, spans[chosen]])
+        named = np.flatnonzero(spans[:, 1] == NAMED)
+        names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:].tolist()]
+        paths = Locator(self.path).paths(
+            names, split, lambda at: self.where(spans[named[at], 0]), self._options.skip_errors
+        )
+        spans[named, 2] = np.arange(len(named))
+        subject = f"{self.path.resolve()} ({key}{f', {split}' * (rows is not None)})"
+        return EmbeddedFiles(self.path, subject, (self._file.store, store), spans, ListedFiles(paths, subject))
+
+    def _image_columns(self) -> list[str]:
+        def of_kind(*kinds: str) -> list[str]:
+            return [name for name, kind in self._kinds.items() if kind in kinds]
+
+        if (key := self._options.image_key) is not None:
+            if (found := column_named([key], usable := of_kind("image", "bytes", "list", "text"))) is None:
+                raise base.no_such_column(self.path, "image_key", key, usable)
+            return [found]
+        if names := of_kind("image") or of_kind("bytes"):
+            if (found := names[0] if len(names) == 1 else column_named(IMAGE_NAMES, names)) is None:
+                raise DataError(f"{self.path} has several columns of images. {base.listed(names)} Pass image_key=.")
+            return [found]
+        if found := column_named(IMAGE_NAMES, of_kind("list")):
+            return [found]
+        names = of_kind("number")
+        pixels = pixel_columns(names)
+        if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
+            return [found]
+        if pixels is None:
+            every = base.listed(list(self._kinds))
+            raise DataError(f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=.")
+        if pixels.gap:
+            raise DataError(f"{self.path} {pixels.gap}, or holds no numbers in it. Write it again.")
+        self._sides = pixels.sides
+        return [names[place] for place in pixels.places]
+
+    def _column_of_paths(self, names: list[str]) -> str | None:
+        batch = next((each for each in self._file.batches(names) if each.num_rows), None) if names else None
+        paths = [name for name in names if batch and has_picture_suffix(batch.column(name)[0].as_py() or "")]
+        return column_named(IMAGE_NAMES, paths) or next(iter(paths), None)
+
+    def _batches(self) -> Iterator[Any]:
+        with progress(f"Reading {self.path.name}", None) as advance:
+            for batch in self._file.batches(self._keys):
+                yield batch
+                advance(batch.num_rows)
+
+    def _write_pixels(self, file: BinaryIO) -> Facts:
+        def chunks() -> Iterator[Array]:
+            done = 0
+            for batch in self._batches():
+                step = max(_VALUES_IN_A_CHUNK * batch.num_rows // max(batch.nbytes, 1), 256)
+                for start in range(0, batch.num_rows, step):
+                    arrays = [_unwrapped(array) for array in batch.slice(start, step).columns]
+                    if len(arrays) == 1:
+                        yield self._unnested(arrays[0], done)
+                    else:
+                        yield np.stack([_numbers(array) for array in arrays]).T
+                    done += len(arrays[0])
+
+        return write_pixels(file, chunks, self.where, self._options.quantize)
+
+    def _unnested(self, array: Any, first_row: int) -> Array:
+        shape = [len(array)]
+        while _kind(array.type) == "list":
+            lengths = array.value_lengths().fill_null(-1).to_numpy()
+            if (odd := (lengths != lengths[0]) | (lengths < 1)).any():
+                row = first_row + int(odd.argmax()) * shape[0] // len(lengths)
+                raise DataError(f"The pixels in {self.where(row)} are missing, or differ in shape from the others.")
+            shape.append(int(lengths[0]))
+            array = array.flatten()
+        return _numbers(array).reshape(shape)
+
+    def _write_files(self, file: BinaryIO) -> Facts:
+        """The bytes that cannot be read where they lie, and then each row's place, start and size."""
+        every = [np.zeros((0, 3), np.int64)]
+        for batch in self._batches():
+            array, kind = _unwrapped(batch.column(0)), self._kinds[self._keys[0]]
+            fields = {"bytes" if kind == "bytes" else "path": array}
+            if kind == "image":
+                fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
+            spans = np.tile(np.array([ABSENT, 0, 0], np.int64), (len(array), 1))
+            for name in ("bytes", "path"):
+                wanted = spans[:, 0] == ABSENT
+                if name in fields and wanted.any() and fields[name].null_count < len(array):
+                    own = self._spans(_unwrapped(fields[name]), file, is_path=name == "path")
+                    np.copyto(spans, own, where=(wanted & (own[:, 2] > 0))[:, np.newaxis])
+            every.append(spans)
+        file.write(bytes(-file.tell() % 8))
+        start = file.tell()
+        file.write(np.concatenate(every).tobytes())
+        return {"spans": start}
+
+    def _spans(self, array: Any, file: BinaryIO, *, is_path: bool) -> Integers:
+        array = array.cast("large_binary")
+        _, offsets, data = array.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+        sizes = np.diff(bounds) * array.is_valid().to_numpy(zero_copy_only=False)
+        place, shift = IN_TABLE, (data.address if data else 0) - address_of(self._file.data)
+        if sizes.any() and (is_path or not 0 <= shift <= len(self._file.data) - bounds[-1]):
+            place, shift = NAMED if is_path else IN_CACHE, file.tell() - bounds[0]
+            file.write(memoryview(data)[bounds[0] : bounds[-1]])
+        return np.column_stack([np.full(len(array), place), bounds[:-1] + shift, sizes])
+
+
+def _kind(type: Any) -> str:
+    import pyarrow as arrow
+
+    type = getattr(type, "storage_type", type)
+    if arrow.types.is_dictionary(type):
+        return _kind(type.value_type)
+    if arrow.types.is_struct(type):
+        return "image" if {field.name for field in type} in ({"bytes", "path"}, {"bytes"}, {"path"}) else "other"
+    if arrow.types.is_list(type) or arrow.types.is_large_list(type) or arrow.types.is_fixed_size_list(type):
+        return "list" if _kind(type.value_type) in ("number", "list") else "other"
+    if arrow.types.is_integer(type) or arrow.types.is_floating(type) or arrow.types.is_boolean(type):
+        return "number"
+    name = str(type).removeprefix("large_").removesuffix("_view")
+    return {"string": "text", "binary": "bytes"}.get(name, "other")
+
+
+def _unwrapped(array: Any) -> Any:
+    array = getattr(array, "storage", array)
+    return array.dictionary_decode() if hasattr(array, "dictionary_decode") else array
+
+
+def _numbers(array: Any) -> Array:
+    values: Array = (array.cast("float64", safe=False) if array.null_count else array).to_numpy(zero_copy_only=False)
+    return values
+
+
+def _class_names(schema: Any, name: str) -> tuple[str, ...] | None:
+    """From the description that Hugging Face's datasets library puts into the schema."""
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        return tuple(map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][name]["names"]))
+    return None

@@ -1,0 +1,106 @@
+"""The format `csv`: a row of pixels or the name of an image file in each line."""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.arrays import Bytes
+from imfeed.errors import DataError
+from imfeed.formats.base import Openers, Selection
+from imfeed.formats.delimited import Line, delimiter_of, lines_of
+from imfeed.formats.splits import split_in, words
+from imfeed.formats.tables.base import Options, Table
+from imfeed.formats.tables.image_list import ImageList, NoImages
+from imfeed.formats.tables.opening import open_tables
+from imfeed.formats.tables.pixel_csv import PixelCsv, heading_of
+from imfeed.storage.compressed import head, unpacked
+
+_NAME = re.compile(r"\.[ct]sv(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_FIRST_LINES = 64
+_FIRST_BYTES = 1 << 18
+
+
+def claims(path: Path, start: bytes) -> bool:
+    return _NAME.search(path.name) is not None
+
+
+def claims_pixels(path: Path, start: bytes) -> bool:
+    """Unlike any other CSV, one of pixels is sure to be data."""
+    with suppress(DataError):
+        data = np.frombuffer(head(path, _FIRST_BYTES) if claims(path, start) else b"", np.uint8)
+        return len(data) > 0 and heading_of(*_first_lines(path, data)) is not None
+    return False
+
+
+def open_splits(
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    shape: Sequence[int] | None = None,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    quantize: bool = False,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
+    options = Options.checked(
+        image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection.skip_errors
+    )
+
+    @cache
+    def read(path: Path) -> Table:
+        return _table(path, options)
+
+    def is_data(path: Path) -> bool:
+        """Kaggle's sample submission lists the test images with made-up labels."""
+        if {"submission", "submissions"} & set(words(path.name)):
+            return False
+        try:
+            read(path)
+        except DataError as error:
+            return bool(split_in(path.name)) or not isinstance(error, NoImages)
+        return True
+
+    if selection.origin in ("folder", "glob"):
+        selection = replace(selection, files=list(filter(is_data, selection.files)) or selection.files)
+    files = selection.by_split()
+    return open_tables(
+        files,
+        read,
+        options,
+        check=lambda split: _check_one_series(files[split], split) if selection.origin == "folder" else None,
+        heeds_split_column=lambda _: selection.origin != "list",
+    )
+
+
+def _table(path: Path, options: Options) -> Table:
+    _, data = unpacked(path)
+    first, delimiter = _first_lines(path, data)
+    if options.image_key is None and (heading := heading_of(first, delimiter)):
+        return PixelCsv(path, data, delimiter, heading, options)
+    return ImageList(path, data, delimiter, options)
+
+
+def _first_lines(path: Path, data: Bytes) -> tuple[list[Line], str | None]:
+    first = list(itertools.islice(lines_of(path, data), _FIRST_LINES))
+    if not first:
+        raise DataError(f"{path} has no rows. Export or download it again.")
+    return first, delimiter_of([line for _, line in first])
+
+
+def _check_one_series(files: Sequence[Path], split: str) -> None:
+    """One folder often holds several data sets, or one in several forms."""
+    series = {re.sub(r"\d+", "0", str(file)): file for file in files}
+    if len(series) > 1:
+        first, second, *_ = series.values()
+        raise DataError(
+            f"Both {first} and {second} would go into the split {split!r}, but they do not look like parts of one "
+            "table. Open one, or name the files to read with a glob or a list."
+        )

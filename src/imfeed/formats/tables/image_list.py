@@ -1,0 +1,169 @@
+"""CSV that names an image file in each line."""
+
+import csv
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from imfeed.arrays import Array, Bytes, Integers
+from imfeed.errors import DataError
+from imfeed.formats.delimited import bad_line, is_number, lines_of, plain, typed
+from imfeed.formats.listing import has_picture_suffix
+from imfeed.formats.splits import split_of_folder
+from imfeed.formats.tables import base
+from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.blobs import ListedFiles
+from imfeed.formats.tables.locating import Locator
+
+_FIRST_ROWS = 64
+
+
+class NoImages(DataError):
+    """The file is some other table."""
+
+
+class ImageList(Table):
+    is_text = True
+
+    def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
+        self.path, self._options, self._locator = path, options, Locator(path)
+        numbered = list(_rows(path, data, delimiter))
+        header, start = self._heading([cells for _, cells in numbered[:_FIRST_ROWS]])
+        if start == len(numbered):
+            raise DataError(f"{path} has a header, but no rows. Export or download it again.")
+        self._numbers, rows = zip(*numbered[start:], strict=True)
+        usual = Counter(map(len, rows)).most_common(1)[0][0]
+        if (
+            header
+            and len(header) == usual - 1
+            and header[0]
+            and all(cells[-1] and is_number(cells[0]) for cells in rows)
+        ):
+            header = ["", *header]  # R does not head its index
+        width = _filled_width(header) or usual
+        for number, cells in numbered[start:]:
+            if len(cells) < width or any(cells[width:]):
+                like = "the header has" if header else "other lines have"
+                raise bad_line(path, number, f"has {len(cells)} fields, but {like} {width}")
+        columns = [[cells[place] for cells in rows] for place in range(width)]
+        self._cells = self._named(header, columns) if header else _unnamed(columns)
+        self._files = self._cells.pop(self._image_column())
+        if not header and len(others := [name for name in self._cells if name != "split"]) == 1:
+            self._cells[options.label_key if options.label_key in ("first", "last") else "label"] = self._cells.pop(
+                others[0]
+            )
+        self.names = list(self._cells)
+
+    def column(self, name: str) -> Array:
+        return typed(self._cells[name])
+
+    def images(self, split: str, rows: Integers | None) -> ListedFiles:
+        chosen = range(len(self._files)) if rows is None else rows.tolist()
+        names = [self._files[row] for row in chosen]
+        paths = self._locator.paths(names, split, lambda at: self.where(chosen[at]), self._options.skip_errors)
+        if repeats := len(paths) - len(set(paths)):
+            warnings.warn(
+                f"{self.path} names {Counter(paths).most_common(1)[0][0]} more than once ({repeats:,} repeats in all). "
+                "Each row is a sample.",
+                stacklevel=2,
+            )
+        return ListedFiles(paths, f"{self.path.absolute()} ({split})")
+
+    def where(self, row: int) -> str:
+        return f"line {self._numbers[row]} of {self.path}"
+
+    def _heading(self, rows: list[list[str]]) -> tuple[list[str], int]:
+        """The header, which may be empty, and the first row of data."""
+        key = self._options.image_key
+        # A title may name a picture too, but it is narrower than the table.
+        usual = Counter(map(_filled_width, rows[len(rows) // 2 :])).most_common(1)[0][0]
+        wide = [at for at, cells in enumerate(rows) if _filled_width(cells) >= min(usual, 2)]
+        first = next((at for at in wide if any(map(has_picture_suffix, rows[at]))), None)
+        if first is None:
+            first = next((at for at in wide if any(map(self._is_image, rows[at]))), None)
+        known = [key] if key else IMAGE_NAMES
+        headers = [at for at in wide if (first is None or at < first) and column_named(known, rows[at]) is not None]
+        if first is None:
+            if len(rows) > 1 and not (headers and key):
+                raise NoImages(
+                    f"{self.path} has neither a column for each pixel, nor one that names images in "
+                    f"{self.path.absolute().parent} or the folders in it. {base.listed(rows[(headers or wide)[0]])} "
+                    "Put the images there, or name their column with image_key=."
+                )
+            headers = headers[:1] or [0]
+        if headers:
+            return rows[headers[-1]], headers[-1] + 1
+        start = first or 0
+        while start - 1 in wide and _is_like(rows[start - 1], rows[start:]):
+            start -= 1
+        is_header = start - 1 in wide and _filled_width(rows[start - 1]) >= usual - 1
+        return rows[start - 1] if is_header else [], start
+
+    def _is_image(self, cell: str) -> bool:
+        return bool(cell) and self._locator.finds(cell)
+
+    def _named(self, header: list[str], columns: list[list[str]]) -> dict[str, list[str]]:
+        named: dict[str, list[str]] = {}
+        for place, (name, cells) in enumerate(zip(header, columns, strict=False)):
+            # pandas heads its index with nothing, and the index may well be the file names.
+            if base.is_row_index(name) and name != self._options.image_key and all(map(is_number, filter(None, cells))):
+                continue
+            if named.setdefault(name or f"column_{place + 1}", cells) is not cells:
+                raise DataError(f"{self.path} has the column {name!r} twice. Rename one.")
+        return named
+
+    def _image_column(self) -> str:
+        if (key := self._options.image_key) is not None:
+            if (found := column_named([key], self._cells)) is None:
+                raise base.no_such_column(self.path, "image_key", key, list(self._cells))
+            return found
+        labels = {*base.LABEL_NAMES, plain(self._options.label_key or "")}
+        starts = {name: cells[:_FIRST_ROWS] for name, cells in self._cells.items() if plain(name) not in labels}
+        pictures = [name for name, cells in starts.items() if any(map(has_picture_suffix, cells))]
+        present = [name for name in pictures or starts if any(map(self._is_image, starts[name]))]
+        if not (names := present or pictures):
+            raise NoImages(f"{self.path} has no column of images. {base.listed(list(self._cells))} Pass image_key=.")
+        # Where the files are 1.png and 2.png, a column of labels names some of them too.
+        return column_named(IMAGE_NAMES, names) or max(names, key=lambda name: len(set(starts[name])))
+
+
+def _rows(path: Path, data: Bytes, delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its first line. A quoted cell may span several."""
+    numbers: list[int] = []
+
+    def texts() -> Iterator[str]:
+        for number, line in lines_of(path, data):
+            numbers.append(number)
+            yield f"{line.rstrip(' ') if delimiter else ' '.join(line.split())}\n"
+
+    try:
+        for cells in csv.reader(texts(), delimiter=delimiter or " ", skipinitialspace=True, strict=True):
+            yield numbers[0], [cell.strip().rstrip("\0") for cell in cells]
+            numbers.clear()
+    except csv.Error as error:
+        raise bad_line(path, numbers[0], f"has a quotation mark out of place ({error})") from None
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
+
+
+def _is_like(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is data whose image is missing, rather than a header with unknown names."""
+    if len(row) != len(below[0]) or [cell for cell in row if cell] == list(map(str, range(len(row) - (not row[0])))):
+        return False
+    return any(map(is_number, row)) or any(
+        cell and [cell] == each[at : at + 1] for each in below for at, cell in enumerate(row)
+    )
+
+
+def _unnamed(columns: list[list[str]]) -> dict[str, list[str]]:
+    named = {}
+    for place, cells in enumerate(columns):
+        is_split = "split" not in named and all(map(split_of_folder, set(cells)))
+        if any(cells):
+            named["split" if is_split else f"column_{place + 1}"] = cells
+    if len(named.keys() - {"split"}) > 2 and columns[0] == list(map(str, range(len(columns[0])))):
+        del named["column_1"]
+    return named

@@ -1,0 +1,149 @@
+"""From the names that a table gives to the image files near it."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from imfeed.errors import DataError
+from imfeed.formats.listing import has_picture_suffix, is_hidden
+from imfeed.formats.splits import split_in, words
+from imfeed.sources.base import spread
+
+_Folders: TypeAlias = tuple[str, ...]
+
+_PICTURE_WORDS = frozenset({"image", "images", "img", "imgs", "jpg", "jpeg", "png", "photos", "pictures"})
+_DEPTH = 3
+_MOST_FOLDERS = 4096
+_PROBES = 32
+
+
+class Locator:
+    """All of a split's names are looked for in one group of like folders.
+
+    So a file that `train/` lacks is reported, and never taken from `test/` or `masks/`.
+    """
+
+    def __init__(self, table: Path) -> None:
+        self._table, self._home = table, os.path.abspath(table.parent)
+        self._indexes: dict[tuple[_Folders, str], dict[str, list[str]]] = {}
+
+    def finds(self, name: str) -> bool:
+        return any(self._matches(folders, name) for folders in self._groups("any"))
+
+    def paths(self, names: Sequence[str], split: str, where: Callable[[int], str], skip_errors: bool) -> list[str]:
+        """With `skip_errors`, a missing file gets a path too, and fails when it is read."""
+        if not names:
+            return []
+        relative = [name for name in names if not os.path.isabs(name)]
+        folders = self._best_group([relative[at] for at in spread(len(relative), _PROBES).tolist()], split)
+        paths, missing = [], []
+        for at, name in enumerate(names):
+            found = self._matches(folders, name)
+            if len(found) > 1:
+                raise DataError(
+                    f"The name {name!r} in {where(at)} fits both {found[0]} and {found[1]}. "
+                    f"Write the whole paths, starting from {self._home}."
+                )
+            if not found:
+                missing.append(at)
+            paths.append(found[0] if found else os.path.join(folders[0], name.replace("\0", "")))
+        if missing and not (skip_errors and len(missing) < len(names)):
+            name = names[missing[0]]
+            searched = f"{self._home} or the folders in it" if len(missing) == len(names) else folders[0]
+            remedy = "Save the table as UTF-8" if "\ufffd" in name else "Mend the name, or put the images there"
+            raise DataError(
+                f"The image {name!r} of {where(missing[0])} is not in {searched} ({len(missing):,} of {len(names):,} "
+                f"are missing). {remedy}."
+                + ' To go on without them, pass on_error="skip".'
+                * (len(missing) < len(names))
+            )
+        return paths
+
+    def _best_group(self, probes: list[str], split: str) -> _Folders:
+        most = 0
+        best: _Folders = (self._home,)
+        for folders in self._groups(split):
+            found = sum(bool(self._matches(folders, name)) for name in probes)
+            if found > most:
+                most, best = found, folders
+            is_own = folders[0] != self._home and _split_of(os.path.relpath(folders[0], self._home)) == split
+            if 2 * most >= len(probes) or (found and is_own):
+                break
+        return best
+
+    def _groups(self, split: str) -> Iterator[_Folders]:
+        """The likeliest first."""
+        yield (self._home,)
+        groups: dict[tuple[int, bool, int], list[str]] = {}
+        has_own = any(_split_of(relative) == split for relative in self._below)
+        for relative in self._below:
+            named = _split_of(relative)
+            # Rows for validation are often carved out of the training folder, which has no twin then.
+            if named in (split, None) or not has_own:
+                said = {word for word in words(os.path.basename(relative)) if not (word.isdigit() or split_in(word))}
+                kinship = 0 if named == split else 1 if named is None else 2 if named == "train" else 3
+                rank = kinship, bool(said and not said & _PICTURE_WORDS), relative.count(os.sep)
+                groups.setdefault(rank, []).append(os.path.join(self._home, relative))
+        yield from (tuple(groups[rank]) for rank in sorted(groups))
+        above = os.path.dirname(self._home)
+        yield (above,)
+        yield from ((os.path.join(above, name),) for name in _sub_folders(above) if name.lower() in _PICTURE_WORDS)
+
+    @cached_property
+    def _below(self) -> list[str]:
+        found: list[str] = []
+        level = [""]
+        for _ in range(_DEPTH):
+            level = [os.path.join(each, name) for each in level for name in _sub_folders(f"{self._home}/{each}")]
+            level = level[: _MOST_FOLDERS - len(found)]
+            found += level
+        return found
+
+    def _matches(self, folders: _Folders, name: str) -> list[str]:
+        inner, slash, base = unicodedata.normalize("NFC", name).replace("\\", "/").rpartition("/")
+        inner += slash
+        key = (folders[:1] if os.path.isabs(inner) else folders), inner
+        if key not in self._indexes:
+            self._indexes[key] = _index([os.path.join(folder, inner) for folder in key[0]])
+        index = self._indexes[key]
+        # A spreadsheet turns the id 5 into 5.0, and Windows does not mind the case.
+        return index.get(base) or index.get(re.sub(r"(?<=\d)\.0$", "", base)) or index.get(f"/{base.lower()}", [])
+
+
+def _split_of(relative: str) -> str | None:
+    return next(filter(None, map(split_in, relative.split(os.sep))), None)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    for spelling in dict.fromkeys((folder, unicodedata.normalize("NFD", folder))):
+        with suppress(OSError, ValueError), os.scandir(spelling) as entries:
+            return list(entries)
+    return []
+
+
+def _sub_folders(folder: str) -> list[str]:
+    return sorted(entry.name for entry in _entries(folder) if _is_folder(entry) and not is_hidden(entry.name))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
+
+
+def _index(folders: list[str]) -> dict[str, list[str]]:
+    """Files by name, pictures also by stem, and after a slash by their name in lower case."""
+    index: dict[str, list[str]] = {}
+    for folder in folders:
+        for entry in _entries(folder):
+            if not _is_folder(entry):
+                name, path = unicodedata.normalize("NFC", entry.name), entry.path
+                for key in (name, name.rpartition(".")[0], f"/{name.lower()}") if has_picture_suffix(name) else (name,):
+                    index.setdefault(key, []).append(path)
+    return index

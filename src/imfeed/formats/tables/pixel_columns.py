@@ -1,0 +1,114 @@
+"""Tables with a column for each pixel: which columns those are, and the images that they make."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from imfeed.arrays import Integers, shape_text
+from imfeed.errors import DataError
+from imfeed.formats.base import blaming
+from imfeed.formats.stored_arrays import Part
+from imfeed.formats.tables.base import Options
+from imfeed.formats.tables.extracting import extracted
+from imfeed.sources.conversion import as_nhwc, batch_layout
+from imfeed.storage.keeping import Facts, Kept
+
+FEWEST_PIXELS = 4
+
+_NUMBERED = re.compile(r"(\D*)(\d{1,9})(?:([x_,])(\d{1,9}))?")
+_BYTES_IN_A_CHUNK = 1 << 24
+
+
+class PixelColumns(NamedTuple):
+    places: list[int]
+    """In the order of the pixels."""
+    sides: tuple[int, ...] | None
+    """Height and width, where the names give them, as `28x28` does."""
+    is_certain: bool
+    """Whether the names speak of pixels. Those such as `V1` or `17` may number a label as well."""
+    gap: str | None
+    """What is wrong with the numbering."""
+
+
+def pixel_columns(names: Sequence[str]) -> PixelColumns | None:
+    """The columns that differ only in a number, if they are most of the columns."""
+    families: dict[tuple[str, str], list[tuple[tuple[int, ...], int]]] = {}
+    for place, name in enumerate(names):
+        if match := _NUMBERED.fullmatch(name.strip().lower()):
+            numbers = tuple(int(number) for number in match.group(2, 4) if number)
+            families.setdefault((match[1], match[3] or ""), []).append((numbers, place))
+    if not families:
+        return None
+    (prefix, joint), members = max(families.items(), key=lambda family: len(family[1]))
+    if len(members) < FEWEST_PIXELS or 2 * len(members) < len(names):
+        return None
+    numbered, places = zip(*sorted(members), strict=True)
+    ranges = [range(min(*axis, 1), max(axis) + 1) for axis in zip(*numbered, strict=True)]
+    gap = None
+    due = itertools.product(*(axis[: len(members) + 1] for axis in ranges))
+    for found, wanted in itertools.zip_longest(numbered, due):
+        if found != wanted:
+            twice = wanted is None or (found is not None and found < wanted)
+            name = prefix + joint.join(map(str, found if twice else wanted))
+            gap = f"has the column {name!r} twice" if twice else f"lacks the column {name!r}"
+            break
+    sides = tuple(map(len, ranges)) if joint else None
+    return PixelColumns(list(places), sides, joint == "x" or "pix" in prefix or "px" in prefix, gap)
+
+
+def fits(count: int, shape: tuple[int, ...] | None) -> bool:
+    """Whether so many values make an image: of this shape, or else a square one, grey or RGB."""
+    if shape:
+        return count in ([math.prod(shape)] if len(shape) == 3 else [math.prod(shape) * each for each in (1, 3, 4)])
+    return count > 0 and any(math.isqrt(count // channels) ** 2 * channels == count for channels in (1, 3))
+
+
+def pixel_part(
+    path: Path, pixels: Kept, sides: tuple[int, ...] | None, options: Options, split: str, rows: Integers | None
+) -> Part:
+    """The images in what `write_pixels` has written."""
+    count, *stored = pixels.facts["shape"]
+    images, store = pixels.content[: count * math.prod(stored)].reshape(count, *stored), pixels.store
+    if not count:
+        return Part(str(path), images, None)
+    if rows is not None:
+
+        def copy(file: BinaryIO) -> Facts:
+            step = max(_BYTES_IN_A_CHUNK // images[0].size, 1)
+            for start in range(0, len(rows), step):
+                file.write(images[rows[start : start + step]].data)
+            return {}
+
+        store, content, _ = extracted(path, f"pixels of {split}", options, copy)
+        images = content.reshape(len(rows), *stored)
+    layout = options.layout
+    if len(stored) == 1:
+        height, width, channels = _shape(path, stored[0], options.shape or sides)
+        layout = "NCHW" if layout == "NCHW" else "NHWC"
+        images = images.reshape(-1, *((channels, height, width) if layout == "NCHW" else (height, width, channels)))
+    with blaming(path):
+        images = as_nhwc(images, batch_layout(images.shape, layout))
+    if options.shape and images.shape[1 : 1 + len(options.shape)] != options.shape:
+        raise DataError(f"{path} holds images of {shape_text(images.shape[1:])}, not shape={options.shape}.")
+    if options.channels not in (None, images.shape[3]):
+        raise DataError(f"{path} holds pixels with {images.shape[3]} channels. channels= is for image files only.")
+    return Part(str(path), images, None, store)
+
+
+def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, int, int]:
+    if shape and fits(count, shape):
+        return shape[0], shape[1], count // (shape[0] * shape[1])
+    if shape:
+        raise DataError(f"{path} has {count:,} pixel values in a row, which is not {shape_text(shape)}. Mend shape=.")
+    if (side := math.isqrt(count)) ** 2 == count:
+        return side, side, 1
+    if fits(count, None):
+        side = math.isqrt(count // 3)
+        raise DataError(
+            f"{path} has {count:,} pixel values in a row, and does not say how they are ordered. For RGB, pass "
+            f'shape=({side}, {side}, 3), with layout="NCHW" if all red values come first, as in CIFAR.'
+        )
+    raise DataError(f"{path} has {count:,} pixel values in a row, which make no square. Pass shape=(H, W, C).")

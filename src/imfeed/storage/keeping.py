@@ -1,0 +1,46 @@
+"""Content that is made from a file and needed to read it: in the cache, or in memory where there can be no cache."""
+
+import io
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+
+from imfeed.arrays import Bytes
+from imfeed.storage.cache import cache_folder, cached
+from imfeed.storage.mapped import MemoryBytes, Store
+
+Facts: TypeAlias = dict[str, Any]
+
+_MOST_IN_MEMORY = 3_000_000_000
+
+
+class Kept(NamedTuple):
+    store: Store
+    content: Bytes
+    facts: Facts
+
+
+class _Memory(io.BytesIO):
+    def __init__(self, refusal: str) -> None:
+        super().__init__()
+        self._refusal = refusal
+
+    def write(self, data: Any) -> int:
+        if self.tell() > _MOST_IN_MEMORY:
+            raise OSError(self._refusal)
+        return super().write(data)
+
+
+def kept(kind: str, subject: str, version: object, build: Callable[[BinaryIO], Facts]) -> Kept:
+    try:
+        entry = cached(kind, subject, version, build)
+        return Kept(entry.file, entry.content, entry.note)
+    except OSError as error:
+        memory = _Memory(
+            f"{subject} is too large to hold in memory, and cannot be copied into {cache_folder()}: "
+            f"{error.strerror or error}. Set IMFEED_HOME to a writable folder with enough space."
+        )
+    facts = build(memory)
+    data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
+    return Kept(MemoryBytes(data), data, facts)
