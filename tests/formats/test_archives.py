@@ -174,6 +174,8 @@ def test_archives_that_cannot_be_read(tmp_path):
 def test_what_is_left_out_is_named(tmp_path):
     with pytest.warns(UserWarning, match=r"2\.heic"):
         imfeed.load(write_zip(tmp_path / "x.zip", [("1.png", A), ("2.heic", b"?")]))
+    with pytest.warns(UserWarning, match="without its cameras"):
+        imfeed.load(write_zip(tmp_path / "lego.zip", [("train/r_0.png", A), ("transforms_train.json", b"{}")]))
     with pytest.warns(UserWarning, match=r"To read train\.csv, unpack it"):
         imfeed.load(write_zip(tmp_path / "y.zip", [("preview.png", A), ("train.csv", bytes(2 << 20))]))
 

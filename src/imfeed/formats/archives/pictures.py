@@ -31,6 +31,7 @@ _MOST_HOPS = 40
 _DEEPEST = 100
 _FEW_PICTURES = 8
 _MUCH_DATA = 1 << 20
+_CAMERAS = ("transforms_train.json", "transforms.json", "poses_bounds.npy")
 
 
 def pictures_in(path: Path) -> tuple[list[str], Integers]:
@@ -69,6 +70,11 @@ def _index(path: Path) -> Index:
             others[name] = member.size
     if unread := unread_pictures((path, name) for name in others):
         problems.append(unread)
+    if cameras := [name for name in others if posixpath.basename(name) in _CAMERAS]:
+        problems.append(
+            f"{path} seems to be a NeRF scene, and is read without its cameras ({cameras[0]}). "
+            "For those, unpack it and use imfeed.nerf.load."
+        )
     largest = max(others, key=others.__getitem__, default="")
     if 0 < len(pictures) < _FEW_PICTURES and others.get(largest, 0) > _MUCH_DATA:
         problems.append(f"Only the {len(pictures)} image files in {path} are read. To read {largest}, unpack it.")

@@ -1,4 +1,4 @@
-"""The members of a tar. Walking the headers here is several times quicker than tarfile, and sees a missing end."""
+"""The members of a tar. Walking the headers here is quicker than tarfile, and sees a missing end."""
 
 import re
 import zlib
