@@ -16,7 +16,7 @@ from imfeed.dataset import Dataset
 from imfeed.formats.finding import check_options, format_at, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order
-from imfeed.remote.address import is_url
+from imfeed.remote.address import is_url, with_braces_expanded
 from imfeed.sources.base import Source
 
 if TYPE_CHECKING:
@@ -190,6 +190,7 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
             f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. "
             "For data in memory, use imfeed.from_arrays or imfeed.from_sequence."
         )
+    files = [each for file in files for each in (with_braces_expanded(file) if is_url(file) else [file])]
     urls = list(filter(is_url, files))
     fetched = iter(remote(urls).paths() if urls else ())
     return [next(fetched) if is_url(file) else (root or Path()) / Path(file).expanduser() for file in files]

@@ -112,6 +112,7 @@ def test_braces_and_lists_keep_their_order(web):
     assert_same(imfeed.load(pattern)["train"], imfeed.load(files[:2], "train"))
     mixed = [f"{web.url}/test-9.npz", files[0], f"{web.url}/train-10.npz"]
     assert_same(imfeed.load(mixed), imfeed.load([files[2], files[0], files[1]]))
+    assert_same(imfeed.load([pattern]), imfeed.load(files))
     with pytest.raises(FileNotFoundError, match=r"nothing at http.*train-11\.npz"):
         imfeed.load(web.url + "/train-{9..11}.npz")
 

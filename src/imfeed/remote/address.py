@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeGuard
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+from imfeed.formats.braces import expand
+
 _SCHEMES = {"http": "http", "https": "https", "s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "hf": "hf"}
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://([^/?#]*)(.*)", re.DOTALL)
 _HOST = re.compile(r"(\[[^\]]+\]|[^:\s\\]+)(:\d{1,5})?")
@@ -17,6 +19,14 @@ _SIGNING = re.compile(
 
 def is_url(source: object) -> TypeGuard[str]:
     return isinstance(source, str) and _URL.match(source) is not None
+
+
+def with_braces_expanded(url: str) -> list[str]:
+    """Braces in a query are data."""
+    place, mark, query = url.partition("?") if url.lower().startswith("http") else (url, "", "")
+    parts = _URL.match(place)
+    assert parts
+    return [f"{parts[1]}://{parts[2]}{path}{mark}{query}" for path in expand(parts[3])]
 
 
 def without_secrets(text: str) -> str:

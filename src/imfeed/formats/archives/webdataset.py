@@ -20,6 +20,7 @@ from imfeed.formats.archives.index import Index, kept, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, open_all
 from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
 from imfeed.formats.base import Openers, Selection
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import class_names
@@ -173,6 +174,7 @@ class _Shards:
 
     def _names_in_all_splits(self) -> tuple[str, ...]:
         """So that a label means the same in each."""
+        require_all_splits()
         names: set[str] = set()
         for split in self.files:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
