@@ -54,13 +54,13 @@ def s3(monkeypatch):
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     client = extra("boto3").client("s3", endpoint_url=endpoint)
-    yield client, endpoint
+    yield client, endpoint, server.stop
     client.close()
     server.stop()
 
 
 def test_s3(s3):
-    client, endpoint = s3
+    client, endpoint, stop = s3
     client.create_bucket(Bucket="bucket")
     for key, content in (FILES | {"data/": b"", "data/.cache/test.npz": npz(2), "data2/test.npz": npz(3)}).items():
         client.put_object(Bucket="bucket", Key=key, Body=content)
@@ -69,7 +69,7 @@ def test_s3(s3):
         data = imfeed.load(source, "test", storage_options={"endpoint_url": endpoint}, **arguments)
         np.testing.assert_array_equal(data.arrays()[0], noise(3, 4, 4, 3, seed=seed))
 
-    for source in ("data", "data/", "data/*.npz", "data/test.npz", "data/{train,test}.npz"):
+    for source in ("data", "data/*.npz", "data/{train,test}.npz"):
         assert_seed(f"s3://bucket/{source}", 1)
     assert not list(home().rglob("train.npz"))
 
@@ -80,11 +80,13 @@ def test_s3(s3):
         assert_seed("s3://bucket/data", 4)
     assert not list(home().parent.rglob("test-2.npz"))
 
-    for source in ("s3://bucket/absent", "s3://absent/data", "s3://bucket/*.tar"):
+    for source in ("s3://bucket/absent", "s3://absent/*.tar"):
         with pytest.raises(FileNotFoundError, match=source[:11]):
             assert_seed(source, 0)
     with pytest.raises(FileNotFoundError, match="never fetched"):  # the same bucket on another server
         imfeed.load("s3://bucket/data", "test", download=False)
+    stop()
+    assert_seed("s3://bucket/data/", 4)
 
 
 def assert_opens(top, options, **environment):

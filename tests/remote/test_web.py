@@ -195,6 +195,13 @@ def test_bad_answers_are_tried_again_and_never_kept(web):
     assert len(imfeed.load(url, "train", download=False)) == 9
 
 
+def test_a_server_that_announces_no_size(web):
+    save(web.folder / "a.npz", 2)
+    web.tamper = lambda handler: handler.command == "HEAD" and handler.reply(b"")
+    for download in (True, False):
+        assert_same(imfeed.load(f"{web.url}/a.npz", download=download), imfeed.load(web.folder))
+
+
 def test_an_index_page_leads_only_to_what_lies_below_it(web):
     save(web.folder / "data" / "a.npz", 2)
     save(web.folder / "b.npz", 2, 1)

@@ -53,7 +53,9 @@ class Client:
             return replace(_described(address, info), is_folder=info["type"] == "directory")
         kind = info.get("mimetype")
         is_folder = urlsplit(info["url"]).path[-1:] in ("/", "") and kind in ("text/html", None)
-        return replace(_described(address, info), is_folder=is_folder, is_page=kind == "text/html")
+        found = _described(address, info)
+        # Servers that make a file on request may announce 0 bytes.
+        return replace(found, size=found.size or None, is_folder=is_folder, is_page=kind == "text/html")
 
     def links(self, folder: Address) -> list[str]:
         """Those on a web server's index page, as whole URLs."""
@@ -81,12 +83,15 @@ class Client:
         with self._lock:
             if key not in self._systems:
                 fsspec = _import_packages(address.scheme)
-                options = _web_options(address, self._options) if address.is_web else self._options
+                options = _web_options(address, self._options) if address.is_web else dict(self._options)
+                if address.scheme == "s3":  # three layers of retries would take minutes to find that one is offline
+                    given = {**fsspec.config.conf.get("s3", {}), **options}.get("config_kwargs", {})
+                    options["config_kwargs"] = {"retries": {"total_max_attempts": 1}, **given}
                 # A shared instance would answer from its memory of earlier listings.
                 make = partial(fsspec.filesystem, address.scheme, **{**options, "skip_instance_cache": True})
                 self._systems[key] = attempted(make, address, ())
                 if address.scheme == "s3":
-                    self._systems[key].retries = 1  # botocore tries again below it, and imfeed above
+                    self._systems[key].retries = 1
             return self._systems[key]
 
 
@@ -165,7 +170,7 @@ def _check(file: Remote, path: Path) -> None:
     name = file.address.local_name
     # A store returns what was put in it, so a bad picture there is for on_error= to deal with.
     may_be_page = suffix_of(name) in _MARKUP_SUFFIXES or (has_picture_suffix(name) and not file.address.is_web)
-    if start.startswith(_PAGE_STARTS) and not may_be_page:
+    if start.startswith(b"<" if file.is_page else _PAGE_STARTS) and not may_be_page:
         raise page_instead(file.address)
     if file.size not in (None, size := path.stat().st_size):
         raise ConnectionError(f"{size:,} bytes came, where {file.size:,} were announced")

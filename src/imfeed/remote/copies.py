@@ -156,7 +156,9 @@ def _endpoint(address: Address, options: Mapping[str, Any]) -> str:
 
 
 def _is_whole(path: Path, size: int | None) -> bool:
-    return bool(_size(path)) if size is None else _size(path) == size
+    if size is not None:
+        return _size(path) == size
+    return bool(_size(path)) if has_picture_suffix(path.name) else path.is_file()  # an empty picture holds a place
 
 
 def _size(path: Path) -> int | None:
