@@ -149,6 +149,13 @@ def test_pictures_beside_annotations_or_under_a_known_name_stay_pictures():
     assert imfeed.load("svhn", "train")[0][0].shape == (5, 6, 3)
 
 
+def test_what_was_made_from_them_goes_first_in_a_folder(tmp_path):
+    write_svhn(write_stl10(tmp_path / "both") / "train_32x32.mat", 3)
+    np.save(tmp_path / "both" / "x_train.npy", noise(7, 8, 8))
+    assert [len(imfeed.load(tmp_path / "both", "train", format=name)) for name in (None, "mat", "stl10")] == [7, 3, 4]
+    assert len(imfeed.load(tmp_path / "both" / "*", "train")) == 7
+
+
 @smaller_copy
 def test_stl10(tmp_path, monkeypatch):
     reader = extra("torchvision.datasets").STL10

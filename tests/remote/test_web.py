@@ -2,6 +2,7 @@
 
 import io
 import sys
+import tarfile
 import threading
 import time
 from functools import partial
@@ -147,6 +148,24 @@ def test_other_splits_are_fetched_where_they_settle_labels_or_channels(web):
     assert imfeed.load(f"{web.url}/grey/", "test").shape == (6, 6, 3)
     with pytest.raises(KeyError, match="has 'train', 'test'"):
         imfeed.load(f"{web.url}/named/*", "valid")
+
+
+def test_tables_and_shards_number_their_text_labels_by_all_splits(web):
+    arrow, parquet = extra("pyarrow"), extra("pyarrow.parquet")
+    for split, names in (("train", ["ant", "bee"]), ("test", ["bee"])):
+        picture(png := web.folder / split / "a.png")
+        for folder, labels in (("text", names), ("numbers", list(range(len(names))))):
+            (web.folder / folder).mkdir(exist_ok=True)
+            table = arrow.table({"image": [png.read_bytes()] * len(names), "label": labels})
+            parquet.write_table(table, web.folder / folder / f"{split}.parquet")
+        with tarfile.open(web.folder / f"{split}-0.tar", "w") as shard:
+            for name in names:
+                shard.add(png, f"{name}.png")
+                shard.add(write(web.folder / "label", b'{"label": "%s"}' % name.encode()), f"{name}.json")
+    assert imfeed.load(f"{web.url}/numbers/", "test").labels.tolist() == [0]
+    assert web.sent == ["numbers/test.parquet"]
+    for source in ("text/", "*.tar"):
+        assert imfeed.load(f"{web.url}/{source}", "test").labels.tolist() == [1]
 
 
 def test_changes_are_noticed_and_the_copy_serves_offline(web, caplog):

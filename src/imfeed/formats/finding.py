@@ -21,7 +21,7 @@ from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import words
-from imfeed.formats.table import FORMATS, TABLES
+from imfeed.formats.table import FORMATS, YIELDING
 from imfeed.storage.compressed import head
 
 _DEPTH = 3
@@ -146,7 +146,8 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _in_glob(selection: Selection, chosen: Format | None) -> tuple[Format, Selection]:
     claims = _claims(_without_shard_notes(selection.files, chosen), [chosen] if chosen else list(FORMATS.values()))
-    for name in ("csv", _ARCHIVE, "arrow", "parquet"):  # beside other data, these are its notes or its source
+    # Beside other data, these are its notes or its source.
+    for name in ("csv", _ARCHIVE, "arrow", "parquet", "mat", "stl10"):
         if len(claims) > 1:
             claims.pop(name, None)
     if _IMAGES in claims and len(claims) > 1:
@@ -160,16 +161,16 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
     path = top.path
     selection = Selection([], "folder", path, folder=top)
-    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS, *TABLES)]
+    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS, *YIELDING)]
     if chosen is not FORMATS[_IMAGES] and (claims := _nearest(top, [chosen] if chosen else unpacked, chosen)):
         return _only_format(claims, selection)
     if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
         if not chosen:
             _warn_of_shards(top)
-            _warn_of_tables(top)
+            _warn_of_yielding(top)
         return FORMATS[_IMAGES], selection
-    if not chosen and (table := _first_table(top)):
-        return _in_folder(top, FORMATS[table[0]])
+    if not chosen and (found := _first_yielding(top)):
+        return _in_folder(top, FORMATS[found[0]])
     # An archive beside other data is what that was unpacked from, so archives come last.
     if chosen in (None, FORMATS[_IMAGES]) and (claims := _nearest(top, [FORMATS[_ARCHIVE]], None)):
         return _only_format(claims, selection)
@@ -213,17 +214,17 @@ def _warn_of_shards(top: Folder) -> None:
         )
 
 
-def _first_table(top: Folder) -> tuple[str, Path] | None:
-    found = ((name, files[0]) for format in TABLES.values() for name, files in _nearest(top, [format], None).items())
+def _first_yielding(top: Folder) -> tuple[str, Path] | None:
+    found = ((name, files[0]) for format in YIELDING.values() for name, files in _nearest(top, [format], None).items())
     return next(found, None)
 
 
-def _warn_of_tables(top: Folder) -> None:
+def _warn_of_yielding(top: Folder) -> None:
     with suppress(DataError):
-        if _some_pictures(top)[0] < _MANY_PICTURES and (table := _first_table(top)):
+        if _some_pictures(top)[0] < _MANY_PICTURES and (found := _first_yielding(top)):
             warnings.warn(
-                f"The few image files in {top.path} are read, and not {table[1]}. "
-                f'To read that, pass format="{table[0]}".',
+                f"The few image files in {top.path} are read, and not {found[1]}. "
+                f'To read that, pass format="{found[0]}".',
                 stacklevel=2,
             )
 

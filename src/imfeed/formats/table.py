@@ -28,9 +28,11 @@ FORMATS = {
     )
 }
 
-TABLES = {
+YIELDING = {
+    "stl10": FORMATS["stl10"],
+    "mat": FORMATS["mat"],
     "parquet": FORMATS["parquet"],
     "arrow": FORMATS["arrow"],
     "csv": replace(FORMATS["csv"], claims=csv_files.claims_pixels),
 }
-"""Tables often accompany other data, so in a folder or a glob they count only where there is none."""
+"""These often lie beside other data as its notes or its source, so in a folder they count only where there is none."""

@@ -14,6 +14,7 @@ from imfeed.errors import DataError
 from imfeed.formats.delimited import is_number, plain
 from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named, listed, no_such_column
 from imfeed.formats.tables.split_column import SPLIT_NAMES
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL
 
 _NO_LABELS = frozenset({"id", "imageid", "caption", "text", "description", "prompt", "url", "width", "height"})
@@ -75,6 +76,7 @@ class Labels:
         return None if found in first.names and _are_measurements(first, found) else found
 
     def _columns(self) -> Iterable[tuple[Table, Array]]:
+        require_all_splits()
         for table in (*self._tables, *self._relatives()):
             with suppress(DataError):  # a broken split must not block the others
                 if (name := self.column_in(table)) is not None:
