@@ -70,8 +70,9 @@ def test_copies_of_photos_in_other_sizes_and_qualities():
         lambda image: recompressed(resized(image, (image.shape[1] // 2, image.shape[0] // 2))),
         lambda image: np.fliplr(resized(image, 224)),
         lambda image: resized(image, 64),
+        lambda image: np.asarray(Image.fromarray(image).resize((256, 256), Image.Resampling.NEAREST)),
     ]
-    copies = [ways[at % 4](photo) for at, photo in enumerate(photos[:12])]
+    copies = [ways[at % 5](photo) for at, photo in enumerate(photos[:12])]
     assert pairs(check(train=photos[:14], test=copies + photos[14:]), "leak") == {
         ("test", "train"): [(at, at) for at in range(12)]
     }
@@ -140,7 +141,7 @@ def test_dropping_the_leaks_and_splitting_by_groups_leave_nothing_shared():
 @pytest.mark.parametrize("crowd", ["identical", "blank", "nearly identical", "look-alikes"])
 def test_a_crowd_costs_a_few_comparisons_for_each_image(crowd, monkeypatch):
     compared, compare = [], twins.same_pictures
-    monkeypatch.setattr(twins, "same_pictures", lambda a, b: compared.append(len(a)) or compare(a, b))
+    monkeypatch.setattr(twins, "same_pictures", lambda *pairs: compared.append(len(pairs[0])) or compare(*pairs))
     images = np.tile(scenery(1, 16, 1) // 2 * (crowd != "blank"), (3000, 1, 1, 1))
     if crowd == "nearly identical":
         images += noise(*images.shape) % 3

@@ -9,26 +9,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfeed.arrays import Array, Bytes, Flags
-from imfeed.audit.spectra import alike_in, chroma, luma, mirror_signs, planes_of, spectrum
+from imfeed.audit.spectra import LARGEST_SIDE, alike_in, chroma, luma, mirror_signs, planes_of, spectrum
 
 # In levels out of 255. JPEG at quality 75 leaves up to 11. Look-alikes begin at 16 in Fashion-MNIST and at 22 in MNIST.
 _MOST_DIFFERENCE = 14
 # A faint image has less room to differ: 2 levels, and this share of its standard deviation.
 _ALWAYS_ALLOWED, _SHARE_OF_CONTRAST = 2, 0.5
 _SMOOTHING = 3  # a Gaussian of 0.8 pixels
+_COARSER_IF_RESIZED, _LEAST_COARSE_SIDE = 6, 28
 _COLOUR_SIDE = 8
 _GREY_CHROMA = 1
 
 
-def same_pictures(firsts: Sequence[Bytes], seconds: Sequence[Bytes]) -> Flags:
-    same = np.zeros(len(firsts), bool)
-    for places in alike_in([(first.shape, second.shape) for first, second in zip(firsts, seconds, strict=True)]):
-        same[places] = _same(np.array([firsts[at] for at in places]), np.array([seconds[at] for at in places]))
+def same_pictures(firsts: Sequence[Bytes], seconds: Sequence[Bytes], sizes: Array) -> Flags:
+    """Pairs of reduced images. `sizes` is N×2×2: the height and width that each had before."""
+    grids, same = _grids(sizes).tolist(), np.zeros(len(firsts), bool)
+    for places in alike_in([(a.shape, b.shape, *grid) for a, b, grid in zip(firsts, seconds, grids, strict=True)]):
+        ones, others = (np.array([images[at] for at in places]) for images in (firsts, seconds))
+        same[places] = _same(ones, others, *grids[places[0]])
     return same
 
 
-def _same(firsts: Bytes, seconds: Bytes) -> Flags:
-    rows, columns = np.minimum(firsts.shape[1:3], seconds.shape[1:3]).tolist()
+def _grids(sizes: Array) -> Array:
+    """The rows and columns on which to compare. Resizing without antialiasing garbles the finest detail."""
+    smaller = sizes.min(axis=1)
+    coarse = np.minimum(smaller, np.maximum(smaller // _COARSER_IF_RESIZED, _LEAST_COARSE_SIDE))
+    grids: Array = np.minimum(np.where(sizes[:, 0] == sizes[:, 1], smaller, coarse), LARGEST_SIDE)
+    return grids
+
+
+def _same(firsts: Bytes, seconds: Bytes, rows: int, columns: int) -> Flags:
     one, other = (spectrum(luma(images), rows, columns) for images in (firsts, seconds))
     signs = mirror_signs(columns)
     agreement = (one * other)[:, :, 1::2].sum(axis=(1, 2))

@@ -95,7 +95,7 @@ def _joined(groups: Integers, pairs: Integers) -> Integers:
 def _compared(survey: Survey, pairs: Integers) -> Flags:
     def compare(part: Integers) -> Flags:
         images = survey.reduced_images(part.ravel())
-        return same_pictures(images[::2], images[1::2])
+        return same_pictures(images[::2], images[1::2], survey.shapes[part, :2])
 
     if not len(pairs):
         return np.zeros(0, bool)
