@@ -27,7 +27,9 @@ def test_docstrings(name):
     assert (result.failed, result.attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/loader.md", "docs/recipes.md", "docs/transforms.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/audit.md", "docs/loader.md", "docs/recipes.md", "docs/transforms.md"]
+)
 def test_pages_whose_examples_need_no_data(page):
     blocks = re.findall(r"```python\n(.*?)```", (PROJECT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
