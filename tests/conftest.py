@@ -21,8 +21,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def compiled_kernels():
     """The real home's kernels, so that no test, nor a process that it starts, compiles them again."""
-    for name in native.KERNELS:
-        native.kernel(name)
+    native.load(*native.KERNELS)
     return [path for name in native.KERNELS if (path := native._path(name)).exists()]
 
 

@@ -10,9 +10,17 @@ from support import run_python
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Numba's own cache is used")
 
 SPLIT = """
-import sys, numpy as np, imfeed
-print(imfeed.from_arrays(np.zeros((9, 1, 1), np.uint8), range(9)).split(4)[1].labels, "numba" in sys.modules)
+import sys, warnings, numpy as np, imfeed
+{}
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    print(imfeed.from_arrays(np.zeros((9, 1, 1), np.uint8), range(9)).split(4)[1].labels, "numba" in sys.modules)
+print(*(warning.message for warning in caught))
 """
+
+
+def kernel_files():
+    return {path.name: path.stat().st_mtime_ns for path in (home() / "kernels").iterdir()}
 
 
 def test_a_new_list_of_transforms_compiles_nothing():
@@ -26,16 +34,29 @@ def test_a_new_list_of_transforms_compiles_nothing():
             list(imfeed.Loader(data, 4, **options))
         print("numba" in sys.modules)
     """
+    before = kernel_files()
     assert run_python(code).strip() == "False"
+    assert kernel_files() == before
 
 
-def test_a_damaged_kernel_is_compiled_again():
-    expected, path = run_python(SPLIT), native._path("scramble")
+def test_a_damaged_kernel_is_compiled_again_and_no_other():
+    expected, path, before = run_python(SPLIT.format("")), native._path("scramble"), kernel_files()
     path.write_bytes(path.read_bytes()[:-100])
-    assert run_python(SPLIT) == expected.replace("False", "True")
-    assert run_python(SPLIT) == expected
+    assert run_python(SPLIT.format(""), NUMBA_DISABLE_JIT="1") == expected
+    assert native._from_disk("scramble")
+    assert [name for name, time in kernel_files().items() if time != before[name]] == [path.name]
 
 
-def test_kernels_work_where_they_cannot_be_kept():
-    (home() / "file").touch()
-    assert run_python(SPLIT, IMFEED_HOME=str(home() / "file" / "below")) == run_python(SPLIT).replace("False", "True")
+@pytest.mark.parametrize(
+    ("mishap", "warning", "in_this_process"),
+    [
+        ("imfeed.native.atomic_write = lambda path: open(path / 'below', 'wb')", "cannot be kept", False),
+        ("sys.executable = '/bin/false'", "could not be compiled in another process", True),
+    ],
+)
+def test_kernels_work_where_they_cannot_be_kept_or_compiled_apart(mishap, warning, in_this_process):
+    expected = run_python(SPLIT.format("")).splitlines()[0]
+    native._path("scramble").unlink()
+    result, warned = run_python(SPLIT.format(mishap)).splitlines()
+    assert result == expected.replace("False", str(in_this_process))
+    assert warning in warned

@@ -1,20 +1,21 @@
 """Loads the compiled kernels.
 
-Numba compiles each kernel to a C function of 64-bit integers, which ctypes calls without the GIL. On Linux the machine
-code is kept under IMFEED_HOME and loaded with llvmlite alone: starting Numba, even to read its own cache, costs about a
-second and 80 MB. The key covers every kernel file, so kernels can share helpers across files.
+Numba compiles each kernel to a C function of 64-bit integers, which ctypes calls without the GIL. On Linux that happens
+in other processes, and the machine code is kept under IMFEED_HOME and loaded with llvmlite alone: starting Numba, even
+to read its own cache, costs a second and 80 MB. The key covers every kernel file, so kernels can share helpers.
 """
 
 import ctypes
 import functools
 import hashlib
 import importlib
-import inspect
 import os
+import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,8 +38,12 @@ KERNELS = (
     "touch",
 )
 
-_ENTRY = "imfeed_kernel"
-_LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
+ENTRY = "imfeed_kernel"
+
+# Nearly every program needs all of these, so the first to be missed brings the others.
+_USUAL = ("gather", "scramble", "permute", "board", "moments")
+_LARGE = ("gather", "resample", "touch")
+_RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
 _loaded: dict[str, Kernel] = {}
 _code_owners: list[object] = []
 _lock = threading.RLock()
@@ -49,56 +54,73 @@ if hasattr(os, "register_at_fork"):
 def kernel(name: str) -> Kernel:
     """The function `name` of the module `imfeed.kernels.<name>`, compiled."""
     if name not in _loaded:
-        with _lock:
-            if name not in _loaded:
-                address, arity = _from_disk(name) or _compile(name)
-                _loaded[name] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(address)
+        load(name)
     return _loaded[name]
 
 
-def _compile(name: str) -> tuple[int, int]:
-    import numba
+def load(*names: str) -> None:
+    """Have these kernels ready. Those that are not on disk yet are compiled side by side."""
+    with _lock:
+        code = {name: _from_disk(name) for name in names if name not in _loaded}
+        missing = [name for name, content in code.items() if not content]
+        if missing and sys.platform == "linux":
+            if set(missing) & set(_USUAL):
+                missing += [name for name in _USUAL if name not in (*code, *_loaded) and not _from_disk(name)]
+            code |= _compiled_apart(missing)
+        for name, content in code.items():
+            address, arity = _linked(content) if content else _compiled_here(name)
+            _loaded[name] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(address)
 
-    function = getattr(importlib.import_module(f"imfeed.kernels.{name}"), name)
-    arity = len(inspect.signature(function).parameters)
-    signature = numba.int64(*[numba.int64] * arity)
-    compiled = numba.cfunc(signature, error_model="numpy", cache=not _keeps_machine_code())(function)
+
+def _compiled_apart(names: list[str]) -> dict[str, bytes]:
+    """The machine code of these kernels, from other processes. Small kernels share one, and so Numba's start."""
+    groups = [[name] for name in names if name in _LARGE] + [[name for name in names if name not in _LARGE]]
+    code: dict[str, bytes] = {}
+    try:
+        with ExitStack() as stack:
+            for process in [stack.enter_context(_compiler(group)) for group in groups if group]:
+                output = process.communicate()[0].decode(errors="replace")
+                if process.returncode:
+                    raise ChildProcessError(output.strip().rpartition("\n")[2][:300] or f"status {process.returncode}")
+                code |= {name: bytes.fromhex(digits) for name, digits in _RESULT.findall(output)}
+    except OSError as error:
+        warnings.warn(
+            f"Kernels could not be compiled in another process ({error}), so starting is slower.", stacklevel=2
+        )
+    _store(code)
+    return code
+
+
+@contextmanager
+def _compiler(names: list[str]) -> Iterator[Any]:
+    import subprocess
+
+    if not sys.executable or getattr(sys, "frozen", False):
+        raise ChildProcessError("there is no Python to run")
+    command = [sys.executable, "-P", "-m", "imfeed.kernels.compiler", *names]
+    # The very package that is running, however it was found.
+    folders = dict.fromkeys([*map(str, sys.path), str(Path(__file__).parents[1])])
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "OPENBLAS_NUM_THREADS": "1"}
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=variables
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _compiled_here(name: str) -> tuple[int, int]:
+    compiled, arity = importlib.import_module("imfeed.kernels.compiler").with_numba(name, cache=sys.platform != "linux")
     _code_owners.append(compiled)
-    if _keeps_machine_code():
-        _store(name, bytes([arity]) + _machine_code(compiled))
     return compiled.address, arity
 
 
-def _keeps_machine_code() -> bool:
-    return sys.platform == "linux"
-
-
-def _machine_code(compiled: Any) -> bytes:
-    import llvmlite.binding as llvm
-
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = _ENTRY
-    for function in module.functions:
-        if not function.is_declaration and function.name != _ENTRY:
-            function.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    # Once LLVM sees that the kernel always succeeds, the wrapper's calls into Python and Numba fall away.
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(_target_machine(), llvm.create_pipeline_tuning_options()))
-    needed = {value.name for value in (*module.functions, *module.global_variables) if value.is_declaration}
-    foreign = sorted(symbol for symbol in needed - _LIBC_SYMBOLS if not symbol.startswith("llvm."))
-    if foreign:
-        warnings.warn(f"A kernel needs {foreign} from Numba, so it is compiled at every start.", stacklevel=2)
-        return b""
-    return bytes(_target_machine().emit_object(module))
-
-
-def _store(name: str, content: bytes) -> None:
+def _store(code: dict[str, bytes]) -> None:
     try:
-        with atomic_write(_path(name)) as file:
-            file.write(hashlib.sha256(content).digest() + content)
+        for name, content in code.items():
+            with atomic_write(_path(name)) as file:
+                file.write(hashlib.sha256(content).digest() + content)
     except OSError as error:
         warnings.warn(
             f"Compiled kernels cannot be kept in {home()} ({error.strerror}), so every start takes a few seconds. "
@@ -107,8 +129,8 @@ def _store(name: str, content: bytes) -> None:
         )
 
 
-def _from_disk(name: str) -> tuple[int, int] | None:
-    if not _keeps_machine_code():
+def _from_disk(name: str) -> bytes | None:
+    if sys.platform != "linux":
         return None
     try:
         with _path(name).open("rb") as file:
@@ -118,14 +140,16 @@ def _from_disk(name: str) -> tuple[int, int] | None:
             digest, content = file.read(32), file.read()
     except OSError:
         return None
-    if len(content) < 2 or hashlib.sha256(content).digest() != digest:
-        return None
+    return content if hashlib.sha256(content).digest() == digest else None
+
+
+def _linked(content: bytes) -> tuple[int, int]:
     import llvmlite.binding as llvm
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(content[1:]))
     engine.finalize_object()
-    address = engine.get_function_address(_ENTRY)
+    address = engine.get_function_address(ENTRY)
     engine.detach()  # never freed: a thread may still be inside the kernel when Python exits
     return address, content[0]
 
@@ -162,7 +186,7 @@ def has_crc_instruction() -> bool:
     return "+sse4.2" in processor()[1]
 
 
-def _target_machine() -> Any:
+def target_machine() -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()

@@ -88,6 +88,18 @@ def store(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
 
 
+def stream(builder: Any, address: Any, vector: Any) -> None:
+    """Store an aligned vector of 32 bytes past the cache, which saves reading the line that it overwrites."""
+    written = builder.store(vector, builder.inttoptr(address, vector.type.as_pointer()), align=32)
+    written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
+@instructions
+def drain(builder: Any, _: Any) -> None:
+    """Wait until other threads can see what was streamed."""
+    builder.fence("seq_cst")
+
+
 def offset(builder: Any, address: Any, index: Any, stride: Any = 1) -> Any:
     """`address + index * stride`, where index and stride are Python's integers or LLVM's."""
     index, stride = (I64(value) if isinstance(value, int) else value for value in (index, stride))

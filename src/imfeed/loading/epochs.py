@@ -236,13 +236,13 @@ class EpochLoader(ABC):
         self._handover.prepare(schedule)
         threads = self._threads()
         pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
-        board = Board(threads)
         delivered: deque[int] = deque()
 
         def jobs() -> Iterator[Job[Iterable[Any]]]:
-            step = first
+            step, board = first, None
             while step < end:
                 self._prepare()
+                board = board or Board(threads)  # only now, so that all kernels are compiled side by side
                 steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
                 positions = self._positions(steps.places, seed, epoch)
                 delivered.extend(steps.delivered)
