@@ -22,6 +22,14 @@ def address_of(array: Array) -> int:
     return array.ctypes.data
 
 
+def keep_freed_pages() -> None:
+    """Once glibc has seen a large block freed, it keeps the pages of smaller ones instead of returning them at once.
+
+    Faulting them in again would cost as much as planning, or a tenth as much as decoding.
+    """
+    np.empty(24 << 20, np.uint8)
+
+
 def read_only(array: _ArrayType) -> _ArrayType:
     view = array.view()
     view.flags.writeable = False

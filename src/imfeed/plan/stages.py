@@ -31,10 +31,10 @@ class Axis(NamedTuple):
 
     def cropped(self, offset: Numbers, size: Numbers) -> "Axis":
         """Keep `size` outputs from `offset`. Beyond either end lies the border."""
-        return self._replace(shift=self.shift + self.direction * offset, size=size)
+        return self._replace(shift=self.shift + _times(self.direction, offset), size=size)
 
     def flipped(self, where: Flags) -> "Axis":
-        turn = self.direction * where
+        turn = _times(self.direction, np.asarray(where, np.int64))
         return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
 
     def as_window(self) -> "Axis":
@@ -46,6 +46,11 @@ class Axis(NamedTuple):
         lowest: Any = self.shift + (self.direction - 1) // 2 * (self.size - 1)
         first, end = clamp(lowest, self.length), clamp(lowest + self.size, self.length)
         return self._replace(start=self.start + self.step * first, length=end - first, shift=self.shift - first)
+
+
+def _times(sign: Numbers, values: Numbers) -> Numbers:
+    """It saves a pass over the samples where nothing is mirrored yet."""
+    return values if isinstance(sign, int) and sign == 1 else sign * values
 
 
 def clamp(values: Numbers, limit: Numbers) -> Numbers:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from imfeed.arguments import flag, whole_number
-from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape
+from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape, keep_freed_pages
 from imfeed.decoding import ImageError, decode, stored_channels
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
@@ -22,7 +22,6 @@ from imfeed.storage.cache import Origin
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
 
 _PROBES = 16
-_BYTES_KEPT = 24 << 20
 _PIXELS_IN_A_TASK = 4_000_000
 
 
@@ -67,9 +66,7 @@ class EncodedSource(Source):
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = None if channels is None else int(channels)
         self._headers = Headers(blobs)
-        # Once glibc has seen a block this large freed, it keeps the pages of smaller ones instead of returning them
-        # after every task, and faulting them in again would cost a tenth as much as decoding.
-        np.empty(_BYTES_KEPT, np.uint8)
+        keep_freed_pages()
 
     def __len__(self) -> int:
         return len(self._blobs)

@@ -36,6 +36,8 @@ class StoredSource(Source):
         starts = self._ends - [len(array) for array in arrays]
         self._origins = np.array([address_of(array) for array in arrays], np.int64) - starts * self._steps
         self._one_layout = bool((self._layouts == self._layouts[0]).all())
+        self._one_step = bool((self._steps == self._steps[0]).all())
+        self._even = all(len(array) == len(arrays[0]) for array in arrays[:-1]) and len(arrays[-1]) <= len(arrays[0])
 
     def __len__(self) -> int:
         return self._length
@@ -52,10 +54,17 @@ class StoredSource(Source):
         return True
 
     def read(self, ids: Integers) -> Pixels:
-        part = 0 if len(self._arrays) == 1 else np.searchsorted(self._ends, ids, side="right")
+        part = self._part_of(ids)
         layouts = self._layouts[:1] if self._one_layout else self._layouts[part]
-        addresses: Any = ids * self._steps[part] + self._origins[part]
+        addresses: Any = ids * (self._steps[0] if self._one_step else self._steps.take(part))
+        addresses += self._origins.take(part)
         return Pixels(addresses, layouts, self.channels, self._arrays)
+
+    def _part_of(self, ids: Integers) -> int | Integers:
+        if len(self._arrays) == 1:
+            return 0
+        # Shards are mostly of one length, and dividing is ten times as fast as searching.
+        return ids // self._ends[0] if self._even else np.searchsorted(self._ends, ids, side="right")
 
     def check_unchanged(self) -> None:
         for part in self._parts:
