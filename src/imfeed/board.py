@@ -2,7 +2,7 @@
 
 A batch of small images takes a few dozen microseconds, less than passing the GIL from one thread to another. So the
 consumer posts calls on a board in plain memory, cut into small entries, and every thread claims entries from inside a
-kernel. All work on the oldest batch together, which also keeps few batches under way and so in the CPU's cache.
+kernel. All work on the oldest batch together, which keeps few batches under way.
 """
 
 import ctypes
@@ -16,23 +16,31 @@ from imfeed import native
 from imfeed.arrays import address_of
 from imfeed.kernels import codes
 
-_ENTRY_BYTES_WRITTEN = 128 << 10
+# An entry's first images are not prefetched, so it holds many.
+_ENTRY_BYTES_WRITTEN = 512 << 10
 _MOST_POSTS_UNDER_WAY = 4
 
 
 class KernelCall:
     """A call `kernel(count, target, *arguments)` that can start at any sample.
 
-    Each argument is a value for sample 0 and its growth from one sample to the next.
+    Each argument is a value for sample 0 and its growth from one sample to the next. A call that `streams` writes past
+    the CPU's cache.
     """
 
     def __init__(
-        self, kernel: native.Kernel, sample_bytes: int, arguments: Sequence[tuple[int, int]], owner: object
+        self,
+        kernel: native.Kernel,
+        sample_bytes: int,
+        arguments: Sequence[tuple[int, int]],
+        owner: object,
+        *,
+        streams: bool,
     ) -> None:
         unused = [(0, 0)] * (codes.CALL_ARGUMENTS - len(arguments))
         function = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
         self._words = np.array([(function, sample_bytes), *arguments, *unused], np.int64)
-        self._owner = owner
+        self._owner, self.streams = owner, streams
         self.address = address_of(self._words)
         self.grain = max(_ENTRY_BYTES_WRITTEN // sample_bytes, 1)
 

@@ -204,6 +204,23 @@ def test_kernels_touch_nothing_outside_their_images(at_end):
         np.testing.assert_array_equal(result, expected)
 
 
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("size", [(1, 16), (2, 16), (3, 16), (28, 28), (5, 8), (7, 9), (150, 160)])
+def test_writing_past_the_cache_gives_the_same_pixels(size, channels, planar):
+    """The sizes leave every remainder of a pattern, fill cache lines or not, and need one band or several."""
+    images = noise(35, size[0] + 1, size[1] + 3, channels)
+    normalize = T.Normalize([0.1, 0.2, 0.3, 0.4][:channels], [0.9, 0.8, 0.7, 0.6][:channels])
+    for geometry in (T.RandomCrop(size, padding=2), T.Resize(size)):
+        pixels, output = Pixels.of_batch(images), Output("float32", planar, streams=True)
+        plan = planned((geometry, T.RandomHorizontalFlip(), normalize), pixels, sample_keys(0, 0, np.arange(35)), True)
+        expected = reference.render(plan, list(images), output)
+        result = fenced(expected.nbytes, at_end=True).view(np.float32).reshape(expected.shape)
+        FusedRenderer(plan, pixels, output).render(0, 35, Target(result, result.ctypes.data))
+        np.testing.assert_array_equal(result, expected)
+
+
 @pytest.mark.parametrize("transform", [T.CenterCrop(8), T.Resize((4, 4))])
 def test_a_plan_for_larger_images_is_refused_not_run(transform):
     plan = planned((transform,), Pixels.of_batch(noise(1, 40, 40, 3)), np.zeros(1, np.uint64), False)

@@ -5,6 +5,9 @@ NO_BORDER, CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP = range(len(BORDERS))
 
 DTYPES = ("uint8", "float32", "float16", "bfloat16")
 UINT8, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
+# As a target: float32, written past the CPU's cache wherever it fills whole cache lines.
+STREAMED = len(DTYPES)
+CACHE_LINE = 64
 
 # Per-channel values are repeated to this length, a whole number of pixels and of vectors for any channel count.
 PATTERN_VALUES = 24

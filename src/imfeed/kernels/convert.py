@@ -1,13 +1,14 @@
 """The last step of a stage: scale, cast and store a run of values."""
 
 import platform
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from imfeed.kernels.codes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, PATTERN_VALUES, UINT8
+from imfeed.kernels.codes import BFLOAT16, CACHE_LINE, FLOAT16, FLOAT32, PATTERN_VALUES, STREAMED, UINT8
 from imfeed.kernels.memory import (
     F32,
     I8,
@@ -23,13 +24,15 @@ from imfeed.kernels.memory import (
     offset,
     smaller,
     store,
+    stream,
 )
 from imfeed.native import processor
 
 LANES = 8
-_DTYPE_COUNT = len(DTYPES)
-_BYTES = {UINT8: 1, FLOAT32: 4, FLOAT16: 2, BFLOAT16: 2}
-_CONVERSIONS = [(UINT8, UINT8)] + [(a, b) for a in (UINT8, FLOAT32) for b in (FLOAT32, FLOAT16, BFLOAT16)]
+_DTYPE_COUNT = STREAMED + 1
+_BYTES = {UINT8: 1, FLOAT32: 4, FLOAT16: 2, BFLOAT16: 2, STREAMED: 4}
+_CONVERSIONS = [(UINT8, UINT8), (UINT8, STREAMED)]
+_CONVERSIONS += [(a, b) for a in (UINT8, FLOAT32) for b in (FLOAT32, FLOAT16, BFLOAT16)]
 
 
 def _like(value: Any, element: Any) -> Any:
@@ -85,22 +88,34 @@ def _emit_run(
             values = builder.fadd(builder.fmul(values, scale), bias)
         if target_kind in (FLOAT16, BFLOAT16):
             values = (_to_float16 if target_kind == FLOAT16 else _to_bfloat16)(builder, values)
-        store(builder, offset(builder, target, index, _BYTES[target_kind]), values)
+        write = stream if target_kind == STREAMED else store
+        write(builder, offset(builder, target, index, _BYTES[target_kind]), values)
 
+    def move_patterns(end: Any) -> Callable[[Any], None]:
+        """Move the patterns that start before `end`, and return what moves one more."""
+        parts = {start: factors(start, LANES) for start in range(0, PATTERN_VALUES, LANES)}
+
+        def move_pattern(index: Any) -> None:
+            emit_prefetch(builder, offset(builder, ahead, index, _BYTES[source_kind]))
+            for start, (scale, bias) in parts.items():
+                move(builder.add(index, I64(start)), scale, bias)
+
+        with cgutils.for_range_slice(builder, I64(0), end, I64(PATTERN_VALUES)) as (index, _):
+            move_pattern(index)
+        return move_pattern
+
+    if target_kind == STREAMED:
+        # Nothing is written twice: a line that reaches memory in parts costs more than streaming saves.
+        whole = builder.sub(count, builder.urem(count, I64(PATTERN_VALUES)))
+        move_patterns(whole)
+        with cgutils.for_range_slice(builder, whole, count, I64(LANES)) as (index, _):
+            move(index, *factors(builder.sub(index, whole), LANES))
+        return
     with builder.if_else(builder.icmp_signed(">=", count, I64(PATTERN_VALUES))) as (long, short):
         with long:
-            parts = {start: factors(start, LANES) for start in range(0, PATTERN_VALUES, LANES)}
-
-            def move_pattern(index: Any) -> None:
-                emit_prefetch(builder, offset(builder, ahead, index, _BYTES[source_kind]))
-                for start, (scale, bias) in parts.items():
-                    move(builder.add(index, I64(start)), scale, bias)
-
             # A run holds whole pixels, so a last pattern that overlaps the one before it is still in step.
             last = builder.sub(count, I64(PATTERN_VALUES))
-            with cgutils.for_range_slice(builder, I64(0), last, I64(PATTERN_VALUES)) as (index, _):
-                move_pattern(index)
-            move_pattern(last)
+            move_patterns(last)(last)
         with short, cgutils.for_range(builder, count) as loop:
             move(loop.index, *factors(loop.index, 1))
 
@@ -113,7 +128,7 @@ def _convert(builder: Any, conversion: Any, *arguments: Any) -> None:
 
 @helper
 def bytes_in(dtype: int) -> int:
-    return 1 if dtype == UINT8 else 4 if dtype == FLOAT32 else 2
+    return 1 if dtype == UINT8 else 4 if dtype == FLOAT32 or dtype == STREAMED else 2  # noqa: SIM109 (slow to compile)
 
 
 @large_helper
@@ -123,5 +138,8 @@ def convert(
     """Store `value * scale + bias` for `count` values. `affine` holds a pattern of scales, then one of biases.
 
     As many values are prefetched from `ahead`: spread over the run, the wait for them hides behind the stores.
+    A kernel that streams must call `drain` before it returns.
     """
+    if target_dtype == STREAMED and (source_dtype != UINT8 or (target | 4 * count) & CACHE_LINE - 1):
+        target_dtype = FLOAT32
     _convert(source_dtype * _DTYPE_COUNT + target_dtype, source, target, count, affine, ahead)

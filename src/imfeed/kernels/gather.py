@@ -17,10 +17,21 @@ from imfeed.kernels.codes import (
     WRAP,
 )
 from imfeed.kernels.convert import bytes_in, convert
-from imfeed.kernels.memory import copy_bytes, helper, int64_at, large_helper, repeat_pattern, stack_memory, widened
+from imfeed.kernels.memory import (
+    copy_bytes,
+    drain,
+    helper,
+    int64_at,
+    large_helper,
+    prefetch,
+    repeat_pattern,
+    stack_memory,
+    widened,
+)
 from imfeed.kernels.views import AXIS_BYTES, Axis, View, axis_at, fits, window_of
 
-PREFETCH_BYTES = 3000
+# Pixels are fetched at least this far ahead, and the pages of this many images are looked up together.
+PREFETCH_BYTES, PAGES_AHEAD = 4096, 32
 _band_memory = stack_memory(BAND_BYTES + PATTERN_BYTES)
 
 
@@ -79,6 +90,14 @@ def _paint_border(y: Axis, x: Axis, target: int, pixel_bytes: int, pattern: int)
         repeat_pattern(pattern, line + after * pixel_bytes, (x.size - after) * pixel_bytes)
 
 
+@helper
+def _look_up_pages(addresses: int, count: int, image_bytes: int) -> None:
+    """Ask for both ends of the images to come. Translating an address stalls the CPU, but several stalls overlap."""
+    for sample in range(count):
+        prefetch(int64_at(addresses)[sample])
+        prefetch(int64_at(addresses)[sample] + image_bytes - 1)
+
+
 def gather(
     count: int,
     target: int,
@@ -108,6 +127,9 @@ def gather(
     for sample in range(count):
         y, x = axis_at(columns, first + sample), axis_at(columns + AXIS_BYTES, first + sample)
         layout = layouts + sample * layout_stride
+        if sample % PAGES_AHEAD == 0:
+            stored = int64_at(layout)[0] * int64_at(layout)[1] * channels * value_bytes
+            _look_up_pages(addresses + 8 * sample, min(PAGES_AHEAD + 2, count - sample), stored)
         if not (fits(y, int64_at(layout)[0]) and fits(x, int64_at(layout)[1])):
             return sample
         if border > CONSTANT and (y.length == 0 or x.length == 0):
@@ -151,4 +173,5 @@ def gather(
             if fill_is_final:
                 _paint_border(y, x, target, depth * target_bytes, fill + plane * PATTERN_BYTES)
             target += y.size * line * target_bytes
+    drain(0)
     return DONE

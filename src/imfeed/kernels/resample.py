@@ -6,7 +6,7 @@ the width works on strips of sixteen rows, transposed, so that both passes are s
 
 from imfeed.kernels.codes import DONE, PATTERN_VALUES, UINT8, WEIGHT_BITS
 from imfeed.kernels.convert import bytes_in, convert
-from imfeed.kernels.memory import helper, int32_at, int64_at, large_helper, prefetch, uint8_at
+from imfeed.kernels.memory import drain, helper, int32_at, int64_at, large_helper, prefetch, uint8_at
 from imfeed.kernels.strips import LANES, transpose, weigh
 from imfeed.kernels.taps import Taps, reach, taps_for
 from imfeed.kernels.views import AXIS_BYTES, COLUMN_BYTES, Axis, View, axis_at, fits, number_at, window_of
@@ -157,4 +157,5 @@ def resample(
                 factors = affine + plane * 2 * PATTERN_VALUES * 4
                 convert(finished + plane * line, UINT8, goal, target_dtype, line, factors, finished)
         target += y.size * x.size * channels * target_bytes
+    drain(0)
     return DONE

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from imfeed import native
-from imfeed.arrays import Array, Flags, Integers
+from imfeed.arrays import Array, Flags, Integers, keep_freed_pages
 from imfeed.board import KernelCall
 from imfeed.dataset import Dataset
 from imfeed.draws import Keys, sample_keys
@@ -31,6 +31,7 @@ from imfeed.transforms._views import taken_apart
 # Small batches are rendered together up to this size. Less, and Python's share grows; more, and the batches under
 # way fall out of the CPU's cache.
 _JOB_BYTES = 3 << 20
+_STREAMED_JOB_BYTES = 12 << 20  # these pass the cache by
 # Small batches share a buffer, and one that the user keeps holds it all.
 _MOST_STEPS_IN_A_BUFFER = 16
 _MAPPED_IN_A_TASK = 32
@@ -65,14 +66,16 @@ class BatchMaker:
         layout: str,
     ) -> None:
         self.dataset, self.source, self.handover = dataset, dataset._source, handover
-        self.fields, self.layout, self.output = fields, layout, Output(dtype, planar=layout == "NCHW")
         chains, mixing = taken_apart(transforms)
+        self.fields, self.layout = fields, layout
+        self.output = Output(dtype, planar=layout == "NCHW", streams=not mixing)
         # Samples are blended at full precision, and cast afterwards.
         rendered = replace(self.output, dtype="float32") if mixing and dtype != "uint8" else self.output
         self.recipes = [Recipe(dataset, chain, rendered) for chain in chains]
         self.has_views = chains[0].view is not None
         sizes = {recipe.shape[:2] for recipe in self.recipes}
         self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields) if mixing else None
+        keep_freed_pages()
         self.skipped: dict[int, str] = {}
         self.stand_ins: Integers | None = None
         """The ids that may stand in for a skipped sample, where not all may."""
@@ -114,7 +117,8 @@ class BatchMaker:
         renderers = [recipe.renderer(ids, keys, pixels) for recipe in self.recipes]
         task_size = max(1, _JOB_BYTES // sum(recipe.sample_bytes for recipe in self.recipes))
         if not (self.has_views or self.mixer) and (call := renderers[0].as_one_call()):
-            return self._jobs_on_the_board(window, ids, call, task_size)
+            streamed_size = _STREAMED_JOB_BYTES // self.recipes[0].sample_bytes
+            return self._jobs_on_the_board(window, ids, call, streamed_size if call.streams else task_size)
 
         def render(part: slice, targets: list[Target], at: int) -> _Read:
             for renderer, target in zip(renderers, targets, strict=True):

@@ -15,6 +15,8 @@ STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfl
 class Output:
     dtype: str
     planar: bool
+    streams: bool = False
+    """Nothing reads the result soon, so it may be written past the CPU's cache."""
 
     def memory_shape(self, shape: Shape) -> Shape:
         height, width, channels = shape

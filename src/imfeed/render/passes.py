@@ -37,7 +37,8 @@ class Part(NamedTuple):
 
 def pass_for(stage: AnyStage, count: int, source_dtype: str, output: Output) -> "Pass":
     if isinstance(stage, Stage) and stage.holes:
-        return PaintPass(stage, count, pass_for(replace(stage, holes=()), count, source_dtype, output))
+        rest = pass_for(replace(stage, holes=()), count, source_dtype, replace(output, streams=False))
+        return PaintPass(stage, count, rest)
     if isinstance(stage, Stage) and not stage.resampling:
         return GatherPass(stage, count, source_dtype, output)
     if source_dtype != "uint8":
@@ -87,11 +88,13 @@ class GatherPass(Pass):
         self._fill = fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
         widest = stage.x.size if isinstance(stage.x.size, int) else int(stage.x.size.max())
         self._row_bytes = widest * stage.channels * np.dtype(source_dtype).itemsize
+        target_code = _target_code(output, revisits=stage.fill_is_final)
+        self._streams = target_code == codes.STREAMED
         self._settings = (
             stage.channels,
             planes,
             codes.DTYPES.index(source_dtype),
-            codes.DTYPES.index(output.dtype),
+            target_code,
             address_of(self._affine),
             codes.BORDERS.index(stage.border),
             address_of(self._fill),
@@ -111,7 +114,8 @@ class GatherPass(Pass):
         addresses, layouts, stride = pixels.kernel_arguments()
         moving = [(addresses, 8), (layouts, stride), (stride, 0), (self._columns.address, 0), (0, 1)]
         fixed = [(value, 0) for value in (0, *self._settings)]
-        return KernelCall(native.kernel("gather"), sample_bytes, moving + fixed, (self, pixels))
+        streams = self._streams and not sample_bytes % codes.CACHE_LINE
+        return KernelCall(native.kernel("gather"), sample_bytes, moving + fixed, (self, pixels), streams=streams)
 
 
 class ResamplePass(Pass):
@@ -122,7 +126,7 @@ class ResamplePass(Pass):
         self._columns = Columns((*stage.y, *stage.x, height, width), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
-        dtype = codes.DTYPES.index(output.dtype)
+        dtype = _target_code(output)
         self._settings = (stage.channels, planes, dtype, address_of(self._affine), codes.FILTERS.index(kind))
 
     def into(self, part: Part, target: Target) -> None:
@@ -193,6 +197,11 @@ class NumpyPass(Pass):
             image = reference.render_stage(self.stage, part.first + index, part.pixels.image(part.at + index), True)
             stored = stored_as(image.transpose(2, 0, 1) if self.output.planar else image, self.output.dtype)
             values[: stored.size], values = stored.ravel(), values[stored.size :]
+
+
+def _target_code(output: Output, *, revisits: bool = False) -> int:
+    streams = output.streams and output.dtype == "float32" and not revisits
+    return codes.STREAMED if streams else codes.DTYPES.index(output.dtype)
 
 
 def _scratch(size: int) -> Target:
