@@ -75,6 +75,11 @@ def test_fine_and_coarse_labels(tmp_path):
         imfeed.load(path, "train", label_key="fine_lable")
 
 
+def test_a_class_label_comes_before_a_column_that_is_only_named_like_one(tmp_path):
+    path = save(tmp_path / "a.parquet", faces(2, category=["x", "y"], style_label=[2, 0])[0])
+    assert imfeed.load(path, "train").labels.tolist() == [2, 0]
+
+
 def test_a_column_named_label_does_not_block_the_loader(tmp_path):
     path = save(tmp_path / "a.parquet", faces(2, classes=None, label=[0, 1], age=[7, 9])[0])
     loader = imfeed.Loader(imfeed.load(path, "train", label_key="age"), 2, fields=("label", "table_label"))

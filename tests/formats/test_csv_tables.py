@@ -106,6 +106,19 @@ def test_an_unnamed_label_at_the_end(tmp_path):
         assert data.labels.tolist() == rows[:, 0].tolist()
 
 
+def test_a_label_that_takes_the_place_of_a_lost_pixel_warns(tmp_path):
+    rows = np.loadtxt(real("other/mnist_train_100.csv"), np.uint8, delimiter=",")
+    with pytest.warns(UserWarning, match="If a column is lost"):
+        load(tmp_path, text(rows[:, :-1].tolist()))
+    assert_images(load(tmp_path, text(rows[:, 1:].tolist())), rows[:, 1:].reshape(-1, 28, 28, 1))
+
+
+def test_a_label_that_is_numbered_like_the_pixels(tmp_path):
+    data = load(tmp_path, text([[f"V{number}" for number in range(1, 38)]]) + digits([], "last"), label_key="V37")
+    assert_images(data, PIXELS)
+    assert data.labels.tolist() == LABELS
+
+
 def test_shapes(tmp_path):
     colour = noise(5, 3, 3, 3)
     assert_images(load(tmp_path, digits(), shape=(4, 9)), PIXELS.reshape(5, 4, 9, 1))
@@ -242,14 +255,14 @@ def test_where_the_files_lie(tmp_path, place, written):
 def test_each_split_takes_its_own_folder_and_all_share_a_numbering(tmp_path):
     names = [f"{folder}/{number}.png" for folder in ("train_images", "test", "train_masks") for number in range(3)]
     pixels = list(write_pictures(tmp_path, names).values())
-    write(tmp_path / "train.csv", b"id,label\n0,A\n1,7\n2,B\n")
-    write(tmp_path / "test.csv", b"id,label\n2,7\n")
+    write(tmp_path / "train.csv", b"id,label\n0,A\0\n1,07\n2,B\n")
+    write(tmp_path / "test.csv", b"id,label\n2,07\n")
     write(tmp_path / "sample_submission.csv", b"id,label\n0,A\n")
     for data in (imfeed.load(tmp_path, format="csv"), imfeed.load(tmp_path / "*.csv")):
         assert_images(data["train"], pixels[:3])
         assert_images(data["test"], pixels[5:6])
         assert (data["train"].labels.tolist(), data["test"].labels.tolist()) == ([1, 0, 2], [0])
-    assert list(imfeed.load(tmp_path / "test.csv", "test").classes) == ["7", "A", "B"]
+    assert list(imfeed.load(tmp_path / "test.csv", "test").classes) == ["07", "A", "B"]
     (tmp_path / "train_images/1.png").unlink()
     with pytest.raises(imfeed.DataError, match=r"'1' of line 3 of .* is not in .*train_images .*on_error"):
         imfeed.load(tmp_path / "train.csv", "train")
@@ -297,7 +310,7 @@ def test_a_split_column_and_further_columns(tmp_path, column, cells):
         ("file,label\na.png,cat\nb.png,Cat\n", "count as two classes", [1, 0]),
         ("file,label\na.png,1\na.png,2\n", "more than once", [1, 2]),
         ("file,label,split\na.png,1,0\nb.png,2,1\n", "read as one split", [1, 2]),
-        ("file,breed,owner\na.png,x,y\n", "label_key=", None),
+        ("file,colour,owner\na.png,x,y\n", "label_key=", None),
     ],
 )
 def test_doubtful_lists_warn(tmp_path, content, message, labels):

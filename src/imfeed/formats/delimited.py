@@ -24,7 +24,7 @@ _NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
 def lines_of(path: Path, data: Bytes) -> Iterator[Line]:
     """The lines that hold more than separators."""
     start = data[:64].tobytes()
-    if b"\0" in start or start.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if start.count(0) > 2 or start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise DataError(f"{path} is not UTF-8 text: it may be UTF-16, or a spreadsheet. Save it as UTF-8.")
     if cause := mishap(start.removeprefix(b"\xef\xbb\xbf"), len(data)):
         raise DataError(f"{path} {cause}")

@@ -23,7 +23,7 @@ IMAGE_NAMES = (
 )
 LABEL_NAMES = (
     *("label", "labels", "finelabel", "class", "target", "category"),
-    *("classname", "labelname", "classid", "labelid", "categoryid", "classlabel"),
+    *("classname", "labelname", "classid", "labelid", "categoryid", "classlabel", "species", "breed", "diagnosis"),
 )
 
 
@@ -79,6 +79,11 @@ class Table(ABC):
     @abstractmethod
     def column(self, name: str) -> Array:
         """Numbers, with NaN for gaps, or else an object array of strings."""
+
+    def texts(self, name: str) -> list[str]:
+        """A column as text, with nothing for a gap."""
+        values = self.column(name).tolist()
+        return [each if isinstance(each, str) else f"{each:.15g}".replace("nan", "") for each in values]
 
     @abstractmethod
     def images(self, split: str, rows: Integers | None) -> Blobs | Part:

@@ -8,7 +8,6 @@ import numpy as np
 
 from imfeed.arrays import Array
 from imfeed.errors import DataError
-from imfeed.formats.base import blaming
 from imfeed.sources.conversion import to_eight_bit
 from imfeed.storage.cache import file_version
 from imfeed.storage.keeping import Facts, Kept, kept
@@ -45,8 +44,10 @@ def write_pixels(
             if chunk.dtype.kind in "iu" and white == 255:
                 levels = chunk.astype(np.uint8)
             else:
-                with blaming(f"From {where(count)} on"):
+                try:
                     levels = to_eight_bit(chunk.astype(np.float64), quantize=quantize, white=white)
+                except ValueError as error:  # `where` may have to read the file, so it is not asked ahead
+                    raise DataError(f"From {where(count)} on: {error}") from error
             file.write(np.ascontiguousarray(levels).data)
             count, shape = count + len(chunk), chunk.shape[1:]
         else:

@@ -58,6 +58,9 @@ class ImageList(Table):
     def column(self, name: str) -> Array:
         return typed(self._cells[name])
 
+    def texts(self, name: str) -> list[str]:
+        return self._cells[name]
+
     def images(self, split: str, rows: Integers | None) -> ListedFiles:
         chosen = range(len(self._files)) if rows is None else rows.tolist()
         names = [self._files[row] for row in chosen]

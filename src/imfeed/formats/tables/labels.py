@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL
+
+_Read = TypeVar("_Read")
 
 _NO_LABELS = frozenset({"id", "imageid", "caption", "text", "description", "prompt", "url", "width", "height"})
 
@@ -42,7 +45,7 @@ class Labels:
         is_named = values.dtype == object or (table.is_text and table.is_quick and self._has_names_elsewhere)
         if is_named:
             classes: tuple[str, ...] | None = self._options.classes or self._names
-            labels = _numbered(table, _as_names(values), classes or ())
+            labels = _numbered(table, _as_names(table, name), classes or ())
         else:
             classes = self._options.classes or self._stated(table, name)
             labels = _whole_numbers(table, name, values, classes)
@@ -64,7 +67,8 @@ class Labels:
                 raise no_such_column(first.path, "label_key", key, names)
             return found
         others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *_NO_LABELS)]
-        found = column_named(LABEL_NAMES, names) or next(iter(first.classes), None)
+        stated = [name for name in LABEL_NAMES if name in first.classes]
+        found = column_named([*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES], names)
         if found is None and first.is_text and len(others) == 1:
             found = others[0]
         elif found is None and first.is_text and others:
@@ -75,21 +79,21 @@ class Labels:
             )
         return None if found in first.names and _are_measurements(first, found) else found
 
-    def _columns(self) -> Iterable[tuple[Table, Array]]:
+    def _columns(self, read: Callable[[Table, str], _Read]) -> Iterable[tuple[Table, _Read]]:
         require_all_splits()
         for table in (*self._tables, *self._relatives()):
             with suppress(DataError):  # a broken split must not block the others
                 if (name := self.column_in(table)) is not None:
-                    yield table, table.column(name)
+                    yield table, read(table, name)
 
     @cached_property
     def _has_names_elsewhere(self) -> bool:
         """Among the classes 0..9 and A..Z, a small split may have only digits."""
-        return any(values.dtype == object for _, values in self._columns())
+        return any(values.dtype == object for _, values in self._columns(lambda table, name: table.column(name)))
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
-        columns = [(table, _as_names(values)) for table, values in self._columns()]
+        columns = list(self._columns(_as_names))
         names = sorted({name for _, values in columns for name in set(values)} - {""})
         for table, values in columns:
             if table.is_text:
@@ -124,11 +128,10 @@ def _are_measurements(table: Table, name: str | None) -> bool:
     return False
 
 
-def _as_names(values: Array) -> list[str]:
-    if values.dtype != object:
-        return ["" if value != value else str(value).removesuffix(".0") for value in values.tolist()]
-    names = {value: unicodedata.normalize("NFC", value) for value in set(values)}
-    return [names[value] for value in values]
+def _as_names(table: Table, column: str) -> list[str]:
+    texts = table.texts(column)
+    names = {text: unicodedata.normalize("NFC", text) for text in set(texts)}
+    return [names[text] for text in texts]
 
 
 def _check_typing(table: Table, values: list[str], names: list[str]) -> None:

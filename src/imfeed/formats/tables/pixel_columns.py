@@ -111,4 +111,7 @@ def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, 
             f"{path} has {count:,} pixel values in a row, and does not say how they are ordered. For RGB, pass "
             f'shape=({side}, {side}, 3), with layout="NCHW" if all red values come first, as in CIFAR.'
         )
-    raise DataError(f"{path} has {count:,} pixel values in a row, which make no square. Pass shape=(H, W, C).")
+    raise DataError(
+        f"{path} has {count:,} pixel values in a row, which make no square. "
+        "Unless a column is lost, pass shape=(H, W, C)."
+    )

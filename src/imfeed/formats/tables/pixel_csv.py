@@ -78,6 +78,12 @@ def _counts_columns(cells: list[str], pixels: PixelColumns) -> bool:
     return in_order and not pixels.gap and (len(cells) > _LONGEST_RAMP or not all(map(is_number, cells)))
 
 
+def _varies_on_background(column: Array, neighbour: Array) -> bool:
+    usual = np.median(neighbour)
+    is_varied = len(set(column)) > 2 and (column != usual).mean() > 0.5
+    return bool(len(column) >= _FEWEST_ROWS_TO_JUDGE and is_varied and (neighbour == usual).mean() > 0.9)
+
+
 class PixelCsv(Table):
     is_text, is_quick = True, False
 
@@ -101,7 +107,10 @@ class PixelCsv(Table):
         for place, name in enumerate(self._header):
             if place not in taken and not is_row_index(name) and self._places.setdefault(name, place) != place:
                 raise DataError(f"{path} has the column {name!r} twice. Rename one.")
-        if not (pixels and pixels.is_certain) and column_named(LABEL_NAMES, self._places) is None:
+        if options.label_key and options.label_key in (self._header[place] for place in self._pixels if pixels):
+            self._places[options.label_key] = self._header.index(options.label_key)
+            self._pixels.remove(self._places[options.label_key])
+        elif not (pixels and pixels.is_certain) and column_named(LABEL_NAMES, self._places) is None:
             self._find_label([cells for cells in examples if len(cells) == self._width])
         self.names = list(self._places)
         self._emnist = match[1].lower() if (match := _EMNIST.match(path.name)) else None
@@ -127,7 +136,15 @@ class PixelCsv(Table):
     def _find_label(self, examples: list[list[str]]) -> None:
         """Among columns without telling names, what is left over from an image is a row index and a label."""
         key, shape = self._options.label_key, self._options.shape
-        if fits(len(self._pixels), shape) or not examples:
+        if not examples:
+            return
+        if fits(len(self._pixels), shape):
+            if not self._places and _varies_on_background(*self._ends(examples)[:2]):
+                warnings.warn(
+                    f"{self.path} has no column left over for a label, but its first looks like one. "
+                    "It is read as a pixel. If a column is lost or empty, export the file again.",
+                    stacklevel=2,
+                )
             return
         counts = [number_in(cells[self._pixels[0]]) for cells in examples]
         if counts[0] in (0, 1) and (np.diff(counts) == 1).all() and key != "first":
@@ -136,7 +153,7 @@ class PixelCsv(Table):
             if last > 1000 if fits(len(self._pixels) - 1, shape) else fits(len(self._pixels) - 2, shape):
                 del self._pixels[0]
         if fits(len(self._pixels) - 1, shape):
-            is_last = key == "last" or (key != "first" and self._label_seems_last(examples + self._last_rows()))
+            is_last = key == "last" or (key != "first" and self._label_seems_last(examples))
             self._places[key if key in ("first", "last") and key else "label"] = self._pixels.pop(-1 if is_last else 0)
 
     def _last_rows(self) -> list[list[str]]:
@@ -144,17 +161,20 @@ class PixelCsv(Table):
         lines = self._data[-1 << 18 :].tobytes().decode(errors="replace").splitlines()[:0:-1][:64]
         return [cells for line in lines if len(cells := _cells(line, self._delimiter)) == self._width]
 
+    def _ends(self, examples: list[list[str]]) -> Array:
+        """The first two and the last two of the supposed pixels, in rows from both ends of the file."""
+        rows = dict.fromkeys(map(tuple, examples + self._last_rows()))
+        return np.array([[number_in(cells[self._pixels[at]]) for cells in rows] for at in (0, 1, -2, -1)])
+
     def _label_seems_last(self, examples: list[list[str]]) -> bool:
         """A pixel is like its neighbour, and takes more values than a label does."""
-        ends = [self._pixels[at] for at in (0, 1, -2, -1)]
-        rows = list(dict.fromkeys(tuple(cells) for cells in examples))
-        first, second, before_last, last = np.array([[number_in(cells[at]) for cells in rows] for at in ends])
+        first, second, before_last, last = self._ends(examples)
         if np.isnan(first).all() or np.isnan(last).all():
             return not np.isnan(first).all()
         at_start, at_end = np.abs(first - second), np.abs(last - before_last)
         stands_out = at_end.mean() > 3 * at_start.mean() and (at_end > 0).mean() > 0.4
         is_narrow = first.max() > 4 * last.max() and len(set(first)) > 2 * len(set(last)) > 2 and second.max() > 0
-        if len(rows) < _FEWEST_ROWS_TO_JUDGE or not (stands_out or is_narrow):
+        if len(first) < _FEWEST_ROWS_TO_JUDGE or not (stands_out or is_narrow):
             return False
         warnings.warn(
             f"{self.path} does not name its label column. The last is taken, since the first looks like a pixel. "
