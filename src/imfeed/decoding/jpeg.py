@@ -2,12 +2,15 @@
 
 import re
 import struct
+from contextlib import suppress
+from typing import NamedTuple
 
 from imfeed.arrays import Bytes
-from imfeed.decoding.header import Encoded, Header, damaged
+from imfeed.decoding.header import Encoded, Header, ImageError, damaged, within_limit
 from imfeed.decoding.orientation import orientation_in
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SEQUENTIAL_MARKERS = (0xC0, 0xC1)
 _EXIF_MARKER, _SCAN_MARKER = 0xE1, 0xDA
 _SEGMENT, _FRAME = struct.Struct(">BBH"), struct.Struct(">BHHB")
 _COLOUR_SPACES = {1: "GRAY", 3: "RGB", 4: "RGBA"}
@@ -15,9 +18,20 @@ _COLOUR_SPACES = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 _LOST_PIXELS = re.compile(r"premature end|bad (huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 
 
+class Frame(NamedTuple):
+    header: Header
+    offset: int
+    """Of the segment that states the size."""
+
+
 def plain_header(data: Encoded) -> Header | None:
     """The header of an ordinary 8-bit grey or colour JPEG. None for any other, CMYK included."""
-    at, frame, orientation = 2, None, 0
+    frame = _plain_frame(data)
+    return frame.header if frame else None
+
+
+def _plain_frame(data: Encoded) -> Frame | None:
+    at, frame, offset, orientation = 2, None, 0, 0
     try:
         while True:
             lead, marker, length = _SEGMENT.unpack_from(data, at)
@@ -28,7 +42,7 @@ def plain_header(data: Encoded) -> Header | None:
             if marker in _FRAME_MARKERS:
                 if frame:
                     return None
-                frame = _FRAME.unpack_from(data, at + 4)
+                frame, offset = _FRAME.unpack_from(data, at + 4), at
             elif marker == _EXIF_MARKER and not orientation and data[at + 4 : at + 10] == b"Exif\0\0":
                 orientation = orientation_in(data[at + 10 : at + 2 + length])
             at += 2 + length
@@ -36,7 +50,7 @@ def plain_header(data: Encoded) -> Header | None:
         return None
     bits, height, width, components = frame or (0, 0, 0, 0)
     plain = bits == 8 and height and width and components in (1, 3)
-    return Header(height, width, components == 1, orientation or 1) if plain else None
+    return Frame(Header(height, width, components == 1, orientation or 1), offset) if plain else None
 
 
 def decode(data: Encoded, channels: int) -> Bytes | None:
@@ -50,3 +64,35 @@ def decode(data: Encoded, channels: int) -> Bytes | None:
             raise damaged("JPEG", error) from None
         return None
     return image
+
+
+def stoppable(data: Encoded | Bytes, channels: int, exif_rotate: bool) -> Frame | None:
+    """The frame of a JPEG whose rows leave the decoder from the top down, just as they are wanted."""
+    view = memoryview(data)  # type: ignore[arg-type]
+    frame = _plain_frame(view) if view[:3] == b"\xff\xd8\xff" else None
+    if frame is None or view[frame.offset + 1] not in _SEQUENTIAL_MARKERS:
+        return None
+    turned = exif_rotate and frame.header.orientation != 1
+    return None if turned or (channels == 1 and not frame.header.grey) else frame
+
+
+def decode_if_sound(data: Encoded, frame: Frame, channels: int) -> Bytes | None:
+    """None where the decoder has any complaint."""
+    with suppress(ImageError):
+        within_limit(frame.header)
+        return decode(data, channels)
+    return None
+
+
+def decode_top(data: Encoded, frame: Frame, rows: int, image: Bytes) -> None:
+    """Fill at least the first `rows` of the image, from a file that is known to be sound.
+
+    The decoder cannot be told to stop, so it is told that the image is lower, and to put up with the bytes left over.
+    """
+    import simplejpeg
+
+    lowered = bytearray(data)
+    # Colours are interpolated from the row below, so the last two rows may differ from the whole image's.
+    struct.pack_into(">H", lowered, frame.offset + 5, min(rows + 2, frame.header.height))
+    colours = _COLOUR_SPACES[image.shape[2]]
+    simplejpeg.decode_jpeg(lowered, colours, fastdct=False, fastupsample=False, buffer=image, strict=False)

@@ -135,10 +135,17 @@ class BatchMaker:
 
     def _read_and_render(self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int) -> _Read:
         """Sizes are known only once the images are read, so each task plans its own samples."""
-        among = self.dataset._ids if self.stand_ins is None else self.stand_ins
-        pixels, read, sound = read_with_stand_ins(self.source, ids[part], among)
-        for recipe, target in zip(self.recipes, targets, strict=True):
-            recipe.renderer(read, keys[part], pixels).render(0, len(pixels), target, at)
+        begun = None if self._runs_user_code else self.source.begin_reading(ids[part])
+        if begun:
+            pixels, read, sound = begun.pixels, ids[part], np.ones(len(begun.pixels), bool)
+        else:
+            among = self.dataset._ids if self.stand_ins is None else self.stand_ins
+            pixels, read, sound = read_with_stand_ins(self.source, ids[part], among)
+        renderers = [recipe.renderer(read, keys[part], pixels) for recipe in self.recipes]
+        if begun:
+            begun.finish(np.max([renderer.rows_read() for renderer in renderers], axis=0).tolist())
+        for renderer, target in zip(renderers, targets, strict=True):
+            renderer.render(0, len(pixels), target, at)
         return read, sound
 
     def _jobs_on_the_board(self, window: Window, ids: Integers, call: KernelCall, wanted_size: int) -> Jobs:

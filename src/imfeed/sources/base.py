@@ -3,8 +3,9 @@
 import hashlib
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,14 @@ class Annotations:
     labels: Integers | None = None
     classes: tuple[str, ...] | None = None
     columns: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Begun(NamedTuple):
+    """Pixels whose sizes are known, but whose memory may not be filled yet."""
+
+    pixels: Pixels
+    finish: Callable[[Sequence[int]], None]
+    """Fills each image from the top, with at least the given number of rows."""
 
 
 class Source(ABC):
@@ -71,6 +80,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, ids: Integers) -> Pixels: ...
+
+    def begin_reading(self, ids: Integers) -> Begun | None:
+        """For a source that gains from knowing the crops. None if it does not, or if a sample is bad: then `read`."""
+        return None
 
     def common_shape(self, ids: Integers) -> Shape | None:
         """The shape that these samples share, or None. It may take reading them all."""

@@ -11,12 +11,14 @@ import numpy as np
 from imfeed.arguments import flag, whole_number
 from imfeed.arrays import CHANNEL_COUNTS, Bytes, Integers, Shape, keep_freed_pages
 from imfeed.decoding import ImageError, decode, stored_channels
+from imfeed.decoding.header import Encoded
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.all_splits import require_all_splits
-from imfeed.sources.base import Annotations, Source, spread
+from imfeed.sources.base import Annotations, Begun, Source, spread
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.headers import Headers
+from imfeed.sources.top_rows import TopRows
 from imfeed.storage.cache import Origin
 
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
@@ -65,7 +67,7 @@ class EncodedSource(Source):
         super().__init__(annotations)
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = None if channels is None else int(channels)
-        self._headers = Headers(blobs)
+        self._headers, self._top_rows = Headers(blobs), TopRows(blobs, self._exif_rotate)
         keep_freed_pages()
 
     def __len__(self) -> int:
@@ -82,8 +84,12 @@ class EncodedSource(Source):
         return self._task_size
 
     def read(self, ids: Integers) -> Pixels:
-        channels = self.channels
-        return Pixels.of_images([self._decoded(sample, channels) for sample in ids.tolist()])
+        return Pixels.of_images([self._decoded(sample, self._blobs.read(sample)) for sample in ids.tolist()])
+
+    def begin_reading(self, ids: Integers) -> Begun | None:
+        with suppress(DataError):
+            return self._top_rows.begin(ids, self.channels, self._decoded)
+        return None
 
     def sizes(self, ids: Integers) -> Integers:
         """Each sample's height and width, from its header. Both are 0 where that cannot be read."""
@@ -122,9 +128,9 @@ class EncodedSource(Source):
             digest.update(self.labels.astype("<i8").tobytes())
         return digest.digest()
 
-    def _decoded(self, sample: int, channels: int) -> Bytes:
+    def _decoded(self, sample: int, data: Encoded | Bytes) -> Bytes:
         try:
-            return decode(self._blobs.read(sample), channels, exif_rotate=self._exif_rotate)
+            return decode(data, self.channels, exif_rotate=self._exif_rotate)
         except ImageError as error:
             raise DataError(f"{self.describe(sample)} cannot be decoded. {error}") from error
 

@@ -12,7 +12,7 @@ from imfeed.errors import DataError
 from imfeed.formats.tfrecord.layouts import Layouts
 from imfeed.formats.tfrecord.records import Records
 from imfeed.pixels import Pixels
-from imfeed.sources.base import NO_LABEL, Annotations, Source
+from imfeed.sources.base import NO_LABEL, Annotations, Begun, Source
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import to_eight_bit
 from imfeed.sources.encoded import EncodedSource
@@ -208,6 +208,12 @@ class ImageFileSource(_RecordSource, EncodedSource):
     def read(self, ids: Integers) -> Pixels:
         self._checks.require(ids)  # together, which costs less than one by one
         return super().read(ids)
+
+    def begin_reading(self, ids: Integers) -> Begun | None:
+        with suppress(DataError):
+            self._checks.require(ids)
+            return super().begin_reading(ids)
+        return None
 
 
 def _power_of_two(fitting: int) -> int:
