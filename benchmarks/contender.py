@@ -31,18 +31,26 @@ def rate(batches: Iterator[Any], seconds: float, least: int) -> float:
     return samples / (time.perf_counter() - started)
 
 
-def main(module: str, function: str, folder: str) -> None:
+def answer(batches: Iterator[Any], save: str = "", **turn: Any) -> dict[str, float]:
+    if save:
+        import numpy as np
+
+        np.save(save, next(batches)[0])
+        return {}
+    # A contender that trains keeps count of the seconds in which it waited for data.
+    return {"rate": rate(batches, **turn), "peak": peak_megabytes(), "waited": getattr(batches, "waited", 0)}
+
+
+def main(module: str, function: str, folder: str, options: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # libraries print what they like
-    batches = iter(getattr(importlib.import_module(module), function)(Path(folder)))
-    first = next(batches)[0]
-    print(
-        json.dumps({"shape": list(getattr(first, "shape", ())), "dtype": str(getattr(first, "dtype", ""))}),
-        file=answers,
-    )
-    del first
+    batches = iter(getattr(importlib.import_module(module), function)(Path(folder), **json.loads(options)))
+    next(batches)
+    print("{}", file=answers)
     for line in sys.stdin:
-        print(json.dumps({"rate": rate(batches, **json.loads(line)), "peak": peak_megabytes()}), file=answers)
+        print(json.dumps(answer(batches, **json.loads(line))), file=answers)
+    if hasattr(batches, "close"):
+        batches.close()  # or SPDL's threads would keep the process alive
 
 
 if __name__ == "__main__":

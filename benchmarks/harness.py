@@ -2,33 +2,42 @@
 
 import importlib.util
 import json
+import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-LIMIT = "limit"
+CORES, LIMIT = os.cpu_count() or 1, "limit"
 only: list[str] = []
 """Patterns for the names of the contenders to run, without their commas. With none, all run."""
+report: defaultdict[str, list[Any]] = defaultdict(list)
+"""What the current workload has printed, and every turn of its races."""
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
-    batches: Callable[[Path], Iterable[Any]]
+    batches: Callable[..., Iterable[Any]]
     """Endless batches, each a sequence that starts with the images."""
     needs: str = "imfeed"
+    options: dict[str, Any] = field(default_factory=dict)
+    """Passed to `batches`, after the folder."""
+    convert: Callable[[Path], None] | None = None
+    """Writes the data in the contender's own format, which is not timed."""
 
     @property
     def installed(self) -> bool:
-        return importlib.util.find_spec(self.needs) is not None
+        return all(map(importlib.util.find_spec, (self.needs.partition(".")[0], self.needs)))
 
 
 def taking_part(contenders: Sequence[Contender]) -> list[Contender]:
@@ -52,22 +61,46 @@ class Running:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in __exit__)
         started = time.perf_counter()
         self._process = subprocess.Popen(
-            [sys.executable, *command],
+            [sys.executable, *command, json.dumps(contender.options)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
             cwd=Path(__file__).parents[1],
+            process_group=0,
         )
-        self.first_batch = self._answer()
+        self._answer()
         self.seconds_to_first_batch = time.perf_counter() - started
         self.peak_megabytes = 0.0
 
     def rate(self, seconds: float = 0, least: int = 1) -> float:
-        print(json.dumps({"seconds": seconds, "least": least}), file=self._process.stdin, flush=True)
-        answer = self._answer()
+        return self.turn(seconds, least)["rate"]
+
+    def turn(self, seconds: float = 0, least: int = 1) -> dict[str, float]:
+        answer = self._ask(seconds=seconds, least=least)
         self.peak_megabytes = answer["peak"]
-        return answer["rate"]
+        return answer
+
+    def freeze(self) -> None:
+        """Stop it and its workers until its next turn, so that they get nothing done in the meantime."""
+        os.killpg(self._process.pid, signal.SIGSTOP)
+
+    def _thaw(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGCONT)
+
+    def images(self) -> Any:
+        """Those of its next batch, as a NumPy array."""
+        import numpy as np
+
+        with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+            self._ask(save=file.name)
+            return np.load(file.name)
+
+    def _ask(self, **request: Any) -> dict[str, Any]:
+        self._thaw()
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return self._answer()
 
     def _answer(self) -> dict[str, Any]:
         if line := self._process.stdout.readline():
@@ -79,10 +112,22 @@ class Running:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._thaw()
         with suppress(subprocess.TimeoutExpired):
             self._process.communicate(timeout=10)
         self._process.kill()
         self._log.close()
+
+
+def verify(one: Running, shape: tuple[int, ...], check: Callable[[Any], None] | None) -> None:
+    images = one.images()
+    if sorted(images.shape) != sorted(shape) or images.dtype != "float32":
+        raise RuntimeError(f"{one.name} gives {images.dtype} {images.shape}, not float32 {shape}.")
+    if check:
+        try:
+            check(images.transpose(0, 2, 3, 1) if images.shape[1] <= 3 else images)
+        except ValueError as error:
+            raise RuntimeError(f"A batch of {one.name} is not the workload's: {error}.") from None
 
 
 def race(
@@ -91,29 +136,34 @@ def race(
     rounds: int,
     *,
     shape: tuple[int, ...],
+    check: Callable[[Any], None] | None = None,
     seconds: float = 0.6,
     drain: int = 16,
     rest: float = 0.1,
 ) -> dict[str, float]:
     """Print and return each contender's median samples per second.
 
-    Every contender must give float32 batches of `shape`, in any order of axes. A turn begins with `drain` batches that
-    are not timed, since queues have filled in the meantime, and ends with `rest` seconds in which they fill again.
+    Every contender must give float32 batches of `shape`, in any order of axes, that pass `check`. A turn begins with
+    `drain` batches that are not timed, since queues have filled in the meantime, and ends with `rest` seconds in which
+    they fill again.
     """
     if not (present := taking_part(contenders)):
         print(f"Nothing to run. The contenders are: {'; '.join(each.name for each in contenders)}.")
         return {}
+    for each in present:
+        if each.convert:
+            each.convert(folder)
     with ExitStack() as stack:
         running = [stack.enter_context(Running(each, folder)) for each in present]
         for one in (one for one in running if one.name != LIMIT):
-            if sorted(one.first_batch["shape"]) != sorted(shape) or "float32" not in one.first_batch["dtype"]:
-                raise RuntimeError(f"{one.name} gives {one.first_batch}, not float32 {shape}.")
+            verify(one, shape, check)
         rates: dict[str, list[float]] = {one.name: [] for one in running}
         for _ in range(rounds):
             for one in running:
                 one.rate(seconds / 4, drain)
                 rates[one.name].append(one.rate(seconds))
                 time.sleep(rest)
+    report["races"].append(rates)
     medians = {name: statistics.median(each) for name, each in rates.items()}
     table(
         ("Loader", "Per second", "Slowest and fastest turn", "Peak MB"),
@@ -131,6 +181,8 @@ def race(
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    rows = list(rows)
+    report["tables"].append([header, *rows])
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")
     print(flush=True)
@@ -143,7 +195,12 @@ def compare(figures: dict[str, float], ours: str, theirs: str, *, at_least: floa
         met = ratio <= at_most if at_most else ratio >= at_least
         target = f"at most {at_most:.3g}" if at_most else f"at least {at_least:.3g}"
         verdict = f" (target {target}: {'met' if met else 'MISSED'})" if at_least or at_most else ""
-        print(f"- {ours} / {theirs}: {ratio:.2f}{verdict}", flush=True)
+        note(f"{ours} / {theirs}: {ratio:.2f}{verdict}")
+
+
+def note(finding: str) -> None:
+    report["notes"].append(finding)
+    print(f"- {finding}", flush=True)
 
 
 def endless(epoch: Iterable[Any]) -> Iterable[Any]:

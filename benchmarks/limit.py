@@ -1,6 +1,5 @@
 """What no loader can beat: the bare work, on every core, with nothing to shuffle, augment or hand over."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-THREADS = os.cpu_count() or 1
+from benchmarks.harness import CORES
+
 _CACHE_LINE = 64
 
 
@@ -27,11 +27,11 @@ def _in_threads(work: Callable[[Any, np.ndarray], None], parts: Sequence[Any], b
         work(part, own.buffer)
         return (part,)
 
-    with ThreadPoolExecutor(THREADS, initializer=allocate) as pool:
+    with ThreadPoolExecutor(CORES, initializer=allocate) as pool:
         pending: deque[Any] = deque()
         for part in cycle(parts):
             pending.append(pool.submit(do, part))
-            if len(pending) > 2 * THREADS:
+            if len(pending) > 2 * CORES:
                 yield pending.popleft().result()
 
 
@@ -52,7 +52,7 @@ def casting(images: np.ndarray, batch: int) -> Iterable[Any]:
         if floats[(part.size - 1) % len(floats)] != part.flat[-1]:
             raise RuntimeError("The cast did not reach the last pixel.")
 
-    return _in_threads(work, np.array_split(images, THREADS), 4 * batch * images[0].size)
+    return _in_threads(work, np.array_split(images, CORES), 4 * batch * images[0].size)
 
 
 def decoding(paths: Sequence[str]) -> Iterable[Any]:

@@ -1,12 +1,11 @@
 """torch's DataLoader, set up as it ran fastest."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import endless
+from benchmarks.harness import CORES, endless
 
 
 def collated(sample: Callable[[int], Any], count: int, batch: int, workers: int | None = None) -> Iterable[Any]:
@@ -21,7 +20,7 @@ def collated(sample: Callable[[int], Any], count: int, batch: int, workers: int 
             return sample(index)
 
     if workers is None:
-        workers = os.cpu_count()
+        workers = CORES
         torch.set_num_threads(1)  # the workers have the cores
     # One long pass, so that the workers never run dry at the end of an epoch.
     order = torch.utils.data.RandomSampler(range(count), num_samples=1000 * count)

@@ -1,15 +1,15 @@
 """50,000 × 3×32×32: shuffle, pad 4, crop and flip per sample, normalise, float32 NCHW, batches of 256."""
 
-import os
 import pickle
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import limit, torch_loader
-from benchmarks.harness import LIMIT, Contender, compare, endless, race
+from benchmarks import checks, limit, peers, torch_loader
+from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH = 50_000, 256
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
@@ -81,18 +81,18 @@ def tuned_torch(folder: Path) -> Iterable[Any]:
             yield windows.index_select(0, chosen).float().mul_(scale).add_(bias), targets
 
 
-def torchvision_loader(folder: Path, augment: Any) -> Iterable[Any]:
+def torchvision_loader(folder: Path, augment: Any, workers: int | None = None) -> Iterable[Any]:
     images, labels = arrays(folder, interleaved=True)
-    batches = torch_loader.collated(lambda index: (augment(images[index]), int(labels[index])), COUNT, BATCH)
+    batches = torch_loader.collated(lambda index: (augment(images[index]), int(labels[index])), COUNT, BATCH, workers)
     return torch_loader.normalised(batches, SCALE, BIAS)
 
 
-def torchvision(folder: Path) -> Iterable[Any]:
+def torchvision(folder: Path, workers: int | None = None) -> Iterable[Any]:
     import torch
     from torchvision.transforms import v2
 
     crop, flip = v2.RandomCrop(32, padding=4), v2.RandomHorizontalFlip()
-    return torchvision_loader(folder, lambda image: flip(crop(torch.from_numpy(image).permute(2, 0, 1))))
+    return torchvision_loader(folder, lambda image: flip(crop(torch.from_numpy(image).permute(2, 0, 1))), workers)
 
 
 def torchvision_pillow(folder: Path) -> Iterable[Any]:
@@ -143,10 +143,54 @@ def mlx_data(folder: Path) -> Iterable[Any]:
     while True:
         padded = samples.shuffle().to_stream().pad("image", 0, 4, 4, 0).pad("image", 1, 4, 4, 0)
         batched = padded.image_random_crop("image", 32, 32).image_random_h_flip("image", 0.5).batch(BATCH)
-        for batch in batched.key_transform("image", normalise).prefetch(4, os.cpu_count()):
+        for batch in batched.key_transform("image", normalise).prefetch(4, CORES):
             yield batch["image"], batch["label"]
 
 
+def numpy_steps(folder: Path) -> peers.Step:
+    """Tuned torch's way in NumPy, where NHWC is faster."""
+    images, labels = arrays(folder, interleaved=True)
+    padded = np.pad(images, ((0, 0), (4, 4), (4, 4), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(np.stack([padded, padded[:, :, ::-1]]), (32, 32, 3), (2, 3, 4))
+    scale, bias = (np.tile(figures, (32, 32, 1)) for figures in (SCALE, BIAS))
+    order, rng = peers.shuffled(COUNT, BATCH), np.random.default_rng(0)
+
+    def make(step: int) -> tuple[np.ndarray, np.ndarray]:
+        chosen, (down, across) = order(step), rng.integers(9, size=(2, BATCH))
+        batch = windows[rng.integers(2, size=BATCH), chosen, down, across, 0].astype(np.float32)
+        return np.add(np.multiply(batch, scale, out=batch), bias, out=batch), labels[chosen]
+
+    return make
+
+
+def grain(folder: Path) -> Iterable[Any]:
+    return peers.through_grain(numpy_steps(folder))
+
+
+def spdl(folder: Path) -> Iterable[Any]:
+    return peers.through_spdl(numpy_steps(folder), threads=2 * CORES)
+
+
+def convert_for_ffcv(folder: Path) -> None:
+    from ffcv.fields import RGBImageField
+
+    peers.write_for_ffcv(folder, RGBImageField("raw"), *arrays(folder, interleaved=True))
+
+
+def ffcv(folder: Path) -> Iterable[Any]:
+    """It stays in its own layout, NHWC."""
+    from ffcv.fields.decoders import SimpleRGBImageDecoder
+    from ffcv.transforms import RandomHorizontalFlip, RandomTranslate
+
+    stages = [SimpleRGBImageDecoder(), RandomTranslate(4), RandomHorizontalFlip(), peers.ffcv_normalise(MEAN, STD)]
+    return peers.through_ffcv(folder, stages, COUNT, BATCH)
+
+
+def check(folder: Path) -> Callable[[np.ndarray], None]:
+    return partial(checks.padded_crops, images=arrays(folder, interleaved=True)[0], padding=4, mean=MEAN, std=STD)
+
+
+FFCV = Contender("FFCV", ffcv, "ffcv", convert=convert_for_ffcv)
 TORCHVISION = [
     Contender("torchvision on tensors", torchvision, "torchvision"),
     Contender("torchvision on Pillow images", torchvision_pillow, "torchvision"),
@@ -163,8 +207,11 @@ def run(folder: Path, rounds: int) -> None:
         *TORCHVISION,
         Contender("tf.data", tf_data, "tensorflow"),
         Contender("MLX-data", mlx_data, "mlx"),
+        Contender("Grain over NumPy", grain, "grain"),
+        Contender("SPDL over NumPy", spdl, "spdl"),
+        FFCV,
     ]
-    rates = race(contenders, folder, rounds, shape=(BATCH, 3, 32, 32), drain=8)
+    rates = race(contenders, folder, rounds, shape=(BATCH, 3, 32, 32), check=check(folder), drain=8)
     compare(rates, "imfeed", "tuned torch", at_least=3)
     compare(rates, "imfeed", LIMIT, at_least=0.6)
     compare(rates, "imfeed from interleaved arrays", "tuned torch", at_least=2)

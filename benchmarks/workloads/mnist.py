@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import limit
+from benchmarks import checks, limit, peers
 from benchmarks.harness import LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH, MEAN, STD = 60_000, 128, 0.1307, 0.3081
@@ -64,13 +65,49 @@ def data_loader(folder: Path) -> Iterable[Any]:
         yield images.float().mul_(1 / (255 * STD)).sub_(MEAN / STD), labels
 
 
+def normalised(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    images, labels = arrays(folder)
+    return (images / np.float32(255) - MEAN) / STD, labels
+
+
+def numpy_steps(folder: Path) -> peers.Step:
+    """Tuned torch's way in NumPy."""
+    (images, labels), order = normalised(folder), peers.shuffled(COUNT, BATCH)
+    return lambda step: (images.take(chosen := order(step), 0), labels.take(chosen))
+
+
+def grain(folder: Path) -> Iterable[Any]:
+    return peers.through_grain(numpy_steps(folder))
+
+
+def spdl(folder: Path) -> Iterable[Any]:
+    return peers.through_spdl(numpy_steps(folder), threads=1)
+
+
+def convert_for_ffcv(folder: Path) -> None:
+    """Normalised beforehand, since FFCV's own transform takes only RGB."""
+    from ffcv.fields import NDArrayField
+
+    peers.write_for_ffcv(folder, NDArrayField(np.dtype(np.float32), (1, 28, 28)), *normalised(folder))
+
+
+def ffcv(folder: Path) -> Iterable[Any]:
+    from ffcv.fields.decoders import NDArrayDecoder
+
+    return peers.through_ffcv(folder, [NDArrayDecoder()], COUNT, BATCH)
+
+
 def run(folder: Path, rounds: int) -> None:
     contenders = [
         Contender("imfeed", imfeed_torch, "torch"),
         Contender(LIMIT, casting),
         Contender("tuned torch", tuned_torch, "torch"),
         Contender("torch's DataLoader, batched", data_loader, "torch"),
+        Contender("Grain over NumPy", grain, "grain"),
+        Contender("SPDL over NumPy", spdl, "spdl"),
+        Contender("FFCV", ffcv, "ffcv", convert=convert_for_ffcv),
     ]
-    rates = race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28))
+    check = partial(checks.whole_images, images=arrays(folder)[0].transpose(0, 2, 3, 1), mean=MEAN, std=STD)
+    rates = race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28), check=check)
     compare(rates, "imfeed", "tuned torch", at_least=1.5)
     compare(rates, "imfeed", LIMIT)

@@ -4,12 +4,13 @@ import os
 import statistics
 import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import limit
+from benchmarks import checks, limit, peers
 from benchmarks.harness import LIMIT, Contender, compare, endless, race, table, taking_part
 
 COUNT, BATCH, SHAPE = 20_000, 128, (64, 64, 3)
@@ -41,10 +42,14 @@ def imfeed_numpy(folder: Path) -> Iterable[Any]:
     return endless(imfeed_loader(imfeed.load(folder / RECORDS, "train")))
 
 
-def casting(folder: Path) -> Iterable[Any]:
+def pixels(folder: Path) -> np.ndarray:
     """The records are alike in length, and each ends with its pixels and a checksum of four bytes."""
     records = np.fromfile(folder / RECORDS, np.uint8).reshape(COUNT, -1)
-    return limit.casting(records[:, -4 - int(np.prod(SHAPE)) : -4].copy(), BATCH)
+    return records[:, -4 - int(np.prod(SHAPE)) : -4].copy().reshape(COUNT, *SHAPE)
+
+
+def casting(folder: Path) -> Iterable[Any]:
+    return limit.casting(pixels(folder), BATCH)
 
 
 def dali(folder: Path) -> Iterable[Any]:
@@ -68,20 +73,7 @@ def dali(folder: Path) -> Iterable[Any]:
     pipeline = batches()
     pipeline.build()
     while True:
-        yield (Lent(pipeline.run()[0]),)
-
-
-class Lent:
-    """DALI's list of tensors as the harness wants to see it, at no cost to DALI."""
-
-    def __init__(self, tensors: Any) -> None:
-        self._tensors = tensors
-
-    def __len__(self) -> int:
-        return len(self._tensors)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(np.stack([self._tensors.at(index) for index in range(len(self))]), name)
+        yield (peers.Lent(pipeline.run()[0]),)
 
 
 def tf_records(folder: Path, *, cached: bool) -> Iterable[Any]:
@@ -139,7 +131,8 @@ def run(folder: Path, rounds: int) -> None:
     ]
     if taking_part(contenders[:1]):
         first_epochs(folder, rounds)
-    rates = race(contenders, folder, rounds, shape=(BATCH, *SHAPE))
+    check = partial(checks.whole_images, images=pixels(folder), mean=0.5, std=0.5)
+    rates = race(contenders, folder, rounds, shape=(BATCH, *SHAPE), check=check)
     compare(rates, "imfeed", "DALI", at_least=3)
     compare(rates, "imfeed", LIMIT)
     for peer in contenders[3:]:

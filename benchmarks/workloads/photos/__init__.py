@@ -1,0 +1,85 @@
+"""2,048 JPEG files: shuffle, RandomResizedCrop 224 with antialiasing, flip, normalise, float32, batches of 64."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks import checks, limit
+from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race
+from benchmarks.workloads.photos import others
+from benchmarks.workloads.photos.files import BATCH, BIAS, MEAN, SCALE, SIDE, STD, is_prepared, labelled_files, prepare
+
+__all__ = ["BIAS", "SCALE", "prepare"]  # for the command and for other workloads
+
+
+def imfeed_dataset(folder: Path, *, cached: bool = False) -> Any:
+    import imfeed
+    from imfeed.storage.home import home
+
+    # A home of its own, so that the gigabyte of decoded pixels goes when the photos do.
+    if (home() / "kernels").is_dir():
+        shutil.copytree(home() / "kernels", folder / "home" / "kernels", dirs_exist_ok=True)
+    os.environ["IMFEED_HOME"] = str(folder / "home")
+    dataset = imfeed.load(folder / "photos", "train")
+    return dataset.cache() if cached else dataset
+
+
+def imfeed_loader(dataset: Any, **options: Any) -> Iterable[Any]:
+    import imfeed
+    from imfeed import transforms as T
+
+    transforms = [T.RandomResizedCrop(SIDE), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
+    return endless(imfeed.Loader(dataset, BATCH, transforms=transforms, shuffle=True, layout="NCHW", **options))
+
+
+def imfeed_uncached(folder: Path) -> Iterable[Any]:
+    return imfeed_loader(imfeed_dataset(folder))
+
+
+def imfeed_cached(folder: Path) -> Iterable[Any]:
+    return imfeed_loader(imfeed_dataset(folder, cached=True))
+
+
+def decoding(folder: Path) -> Iterable[Any]:
+    return limit.decoding([path for path, _ in labelled_files(folder)])
+
+
+def both_ways(name: str, batches: Any, needs: str, remark: str = "") -> list[Contender]:
+    return [
+        Contender(name + remark, batches, needs, {"antialias": True}),
+        Contender(f"{name}, no antialiasing", batches, needs, {"antialias": False}),
+    ]
+
+
+PEERS = [
+    Contender("MLX-data", others.mlx_data, "mlx"),
+    Contender("torchvision", others.torchvision, "torchvision"),
+    *both_ways("tf.data", others.tf_data, "tensorflow"),
+    *both_ways("DALI", others.dali, "nvidia.dali"),
+    *both_ways("Grain", others.grain, "grain", ", box filter"),
+    *both_ways("SPDL", others.spdl, "spdl", ", box filter"),
+    Contender("FFCV, box filter", others.ffcv, "ffcv", convert=others.convert_for_ffcv),
+]
+
+
+def run(folder: Path, rounds: int) -> None:
+    if not is_prepared(folder):
+        return
+    contenders = [
+        Contender("imfeed", imfeed_uncached),
+        Contender(LIMIT, decoding),
+        Contender("imfeed, cached", imfeed_cached),
+        *PEERS,
+    ]
+    shape, check = (BATCH, 3, SIDE, SIDE), partial(checks.resized_crops, mean=MEAN, std=STD)
+    # A queue holds up to two batches a core, and a core takes about 0.15 s to make one.
+    rates = race(contenders, folder, rounds, shape=shape, check=check, seconds=1.5, drain=2 * CORES + 4, rest=0.5)
+    compare(rates, "imfeed", LIMIT, at_least=0.9)
+    if ran := [peer.name for peer in PEERS if peer.name in rates]:
+        compare(rates, "imfeed", max(ran, key=rates.__getitem__), at_least=1)
+    compare(rates, "imfeed", "MLX-data", at_least=1.15)
+    compare(rates, "imfeed", "torchvision", at_least=1.5)
+    compare(rates, "imfeed, cached", "torchvision", at_least=8)
