@@ -4,16 +4,17 @@ A seed decides the first weights, the order and the augmentation. Each side also
 """
 
 import gzip
+import multiprocessing
 import statistics
-import time
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Contender, note, table, taking_part
+from benchmarks.harness import CORES, Contender, note, table, taking_part
 
 FILES = Path("/usr/share/datasets/fashion-mnist")
-SEEDS, EPOCHS, BATCH, LEARNING_RATE = (0, 1, 2), 3, 128, 8e-3
+SEEDS, EPOCHS, BATCH, LEARNING_RATE = (0, 1, 2), 2, 128, 8e-3
 PADDING, MEAN, STD, TEST_BATCH = 2, 0.2860, 0.3530, 500
 
 
@@ -71,6 +72,7 @@ def accuracy(model: Any, batches: Iterable[Any]) -> float:
 def trained_accuracy(side: Contender, folder: Path, seed: int) -> float:
     import torch
 
+    torch.set_num_threads(1)  # the runs go side by side, which uses the cores better
     torch.manual_seed(seed)
     model, (train, test) = network(), side.batches(folder, seed)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
@@ -91,13 +93,12 @@ def run(folder: Path, rounds: int) -> None:
     sides = taking_part(
         [Contender("imfeed", imfeed_loaders, "torch"), Contender("torchvision", torchvision_loaders, "torchvision")]
     )
-    results: dict[str, list[float]] = {side.name: [] for side in sides}
-    for seed in SEEDS:
-        for side in sides:
-            started = time.perf_counter()
-            results[side.name].append(100 * trained_accuracy(side, folder, seed))
-            note(f"{side.name}, seed {seed}: {results[side.name][-1]:.2f}% in {time.perf_counter() - started:.0f} s")
-    print()
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
+        # The slower side goes first, so that the cores finish together.
+        runs = {
+            side.name: [pool.submit(trained_accuracy, side, folder, seed) for seed in SEEDS] for side in sides[::-1]
+        }
+    results = {side.name: [100 * each.result() for each in runs[side.name]] for side in sides}
     means = {name: statistics.mean(each) for name, each in results.items()}
     spreads = {name: max(each) - min(each) for name, each in results.items()}
     table(
