@@ -208,6 +208,16 @@ def test_emnist(tmp_path, variant):
     assert_holds(stored, reference.data.numpy()[..., None], reference.targets)
 
 
+def test_emnists_archive_gives_way_to_other_data(tmp_path):
+    archive = write(tmp_path / "set" / "gzip.zip", zip_of(write_emnist(tmp_path / "raw")))
+    assert len(imfeed.load(archive.parent, "train", variant="letters")) == 5
+    write(tmp_path / "set" / "MNIST" / "train-images-idx3-ubyte", idx_bytes(noise(7, 8, 8)))
+    write(tmp_path / "set" / "MNIST" / "train-labels-idx1-ubyte", idx_bytes(noise(7)))
+    for source in (archive.parent, archive.parent / "**" / "*"):
+        assert_holds(imfeed.load(source, "train"), noise(7, 8, 8, 1), noise(7))
+    assert len(imfeed.load(archive.parent, "train", format="emnist", variant="letters")) == 5
+
+
 def test_emnists_variants_are_never_mixed(tmp_path):
     folder = write_emnist(tmp_path / "raw")
     archive = write(tmp_path / "gzip.zip", zip_of(folder))

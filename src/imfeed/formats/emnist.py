@@ -44,6 +44,10 @@ def claims(path: Path, start: bytes) -> bool:
     return bool(_FILE.fullmatch(path.name) or (_ARCHIVED.search(start) if is_zip else path.name == "gzip.zip"))
 
 
+def claims_loose(path: Path, start: bytes) -> bool:
+    return _FILE.fullmatch(path.name) is not None
+
+
 def open_splits(
     selection: Selection, *, variant: str | None = None, classes: Iterable[str] | None = None, quantize: bool = False
 ) -> Openers:

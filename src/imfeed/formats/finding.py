@@ -21,7 +21,7 @@ from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import words
-from imfeed.formats.table import FORMATS, YIELDING
+from imfeed.formats.table import FORMATS, LEADING, YIELDING
 from imfeed.storage.compressed import head
 
 _DEPTH = 3
@@ -150,6 +150,8 @@ def _in_glob(selection: Selection, chosen: Format | None) -> tuple[Format, Selec
     for name in ("csv", _ARCHIVE, "arrow", "parquet", "mat", "stl10"):
         if len(claims) > 1:
             claims.pop(name, None)
+    if len(claims) > 1 and all(suffix_of(file.name) == "zip" for file in claims.get("emnist", ())):
+        claims.pop("emnist", None)
     if _IMAGES in claims and len(claims) > 1:
         pictures = claims.pop(_IMAGES)
         if _pictures_prevail(claims, len(pictures), pictures[0]):
@@ -161,8 +163,7 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
     """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
     path = top.path
     selection = Selection([], "folder", path, folder=top)
-    unpacked = [format for format in FORMATS.values() if format.name not in (_IMAGES, _ARCHIVE, _SHARDS, *YIELDING)]
-    if chosen is not FORMATS[_IMAGES] and (claims := _nearest(top, [chosen] if chosen else unpacked, chosen)):
+    if chosen is not FORMATS[_IMAGES] and (claims := _nearest(top, [chosen] if chosen else LEADING, chosen)):
         return _only_format(claims, selection)
     if chosen in (None, FORMATS[_IMAGES]) and top.has_pictures():
         if not chosen:

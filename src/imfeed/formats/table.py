@@ -29,6 +29,7 @@ FORMATS = {
 }
 
 YIELDING = {
+    "emnist": FORMATS["emnist"],
     "stl10": FORMATS["stl10"],
     "mat": FORMATS["mat"],
     "parquet": FORMATS["parquet"],
@@ -36,3 +37,9 @@ YIELDING = {
     "csv": replace(FORMATS["csv"], claims=csv_files.claims_pixels),
 }
 """These often lie beside other data as its notes or its source, so in a folder they count only where there is none."""
+
+LEADING = [
+    replace(FORMATS["emnist"], claims=emnist.claims_loose),
+    *(format for name, format in FORMATS.items() if name not in ("images", "archive", "webdataset", *YIELDING)),
+]
+"""What a folder is searched for first."""
