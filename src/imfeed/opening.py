@@ -13,6 +13,7 @@ from imfeed.catalog.local import open_local
 from imfeed.catalog.named import NamedData
 from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.dataset import Dataset
+from imfeed.formats import qmnist
 from imfeed.formats.finding import check_options, format_at, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order
@@ -121,7 +122,7 @@ def load(
     if is_url(root):
         raise ValueError("root must be a local folder. Give the whole URL as the source.")
     folder = None if root is None else Path(root).expanduser()
-    name = name_meant(source, folder)
+    name = name_meant(source, folder, format, options.get("variant"))
     if name == "shapes":
         check_options(options, [], "shapes")
         openers = shapes.open_splits()
@@ -146,14 +147,18 @@ def load(
     return splits if split is None else splits[split]
 
 
-def name_meant(source: object, root: Path | None) -> str | None:
-    """The data set that a string names. `svhn` and the like give way to a path that holds data in another format."""
+def name_meant(source: object, root: Path | None, format: object, variant: object) -> str | None:
+    """The data set that a string names. `svhn` and the like give way to a path that holds other data."""
     if not isinstance(source, str) or not (name := known_name(source)):
         return None
     entry = entry_of(name, "balanced") if name in (*ENTRIES, "emnist") else None
-    if entry and entry.own_files and format_at((root or Path()) / source) not in (None, entry.format):
+    path = (root or Path()) / source
+    if not (entry and entry.own_files and path.exists() and (found := format or format_at(path))):
+        return name
+    if found != entry.format or (name == "emnist" and variant is None):
         return None
-    return name
+    # QMNIST's format is one that any data may have.
+    return None if found == "idx" and not any(map(qmnist.is_its_file, path.rglob("*"))) else name
 
 
 def _dataset(opener: Callable[[], Source], skip_errors: bool) -> Dataset:

@@ -21,7 +21,17 @@ import imfeed
 from imfeed.catalog.entries import ENTRIES
 from imfeed.cli import main
 
-from support import assert_matches_expected, everything, extra, idx_bytes, loopback_server, noise, real, write
+from support import (
+    assert_matches_expected,
+    everything,
+    extra,
+    idx_bytes,
+    loopback_server,
+    noise,
+    real,
+    write,
+    write_idx_split,
+)
 
 smaller_copy = pytest.mark.filterwarnings("ignore:.*not the official")
 
@@ -147,6 +157,14 @@ def test_pictures_beside_annotations_or_under_a_known_name_stay_pictures():
     write(Path("svhn/digitStruct.mat"), b"MATLAB 7.3 MAT-file")
     Image.fromarray(noise(5, 6, 3)).save("svhn/1.png")
     assert imfeed.load("svhn", "train")[0][0].shape == (5, 6, 3)
+
+
+def test_a_folder_under_a_known_name_is_read_as_what_it_holds():
+    images, labels = write_idx_split(Path("qmnist"), "train", 3)
+    assert_holds(imfeed.load("qmnist", "train"), images, labels)
+    write_idx_split(Path("emnist"), "emnist-digits-train", 3)
+    assert_holds(imfeed.load("emnist", "train"), images.swapaxes(1, 2), labels)
+    assert_holds(imfeed.load("emnist", "train", format="idx"), images, labels)
 
 
 def test_what_was_made_from_them_goes_first_in_a_folder(tmp_path):

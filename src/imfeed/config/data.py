@@ -32,7 +32,8 @@ def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, An
         arguments["root"] = folder / Path(root).expanduser()
     arguments.update(overrides)
     source = arguments["source"]
-    is_name = name_meant(source, folder) or tiny_nerf.is_its_name(source)
+    name = name_meant(source, folder, arguments.get("format"), arguments.get("variant"))
+    is_name = name or tiny_nerf.is_its_name(source)
     if arguments.get("root") is None and not (is_name or is_url(source)):  # for a name, root is also where downloads go
         arguments["root"] = folder
         if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):
