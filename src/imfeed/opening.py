@@ -1,6 +1,7 @@
 """`imfeed.load`: from a name, a path, a URL, a glob or a list of files to data sets."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -37,10 +38,13 @@ class _NoSuchSplit(KeyError, ValueError):
 class Splits(Mapping[str, _Split]):
     """Data sets or scenes by split name. Each is opened when it is first asked for."""
 
-    def __init__(self, openers: Mapping[str, Callable[[], _Split]], how_to_split: str) -> None:
+    def __init__(
+        self, openers: Mapping[str, Callable[[], _Split]], how_to_split: str, unfetched: Callable[[], list[str]] = list
+    ) -> None:
         self._openers = {name: openers[name] for name in in_usual_order(list(openers))}
         self._opened: dict[str, _Split] = {}
         self._how_to_split = how_to_split
+        self._unfetched = unfetched
 
     def __getitem__(self, split: str) -> _Split:
         if split not in self:
@@ -62,6 +66,23 @@ class Splits(Mapping[str, _Split]):
 
     def __repr__(self) -> str:
         return f"<imfeed splits: {', '.join(self)}>"
+
+
+def unfetched_in(data: Mapping[str, object]) -> Callable[[], list[str]]:
+    """What lists the large splits that are downloaded only when they are used, and have not been yet."""
+    return data._unfetched if isinstance(data, Splits) else list
+
+
+def splits_at_hand(data: Mapping[str, object]) -> list[str]:
+    """Those to go through when none was named. That is no reason to download a gigabyte."""
+    unfetched = unfetched_in(data)()
+    for split in unfetched:
+        warnings.warn(
+            f"The split {split!r} has not been downloaded, and is left out. "
+            f"To fetch it, run `imfeed download` with --split {split}.",
+            stacklevel=2,
+        )
+    return [split for split in data if split not in unfetched]
 
 
 @overload
@@ -123,6 +144,7 @@ def load(
         raise ValueError("root must be a local folder. Give the whole URL as the source.")
     folder = None if root is None else Path(root).expanduser()
     name = name_meant(source, folder, format, options.get("variant"))
+    unfetched: Callable[[], list[str]] = list
     if name == "shapes":
         check_options(options, [], "shapes")
         openers = shapes.open_splits()
@@ -133,7 +155,8 @@ def load(
         one_of(f"The format of {name}", format or entry.format, [entry.format])
         if entry.variant:
             one_of(f"The variant of {name}", options.get("variant") or entry.variant, [entry.variant])
-        openers = NamedData(entry, folder, flag("download", download), options).openers(split)
+        named = NamedData(entry, folder, flag("download", download), options)
+        openers, unfetched = named.openers(split), named.unfetched
     elif tiny_nerf.is_its_name(source):
         raise IsAScene(source)
     elif is_url(source):
@@ -143,7 +166,7 @@ def load(
         located = _located(source, folder, partial(_remote, download=download, storage_options=storage_options))
         openers = open_path(located, format, options, skip_errors=skip_errors)
     datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
-    splits = Splits(datasets, "use data['train'].split(0.1)")
+    splits = Splits(datasets, "use data['train'].split(0.1)", unfetched)
     return splits if split is None else splits[split]
 
 

@@ -8,6 +8,7 @@ import pickle
 import shutil
 import sys
 import tarfile
+import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -302,9 +303,16 @@ def test_downloads_leave_the_large_splits_until_they_are_used(tmp_path, monkeypa
         result = CliRunner().invoke(main, ["download", *names])
         assert "emnist-balanced test: 2 images" in result.output
         assert [len(imfeed.load(name)["train"]) for name in names] == [3, 4, 5, 5, 5]
+        config = write(tmp_path / "svhn.toml", b'version = 1\ndata = {source = "svhn"}\nsplit = {held_out = 1}')
+        with pytest.warns(UserWarning, match="'extra' has not been downloaded"):
+            assert list(imfeed.check(imfeed.from_config(config)).leaks) == ["valid", "test"]
+        for command in ("info", "check"):
+            with warnings.catch_warnings(action="default"):
+                assert "'nist' has not been downloaded" in CliRunner().invoke(main, [command, "qmnist"]).stderr
         assert len(asked) == len(set(asked)) == 8
         assert (len(imfeed.load("svhn")["extra"]), len(imfeed.load("qmnist", "nist"))) == (7, 9)
         assert len(asked) == len(set(asked)) == 11
+        assert list(imfeed.check(imfeed.load("svhn")).leaks) == ["test", "extra"]
 
 
 def test_without_a_cache(tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from imfeed.config import Config, Loaders
 from imfeed.dataset import Dataset
 from imfeed.formats.splits import canonical
 from imfeed.loading.loader import Loader
+from imfeed.opening import splits_at_hand
 
 
 def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:
@@ -46,11 +47,11 @@ def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:
 
 
 def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Report:
-    train = _train_among(data)
+    train, names = _train_among(data), splits_at_hand(data)
     splits: dict[str, Dataset] = {}
     recipes: dict[str, Recipe] = {}
     findings: list[Finding] = []
-    for name in sorted(data, key=lambda name: name != train):
+    for name in sorted(names, key=lambda name: name != train):
         if config:
             recipes[name] = Recipe.of_config(config, name)
         try:
@@ -63,7 +64,7 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
     survey = Survey(splits)
     twins = find_twins(survey)
     findings += [*image_findings(survey), *twin_findings(survey, twins, train), *class_findings(survey)]
-    return Report(survey, twins, [*findings, *recipe_findings(recipes)], [name for name in data if name != train])
+    return Report(survey, twins, [*findings, *recipe_findings(recipes)], [name for name in names if name != train])
 
 
 def _train_among(data: Mapping[str, Any]) -> str | None:

@@ -42,6 +42,9 @@ class NamedData:
     def usual_splits(self) -> list[str]:
         return [split for split in self.entry.splits if split not in self.entry.on_demand]
 
+    def unfetched(self) -> list[str]:
+        return [split for split in self.entry.on_demand if not any(self._places(split))]
+
     def _source(self, split: str) -> Source:
         return self.open(split)[0]
 

@@ -11,6 +11,7 @@ from imfeed.arrays import shape_text
 from imfeed.cli import scenes
 from imfeed.cli.source import Opened, takes_source
 from imfeed.cli.text import figures, printable
+from imfeed.opening import splits_at_hand
 
 _MOST_CLASSES_LISTED = 20
 _BAR_WIDTH = 24
@@ -23,7 +24,7 @@ _BAR_WIDTH = 24
 def info(data: Opened, as_json: bool, stats: bool) -> None:
     """Describe each split: count, shape, class balance, mean and std."""
     summaries: dict[str, dict[str, Any]] = {}
-    for split in data.splits:
+    for split in splits_at_hand(data.splits):
         try:
             summaries[split] = _summary(data.splits[split], stats)
         except (imfeed.DataError, FileNotFoundError) as error:

@@ -13,7 +13,7 @@ from imfeed.dataset import Dataset
 from imfeed.formats.finding import is_pattern
 from imfeed.formats.splits import canonical
 from imfeed.formats.table import FORMATS
-from imfeed.opening import Splits, load, name_meant
+from imfeed.opening import Splits, load, name_meant, unfetched_in
 from imfeed.remote.address import is_url
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
@@ -62,4 +62,4 @@ def carved(data: Mapping[str, Dataset], table: Any, place: Place) -> Mapping[str
     openers["train"] = lambda: parts()[0]
     if arguments["held_out"] != 0:
         openers["valid"] = lambda: parts()[1]
-    return Splits(openers, HOW_TO_SPLIT)
+    return Splits(openers, HOW_TO_SPLIT, unfetched_in(data))
