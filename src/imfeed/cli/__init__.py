@@ -7,7 +7,7 @@ import click
 
 import imfeed
 from imfeed.cli import bench, cache, check, demo, download, info, pack, show
-from imfeed.cli.text import printable
+from imfeed.printing import printable
 
 
 class _Commands(click.Group):

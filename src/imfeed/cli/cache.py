@@ -6,7 +6,7 @@ import click
 
 from imfeed.catalog.entries import ENTRIES
 from imfeed.catalog.places import download_folder
-from imfeed.cli.text import printable
+from imfeed.printing import printable
 from imfeed.remote.address import Address, is_url
 from imfeed.remote.copies import copies
 from imfeed.storage.home import home

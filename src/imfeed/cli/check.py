@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from imfeed.cli.source import Opened, takes_source
-from imfeed.cli.text import printable
+from imfeed.printing import printable
 
 
 @click.command()

@@ -10,7 +10,7 @@ from imfeed.arrays import shape_text
 from imfeed.cli.recipes import fitted_normalize, usual_augmentation
 from imfeed.cli.show import draw_samples
 from imfeed.cli.source import Opened, takes_source
-from imfeed.cli.text import figures, printable
+from imfeed.printing import figures, printable
 
 
 @click.command()

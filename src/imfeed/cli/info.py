@@ -10,8 +10,8 @@ import imfeed
 from imfeed.arrays import shape_text
 from imfeed.cli import scenes
 from imfeed.cli.source import Opened, takes_source
-from imfeed.cli.text import figures, printable
 from imfeed.opening import splits_at_hand
+from imfeed.printing import figures, printable
 
 _MOST_CLASSES_LISTED = 20
 _BAR_WIDTH = 24

@@ -9,9 +9,9 @@ import click
 import imfeed
 from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.cli.source import Opened, parse_shape, takes_source
-from imfeed.cli.text import printable
 from imfeed.packing.images import ENCODINGS
 from imfeed.packing.presets import preset_size
+from imfeed.printing import printable
 
 
 @click.command()

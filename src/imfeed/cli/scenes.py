@@ -9,7 +9,6 @@ import click
 import numpy as np
 
 from imfeed.arrays import Array
-from imfeed.cli.text import figures, printable
 from imfeed.draws import shuffled
 from imfeed.errors import DataError
 from imfeed.formats.splits import canonical
@@ -18,6 +17,7 @@ from imfeed.nerf._capture import Capture, Frame
 from imfeed.nerf._opening import open_capture, splits_of
 from imfeed.nerf._reading import Reader
 from imfeed.nerf._scene import Scene
+from imfeed.printing import figures, printable
 
 _WHITE = (1.0, 1.0, 1.0)
 

@@ -11,8 +11,8 @@ from imfeed.arrays import Array
 from imfeed.cli import scenes
 from imfeed.cli.recipes import usual_augmentation
 from imfeed.cli.source import Opened, takes_source
-from imfeed.cli.text import printable
 from imfeed.draws import shuffled
+from imfeed.printing import printable
 from imfeed.sources.skipping import read_sound
 from imfeed.transforms import Normalize, Transform
 
