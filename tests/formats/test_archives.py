@@ -263,3 +263,16 @@ def test_threads_fork_pickle_and_cache(tmp_path, suffix):
     assert_images(imfeed.load(path, "train").cache(), PIXELS[::-1])
     with pytest.raises(imfeed.DataError, match="has changed"):
         pickle.loads(pickled)
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "split"),
+    [
+        ("ILSVRC2012_img_val.tar", "1.png", "valid"),
+        ("x-test.zip", "x/a/1.png", "test"),
+        ("x_val.zip", "train/1.png", "train"),
+    ],
+)
+def test_the_name_of_an_archive_gives_its_split_alone_as_in_a_folder(tmp_path, name, member, split):
+    path = write_archive(tmp_path / "set" / name, [(member, A)])
+    assert list(imfeed.load(path)) == list(imfeed.load(path.parent)) == [split]

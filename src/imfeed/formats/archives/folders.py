@@ -47,7 +47,7 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     roots = {split: contents.tree(files) for split, files in by_split.items()}
     if len(contents.files) == 1:
         ((split, root),) = roots.items()
-        split = split_of_folder(root.name) or ("train" if selection.origin == "file" else split)
+        split = split_of_folder(root.name) or split
         roots = {split: only_child(root) or root}  # it is the folder that was packed, and no class
     roots = {split: unwrapped(root) for split, root in roots.items()}
     official = celeba.splits_of_bare_copy(next(iter(roots.values())), contents.blobs) if len(roots) == 1 else {}
