@@ -201,6 +201,9 @@ def test_several_archives(tmp_path):
         ({"n01440764.tar": "1.png", "n01443537.tar": "1.png"}, ["n01440764", "n01443537"]),
         ({"cat.zip": "1.png", "dog.zip": "1.png"}, ["cat", "dog"]),
         ({"part1.zip": "top/cat/1.png", "part2.zip": "top/dog/1.png"}, ["cat", "dog"]),
+        ({"cat/1.zip": "1.png", "dog/1.zip": "1.png"}, ["cat", "dog"]),
+        ({"cat/pics.zip": "1.png", "dog/images.zip": "1.png"}, ["cat", "dog"]),
+        ({"disk1/part1.zip": "cat/1.png", "disk2/part2.zip": "dog/1.png"}, ["cat", "dog"]),
         ({"part1.zip": "1.png", "part2.zip": "2.png"}, None),
     ],
 )
@@ -276,3 +279,12 @@ def test_threads_fork_pickle_and_cache(tmp_path, suffix):
 def test_the_name_of_an_archive_gives_its_split_alone_as_in_a_folder(tmp_path, name, member, split):
     path = write_archive(tmp_path / "set" / name, [(member, A)])
     assert list(imfeed.load(path)) == list(imfeed.load(path.parent)) == [split]
+
+
+@pytest.mark.parametrize("tops", [("photos", "photos"), ("all_train", "all_test")])
+def test_the_top_folder_of_each_splits_archive_is_no_class(tmp_path, tops):
+    for split, top, content in zip(("train", "test"), tops, FILES, strict=False):
+        write_zip(tmp_path / f"{split}.zip", [(f"{top}/1.png", content)])
+    data = imfeed.load(tmp_path)
+    assert {split: part.classes for split, part in data.items()} == {"train": None, "test": None}
+    assert_images(data["test"], PIXELS[1:2])

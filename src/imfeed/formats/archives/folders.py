@@ -44,17 +44,23 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     for file in contents.files:
         named = split_in(file.name) if selection.origin == "list" else selection.split_of(file)
         by_split.setdefault(named or "train", []).append(file)
-    roots = {split: contents.tree(files) for split, files in by_split.items()}
+    roots = {split: contents.tree(files, by_folder=selection.origin != "list") for split, files in by_split.items()}
     if len(contents.files) == 1:
         ((split, root),) = roots.items()
         split = split_of_folder(root.name) or split
         roots = {split: only_child(root) or root}  # it is the folder that was packed, and no class
+    elif all(len(files) == 1 and _wraps_pictures(roots[split]) for split, files in by_split.items()):
+        roots = {split: only_child(root) or root for split, root in roots.items()}
     roots = {split: unwrapped(root) for split, root in roots.items()}
     official = celeba.splits_of_bare_copy(next(iter(roots.values())), contents.blobs) if len(roots) == 1 else {}
     splits = official or splits_of(roots, contents.blobs)
     if selection.origin == "list":
         splits = {"train": partial(contents.in_order, splits)}
     return encoded_splits(splits, channels, exif_rotate)
+
+
+def _wraps_pictures(root: Folder) -> bool:
+    return bool((only_child(root) or root).pictures.count)
 
 
 class _Contents:
@@ -77,15 +83,19 @@ class _Contents:
         self._firsts = dict(zip(self.files, np.cumsum([0, *counts]).tolist(), strict=False))
         self._places: dict[str, int] = {}
 
-    def tree(self, files: Sequence[Path]) -> Folder:
-        """As if all were unpacked into one folder. Loose pictures go into one named as their archive is."""
+    def tree(self, files: Sequence[Path], *, by_folder: bool) -> Folder:
+        """As if all were unpacked into one folder. Loose pictures go into one named as their archive or its folder."""
         root = files[0].absolute() if len(files) == 1 else Path(subject_of(files))
         stems = [stem_of(file) for file in files]
         are_parts = len({re.sub(r"\d+", "0", stem) for stem in stems}) == 1 and not WORDNET_ID.fullmatch(stems[0])
+        homes = [() if are_parts else (stem,) for stem in stems]
+        if by_folder and len({file.parent for file in files}) > 1:
+            shared = os.path.commonpath(files)
+            homes = [file.parent.relative_to(shared).parts or home for file, home in zip(files, homes, strict=True)]
         paths, top = [], str(root)
-        for file, stem in zip(files, stems, strict=True):
+        for file, home in zip(files, homes, strict=True):
             names = self._pictures[file][0]
-            own = () if are_parts or len(files) == 1 or any("/" in name for name in names) else (stem,)
+            own = () if len(files) == 1 or any("/" in name for name in names) else home
             for place, name in enumerate(names, self._firsts[file]):
                 paths.append((*own, *name.split("/")))
                 if (first := self._places.setdefault(os.sep.join((top, *paths[-1])), place)) != place:
