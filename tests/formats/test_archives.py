@@ -176,6 +176,14 @@ def test_what_is_left_out_is_named(tmp_path):
         imfeed.load(write_zip(tmp_path / "x.zip", [("1.png", A), ("2.heic", b"?")]))
     with pytest.warns(UserWarning, match="without its cameras"):
         imfeed.load(write_zip(tmp_path / "lego.zip", [("train/r_0.png", A), ("transforms_train.json", b"{}")]))
+    with pytest.warns(UserWarning, match=r"no labels, since labels\.csv in .*z\.zip"):
+        imfeed.load(write_zip(tmp_path / "z.zip", [("train/1.png", A), ("labels.csv", b"id,label")]), "train")
+    classes = write_zip(tmp_path / "classes.zip", [("a/1.png", A), ("b/1.png", B), ("labels.csv", b"id,label")])
+    assert imfeed.load(classes, "train").classes == ["a", "b"]
+    write_tar(tmp_path / "imagenet" / "img_val.tar", [("1.png", A)])
+    write_tar(tmp_path / "imagenet" / "img_train.tar", [("n01440764.tar", b"?")])
+    with pytest.warns(UserWarning, match=r"left out, such as n01440764\.tar in .*img_train\.tar"):
+        assert list(imfeed.load(tmp_path / "imagenet")) == ["valid"]
     with pytest.warns(UserWarning, match=r"To read train\.csv, unpack it"):
         imfeed.load(write_zip(tmp_path / "y.zip", [("preview.png", A), ("train.csv", bytes(2 << 20))]))
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from imfeed.formats import celeba
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.index import subject_of
 from imfeed.formats.archives.members import MemberBlobs, encoded_name, open_all
-from imfeed.formats.archives.pictures import other_files_in, pictures_in
+from imfeed.formats.archives.pictures import pictures_in, unread_in
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.folder_layout import only_child, unwrapped
 from imfeed.formats.image_folders import splits_of
@@ -56,7 +57,19 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     splits = official or splits_of(roots, contents.blobs)
     if selection.origin == "list":
         splits = {"train": partial(contents.in_order, splits)}
+    if "train" in splits and contents.tables:
+        splits = {**splits, "train": partial(_warning_of_table, splits["train"], contents.tables[0])}
     return encoded_splits(splits, channels, exif_rotate)
+
+
+def _warning_of_table(open_split: Callable[[], tuple[Blobs, Annotations]], table: str) -> tuple[Blobs, Annotations]:
+    blobs, notes = open_split()
+    if notes.labels is None:
+        warnings.warn(
+            f"The images have no labels, since {table} is not read. Unpack the archive, and load that table.",
+            stacklevel=2,
+        )
+    return blobs, notes
 
 
 def _wraps_pictures(root: Folder) -> bool:
@@ -71,10 +84,14 @@ class _Contents:
             raise ValueError("An archive is named twice. To repeat its samples, use imfeed.concat.")
         self._pictures = {file: found for file in files if (found := pictures_in(file))[0]}
         if not self._pictures:
-            others = other_files_in(files[0])
+            others = unread_in(files[0]).others
             held = f"It holds {', '.join(others)}{', ...' * (len(others) > 4)}" if others else "It is empty"
             raise DataError(f"{files[0]} holds no image files. {held}. To read data of another kind, unpack it.")
         self.files = list(self._pictures)
+        unread = {file: unread_in(file) for file in files}
+        self.tables = [f"{name} in {file}" for file in files for name in unread[file].tables]
+        if nested := [f"{name} in {file}" for file in files for name in unread[file].archives]:
+            warnings.warn(f"Archives inside an archive are left out, such as {nested[0]}. Unpack it.", stacklevel=2)
         self._archives = open_all(self.files)
         counts = [len(names) for names, _ in self._pictures.values()]
         self._names = [name for names, _ in self._pictures.values() for name in names]

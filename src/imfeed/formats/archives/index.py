@@ -11,7 +11,7 @@ from imfeed.arrays import Integers
 from imfeed.storage.cache import cached, file_version
 from imfeed.storage.names import Names
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +32,16 @@ _MOST_HOPS = 40
 _DEEPEST = 100
 _FEW_PICTURES = 8
 _MUCH_DATA = 1 << 20
+_TABLE_SUFFIXES = ("csv", "tsv", "parquet")
 _CAMERAS = ("transforms_train.json", "transforms.json", "poses_bounds.npy")
+
+
+class Unread(NamedTuple):
+    """A few of the members that are no pictures, for messages."""
+
+    others: list[str]
+    tables: list[str]
+    archives: list[str]
 
 
 def pictures_in(path: Path) -> tuple[list[str], Integers]:
@@ -42,9 +52,8 @@ def pictures_in(path: Path) -> tuple[list[str], Integers]:
     return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
 
 
-def other_files_in(path: Path) -> list[str]:
-    """A few of them, for an error message."""
-    return list(_kept(path).facts["others"])
+def unread_in(path: Path) -> Unread:
+    return Unread(*map(_kept(path).facts.__getitem__, Unread._fields))
 
 
 def _kept(path: Path) -> Index:
@@ -78,8 +87,11 @@ def _index(path: Path) -> Index:
     largest = max(others, key=others.__getitem__, default="")
     if 0 < len(pictures) < _FEW_PICTURES and others.get(largest, 0) > _MUCH_DATA:
         problems.append(f"Only the {len(pictures)} image files in {path} are read. To read {largest}, unpack it.")
+    archives = [name for name in others if tars.SUFFIX.search(name) or suffix_of(name) == "zip"]
+    tables = [name for name in others if suffix_of(name) in _TABLE_SUFFIXES and "submission" not in name.lower()]
     rows = np.array([(0, *member.row) for member in pictures.values()], np.int64).reshape(-1, 6)
-    return Index(Names.of(map(encoded_name, pictures)), rows, {"warnings": problems[:5], "others": list(others)[:5]})
+    facts = {"warnings": problems[:5], "others": list(others)[:5], "tables": tables[:1], "archives": archives[:1]}
+    return Index(Names.of(map(encoded_name, pictures)), rows, facts)
 
 
 def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict[str, Member]:
