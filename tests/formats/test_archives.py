@@ -296,3 +296,10 @@ def test_the_top_folder_of_each_splits_archive_is_no_class(tmp_path, tops):
     data = imfeed.load(tmp_path)
     assert {split: part.classes for split, part in data.items()} == {"train": None, "test": None}
     assert_images(data["test"], PIXELS[1:2])
+
+
+def test_arrays_at_the_start_of_a_zip_accompany_its_images_or_are_the_data(tmp_path):
+    np.save(tmp_path / "array.npy", PIXELS)
+    array, pictures = (tmp_path / "array.npy").read_bytes(), [("a/1.png", B), ("b/1.png", A)]
+    assert_images(imfeed.load(write_zip(tmp_path / "1.zip", [("mean.npy", array), *pictures]), "train"), PIXELS[[1, 0]])
+    assert_images(imfeed.load(write_zip(tmp_path / "2.zip", [("x.npy", array), *pictures]), "train"), PIXELS)

@@ -18,9 +18,8 @@ from imfeed.errors import DataError
 from imfeed.formats import braces
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.base import Format, Openers, Selection, refusal
-from imfeed.formats.listing import Folder, has_picture_suffix, is_hidden, suffix_of
+from imfeed.formats.listing import Folder, has_picture_suffix, is_companion, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
-from imfeed.formats.splits import words
 from imfeed.formats.table import FORMATS, LEADING, YIELDING
 from imfeed.storage.compressed import head
 
@@ -29,9 +28,6 @@ _MOST_FOLDERS = 64
 _IMAGES, _ARCHIVE, _SHARDS = "images", "archive", "webdataset"
 _MANY_PICTURES = 8
 _MOST_COMPANIONS = 64
-_COMPANION_WORDS = frozenset(
-    {"mean", "means", "std", "stats", "statistics", "label", "labels", "targets", "classes", "annotations", "metadata"}
-)
 _KNOWN = f"in a format that imfeed reads ({', '.join(FORMATS)})"
 
 
@@ -290,8 +286,7 @@ def _pictures_prevail(claims: dict[str, list[Path]], count: int, example: Path) 
     """Whether the claimed files only accompany the pictures, as `mean.npy` does. A few pictures are mere previews."""
     if not count or any(FORMATS[name].owns_pictures for name in claims):
         return False
-    names = [set(words(file.name)) for files in claims.values() for file in files]
-    if all(name & _COMPANION_WORDS and not name & {"and", "with"} for name in names):
+    if all(is_companion(file.name) for files in claims.values() for file in files):
         return True
     if count >= _MANY_PICTURES:
         raise _several_formats({**claims, _IMAGES: [example]})

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from imfeed.decoding import kind_of
 from imfeed.errors import DataError
+from imfeed.formats.splits import words
 from imfeed.sources.files import FileGroup
 
 _PICTURE_SUFFIXES = frozenset(
@@ -17,6 +18,9 @@ _PICTURE_SUFFIXES = frozenset(
 # There may be one of these beside every picture, so they are not opened to see whether they are pictures themselves.
 _COMPANION_SUFFIXES = frozenset(
     {"txt", "json", "xml", "csv", "yaml", "yml", "md", "xmp", "caption", "cls", "npy", "npz", "mat", "pt", "mdb"}
+)
+_COMPANION_WORDS = frozenset(
+    {"mean", "means", "std", "stats", "statistics", "label", "labels", "targets", "classes", "annotations", "metadata"}
 )
 _UNREAD_SUFFIXES = frozenset({"heic", "heif", "avif", "jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
 _SYSTEM_NAMES = frozenset(
@@ -34,6 +38,12 @@ def suffix_of(name: str) -> str:
 
 def has_picture_suffix(name: str) -> bool:
     return suffix_of(name) in _PICTURE_SUFFIXES
+
+
+def is_companion(name: str) -> bool:
+    """Whether a data file beside pictures only accompanies them, as `mean.npy` does."""
+    named = set(words(name))
+    return bool(named & _COMPANION_WORDS) and not named & {"and", "with"}
 
 
 def is_picture(name: str, start: Callable[[], bytes]) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from imfeed.arguments import as_tuple, suggestion, whole_number
 from imfeed.arrays import Array, shape_text
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection, blaming
+from imfeed.formats.listing import has_picture_suffix, is_companion
 from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
 from imfeed.formats.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.splits import split_in, words
@@ -40,7 +42,16 @@ class _Options:
 
 def claims(path: Path, start: bytes) -> bool:
     zipped = start.startswith(ZIP_MAGIC) and re.match(rb"[^\0/]{1,200}?\.npy", start[30:]) is not None
-    return zipped or start.startswith(NPY_MAGIC) or _SUFFIX.search(path.name) is not None
+    return start.startswith(NPY_MAGIC) or bool(_SUFFIX.search(path.name)) or (zipped and not _packs_pictures(path))
+
+
+def _packs_pictures(path: Path) -> bool:
+    """Whether the arrays in a zip only accompany its image files."""
+    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError), zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        arrays = [name for name in names if name.endswith(".npy") and "/" not in name]
+        return all(map(is_companion, arrays)) and any(map(has_picture_suffix, names))
+    return False
 
 
 def open_splits(
