@@ -303,3 +303,12 @@ def test_arrays_at_the_start_of_a_zip_accompany_its_images_or_are_the_data(tmp_p
     array, pictures = (tmp_path / "array.npy").read_bytes(), [("a/1.png", B), ("b/1.png", A)]
     assert_images(imfeed.load(write_zip(tmp_path / "1.zip", [("mean.npy", array), *pictures]), "train"), PIXELS[[1, 0]])
     assert_images(imfeed.load(write_zip(tmp_path / "2.zip", [("x.npy", array), *pictures]), "train"), PIXELS)
+
+
+def test_one_splits_archives_may_lie_deeper_than_anothers(tmp_path):
+    for name, content in zip(("train/n01440764.tar", "train/n01443537.tar", "img_val.tar"), FILES, strict=False):
+        write_tar(tmp_path / name, [("1.png", content)])
+    data = imfeed.load(tmp_path)
+    assert data["train"].classes == ["n01440764", "n01443537"]
+    assert_images(data["train"], PIXELS[:2])
+    assert_images(data["valid"], PIXELS[2:3])

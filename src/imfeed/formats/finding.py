@@ -20,6 +20,7 @@ from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_companion, is_hidden, suffix_of
 from imfeed.formats.scenes import IsAScene, is_scene
+from imfeed.formats.splits import split_of_folder
 from imfeed.formats.table import FORMATS, LEADING, YIELDING
 from imfeed.storage.compressed import head
 
@@ -170,7 +171,7 @@ def _in_folder(top: Folder, chosen: Format | None) -> tuple[Format, Selection]:
         return _in_folder(top, FORMATS[found[0]])
     # An archive beside other data is what that was unpacked from, so archives come last.
     if chosen in (None, FORMATS[_IMAGES]) and (claims := _nearest(top, [FORMATS[_ARCHIVE]], None)):
-        return _only_format(claims, selection)
+        return _only_format({_ARCHIVE: _with_other_splits(claims[_ARCHIVE], top)}, selection)
     if not chosen and (claims := _nearest(top, [FORMATS["csv"]], None)):
         return _only_format(claims, selection)
     held = sorted(name for name in os.listdir(path) if not is_hidden(name))
@@ -193,6 +194,14 @@ def _nearest(top: Folder, formats: list[Format], chosen: Format | None) -> dict[
                     return claims_in(whole_level, None)
                 return claims
     return {}
+
+
+def _with_other_splits(archives: list[Path], top: Folder) -> list[Path]:
+    """One split may be a single archive, and the next a folder of them, as ImageNet's are."""
+    had = set(map(Selection([], "folder", top.path).split_of, archives))
+    lacking = [folder for name, folder in top.folders.items() if split_of_folder(name) not in (None, *had)]
+    more = (file for folder in lacking for file in _nearest(folder, [FORMATS[_ARCHIVE]], None).get(_ARCHIVE, ()))
+    return sorted([*archives, *more], key=str)
 
 
 def _without_shard_notes(files: Sequence[Path], chosen: Format | None) -> Sequence[Path]:
