@@ -1,7 +1,7 @@
 """Shares kernel calls among threads without going through Python.
 
 A batch of small images takes a few dozen microseconds, less than passing the GIL from one thread to another. So the
-consumer posts calls on a board in plain memory, cut into small entries, and every thread claims entries from inside a
+consumer posts calls on a board in plain memory, cut into small parts, and every thread claims parts from inside a
 kernel. All work on the oldest batch together, which keeps few batches under way.
 """
 
@@ -16,67 +16,61 @@ from imfeed import native
 from imfeed.arrays import address_of
 from imfeed.kernels import codes
 
-# An entry's first images are not prefetched, so it holds many.
-_ENTRY_BYTES_WRITTEN = 512 << 10
-_MOST_POSTS_UNDER_WAY = 4
+# A part's first images are not prefetched, so it holds many.
+_PART_BYTES_WRITTEN = 384 << 10
 
 
 class KernelCall:
     """A call `kernel(count, target, *arguments)` that can start at any sample.
 
-    Each argument is a value for sample 0 and its growth from one sample to the next. A call that `streams` writes past
-    the CPU's cache.
+    Each argument is a value for sample 0 and its growth from one sample to the next.
     """
 
     def __init__(
-        self,
-        kernel: native.Kernel,
-        sample_bytes: int,
-        arguments: Sequence[tuple[int, int]],
-        owner: object,
-        *,
-        streams: bool,
+        self, kernel: native.Kernel, sample_bytes: int, arguments: Sequence[tuple[int, int]], owner: object
     ) -> None:
         unused = [(0, 0)] * (codes.CALL_ARGUMENTS - len(arguments))
         function = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
         self._words = np.array([(function, sample_bytes), *arguments, *unused], np.int64)
-        self._owner, self.streams = owner, streams
+        self.kernel, self._owner = kernel, owner
         self.address = address_of(self._words)
-        self.grain = max(_ENTRY_BYTES_WRITTEN // sample_bytes, 1)
+        self.grain = max(_PART_BYTES_WRITTEN // sample_bytes, 1)
 
 
 class Board:
-    """One thread posts and waits, for at most four posts at a time. Up to `threads` others serve."""
+    """One thread posts and waits, in order, for at most four posts at a time. Up to `threads` others serve."""
 
     def __init__(self, threads: int) -> None:
         self._kernel = native.kernel("board")
-        self._memory = np.zeros(codes.BOARD_ENTRY_BYTES * (codes.BOARD_ENTRIES + 3), np.uint8)
-        self._address = -(-address_of(self._memory) // 64) * 64
+        self._memory = np.zeros(codes.BOARD_BYTES + codes.CACHE_LINE, np.uint8)
+        self._address = -(-address_of(self._memory) // codes.CACHE_LINE) * codes.CACHE_LINE
         self._posted = 0
         self._in_use: dict[int, object] = {}
-        self._asleep = [None] * threads  # a list, since its pop and append are atomic
+        self._seats = threads + 1
+        self._asleep = list(range(1, self._seats))  # a list, since its pop and append are atomic
 
     def post(self, call: KernelCall, first: int, count: int, target: int, owner: object) -> Callable[[], None]:
         """Queue these samples, and return a function that waits for them. `owner` keeps the target's memory alive."""
-        if len(self._in_use) >= _MOST_POSTS_UNDER_WAY:
+        if len(self._in_use) >= codes.BOARD_POSTS:
             raise RuntimeError("Too many calls are under way. This is a fault in imfeed.")
-        grain = max(call.grain, -(-count * _MOST_POSTS_UNDER_WAY // codes.BOARD_ENTRIES))
-        start = self._posted
-        self._in_use[start] = call, owner
-        self._posted = self._kernel(codes.POST, self._address, first, count, call.address, target, grain)
-        return partial(self._wait, start, self._posted - start)
+        grain = max(call.grain, -(-count // codes.MOST_PARTS))
+        slot = self._posted % codes.BOARD_POSTS
+        self._in_use[slot] = call, owner
+        self._posted += 1
+        self._kernel(codes.POST, self._address, first, count, call.address, target, grain)
+        return partial(self._wait, slot)
 
     def wanted_helpers(self) -> list[Callable[[], None]]:
         """What other threads should run, to take the place of those that have gone to sleep."""
-        return [self._asleep.pop() or self._serve for _ in range(len(self._asleep))]
+        return [partial(self._serve, self._asleep.pop()) for _ in range(len(self._asleep))] if self._asleep else []
 
-    def _serve(self) -> None:
-        self._kernel(codes.SERVE, self._address, 0, 0, 0, 0, 0)
-        self._asleep.append(None)
+    def _serve(self, seat: int) -> None:
+        self._kernel(codes.SERVE, self._address, seat, self._seats, 0, 0, 0)
+        self._asleep.append(seat)
 
-    def _wait(self, start: int, entries: int) -> None:
-        while (result := self._kernel(codes.AWAIT, self._address, start, entries, 0, 0, 0)) == codes.PENDING:
-            time.sleep(5e-5)  # the thread that holds the entry may need this core
+    def _wait(self, slot: int) -> None:
+        while (result := self._kernel(codes.AWAIT, self._address, 0, self._seats, slot, 0, 0)) == codes.PENDING:
+            time.sleep(5e-5)  # the thread that holds the part may need this core
         if result != codes.DONE:
             raise RuntimeError("A plan reaches outside its image. This is a fault in imfeed.")
-        del self._in_use[start]
+        del self._in_use[slot]

@@ -27,6 +27,7 @@ KERNELS = (
     "blend",
     "board",
     "checksums",
+    "crop",
     "gather",
     "moments",
     "paint",
@@ -41,7 +42,7 @@ KERNELS = (
 ENTRY = "imfeed_kernel"
 
 # Nearly every program needs all of these, so the first to be missed brings the others.
-_USUAL = ("gather", "scramble", "permute", "board", "moments")
+_USUAL = ("gather", "crop", "scramble", "permute", "board", "moments")
 _LARGE = ("gather", "resample", "touch")
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
 _loaded: dict[str, Kernel] = {}

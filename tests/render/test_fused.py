@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import imfeed
+from imfeed import native
 from imfeed import transforms as T
+from imfeed.board import Board
 from imfeed.draws import Draws, sample_keys
 from imfeed.pixels import Pixels
 from imfeed.plan import PlanBuilder, SampleError, normalises
@@ -219,6 +221,80 @@ def test_writing_past_the_cache_gives_the_same_pixels(size, channels, planar):
         result = fenced(expected.nbytes, at_end=True).view(np.float32).reshape(expected.shape)
         FusedRenderer(plan, pixels, output).render(0, 35, Target(result, result.ctypes.data))
         np.testing.assert_array_equal(result, expected)
+
+
+def on_the_board(plan, pixels, output, result):
+    """The name of the kernel that a loader would run, after running it."""
+    call = FusedRenderer(plan, pixels, output).as_one_call()
+    Board(0).post(call, 0, len(pixels), result.ctypes.data, None)()
+    return next(name for name in ("crop", "gather") if native.kernel(name) is call.kernel)
+
+
+@pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_crops_of_planes_equal_the_reference_and_touch_nothing_else(at_end):
+    for seed in range(300):
+        rng = random.Random(seed)
+        count, channels, height, width = rng.choice((1, 1, 40)), rng.choice((1, 3, 4)), *rng.choices(range(1, 45), k=2)
+        stored = fenced(count * channels * height * width, at_end).reshape(count, channels, height, width)
+        stored[:] = noise(*stored.shape, seed=seed)
+        images = stored[:, :: rng.choice((1, 1, -1))].transpose(0, 2, 3, 1)
+        size, fill = (rng.randint(1, 40), rng.randint(8, 70)), [rng.randrange(256) for _ in range(channels)]
+        transforms = [
+            T.RandomCrop(size, padding=rng.choice((1, 4, 50)), pad_if_needed=True, fill=fill),
+            *rng.sample(
+                [T.RandomHorizontalFlip(), T.RandomVerticalFlip(), T.RandomHorizontalFlip()], rng.randint(0, 3)
+            ),
+            T.Normalize([0.1, 0.2, 0.3, 0.4][:channels], [0.9, 0.8, 0.7, 0.6][:channels]),
+        ]
+        rng.shuffle(transforms)
+        inner = [T.RandomCrop((rng.randint(1, height), rng.randint(1, width)))] * (seed % 3 == 0)
+        pixels, output = Pixels.of_batch(images), Output("float32", planar=True)
+        plan = planned((*inner, *transforms), pixels, sample_keys(seed, 0, np.arange(count)), True)
+        expected = reference.render(plan, list(images), output)
+        result = fenced(expected.nbytes, at_end).view(np.float32).reshape(expected.shape)
+        assert on_the_board(plan, pixels, output, result) == "crop"
+        np.testing.assert_array_equal(result, expected, f"{seed}: {plan[0].names}")
+
+
+@pytest.mark.parametrize(
+    ("images", "size", "planar"),
+    [
+        (noise(2, 20, 20, 3), 16, True),
+        (noise(2, 3, 20, 20).transpose(0, 2, 3, 1), 16, False),
+        (noise(2, 20, 30, 1)[:, :, :20], 16, True),
+        (noise(2, 20, 20, 1), 7, True),
+        (noise(2, 20, 130, 1), (9, 129), True),
+        (noise(2, 129, 128, 1), 16, True),
+    ],
+    ids=["interleaved", "to interleaved", "gaps", "narrow", "wide", "large"],
+)
+def test_other_crops_are_left_to_gather(images, size, planar):
+    pixels, output = Pixels.of_batch(images), Output("float32", planar)
+    plan = planned((T.RandomCrop(size, padding=2),), pixels, sample_keys(0, 0, np.arange(2)), True)
+    expected = reference.render(plan, list(images), output)
+    result = np.empty(expected.shape, np.float32)
+    assert on_the_board(plan, pixels, output, result) == "gather"
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("channels", [1, 3], ids=["crop", "gather"])
+def test_a_kernels_complaint_comes_back_from_the_board(channels):
+    larger, pixels = (Pixels.of_batch(noise(1, side, side, channels)) for side in (40, 9))
+    plan = planned((T.RandomCrop(8, padding=1),), larger, np.zeros(1, np.uint64), True)
+    with pytest.raises(RuntimeError, match="outside its image"):
+        on_the_board(plan, pixels, Output("float32", True), np.empty((channels, 8, 8), np.float32))
+
+
+@pytest.mark.parametrize("threads", [0, 1, 2, 5])
+def test_any_number_of_threads_render_every_part_of_large_batches(threads):
+    images = noise(2500, 3, 32, 32)
+    for batch_size in (250, 1100):  # in the cache, and past it
+        loader = imfeed.Loader(
+            imfeed.from_arrays(images), batch_size, transforms=[T.Pad(2)], layout="NCHW", threads=threads
+        )
+        result = np.concatenate([batch.image for batch in loader])
+        np.testing.assert_array_equal(np.rint(result * 255), np.pad(images, [(0, 0), (0, 0), (2, 2), (2, 2)]))
 
 
 @pytest.mark.parametrize("transform", [T.CenterCrop(8), T.Resize((4, 4))])

@@ -7,23 +7,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from imfeed.kernels.codes import (
-    BOARD_ENTRIES,
-    BOARD_ENTRY_BYTES,
-    CALL_ARGUMENTS,
-    DONE,
-    PENDING,
-    POST,
-    SERVE,
-)
+from imfeed.kernels.codes import BOARD_POSTS, CALL_ARGUMENTS, DONE, PENDING, POST, SERVE
 from imfeed.kernels.memory import I64, helper, instructions, int64_at, load, offset
 
 _HAS_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
 # About a tenth of a millisecond, which is what sleeping and being woken costs.
 PATIENCE = 4000 if _HAS_PAUSE else 200_000
-# The two counters have a cache line each, before the entries.
-POSTED, CLAIMED, ENTRIES = 0, 64, 128
-RESULT, CALL, FIRST, COUNT, TARGET = range(5)
+# The first cache line holds the number of posts so far, and for each post a bit for each part that is still open.
+POSTED, OPEN = 0, 8
+# Each post then has a line that is only read, and one that counts its finished parts and holds any complaint.
+CALL, FIRST, COUNT, TARGET, GRAIN, PARTS = range(6)
+FINISHED, RESULT = 8, 9
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -40,15 +34,14 @@ def _publish(builder: Any, address: Any, value: Any) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _advance_from(_: Any, address: Any, expected: Any) -> Any:
-    """Add one to a counter if it still has the expected value."""
+def _exchange(_: Any, address: Any, expected: Any, value: Any) -> Any:
+    """Replace a word if it still has the expected value."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        counter = builder.inttoptr(values[0], I64.as_pointer())
-        outcome = builder.cmpxchg(counter, values[1], builder.add(values[1], I64(1)), "acq_rel", "acquire")
+        outcome = builder.cmpxchg(builder.inttoptr(values[0], I64.as_pointer()), *values[1:], "acq_rel", "acquire")
         return builder.extract_value(outcome, 1)
 
-    return types.boolean(types.int64, types.int64), generate
+    return types.boolean(types.int64, types.int64, types.int64), generate
 
 
 @instructions
@@ -60,54 +53,74 @@ def _pause(builder: Any, _: Any) -> None:
 
 
 @instructions
-def _carry_out(builder: Any, entry: Any) -> None:
-    """Call the entry's kernel. C lets a function be given more arguments than it takes."""
+def _carry_out(builder: Any, post: Any, call: Any, first: Any, count: Any, target: Any) -> None:
+    """Call a kernel, and tell the post. C lets a function be given more arguments than it takes."""
 
-    def word(address: Any, index: int) -> Any:
-        return load(builder, offset(builder, address, index, 8), I64)
+    def word(index: int) -> Any:
+        return load(builder, offset(builder, call, index, 8), I64)
 
-    call, first = word(entry, CALL), word(entry, FIRST)
-    rest = [offset(builder, word(call, 2 + 2 * i), first, word(call, 3 + 2 * i)) for i in range(CALL_ARGUMENTS)]
-    function = builder.inttoptr(word(call, 0), ir.FunctionType(I64, [I64] * (2 + CALL_ARGUMENTS)).as_pointer())
-    result = builder.call(function, [word(entry, COUNT), word(entry, TARGET), *rest])
-    builder.store_atomic(result, builder.inttoptr(entry, I64.as_pointer()), "release", 8)
+    def place(index: int) -> Any:
+        return builder.inttoptr(offset(builder, post, index, 8), I64.as_pointer())
+
+    rest = [offset(builder, word(2 + 2 * i), first, word(3 + 2 * i)) for i in range(CALL_ARGUMENTS)]
+    function = builder.inttoptr(word(0), ir.FunctionType(I64, [I64] * (2 + CALL_ARGUMENTS)).as_pointer())
+    result = builder.call(function, [count, target, *rest])
+    with builder.if_then(builder.icmp_signed("!=", result, I64(DONE))):
+        builder.store_atomic(result, place(RESULT), "release", 8)
+    builder.atomic_rmw("add", place(FINISHED), I64(1), "acq_rel")
 
 
 @helper
-def _entry(memory: int, number: int) -> int:
-    return memory + ENTRIES + (number & (BOARD_ENTRIES - 1)) * BOARD_ENTRY_BYTES
+def _work(memory: int, seat: int, seats: int) -> bool:
+    """Try to carry out a part of the oldest post that has any left. Return whether there was one.
+
+    Two seats share a stretch of each post, and work from its two ends. So a thread mostly writes the same part of a
+    buffer as it did last time, which is then in its own cache rather than in another core's.
+    """
+    posted = _read(memory + POSTED)
+    for number in range(posted, posted + BOARD_POSTS):
+        slot = number & BOARD_POSTS - 1
+        open_parts, post = _read(memory + OPEN + 8 * slot), memory + 64 + 128 * slot
+        if open_parts:
+            words = int64_at(post)
+            parts, backward = words[PARTS], seat & 1
+            start = ((seat >> 1) + backward) * parts // (seats + 1 >> 1) - backward
+            for distance in range(parts):
+                part = (start + (1 - 2 * backward) * distance) % parts
+                if open_parts >> part & 1:
+                    # Should the slot hold a newer post by now, the exchange fails or claims a true part of that one.
+                    if _exchange(memory + OPEN + 8 * slot, open_parts, open_parts ^ 1 << part):
+                        at, call = part * words[GRAIN], words[CALL]
+                        count = min(words[GRAIN], words[COUNT] - at)
+                        _carry_out(post, call, words[FIRST] + at, count, words[TARGET] + at * int64_at(call)[1])
+                    break
+            return True
+    return False
 
 
 def board(operation: int, memory: int, first: int, count: int, call: int, target: int, grain: int) -> int:
-    """POST: queue samples first..first+count-1 of a call in entries of `grain`, and return the number after the last.
-    SERVE: carry out entries until none has come for a while.
-    AWAIT: carry out entries until the `count` from number `first` are finished. Return DONE, a kernel's complaint, or
-    PENDING if another thread is taking long over one.
+    """POST: offer samples first..first+count-1 of a call in parts of `grain`, in the next slot.
+    SERVE: as seat `first` of `count`, carry out parts until none has come for a while.
+    AWAIT: do the same until the post in slot `call` is finished. Return DONE, a kernel's complaint, or PENDING if
+    another thread is taking long over a part.
     """
     if operation == POST:
         number: int = int64_at(memory + POSTED)[0]
-        for index in range((count + grain - 1) // grain):
-            at = index * grain
-            entry = int64_at(_entry(memory, number))
-            entry[RESULT], entry[CALL], entry[FIRST], entry[COUNT] = PENDING, call, first + at, min(grain, count - at)
-            entry[TARGET] = target + at * int64_at(call)[1]
-            number += 1
-        _publish(memory + POSTED, number)
-        return number
-    idle, end = 0, first + count
+        slot, parts = number & BOARD_POSTS - 1, (count + grain - 1) // grain
+        words = int64_at(memory + 64 + 128 * slot)
+        words[CALL], words[FIRST], words[COUNT], words[TARGET] = call, first, count, target
+        words[GRAIN], words[PARTS], words[FINISHED], words[RESULT] = grain, parts, 0, DONE
+        _publish(memory + POSTED, number + 1)
+        _publish(memory + OPEN + 8 * slot, (1 << parts) - 1)
+        return DONE
+    idle, awaited = 0, memory + 64 + 128 * call
     while idle < PATIENCE:
-        while operation != SERVE:
-            result: int = _read(_entry(memory, first)) if first < end else DONE
-            if result == PENDING:
-                break
-            if result != DONE or first == end:
-                return result
-            first += 1
-        number = _read(memory + CLAIMED)
-        if number >= _read(memory + POSTED):
+        if operation != SERVE and _read(awaited + 8 * FINISHED) == int64_at(awaited)[PARTS]:
+            result: int = _read(awaited + 8 * RESULT)
+            return result
+        if _work(memory, first, count):
+            idle = 0
+        else:
             idle += 1
             _pause(0)
-        elif _advance_from(memory + CLAIMED, number):
-            _carry_out(_entry(memory, number))
-            idle = 0
     return PENDING

@@ -15,13 +15,16 @@ PATTERN_BYTES = 96
 
 # Images are assembled in bands of rows about this large, which stay in the first-level cache.
 BAND_BYTES = 16384
+# What the kernel `crop` takes on.
+NARROWEST_CROP, WIDEST_CROP, CROP_PLANE_BYTES = 8, 128, 16384
 
 DONE = -1
 PENDING = -2
 
 POST, SERVE, AWAIT = range(3)
-BOARD_ENTRIES = 512
-BOARD_ENTRY_BYTES = 64
+BOARD_POSTS = 4
+BOARD_BYTES = 64 + 128 * BOARD_POSTS
+MOST_PARTS = 62
 CALL_ARGUMENTS = 18
 
 # The lengths of a row in the two tables that describe a scene to the ray kernel.

@@ -15,7 +15,7 @@ from imfeed import native
 
 _LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
 # Their hot loops are written as vectors already. Unrolling and vectorising the others doubles the time to compile.
-_LOOPS_AS_WRITTEN = ("board", "gather")
+_LOOPS_AS_WRITTEN = ("board", "crop", "gather")
 
 
 def with_numba(name: str, *, cache: bool) -> tuple[Any, int]:

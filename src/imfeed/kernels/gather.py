@@ -17,21 +17,19 @@ from imfeed.kernels.codes import (
     WRAP,
 )
 from imfeed.kernels.convert import bytes_in, convert
+from imfeed.kernels.lookahead import image_ahead
 from imfeed.kernels.memory import (
     copy_bytes,
     drain,
     helper,
     int64_at,
     large_helper,
-    prefetch,
     repeat_pattern,
     stack_memory,
     widened,
 )
-from imfeed.kernels.views import AXIS_BYTES, Axis, View, axis_at, fits, window_of
+from imfeed.kernels.views import AXIS_BYTES, Axis, View, axis_at, covered, fits, window_of
 
-# Pixels are fetched at least this far ahead, and the pages of this many images are looked up together.
-PREFETCH_BYTES, PAGES_AHEAD = 4096, 32
 _band_memory = stack_memory(BAND_BYTES + PATTERN_BYTES)
 
 
@@ -58,7 +56,7 @@ def _assemble(
 ) -> None:
     row, end, left, right = top, bottom, widened(0), x.size
     if border == CONSTANT:  # it is filled in apart, which leaves a single block
-        (row, end), (left, right) = _covered(y), _covered(x)
+        (row, end), (left, right) = covered(y), covered(x)
         row, end = max(row, top), min(end, bottom)
     while row < end:
         source_row, row_step, rows = _run(y, row, end, border)
@@ -74,28 +72,13 @@ def _assemble(
 
 
 @helper
-def _covered(axis: Axis) -> tuple[int, int]:
-    """The outputs that fall inside the window, as a range."""
-    first = -axis.shift if axis.direction > 0 else axis.shift - axis.length + 1
-    return min(max(first, 0), axis.size), min(max(first + axis.length, 0), axis.size)
-
-
-@helper
 def _paint_border(y: Axis, x: Axis, target: int, pixel_bytes: int, pattern: int) -> None:
-    (top, bottom), (left, right) = _covered(y), _covered(x)
+    (top, bottom), (left, right) = covered(y), covered(x)
     for row in range(y.size):
         line = target + row * x.size * pixel_bytes
         before, after = (left, right) if top <= row < bottom else (x.size, x.size)
         repeat_pattern(pattern, line, before * pixel_bytes)
         repeat_pattern(pattern, line + after * pixel_bytes, (x.size - after) * pixel_bytes)
-
-
-@helper
-def _look_up_pages(addresses: int, count: int, image_bytes: int) -> None:
-    """Ask for both ends of the images to come. Translating an address stalls the CPU, but several stalls overlap."""
-    for sample in range(count):
-        prefetch(int64_at(addresses)[sample])
-        prefetch(int64_at(addresses)[sample] + image_bytes - 1)
 
 
 def gather(
@@ -127,15 +110,14 @@ def gather(
     for sample in range(count):
         y, x = axis_at(columns, first + sample), axis_at(columns + AXIS_BYTES, first + sample)
         layout = layouts + sample * layout_stride
-        if sample % PAGES_AHEAD == 0:
-            stored = int64_at(layout)[0] * int64_at(layout)[1] * channels * value_bytes
-            _look_up_pages(addresses + 8 * sample, min(PAGES_AHEAD + 2, count - sample), stored)
         if not (fits(y, int64_at(layout)[0]) and fits(x, int64_at(layout)[1])):
             return sample
         if border > CONSTANT and (y.length == 0 or x.length == 0):
             return sample
         window = window_of(int64_at(addresses)[sample], layout, y, x)
-        ahead = int64_at(addresses)[min(sample + 1 + PREFETCH_BYTES // (y.size * x.size * channels), count - 1)]
+        ahead = image_ahead(
+            addresses, sample, count, int64_at(layout)[0] * int64_at(layout)[1] * channels * value_bytes
+        )
         line = x.size * depth
         ready = (
             border == NO_BORDER

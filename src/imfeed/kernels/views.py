@@ -56,6 +56,13 @@ def fits(axis: Axis, extent: int) -> bool:
 
 
 @helper
+def covered(axis: Axis) -> tuple[int, int]:
+    """The outputs that fall inside the window, as a range."""
+    first = -axis.shift if axis.direction > 0 else axis.shift - axis.length + 1
+    return min(max(first, 0), axis.size), min(max(first + axis.length, 0), axis.size)
+
+
+@helper
 def window_of(address: int, layout: int, y: Axis, x: Axis) -> View:
     """The view from the window's first pixel, running the window's way. `layout` is a row of Pixels.layouts."""
     values = int64_at(layout)

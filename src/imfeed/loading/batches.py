@@ -31,7 +31,8 @@ from imfeed.transforms._views import taken_apart
 # Small batches are rendered together up to this size. Less, and Python's share grows; more, and the batches under
 # way fall out of the CPU's cache.
 _JOB_BYTES = 3 << 20
-_STREAMED_JOB_BYTES = 12 << 20  # these pass the cache by
+# A larger batch is not in the cache when its buffer comes round again, so it is written past the cache.
+_CACHED_BATCH_BYTES = 4 << 20
 # Small batches share a buffer, and one that the user keeps holds it all.
 _MOST_STEPS_IN_A_BUFFER = 16
 _MAPPED_IN_A_TASK = 32
@@ -64,14 +65,19 @@ class BatchMaker:
         handover: Handover,
         dtype: str,
         layout: str,
+        batch_size: int,
     ) -> None:
         self.dataset, self.source, self.handover = dataset, dataset._source, handover
         chains, mixing = taken_apart(transforms)
         self.fields, self.layout = fields, layout
-        self.output = Output(dtype, planar=layout == "NCHW", streams=not mixing)
+        self.output = Output(dtype, planar=layout == "NCHW")
         # Samples are blended at full precision, and cast afterwards.
         rendered = replace(self.output, dtype="float32") if mixing and dtype != "uint8" else self.output
         self.recipes = [Recipe(dataset, chain, rendered) for chain in chains]
+        if not mixing and batch_size * sum(recipe.sample_bytes for recipe in self.recipes) > _CACHED_BATCH_BYTES:
+            self.output = replace(self.output, streams=True)
+            for recipe in self.recipes:
+                recipe.output = self.output
         self.has_views = chains[0].view is not None
         sizes = {recipe.shape[:2] for recipe in self.recipes}
         self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields) if mixing else None
@@ -117,8 +123,7 @@ class BatchMaker:
         renderers = [recipe.renderer(ids, keys, pixels) for recipe in self.recipes]
         task_size = max(1, _JOB_BYTES // sum(recipe.sample_bytes for recipe in self.recipes))
         if not (self.has_views or self.mixer) and (call := renderers[0].as_one_call()):
-            streamed_size = _STREAMED_JOB_BYTES // self.recipes[0].sample_bytes
-            return self._jobs_on_the_board(window, ids, call, streamed_size if call.streams else task_size)
+            return self._jobs_on_the_board(window, ids, call, task_size)
 
         def render(part: slice, targets: list[Target], at: int) -> _Read:
             for renderer, target in zip(renderers, targets, strict=True):

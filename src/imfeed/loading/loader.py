@@ -94,7 +94,9 @@ class Loader(EpochLoader):
         if weights is not None and self._shuffle == "blocks":
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
-        self._maker = maker_type(self._handover)(dataset, transforms, fields, self._handover, dtype_name(dtype), layout)
+        self._maker = maker_type(self._handover)(
+            dataset, transforms, fields, self._handover, dtype_name(dtype), layout, self.batch_size
+        )
         if self._weights and dataset._source.skip_errors:
             self._maker.stand_ins = dataset._ids_at(self._weights.drawable())
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)

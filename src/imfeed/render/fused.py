@@ -17,7 +17,7 @@ from imfeed.render.passes import Part, kernel_for, pass_for
 def load_kernels(plan: Plan) -> None:
     """Compile or load now, on the caller's thread, so that Ctrl-C works and no worker has to."""
     paints = any(isinstance(stage, Stage) and stage.holes for stage in plan)
-    native.load("gather", *map(kernel_for, plan), *["paint"] * paints)
+    native.load("gather", "crop", *map(kernel_for, plan), *["paint"] * paints)
 
 
 class FusedRenderer:

@@ -82,19 +82,17 @@ class Pass(ABC):
 class GatherPass(Pass):
     def __init__(self, stage: Stage, count: int, source_dtype: str, output: Output) -> None:
         super().__init__(stage, output)
-        self._columns = Columns((*stage.y, *stage.x), count)
+        self._stage, self._columns = stage, Columns((*stage.y, *stage.x), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
         self._fill = fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
         widest = stage.x.size if isinstance(stage.x.size, int) else int(stage.x.size.max())
         self._row_bytes = widest * stage.channels * np.dtype(source_dtype).itemsize
-        target_code = _target_code(output, revisits=stage.fill_is_final)
-        self._streams = target_code == codes.STREAMED
         self._settings = (
             stage.channels,
             planes,
             codes.DTYPES.index(source_dtype),
-            target_code,
+            _target_code(output, revisits=stage.fill_is_final),
             address_of(self._affine),
             codes.BORDERS.index(stage.border),
             address_of(self._fill),
@@ -112,10 +110,27 @@ class GatherPass(Pass):
         if self._row_bytes > codes.BAND_BYTES:
             return None
         addresses, layouts, stride = pixels.kernel_arguments()
-        moving = [(addresses, 8), (layouts, stride), (stride, 0), (self._columns.address, 0), (0, 1)]
-        fixed = [(value, 0) for value in (0, *self._settings)]
-        streams = self._streams and not sample_bytes % codes.CACHE_LINE
-        return KernelCall(native.kernel("gather"), sample_bytes, moving + fixed, (self, pixels), streams=streams)
+        if self._suits_crop(pixels):
+            tables = [(addresses, 8), (layouts, 0), (self._columns.address, 0), (0, 1)]
+            settings = self._stage.channels, address_of(self._affine), address_of(self._fill), self._stage.fill_is_final
+            kernel, arguments = "crop", tables + [(value, 0) for value in settings]
+        else:
+            tables = [(addresses, 8), (layouts, stride), (stride, 0), (self._columns.address, 0), (0, 1)]
+            kernel, arguments = "gather", tables + [(value, 0) for value in (0, *self._settings)]
+        return KernelCall(native.kernel(kernel), sample_bytes, arguments, (self, pixels))
+
+    def _suits_crop(self, pixels: Pixels) -> bool:
+        stage, output = self._stage, self.output
+        height, width, row, column, _ = pixels.layouts[0].tolist()
+        return (
+            stage.border == "constant"
+            and (len(pixels.layouts), pixels.dtype, row, column) == (1, np.uint8, width, 1)
+            and (output.dtype, output.streams) == ("float32", False)
+            and (output.planar or stage.channels == 1)
+            and height * width <= codes.CROP_PLANE_BYTES
+            and isinstance(stage.x.size, int)
+            and codes.NARROWEST_CROP <= stage.x.size <= codes.WIDEST_CROP
+        )
 
 
 class ResamplePass(Pass):
