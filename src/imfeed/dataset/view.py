@@ -142,6 +142,11 @@ class Dataset:
 
         def copy(places: Integers, pixels: Pixels) -> int:
             for place, image in zip(places.tolist(), pixels.images(), strict=True):
+                if image.shape != images.shape[1:]:  # NumPy would spread one pixel, row or column over the image
+                    raise DataError(
+                        f"{self._source.describe(int(self._ids[place]))} has the shape {shape_text(image.shape)}, and "
+                        f"not {shape_text(images.shape[1:])}. If it was changed, open the data again with imfeed.load."
+                    )
                 images[place] = image
             return len(places)
 
@@ -161,6 +166,7 @@ class Dataset:
 
     @cached_property
     def _shape(self) -> Shape | None:
+        self._source.check_unchanged()
         return self._source.common_shape(self._ids)
 
     @cached_property
@@ -198,6 +204,7 @@ class Dataset:
 
     @cached_property
     def _fingerprint(self) -> str:
+        self._source.check_unchanged()
         return hashlib.sha256(self._source.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
 
     def _ids_at(self, positions: Integers) -> Integers:

@@ -44,8 +44,13 @@ class _Member:
     def name(self) -> str:
         return PurePosixPath(self.inner).name or self.file.name
 
-    def read(self) -> tuple[Store, Bytes]:
+    def stored(self) -> tuple[Store, Bytes]:
         store, data = self.content or unpacked(self.file)
+        store.check_unchanged()  # an archive's splits are read long after it was mapped
+        return store, data
+
+    def read(self) -> tuple[Store, Bytes]:
+        store, data = self.stored()
         # Binary rows can begin with any bytes after the label, but no label is this high.
         if (not len(data) or data[0] >= 20) and (cause := mishap(data[:512].tobytes(), len(data))):
             raise DataError(f"{self} {cause}")
@@ -238,7 +243,7 @@ def _unpickled(member: _Member, data: Bytes) -> dict[str, Any]:
 def _names_in(member: _Member) -> dict[str, list[str]]:
     with blaming(member):
         if member.name.endswith(".txt"):
-            raw = (member.content or unpacked(member.file))[1].tobytes()
+            raw = member.stored()[1].tobytes()
             names = [line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip()]
             return {member.name.removesuffix(".txt").replace("batches.meta", "label_names"): names}
         meta = _unpickled(member, member.read()[1])

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -16,8 +16,9 @@ import numpy as np
 from imfeed.arrays import Array, Bytes, shape_text
 from imfeed.errors import DataError
 from imfeed.formats.base import refusal
+from imfeed.storage.cache import file_version
 from imfeed.storage.compressed import MAX_EXPANSION, head, unpacked
-from imfeed.storage.mapped import MemoryFile, Store
+from imfeed.storage.mapped import MemoryFile, Store, changed
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
 _CHUNK = 1 << 22
@@ -36,6 +37,8 @@ class SavedArray:
     dtype: np.dtype[Any]
     fortran: bool
     header_bytes: int
+    version: object = field(compare=False)
+    """Of the file, when the header was read."""
 
     def __str__(self) -> str:
         return f"{self.key!r} in {self.file}" if self.key else str(self.file)
@@ -46,6 +49,8 @@ class SavedArray:
             raise DataError(
                 f"{self} holds pickled Python objects, which could run code. Save a plain array of numbers."
             )
+        if file_version(self.file) != self.version and self not in arrays_in(self.file):
+            raise changed(self.file)
         size = math.prod(self.shape) * self.dtype.itemsize
         with _damage_named(self.file):
             store, data = self._member(size) if self.key else unpacked(self.file, self.header_bytes + size)
@@ -100,7 +105,7 @@ def _described(path: Path, key: str, stream: IO[bytes]) -> SavedArray:
     shape, fortran, dtype = read_header(stream)
     if min(shape, default=0) < 0:
         raise ValueError(f"its header gives the shape {shape}")
-    return SavedArray(path, key, shape, dtype, fortran, stream.tell())
+    return SavedArray(path, key, shape, dtype, fortran, stream.tell(), file_version(path))
 
 
 @contextmanager

@@ -21,6 +21,7 @@ def cached_source(source: Source, ids: Integers, max_side: int | None) -> Source
     """The source itself where there is nothing to decode or shrink."""
     if not len(ids):
         return source
+    source.check_unchanged()
     shape = source.stored_shape
     if shape and max_side and max(shape[:2]) <= max_side:
         max_side = None
@@ -119,11 +120,14 @@ class CachedSource(Source):
 
     def check_unchanged(self) -> None:
         self._file.entry.file.check_unchanged()
+        if len(self._file.rows) < len(self._file.ids):  # the samples that were skipped are tried again
+            self._inner.check_unchanged()
 
     def origin(self) -> Origin | None:
         return self._file.origin
 
     def fingerprint(self) -> bytes:
+        self._inner.check_unchanged()
         inner, max_side = self._inner.fingerprint(), self._file.max_side
         return inner if max_side is None else hashlib.sha256(b"%b%d" % (inner, max_side)).digest()
 

@@ -1,6 +1,5 @@
 """The file behind `Dataset.cache`: H×W×C pixels end to end, then a row of id, offset, height and width for each."""
 
-import errno
 import hashlib
 import secrets
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from imfeed.sources.base import Source, in_parts, spread
 from imfeed.sources.encoded import EncodedSource
 from imfeed.sources.skipping import read_sound
 from imfeed.storage.cache import Entry, Origin, cache_folder, cached, existing, require_space
+from imfeed.storage.home import NO_ACCESS, NO_ROOM
 from imfeed.threads import in_parallel
 
 _KIND = "decoded"
@@ -89,9 +89,9 @@ def _built(source: Source, ids: Integers, max_side: int | None, origin: Origin) 
     try:
         return cached(_KIND, *origin, partial(_write, source, ids, max_side), suffices=_is_sound)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR):
+        if error.errno not in NO_ROOM | NO_ACCESS:
             raise
-        less = ", pass max_side to cache(), free some with `imfeed cache clear`," * (error.errno == errno.ENOSPC)
+        less = ", pass max_side to cache(), free some with `imfeed cache clear`," * (error.errno in NO_ROOM)
         raise OSError(
             error.errno,
             f"The decoded images cannot be kept in {cache_folder()}: {error.strerror}. "
@@ -110,6 +110,7 @@ def _write(source: Source, ids: Integers, max_side: int | None, file: BinaryIO) 
                 rows[count] = sample, offset, *image.shape[:2]
                 count, offset = count + 1, offset + file.write(image.data)
             advance(len(part))
+    source.check_unchanged()
     file.write(bytes(-offset % 8) + rows[:count].tobytes())
     return {"images": count, "channels": source.channels}
 

@@ -53,6 +53,8 @@ class Headers:
 
     def _any(self, ids: Integers, settles: Callable[[Array], bool]) -> bool:
         """Show the samples' rows to `settles`, the cheapest to get first, until it says yes."""
+        if len(self._unread(ids)):
+            self._blobs.check_unchanged()
         self._read(ids[spread(len(ids), _PROBES)])
         if settles(self._rows[ids]):
             return True

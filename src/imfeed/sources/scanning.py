@@ -42,3 +42,4 @@ def scan(
         for start, results in zip(starts, in_parallel(partial(read, start) for start in starts), strict=True):
             yield from results
             advance(min(size, len(ids) - start))
+    source.check_unchanged()  # or the results could be of two versions

@@ -3,6 +3,7 @@
 import io
 import mmap
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,25 +41,40 @@ class FileBytes:
             raise
         except OSError as error:
             raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+        self._map = memory if isinstance(memory, mmap.mmap) else None
         self.data: Bytes = np.frombuffer(memory, np.uint8)
         self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         """Of the file that is mapped, which need no longer be the one under its path."""
 
     def check_unchanged(self) -> None:
         """A file that was deleted or replaced lives on in the map. One that was rewritten in place does not."""
-        try:
-            now = Stamp.of(self.path.stat())
-        except OSError:
-            return
-        if now.inode == self._stamp.inode and now != self._stamp:
-            raise DataError(f"{self.path} was changed after it was opened. Open it again with imfeed.load.")
+        if not self._is_unchanged():
+            raise changed(self.path)
+
+    def _is_unchanged(self) -> bool:
+        with suppress(OSError):
+            if (now := Stamp.of(self.path.stat())).inode == self._stamp.inode:
+                return now == self._stamp
+        try:  # it may have been cut short before it lost its name, or under another one
+            return self._map is None or self._map.size() >= self._stamp.size
+        except OSError:  # a network file system drops a file that another machine deletes
+            return False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path, self._stamp)
 
 
+def changed(path: Path) -> DataError:
+    return DataError(f"{path} was changed after it was opened. Open it again with imfeed.load.")
+
+
 def _reopen(path: Path, stamp: Stamp) -> FileBytes:
-    file = FileBytes(path)
+    try:
+        file = FileBytes(path)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"{path} has gone since this data set was pickled. Open the data again with imfeed.load."
+        ) from None
     if (file._stamp.size, file._stamp.modified) != (stamp.size, stamp.modified):
         raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
     return file

@@ -13,7 +13,7 @@ from imfeed.errors import DataError
 from imfeed.sources.blobs import Blobs
 from imfeed.storage.cache import Origin, file_version
 from imfeed.storage.compressed import unpacked
-from imfeed.storage.mapped import FileBytes, Store
+from imfeed.storage.mapped import FileBytes, Store, changed
 from imfeed.storage.names import Names
 
 STORED, DEFLATED = 0, 8
@@ -92,7 +92,7 @@ class Archive:
 
     def _check(self, status: os.stat_result) -> None:
         if (status.st_size, status.st_mtime_ns) != self.version[:2]:
-            raise DataError(f"{self.path} was changed after it was opened. Open it again with imfeed.load.")
+            raise changed(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path, self._mapped, self.version)

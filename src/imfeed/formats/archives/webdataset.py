@@ -25,7 +25,7 @@ from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import class_names
 from imfeed.sources.encoded import check_decoding, encoded_splits
-from imfeed.storage.cache import remembered
+from imfeed.storage.cache import file_version, remembered
 from imfeed.storage.compressed import unpacked
 
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
@@ -103,7 +103,7 @@ class _Shards:
     label_key: str | None
     classes: tuple[str, ...] | None
     skip_errors: bool
-    _indexes: dict[str, Index] = field(default_factory=dict)
+    _indexes: dict[object, Index] = field(default_factory=dict)
     _opened: dict[str, tuple[Blobs, Annotations]] = field(default_factory=dict)
 
     def open(self, split: str) -> tuple[Blobs, Annotations]:
@@ -121,10 +121,11 @@ class _Shards:
         return f"{subject_of(self.files[split])} ({hashlib.sha256(ascii(reading).encode()).hexdigest()[:8]})"
 
     def _index(self, split: str) -> Index:
-        if split not in self._indexes:
+        key = split, *map(file_version, self.files[split])  # a split may be opened long after it was indexed
+        if key not in self._indexes:
             build = partial(Indexer(self.image_key, self.label_key).index, self.files[split])
-            self._indexes[split] = kept("shard-index", self._subject(split), self.files[split], build)
-        return self._indexes[split]
+            self._indexes[key] = kept("shard-index", self._subject(split), self.files[split], build)
+        return self._indexes[key]
 
     def _check(self, index: Index, first: Path) -> None:
         fields, problems, places = (index.facts[key] for key in ("fields", "problems", "label_places"))

@@ -21,6 +21,7 @@ from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import pixel_columns, pixel_part
 from imfeed.progress import progress
 from imfeed.sources.blobs import Blobs
+from imfeed.storage.cache import Origin, file_version
 from imfeed.storage.keeping import Facts
 
 _VALUES_IN_A_CHUNK = 1 << 21
@@ -28,6 +29,7 @@ _VALUES_IN_A_CHUNK = 1 << 21
 
 class ArrowTable(Table):
     def __init__(self, path: Path, options: Options) -> None:
+        self._version = file_version(path)
         self.path, self._options, self._file = path, options, ArrowFile(path)
         names = self._file.schema.names
         if len(set(names)) < len(names):
@@ -51,9 +53,9 @@ class ArrowTable(Table):
         key = self._keys[0]
         if self._kinds[key] in ("number", "list"):
             settings = self._keys, self._options.quantize
-            pixels = extracted(self.path, "pixels", settings, self._write_pixels)
+            pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
             return pixel_part(self.path, pixels, self._sides, self._options, split, rows)
-        store, content, facts = extracted(self.path, key, None, self._write_files)
+        store, content, facts = extracted(self.path, self._version, key, None, self._write_files)
         spans = content[facts["spans"] :].view(np.int64).reshape(-1, 3)
         chosen = np.arange(len(spans)) if rows is None else rows
         spans = np.column_stack([chosen, spans[chosen]])
@@ -64,7 +66,8 @@ class ArrowTable(Table):
         )
         spans[named, 2] = np.arange(len(named))
         subject = f"{self.path.resolve()} ({key}{f', {split}' * (rows is not None)})"
-        return EmbeddedFiles(self.path, subject, (self._file.store, store), spans, ListedFiles(paths, subject))
+        origin = Origin(subject, self._version)
+        return EmbeddedFiles(self.path, origin, (self._file.store, store), spans, ListedFiles(paths, subject))
 
     def _image_columns(self) -> list[str]:
         def of_kind(*kinds: str) -> list[str]:

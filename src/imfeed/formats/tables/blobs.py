@@ -10,7 +10,7 @@ from imfeed.arrays import Bytes, Integers
 from imfeed.errors import DataError
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.files import FileBlobs
-from imfeed.storage.cache import Origin, file_version
+from imfeed.storage.cache import Origin
 from imfeed.storage.mapped import Store
 from imfeed.storage.names import Names
 
@@ -43,9 +43,11 @@ class EmbeddedFiles(Blobs):
             in `named`.
     """
 
-    def __init__(self, path: Path, subject: str, stores: Sequence[Store], spans: Integers, named: ListedFiles) -> None:
+    def __init__(
+        self, path: Path, origin: Origin, stores: Sequence[Store], spans: Integers, named: ListedFiles
+    ) -> None:
         self._path, self._stores, self._spans, self._named = path, stores, spans, named
-        self._origin = Origin(subject, file_version(path))
+        self._origin = origin
 
     def __len__(self) -> int:
         return len(self._spans)

@@ -19,6 +19,7 @@ from imfeed.formats.tables.base import Options, Table
 from imfeed.formats.tables.image_list import ImageList, NoImages
 from imfeed.formats.tables.opening import open_tables
 from imfeed.formats.tables.pixel_csv import PixelCsv, heading_of
+from imfeed.storage.cache import file_version
 from imfeed.storage.compressed import head, unpacked
 
 _NAME = re.compile(r"\.[ct]sv(\.(gz|bz2|xz))?$", re.IGNORECASE)
@@ -81,10 +82,11 @@ def open_splits(
 
 
 def _table(path: Path, options: Options) -> Table:
-    _, data = unpacked(path)
+    version = file_version(path)
+    store, data = unpacked(path)
     first, delimiter = _first_lines(path, data)
     if options.image_key is None and (heading := heading_of(first, delimiter)):
-        return PixelCsv(path, data, delimiter, heading, options)
+        return PixelCsv(path, version, store, data, delimiter, heading, options)
     return ImageList(path, data, delimiter, options)
 
 

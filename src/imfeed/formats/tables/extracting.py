@@ -9,14 +9,14 @@ import numpy as np
 from imfeed.arrays import Array
 from imfeed.errors import DataError
 from imfeed.sources.conversion import to_eight_bit
-from imfeed.storage.cache import file_version
 from imfeed.storage.keeping import Facts, Kept, kept
 
-_VERSION = 1
+_VERSION = 2
 
 
-def extracted(path: Path, part: str, settings: object, build: Callable[[BinaryIO], Facts]) -> Kept:
-    return kept("rows", f"{path.resolve()} ({part})", (_VERSION, file_version(path), settings), build)
+def extracted(path: Path, version: object, part: str, settings: object, build: Callable[[BinaryIO], Facts]) -> Kept:
+    """`version` is that of the file which `build` reads. Another may have taken its path since it was opened."""
+    return kept("rows", f"{path.resolve()} ({part})", (_VERSION, version, settings), build)
 
 
 def write_pixels(

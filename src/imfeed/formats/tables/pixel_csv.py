@@ -24,6 +24,7 @@ from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
 from imfeed.progress import progress
 from imfeed.storage.keeping import Facts, Kept
+from imfeed.storage.mapped import Store
 
 _EMNIST = re.compile(r"emnist[-_](byclass|bymerge|balanced|letters|digits|mnist)[-_](train|test)\.", re.IGNORECASE)
 _VALUES_IN_A_CHUNK = 1 << 19
@@ -87,7 +88,17 @@ def _varies_on_background(column: Array, neighbour: Array) -> bool:
 class PixelCsv(Table):
     is_text, is_quick = True, False
 
-    def __init__(self, path: Path, data: Bytes, delimiter: str | None, heading: Heading, options: Options) -> None:
+    def __init__(
+        self,
+        path: Path,
+        version: object,
+        store: Store,
+        data: Bytes,
+        delimiter: str | None,
+        heading: Heading,
+        options: Options,
+    ) -> None:
+        self._version, self._store = version, store
         self.path, self._data, self._delimiter, self._options = path, data, delimiter, options
         if not heading.rows:
             raise DataError(f"{path} has a header, but no rows. Export or download it again.")
@@ -189,7 +200,8 @@ class PixelCsv(Table):
     @cached_property
     def _kept(self) -> Kept:
         settings = self._pixels, list(self._places.values()), self._options.quantize
-        return extracted(self.path, "pixels", settings, self._parse)
+        self._store.check_unchanged()
+        return extracted(self.path, self._version, "pixels", settings, self._parse)
 
     @cached_property
     def _others(self) -> dict[str, list[list[str]]]:

@@ -187,6 +187,9 @@ class RecordBlobs(Blobs):
     def origin(self) -> Origin:
         return self._records.origin
 
+    def check_unchanged(self) -> None:
+        self._records.check_unchanged()
+
 
 class ImageFileSource(_RecordSource, EncodedSource):
     """Records that each hold a whole JPEG, PNG or other image file."""
