@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ from imfeed.progress import progress
 from imfeed.storage.home import atomic_write, exclusive, home, remove_partials
 
 _TIMEOUT_SECONDS = 30
+_ABANDONED_SECONDS = 3600
 _CHUNK = 1 << 16
 _MOST_OF_UNKNOWN_SIZE = 1 << 30
 
@@ -42,9 +43,11 @@ def fetch(entry: Entry, wanted: Download, folder: Path) -> Path:
     lock = home() / "locks" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
     with ExitStack() as stack:
         # Without the lock the download may be done twice, but it still lands whole.
-        with suppress(OSError):
+        try:
             stack.enter_context(exclusive(lock))
             remove_partials(path)
+        except OSError:
+            remove_partials(path, _ABANDONED_SECONDS)
         if is_official(path, wanted):
             return path
         if path.exists() and not path.is_relative_to(home()):
@@ -60,8 +63,10 @@ def fetch(entry: Entry, wanted: Download, folder: Path) -> Path:
             except _MirrorError as failure:
                 failures.append(f"\n  {mirror}{wanted.name}: {failure}")
             except OSError as error:
+                remedy = "Set IMFEED_HOME to, or pass as root=," if path.is_relative_to(home()) else "Pass as root="
                 raise OSError(
-                    error.errno, f"{path} cannot be written ({error.strerror}). Pass another root=."
+                    error.errno,
+                    f"{path} cannot be written ({error.strerror}). {remedy} a writable folder with enough space.",
                 ) from error
     raise FileNotFoundError(f"{wanted.name} could not be downloaded:{''.join(failures)}")
 

@@ -7,6 +7,7 @@ import click
 
 from imfeed.cli.source import Opened, takes_source
 from imfeed.printing import printable
+from imfeed.storage.home import atomic_write
 
 
 @click.command()
@@ -33,7 +34,8 @@ def check(data: Opened, as_json: bool, page: Path | None) -> None:
     click.echo(json.dumps({"source": data.name, **report.to_dict()}, indent=2) if as_json else str(report))
     if page:
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(report.to_html(), encoding="utf-8")
+        with atomic_write(page.resolve()) as file:
+            file.write(report.to_html().encode())
         click.echo(f"Wrote {printable(page)}", err=True)
     if not report.ok:
         raise click.exceptions.Exit(1)

@@ -8,7 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from imfeed.storage.home import NO_ACCESS, NO_ROOM, exclusive
+
 _LOCK = ".lock"
+_WHOLE = ".whole"
+"""Marks a folder whose files were being moved into place. It may hold the only copy of those that were not."""
 
 
 def shard_paths(path: Path, shards: int) -> list[Path]:
@@ -18,26 +22,49 @@ def shard_paths(path: Path, shards: int) -> list[Path]:
 @contextmanager
 def staged(path: Path, files: list[Path], overwrite: bool) -> Iterator[Path]:
     """Yield the folder in which to write files of these names."""
-    import filelock
-
     _earlier_files(path, overwrite)
-    for abandoned in _beside(path, rf"\.{re.escape(path.name)}\.\w+\.packing"):
-        # A killed run leaves its folder behind, and the system frees its lock.
-        with suppress(filelock.Timeout, OSError), filelock.FileLock(abandoned / _LOCK, timeout=0):
-            shutil.rmtree(abandoned)
+    _remove_abandoned(path, whole_too=False)
     folder = path.with_name(f".{path.name}.{secrets.token_hex(4)}.packing")
-    folder.mkdir(parents=True)
     try:
-        with filelock.FileLock(folder / _LOCK):
+        with exclusive(folder / _LOCK):
             yield folder
-            # Old shards go first. A kill then leaves a set that is plainly short, never one that mixes old and new.
-            for earlier in _earlier_files(path, overwrite):
-                if [earlier] != files:
-                    earlier.unlink()
-            for file in files:
-                (folder / file.name).replace(file)
+            _move(folder, files, _earlier_files(path, overwrite))
+    except OSError as error:
+        is_ours = folder.name in str(error.filename) or error.filename in map(str, folder.parents)
+        if (error.errno in NO_ACCESS and is_ours) or error.errno in NO_ROOM:
+            kept = f" The finished files are in {folder}." * _is_whole(folder)
+            raise OSError(
+                error.errno,
+                f"{path} cannot be written ({error.strerror}). Choose a writable folder with enough space.{kept}",
+            ) from error
+        raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if not _is_whole(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+    _remove_abandoned(path, whole_too=True)
+
+
+def _move(folder: Path, files: list[Path], earlier: list[Path]) -> None:
+    (folder / _WHOLE).touch()
+    # Old shards go first. A kill then leaves a set that is plainly short, never one that mixes old and new.
+    for file in earlier:
+        if [file] != files:
+            file.unlink(missing_ok=True)
+    for file in files:
+        (folder / file.name).replace(file)
+    (folder / _WHOLE).unlink()
+
+
+def _is_whole(folder: Path) -> bool:
+    return os.path.exists(folder / _WHOLE)
+
+
+def _remove_abandoned(path: Path, *, whole_too: bool) -> None:
+    """A killed run leaves its folder behind, and the system frees its lock."""
+    for folder in _beside(path, rf"\.{re.escape(path.name)}\.\w+\.packing"):
+        with suppress(OSError), exclusive(folder / _LOCK, wait=False):
+            if whole_too or not _is_whole(folder):
+                shutil.rmtree(folder)
 
 
 def _earlier_files(path: Path, overwrite: bool) -> list[Path]:

@@ -20,6 +20,7 @@ from imfeed.formats.listing import has_picture_suffix
 from imfeed.progress import progress
 from imfeed.remote.address import Address
 from imfeed.remote.client import Client, Remote, concurrently
+from imfeed.remote.failures import is_in_home, not_kept
 from imfeed.remote.listing import Listing
 from imfeed.storage.home import atomic_write, exclusive, home
 
@@ -72,6 +73,14 @@ class Copy:
     def update(self, subject: str, listing: Listing, needed: Mapping[str, Remote], client: Client) -> None:
         if self.listing() == listing and not self.lacks(listing, needed):
             return
+        try:
+            self._update(subject, listing, needed, client)
+        except OSError as error:
+            if is_in_home(error):
+                raise not_kept(subject, error) from None
+            raise
+
+    def _update(self, subject: str, listing: Listing, needed: Mapping[str, Remote], client: Client) -> None:
         with exclusive(self._lock):
             incoming = self.folder / "incoming"
             arrivals = {
@@ -90,12 +99,10 @@ class Copy:
 
     def remove(self) -> bool:
         """False if another process is fetching into it."""
-        import filelock
-
         try:
-            with filelock.FileLock(self._lock, timeout=0):
+            with exclusive(self._lock, wait=False):
                 shutil.rmtree(self.folder)
-        except filelock.Timeout:
+        except TimeoutError:
             return False
         return True
 

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from imfeed.errors import DataError
 from imfeed.remote.address import Address, without_secrets
+from imfeed.storage.home import NO_ACCESS, NO_ROOM, home
 
 PAUSES = (0.25, 1.0, 3.0)
 """The seconds before each further attempt."""
 
-_LOCAL_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENAMETOOLONG)
+_LOCAL_FAULTS = NO_ROOM | {errno.EROFS, errno.ENAMETOOLONG}
 _ACCESS = {
     "s3": 'Check the credentials, or for a public bucket pass storage_options={"anon": True}.',
     "gs": 'Check the credentials, or for a public bucket pass storage_options={"token": "anon"}.',
@@ -43,6 +44,18 @@ def attempted(action: Callable[[], _Result], address: Address, pauses: Sequence[
     raise failure
 
 
+def is_in_home(error: OSError) -> bool:
+    """Whether a file of ours was refused, which must not be blamed on the server."""
+    return error.errno in NO_ROOM | NO_ACCESS and str(error.filename).startswith(str(home()))
+
+
+def not_kept(what: object, error: OSError) -> OSError:
+    return OSError(
+        error.errno,
+        f"{what} cannot be kept in {home()}: {error.strerror}. Set IMFEED_HOME to a writable folder with enough space.",
+    )
+
+
 def _explained(error: Exception, address: Address) -> Exception:
     causes = list(_causes(error))
     status = next(filter(None, map(_status, causes)), None)
@@ -51,8 +64,8 @@ def _explained(error: Exception, address: Address) -> Exception:
     text = f"HTTP {status}" if status else without_secrets(str(cause).rstrip(".")) or type(cause).__name__
     for secret in filter(None, (address.query, address.login)):
         text = text.replace(secret, "...")
-    if isinstance(cause, OSError) and cause.errno in _LOCAL_FAULTS:
-        return OSError(cause.errno, f"{address} cannot be kept: {cause.strerror}. Set IMFEED_HOME to another folder.")
+    if isinstance(cause, OSError) and (cause.errno in _LOCAL_FAULTS or is_in_home(cause)):
+        return not_kept(address, cause)
     if status in (401, 403) or isinstance(cause, PermissionError) or "Credentials" in type(cause).__name__:
         advice = _ACCESS.get(address.scheme, "Check the login, or whether the link has expired.")
         return PermissionError(f"Access to {address} was refused ({text}). {advice}")

@@ -8,9 +8,11 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -21,6 +23,9 @@ from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.storage.home import atomic_write, exclusive, home
 from imfeed.storage.mapped import FileBytes
+
+ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
+"""IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched."""
 
 _VERSION = 1
 _FOOTER = struct.Struct("<QQ8s")  # bytes of content, bytes of the JSON note after it, magic
@@ -72,14 +77,12 @@ def cached(
     OSError means that it could not be kept.
     """
     path = _entry_path(kind, subject, version)
-    stem = path.name.rpartition("-")[0]
     if (entry := read_entry(path)) and suffices(entry):
         return entry
-    with exclusive(cache_folder() / f".{stem}.lock"):
+    with exclusive(lock_of(path)):
         if (entry := read_entry(path)) and suffices(entry):
             return entry
-        for outdated in (*cache_folder().glob(f"{stem}-*"), *cache_folder().glob(f".{stem}-*.partial")):
-            outdated.unlink(missing_ok=True)
+        _clear_way_for(path)
         with atomic_write(path) as file:
             facts = build(file) or {}
             size = file.seek(0, 2)
@@ -88,6 +91,26 @@ def cached(
         if entry := read_entry(path):
             return entry
     raise OSError(f"{path} vanished as soon as it was written")
+
+
+def lock_of(path: Path) -> Path:
+    """All versions of an entry share one, finished or not."""
+    return path.with_name(f".{_stem(path.name)}.lock")
+
+
+def _stem(name: str) -> str:
+    return name.removeprefix(".").rpartition("-")[0]
+
+
+def _clear_way_for(path: Path) -> None:
+    """Remove the other versions of an entry whose lock is held, and whatever killed builds of any entry left."""
+    own = _stem(path.name)
+    for name in os.listdir(path.parent):
+        if _stem(name) == own:
+            path.with_name(name).unlink(missing_ok=True)
+        elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
+            with suppress(OSError), exclusive(lock_of(path.with_name(name)), wait=False):
+                path.with_name(name).unlink()
 
 
 def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:

@@ -1,13 +1,20 @@
 """imfeed's own folder, and writing files so that no reader ever sees half of one."""
 
+import errno
+import glob
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+
+NO_ROOM = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG})
+NO_ACCESS = frozenset({errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST})
+"""With the last two, a file stands where a folder should be."""
 
 
 def home() -> Path:
@@ -26,23 +33,31 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename == str(partial) or (error.errno in NO_ROOM and error.filename is None):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
-def remove_partials(path: Path) -> None:
-    """Remove what killed writers of `path` left behind. Only the holder of its lock may."""
-    if path.parent.is_dir():
-        for entry in path.parent.iterdir():
-            if entry.name.startswith(f".{path.name}.") and entry.suffix == ".partial":
-                entry.unlink(missing_ok=True)
+def remove_partials(path: Path, untouched_seconds: float | None = None) -> None:
+    """Remove what killed writers of `path` left behind. Without its lock, only age tells them from live ones."""
+    for entry in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        with suppress(OSError):
+            if untouched_seconds is None or entry.stat().st_mtime < time.time() - untouched_seconds:
+                entry.unlink()
 
 
 @contextmanager
-def exclusive(lock_file: Path) -> Iterator[None]:
-    """Keep other processes out. The system frees the lock when its holder dies, so none is ever stale."""
+def exclusive(lock_file: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep other processes out. The system frees the lock when its holder dies, so none is ever stale.
+
+    Without `wait`, a lock that is held raises TimeoutError.
+    """
     import filelock  # it imports asyncio, which a start with warm caches need not pay for
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(lock_file):
+    with filelock.FileLock(lock_file, timeout=-1 if wait else 0):
         yield

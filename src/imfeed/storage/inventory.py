@@ -1,14 +1,11 @@
 """What the cache holds, and removing it."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from imfeed.storage.cache import cache_folder, read_entry
-
-# IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched.
-_NAME = re.compile(r"\.?(?P<stem>(?P<kind>.+)-[0-9a-f]{16})-[0-9a-f]{16}(\.\w+\.partial)?")
+from imfeed.storage.cache import ENTRY_NAME, cache_folder, lock_of, read_entry
+from imfeed.storage.home import exclusive
 
 
 @dataclass(frozen=True)
@@ -21,12 +18,10 @@ class Item:
 
     def remove(self) -> bool:
         """False if another process is building it. A process that has it open goes on reading it."""
-        import filelock
-
         try:
-            with filelock.FileLock(self.lock, timeout=0):
+            with exclusive(self.lock, wait=False):
                 self.path.unlink(missing_ok=True)
-        except filelock.Timeout:
+        except TimeoutError:
             return False
         return True
 
@@ -35,11 +30,9 @@ def items() -> list[Item]:
     """Largest first."""
     found = []
     for path in cache_folder().glob("*"):
-        if match := _NAME.fullmatch(path.name):
+        if match := ENTRY_NAME.fullmatch(path.name):
             entry = read_entry(path)
             subject = str(entry.note.get("subject")) if entry else "unfinished or damaged"
             with suppress(FileNotFoundError):
-                found.append(
-                    Item(path, match["kind"], subject, path.stat().st_size, path.with_name(f".{match['stem']}.lock"))
-                )
+                found.append(Item(path, match["kind"], subject, path.stat().st_size, lock_of(path)))
     return sorted(found, key=lambda item: (-item.size, item.subject))

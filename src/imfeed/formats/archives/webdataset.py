@@ -123,7 +123,10 @@ class _Shards:
     def _index(self, split: str) -> Index:
         key = split, *map(file_version, self.files[split])  # a split may be opened long after it was indexed
         if key not in self._indexes:
-            build = partial(Indexer(self.image_key, self.label_key).index, self.files[split])
+
+            def build() -> Index:  # it runs again if the index cannot be kept, so each run needs its own Indexer
+                return Indexer(self.image_key, self.label_key).index(self.files[split])
+
             self._indexes[key] = kept("shard-index", self._subject(split), self.files[split], build)
         return self._indexes[key]
 
