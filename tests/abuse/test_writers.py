@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -22,25 +21,10 @@ from imfeed.storage.home import home
 from imfeed.storage.inventory import items
 
 from kinds import KINDS, epoch_of, same, samples, splits_in, store
-from support import PROJECT, extra, finish, loopback_server, start_python, write
+from support import extra, finish, loopback_server, start_python, write
+from trials import leftovers, run_trial
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and Linux's capabilities")
-
-
-def start_trial(*arguments, package=Path(imfeed.__file__).parents[1]):
-    command = [sys.executable, "-B", PROJECT / "tests/abuse/trials.py", *arguments]
-    folders = os.pathsep.join(map(str, (package, PROJECT / "tests")))
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, text=True, env=os.environ | {"PYTHONPATH": folders}, **pipes)
-
-
-def assert_passes(process):
-    status, _, errors = finish(process)
-    assert status == 0, errors
-
-
-def leftovers(folder):
-    return [*folder.rglob("*.partial"), *folder.rglob("*.packing")]
 
 
 @contextmanager
@@ -79,11 +63,11 @@ def served(tmp_path):
 
 
 def test_a_pack_that_is_killed_at_any_step_loses_nothing_and_mixes_nothing():
-    assert_passes(start_trial("kill_packs"))
+    run_trial("kill_packs")
 
 
 def test_a_cache_build_that_is_killed_at_any_step_is_cleared_up_by_the_next_of_any_data():
-    assert_passes(start_trial("kill_cache_builds"))
+    run_trial("kill_cache_builds")
 
 
 def test_clearing_up_spares_a_build_that_is_under_way():
@@ -169,26 +153,19 @@ def test_read_only_data_home_and_package(tmp_path):
     for folder in folders:
         folder.chmod(0o555)
     try:
-        assert_passes(start_trial("read_only_folders", tmp_path, package=tmp_path))
+        run_trial("read_only_folders", tmp_path, package=tmp_path)
     finally:
         for folder in folders:
             folder.chmod(0o755)
 
 
 def test_a_url_and_a_read_only_home(served):
-    assert_passes(start_trial("fetch_into_a_read_only_home", served[0]))
+    run_trial("fetch_into_a_read_only_home", served[0])
 
 
-def test_four_processes_on_one_empty_cache(tmp_path):
-    for kind in KINDS:
-        store(kind, tmp_path / kind)
-    processes = [start_trial("read_every_kind", tmp_path) for _ in range(4)]
-    for process in processes:
-        process.stdout.readline()
-    for process in processes:
-        print(file=process.stdin, flush=True)
-    for process in processes:
-        assert_passes(process)
+def test_four_processes_on_one_empty_cache():
+    extra("pyarrow")
+    run_trial("four_at_once")
     entries = [(item.kind, item.subject) for item in items()]
     assert (len(entries), leftovers(home())) == (len(set(entries)), [])
     assert [kind for kind, _ in entries].count("decoded") == 9

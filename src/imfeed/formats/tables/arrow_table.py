@@ -54,7 +54,7 @@ class ArrowTable(Table):
         if self._kinds[key] in ("number", "list"):
             settings = self._keys, self._options.quantize
             pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
-            return pixel_part(self.path, pixels, self._sides, self._options, split, rows)
+            return pixel_part(self.path, self._version, pixels, self._sides, self._options, split, rows)
         store, content, facts = extracted(self.path, self._version, key, None, self._write_files)
         spans = content[facts["spans"] :].view(np.int64).reshape(-1, 3)
         chosen = np.arange(len(spans)) if rows is None else rows

@@ -67,7 +67,13 @@ def fits(count: int, shape: tuple[int, ...] | None) -> bool:
 
 
 def pixel_part(
-    path: Path, pixels: Kept, sides: tuple[int, ...] | None, options: Options, split: str, rows: Integers | None
+    path: Path,
+    version: object,
+    pixels: Kept,
+    sides: tuple[int, ...] | None,
+    options: Options,
+    split: str,
+    rows: Integers | None,
 ) -> Part:
     """The images in what `write_pixels` has written."""
     count, *stored = pixels.facts["shape"]
@@ -82,7 +88,7 @@ def pixel_part(
                 file.write(images[rows[start : start + step]].data)
             return {}
 
-        store, content, _ = extracted(path, f"pixels of {split}", options, copy)
+        store, content, _ = extracted(path, version, f"pixels of {split}", options, copy)
         images = content.reshape(len(rows), *stored)
     layout = options.layout
     if len(stored) == 1:

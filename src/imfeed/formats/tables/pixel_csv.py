@@ -139,7 +139,7 @@ class PixelCsv(Table):
         return values
 
     def images(self, split: str, rows: Integers | None) -> Part:
-        return pixel_part(self.path, self._kept, self._sides, self._options, split, rows)
+        return pixel_part(self.path, self._version, self._kept, self._sides, self._options, split, rows)
 
     def where(self, row: int) -> str:
         return f"line {next(itertools.islice(self._lines(), row, None))[0]} of {self.path}"

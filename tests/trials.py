@@ -1,12 +1,15 @@
 """Trials that need a process of their own: it gives up root's rights, or forks children to kill them."""
 
 import ctypes
+import gc
 import hashlib
 import itertools
+import multiprocessing
 import os
 import shutil
 import signal
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -20,8 +23,17 @@ from imfeed.packing.destination import shard_paths
 from imfeed.storage.home import home
 
 from kinds import KINDS, epoch_of, same, samples, splits_in, store
+from pictures import encoded
+from support import run_python, write
 
+_INSTALLED = Path(imfeed.__file__).parents[1]
 _STEPS_ON_DISK = ("os.rename", "os.remove")
+
+
+def run_trial(*arguments, package=_INSTALLED):
+    """Call the function of this name in a new process, which imports imfeed from the folder `package`."""
+    folders = os.pathsep.join(map(str, (package, Path(__file__).parent)))
+    run_python("import sys, trials; getattr(trials, sys.argv[1])(*sys.argv[2:])", *arguments, PYTHONPATH=folders)
 
 
 def killed_at(step, action):
@@ -168,13 +180,40 @@ def fetch_into_a_read_only_home(url):
         set_writable(home(), True)
 
 
-def read_every_kind(folder):
-    """It starts at a signal, so that several processes meet at the first entry."""
-    print(flush=True), sys.stdin.readline()
-    for kind in KINDS:
-        found = splits_in(Path(folder, kind))["train"].cache().arrays()
-        assert same(found, samples()), kind
+def four_at_once():
+    expected = {kind: store(kind, Path(kind)) for kind in KINDS}
+    context = multiprocessing.get_context("fork")
+    start = context.Barrier(4)
+
+    def read():
+        start.wait(60)
+        for kind in KINDS:
+            assert same(splits_in(Path(kind).absolute())["train"].cache().arrays(), expected[kind]), kind
+
+    processes = [context.Process(target=read) for _ in range(4)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * 4
 
 
-if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+def a_thousand_passes():
+    for number, image in enumerate(images := samples(count=2)[0]):
+        write(Path(f"photos/{number}.jpg"), encoded(image, "JPEG"))
+
+    def after(passes, loader):
+        for _ in range(passes):
+            assert len(list(loader)) == 2
+            next(iter(loader))
+        held = threading.active_count(), len(os.listdir("/proc/self/fd"))
+        private = int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
+        gc.collect()  # which also empties Python's lists of free objects
+        return *held, sys.getallocatedblocks(), private
+
+    gc.disable()  # no thread, file or buffer may wait for the collector
+    for data in (imfeed.from_arrays(images), imfeed.load("./photos", "train")):
+        loader = imfeed.Loader(data, transforms=[imfeed.transforms.RandomHorizontalFlip()], shuffle=True, threads=1)
+        early, late = after(30, loader), after(1000, loader)
+        threads, files, objects, kilobytes = (b - a for a, b in zip(early, late, strict=True))
+        assert (threads, files, objects < 500, kilobytes < 2000) == (0, 0, True, True), (early, late)
