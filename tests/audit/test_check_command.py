@@ -109,3 +109,21 @@ def test_a_config_adds_its_findings():
     Path("a.toml").write_text('version = 1\ndata.source = "data"\nloader.transforms = ["RandomHorizontalFlip"]\n')
     result = run("a.toml")
     assert (result.exit_code, "test: Random augmentation in evaluation" in result.stdout) == (0, True)
+
+
+def test_no_way_to_name_the_splits_hides_a_leak():
+    write_files({"train/a/0.png": IMAGES[0], "val/a/0.png": IMAGES[0], "test/a/0.png": IMAGES[1]})
+    write_files({"val/a/test_tube.png": IMAGES[2]})
+    write(Path("c.toml"), b'version = 1\ndata = { source = "data" }')
+    for name, images in (("train-0", IMAGES[3:]), ("train-1", IMAGES[:1]), ("x_val", IMAGES[:2])):
+        np.savez(name, images=images)
+    for arguments in (
+        "data --split val",
+        "c.toml --split val",
+        "data/train data/val",
+        "data/train/a/0.png data/val/a/0.png data/val/a/test_tube.png",
+        "train-0.npz train-1.npz x_val.npz",
+    ):
+        result = run(*arguments.split(), "--json")
+        assert (result.exit_code, json.loads(result.stdout)["leaks"]) == (1, {"valid": [0]})
+    assert run("data", "--split", "test").exit_code == 0

@@ -11,7 +11,7 @@ from imfeed.storage.home import atomic_write
 
 
 @click.command()
-@takes_source(configs=True)
+@takes_source(configs=True, against_train=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @click.option(
     "--html",
@@ -22,7 +22,8 @@ from imfeed.storage.home import atomic_write
 def check(data: Opened, as_json: bool, page: Path | None) -> None:
     """Find leaks, duplicates, unreadable files and other faults.
 
-    The exit code is 1 if a split has twins in train, or if anything cannot be read.
+    The exit code is 1 if a split has twins in train, or if anything cannot be read. With --split, that split and train
+    are checked. Several files or folders are of the splits that their names give.
     """
     from imfeed.audit.checking import check_splits  # the other commands need not wait for its import
 

@@ -1,10 +1,11 @@
 """The arguments with which every command names its data."""
 
-import functools
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import click
 
 import imfeed
 from imfeed.config import Config, is_config
+from imfeed.formats.listing import has_picture_suffix
 from imfeed.formats.scenes import IsAScene
-from imfeed.formats.splits import canonical
+from imfeed.formats.splits import canonical, split_in, split_of_folder
+from imfeed.opening import Splits
 from imfeed.remote.address import Address, is_url
 
 
@@ -75,15 +78,19 @@ _OPTIONS = {
 
 
 def takes_source(
-    default: str | None = None, for_scenes: Callable[..., None] | None = None, configs: bool = False
+    default: str | None = None,
+    for_scenes: Callable[..., None] | None = None,
+    configs: bool = False,
+    against_train: bool = False,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
 
     A NeRF scene goes unopened to `for_scenes`, as source, split and options. With `configs`, SOURCE may be a config.
+    With `against_train`, `train` comes along with any --split, and several sources keep the splits of their names.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
+        @wraps(command)
         def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
             options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
             if len(source) == 1 and is_config(Path(source[0]).expanduser()):
@@ -91,7 +98,11 @@ def takes_source(
                     raise ValueError(
                         f"{source[0]} is a config, which this command does not take. Name the data itself."
                     )
-                command(_open_config(source[0], split, options), **arguments)
+                opened = _open_config(source[0], None if against_train else split, options)
+                command(_with_train(opened, split) if against_train else opened, **arguments)
+                return
+            if against_train:
+                command(_with_train(_open_by_names(source, options), split), **arguments)
                 return
             try:
                 command(_open(source or (default or "",), split, options), **arguments)
@@ -119,3 +130,35 @@ def _open(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -
 def _open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:
     config = Config(path, **options)
     return Opened(path, config.datasets if split is None else {canonical(split): config.datasets[split]}, config)
+
+
+def _open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
+    """A list is one split, so a glob that the shell has expanded would hide every leak."""
+    groups: dict[str, list[str]] = {}
+    paths = [Path(Address.of(each).local_name if is_url(each) else each).absolute() for each in source]
+    depth = len(Path(os.path.commonpath(paths)).parts)
+    for each, path in zip(source, paths, strict=True):
+        named = None if has_picture_suffix(path.name) else split_in(path.name)
+        folders = filter(None, map(split_of_folder, reversed(path.parts[depth:-1])))
+        groups.setdefault(named or next(folders, "train"), []).append(each)
+    if len(groups) == 1:
+        return _open(source, None, options)
+    openers = {split: partial(_only_split, files, options) for split, files in groups.items()}
+    return Opened(f"{len(source)} files", Splits(openers, "name its files too"))
+
+
+def _only_split(files: list[str], options: dict[str, Any]) -> imfeed.Dataset:
+    splits = imfeed.load(files[0] if len(files) == 1 else files, **options)
+    if len(splits) > 1:
+        raise ValueError(f"{files[0]} holds several splits ({', '.join(splits)}). Check it by itself.")
+    return next(iter(splits.values()))
+
+
+def _with_train(data: Opened, split: str | None) -> Opened:
+    if split is None:
+        return data
+    asked = data.splits[split]
+    openers: dict[str, Callable[[], imfeed.Dataset]] = {canonical(split): lambda: asked}
+    if "train" in data.splits:
+        openers["train"] = partial(data.splits.__getitem__, "train")
+    return replace(data, splits=Splits(openers, "leave out --split"))
