@@ -241,3 +241,11 @@ def test_a_config_whose_normalize_cannot_be_fitted_is_still_checked(folder):
 def test_wrong_arguments(data, error, words):
     with pytest.raises(error, match=words):
         imfeed.check(data)
+
+
+def test_a_report_knows_splits_by_the_names_that_the_data_does():
+    images = scenery(3)
+    report = imfeed.check({"train": imfeed.from_arrays(images[:2]), "valid": imfeed.from_arrays(images[:0:-1])})
+    assert (report.leaks["val"].tolist(), report.groups["dev"].tolist()) == ([1], [2, 1])
+    with pytest.raises(KeyError):
+        report.leaks["test"]

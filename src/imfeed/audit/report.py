@@ -11,9 +11,20 @@ from imfeed.audit.finding import ERRORS, TITLES, Finding, counted, listed
 from imfeed.audit.page import page
 from imfeed.audit.survey import Survey
 from imfeed.audit.twins import Twins
+from imfeed.formats.splits import canonical
 from imfeed.printing import printable
 
 _JSON_VERSION = 1
+
+
+class _BySplit(dict[str, Integers]):
+    """`val` finds `valid`, as it does in the data."""
+
+    def __missing__(self, split: str) -> Integers:
+        for name, positions in self.items():
+            if isinstance(split, str) and canonical(name) == canonical(split):
+                return positions
+        raise KeyError(split)
 
 
 class Report:
@@ -27,9 +38,9 @@ class Report:
 
     def __init__(self, survey: Survey, twins: Twins, findings: Iterable[Finding], others: Iterable[str]) -> None:
         self.findings = tuple(sorted(findings, key=lambda finding: list(TITLES).index(finding.kind)))
-        self.leaks: dict[str, Integers] = {split: np.empty(0, np.int64) for split in others}
+        self.leaks: dict[str, Integers] = _BySplit({split: np.empty(0, np.int64) for split in others})
         self.leaks |= {finding.split: finding.positions.copy() for finding in self.findings if finding.kind == "leak"}
-        self.groups: dict[str, Integers] = {split: twins.groups[survey.span(split)] for split in survey.names}
+        self.groups: dict[str, Integers] = _BySplit({split: twins.groups[survey.span(split)] for split in survey.names})
         self._evidence = Evidence(survey, twins)
 
     @property
