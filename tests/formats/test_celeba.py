@@ -177,3 +177,14 @@ def test_a_spoiled_table_is_refused_with_its_cause(tmp_path, change, message):
     with pytest.raises(imfeed.DataError, match=message) as refusal:
         imfeed.load(tmp_path, "train").columns["attributes"]
     assert "list_attr_celeba.csv" in str(refusal.value)
+
+
+def test_identities_stay_on_one_side(tmp_path, monkeypatch):
+    monkeypatch.setitem(TABLES, "list_eval_partition", (["partition"], [[2], [0], [0], [0], [0], [0]]))
+    monkeypatch.setitem(TABLES, "identity_CelebA", (["identity"], [[8], [7], [8], [9], [7], [8]]))
+    pixels = write_celeba(tmp_path)
+    view = imfeed.load(tmp_path, "train").subset([4, 0, 1, 3])
+    for seed in range(4):
+        parts = {part.columns["identity"][0]: part for part in view.split(2, seed=seed, groups="identity")}
+        for identity, rows in ((7, [1, 4]), (8, [2, 5])):
+            assert {image.tobytes() for image, _ in parts[identity]} == {pixels[row].tobytes() for row in rows}
