@@ -20,6 +20,7 @@ from imfeed.cli import main
 from imfeed.remote import failures
 from imfeed.storage.home import home
 
+from archives import write_zip
 from support import extra, finish, noise, start_python, write, write_cifar_batch, write_idx_split
 
 extra("fsspec"), extra("aiohttp")
@@ -166,6 +167,13 @@ def test_tables_and_shards_number_their_text_labels_by_all_splits(web):
     assert web.sent == ["numbers/test.parquet"]
     for source in ("text/", "*.tar"):
         assert imfeed.load(f"{web.url}/{source}", "test").labels.tolist() == [1]
+
+
+def test_an_archive_with_one_class_keeps_its_label(web):
+    picture(png := web.folder / "a.png")
+    for split, names in (("train", ["ant", "bee"]), ("test", ["bee"])):
+        write_zip(web.folder / f"{split}.zip", [(f"{name}/1.png", png.read_bytes()) for name in names])
+    assert imfeed.load(f"{web.url}/*.zip", "test").labels.tolist() == [1]
 
 
 def test_changes_are_noticed_and_the_copy_serves_offline(web, caplog):

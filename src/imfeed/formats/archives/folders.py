@@ -20,6 +20,7 @@ from imfeed.formats.folder_layout import only_child, unwrapped
 from imfeed.formats.image_folders import splits_of
 from imfeed.formats.listing import Folder
 from imfeed.formats.splits import split_in, split_of_folder
+from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits
@@ -49,6 +50,8 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     if len(contents.files) == 1:
         ((split, root),) = roots.items()
         split = split_of_folder(root.name) or split
+        if (child := only_child(root)) and child.pictures.count and not split_in(child.name):
+            require_all_splits()  # beside the archives of other splits, it may be a class
         roots = {split: only_child(root) or root}  # it is the folder that was packed, and no class
     elif all(len(files) == 1 and _wraps_pictures(roots[split]) for split, files in by_split.items()):
         roots = {split: only_child(root) or root for split, root in roots.items()}
