@@ -339,3 +339,11 @@ def test_spoiled_lists_are_refused_with_the_cause(tmp_path, content, message):
     write_pictures(tmp_path, [*FILES, "x/twin.png", "y/twin.png"])
     with pytest.raises(imfeed.DataError, match=message):
         load(tmp_path, content)
+
+
+@pytest.mark.parametrize("names", [FROM_0, None])
+def test_decimal_commas_are_refused_by_name(tmp_path, names):
+    content = digits(names, pixels=PIXELS / 255).replace(",", ";")
+    assert_images(load(tmp_path, content), PIXELS)
+    with pytest.raises(imfeed.DataError, match="decimal commas"):
+        load(tmp_path, content.replace(".", ","), "other.csv")

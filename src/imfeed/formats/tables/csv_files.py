@@ -23,6 +23,7 @@ from imfeed.storage.cache import file_version
 from imfeed.storage.compressed import head, unpacked
 
 _NAME = re.compile(r"\.[ct]sv(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_DECIMAL_COMMAS = re.compile(r"(?=(?:[^,]*\d,\d[^,;\t]*[;\t]){16})[\d,;\seE+-]+")
 _FIRST_LINES = 64
 _FIRST_BYTES = 1 << 18
 
@@ -85,6 +86,8 @@ def _table(path: Path, options: Options) -> Table:
     version = file_version(path)
     store, data = unpacked(path)
     first, delimiter = _first_lines(path, data)
+    if options.image_key is None and _DECIMAL_COMMAS.fullmatch(first[-1][1]):
+        raise DataError(f"{path} has numbers with decimal commas, such as 0,5. Save it with decimal points.")
     if options.image_key is None and (heading := heading_of(first, delimiter)):
         return PixelCsv(path, version, store, data, delimiter, heading, options)
     return ImageList(path, data, delimiter, options)
