@@ -148,7 +148,7 @@ def _open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
 
 
 def _only_split(files: list[str], options: dict[str, Any]) -> imfeed.Dataset:
-    splits = imfeed.load(files[0] if len(files) == 1 else files, **options)
+    splits: Mapping[str, imfeed.Dataset] = imfeed.load(files[0] if len(files) == 1 else files, **options)
     if len(splits) > 1:
         raise ValueError(f"{files[0]} holds several splits ({', '.join(splits)}). Check it by itself.")
     return next(iter(splits.values()))

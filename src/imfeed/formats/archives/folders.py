@@ -108,7 +108,7 @@ class _Contents:
         root = files[0].absolute() if len(files) == 1 else Path(subject_of(files))
         stems = [stem_of(file) for file in files]
         are_parts = len({re.sub(r"\d+", "0", stem) for stem in stems}) == 1 and not WORDNET_ID.fullmatch(stems[0])
-        homes = [() if are_parts else (stem,) for stem in stems]
+        homes: list[tuple[str, ...]] = [() if are_parts else (stem,) for stem in stems]
         if by_folder and len({file.parent for file in files}) > 1:
             shared = os.path.commonpath(files)
             homes = [file.parent.relative_to(shared).parts or home for file, home in zip(files, homes, strict=True)]
