@@ -11,10 +11,12 @@ from PIL import Image
 import imfeed
 from imfeed import transforms as T
 from imfeed.sources import encoded
+from imfeed.storage import cache
 from imfeed.storage.cache import cache_folder
 
 from pictures import assert_images, half_a_jpeg, write_pictures
 from support import assert_same_batches, finish, noise, numbered, real, start_python, write
+from tfrecords import flip_byte
 
 
 @pytest.fixture
@@ -239,3 +241,22 @@ def test_shrunk_arrays_are_built_once_and_again_after_a_change(tmp_path, kept):
     arrays[0, 17] = 0
     save(tmp_path / "x.npz", x_train=arrays[0], x_test=arrays[1])
     assert len(built()) == 2
+
+
+@pytest.mark.parametrize("at", [0, 100])
+def test_a_flipped_bit_in_cached_pixels_is_noticed(tmp_path, pixels, at):
+    imfeed.load(tmp_path, "train").cache()
+    flip_byte(entries()[0], at)
+    assert_images(imfeed.load(tmp_path, "train").cache(), pixels)
+
+
+@pytest.mark.parametrize("bulky", [False, True])
+def test_only_the_middle_of_a_bulky_entry_goes_unchecked(monkeypatch, bulky):
+    monkeypatch.setattr(cache, "_CHECKED_OF_BULK", 4)
+    path = cache.cached("kind", "subject", 1, lambda file: {"size": file.write(bytes(10))}, bulky=bulky).file.path
+    unnoticed = []
+    for at in range(len(path.read_bytes()) - 20):  # up to the footer's own figures
+        flip_byte(path, at)
+        unnoticed += [at] * bool(cache.read_entry(path))
+        flip_byte(path, at)
+    assert unnoticed == [4, 5] * bulky

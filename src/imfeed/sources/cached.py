@@ -137,4 +137,4 @@ class CachedSource(Source):
 
 def _reopen(inner: Source, ids: Integers, max_side: int | None, origin: Origin) -> CachedSource:
     """The file may have been cleared away in the meantime, and is then made again."""
-    return CachedSource(inner, DecodedFile.find(origin, ids, max_side) or decoded_file(inner, ids, max_side))
+    return CachedSource(inner, DecodedFile.find(inner, origin, ids, max_side) or decoded_file(inner, ids, max_side))

@@ -31,9 +31,9 @@ class DecodedFile:
     max_side: int | None
 
     @classmethod
-    def find(cls, origin: Origin, ids: Integers, max_side: int | None) -> "DecodedFile | None":
+    def find(cls, source: Source, origin: Origin, ids: Integers, max_side: int | None) -> "DecodedFile | None":
         entry = existing(_KIND, *origin)
-        return cls(entry, origin, ids, max_side) if entry and _is_sound(entry) else None
+        return cls(entry, origin, ids, max_side) if entry and _is_sound(source, entry) else None
 
     @property
     def pixels(self) -> Bytes:
@@ -55,7 +55,7 @@ def decoded_file(source: Source, ids: Integers, max_side: int | None) -> Decoded
     whole = Origin(subject if max_side is None else f"{subject}, max_side={max_side}", version)
     part = f", {len(ids):,} of its samples ({hashlib.sha256(ids.tobytes()).hexdigest()[:12]})"
     origin = whole if len(ids) == len(source) else Origin(whole.subject + part, version)
-    file = DecodedFile.find(whole, ids, max_side) or DecodedFile(
+    file = DecodedFile.find(source, whole, ids, max_side) or DecodedFile(
         _built(source, ids, max_side, origin), origin, ids, max_side
     )
     # What an earlier run skipped is reported or raised, just as if the file had been built now.
@@ -87,7 +87,9 @@ def shrunk_sizes(sizes: Integers, max_side: int | None) -> Integers:
 
 def _built(source: Source, ids: Integers, max_side: int | None, origin: Origin) -> Entry:
     try:
-        return cached(_KIND, *origin, partial(_write, source, ids, max_side), suffices=_is_sound)
+        return cached(
+            _KIND, *origin, partial(_write, source, ids, max_side), suffices=partial(_is_sound, source), bulky=True
+        )
     except OSError as error:
         if error.errno not in NO_ROOM | NO_ACCESS:
             raise
@@ -112,7 +114,7 @@ def _write(source: Source, ids: Integers, max_side: int | None, file: BinaryIO) 
             advance(len(part))
     source.check_unchanged()
     file.write(bytes(-offset % 8) + rows[:count].tobytes())
-    return {"images": count, "channels": source.channels}
+    return {"images": count}
 
 
 def _images(source: Source, ids: Integers, max_side: int | None) -> list[tuple[int, Array]]:
@@ -133,13 +135,14 @@ def _rows(entry: Entry) -> Integers:
     return entry.content[len(entry.content) - _ROW_BYTES * entry.note["images"] :].view(np.int64).reshape(-1, 4)
 
 
-def _is_sound(entry: Entry) -> bool:
+def _is_sound(source: Source, entry: Entry) -> bool:
     """Kernels check no bounds, so the rows must describe exactly the bytes before them."""
     try:
         ids, offsets, heights, widths = _rows(entry).T
-        ends = np.cumsum([0, *(heights * widths * entry.note["channels"]).tolist()])
     except (KeyError, TypeError, ValueError):
         return False
+    ends = np.append(0, np.cumsum(heights.astype(np.float64) * widths * source.channels))  # floats do not wrap round
     padding = len(entry.content) - _ROW_BYTES * len(ids) - ends[-1]
-    ordered = (np.diff(ids, prepend=-1) > 0).all() and (heights > 0).all() and (widths > 0).all()
+    bounded = np.concatenate([[-1], ids, [len(source)]])
+    ordered = (bounded[1:] > bounded[:-1]).all() and (heights > 0).all() and (widths > 0).all()
     return bool(ordered and 0 <= padding < 8 and (offsets == ends[:-1]).all())

@@ -1,7 +1,8 @@
 """Files derived from the user's data, kept under IMFEED_HOME. Any of them can be deleted at any time.
 
 An entry is one file, whose name holds a hash of what it is for and a hash of the version it was made from. So an entry
-is never rewritten, a changed source simply has another name, and a rename makes it appear whole or not at all.
+is never rewritten, a changed source simply has another name, and a rename makes it appear whole or not at all. A
+checksum tells whether it was damaged since.
 """
 
 import errno
@@ -27,8 +28,10 @@ from imfeed.storage.mapped import FileBytes
 ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
 """IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched."""
 
-_VERSION = 1
-_FOOTER = struct.Struct("<QQ8s")  # bytes of content, bytes of the JSON note after it, magic
+_VERSION = 2
+# Bytes of content, bytes of the JSON note after it, bytes checked at each end of the content, checksum, magic.
+_FOOTER = struct.Struct("<QQQI8s")
+_CHECKED_OF_BULK = 8 << 20
 _MAGIC = b"imfeed\r\n"
 _RESERVE = 64 << 20
 
@@ -70,10 +73,12 @@ def cached(
     build: Callable[[BinaryIO], dict[str, Any] | None],
     *,
     suffices: Callable[[Entry], bool] = lambda _: True,
+    bulky: bool = False,
 ) -> Entry:
     """Open the entry, building it first if need be. Of several processes, one builds while the others wait.
 
     `build` writes the content and may return facts for the entry's note. An entry that fails `suffices` is built anew.
+    Of `bulky` content only the ends are checked, since reading all of it would hold up the first batch.
     OSError means that it could not be kept.
     """
     path = _entry_path(kind, subject, version)
@@ -85,9 +90,7 @@ def cached(
         _clear_way_for(path)
         with atomic_write(path) as file:
             facts = build(file) or {}
-            size = file.seek(0, 2)
-            note = json.dumps({"kind": kind, "subject": subject, **facts}).encode()
-            file.write(note + _FOOTER.pack(size, len(note), _MAGIC))
+            _seal(file, {"kind": kind, "subject": subject, **facts}, bulky)
         if entry := read_entry(path):
             return entry
     raise OSError(f"{path} vanished as soon as it was written")
@@ -129,12 +132,31 @@ def read_entry(path: Path) -> Entry | None:
     """None for an entry that is absent or damaged."""
     try:
         file = FileBytes(path)
-        size, note_size, magic = _FOOTER.unpack(file.data[-_FOOTER.size :].tobytes())
+        size, note_size, checked, checksum, magic = _FOOTER.unpack(file.data[-_FOOTER.size :].tobytes())
         if magic != _MAGIC or size + note_size + _FOOTER.size != len(file.data):
             return None
-        return Entry(file, file.data[:size], dict(json.loads(file.data[size : size + note_size].tobytes())))
+        content, note = file.data[:size], file.data[size : size + note_size].tobytes()
+        return Entry(file, content, dict(json.loads(note))) if _checksum(content, note, checked) == checksum else None
     except (OSError, DataError, ValueError, TypeError, struct.error):
         return None
+
+
+def _seal(file: BinaryIO, facts: dict[str, Any], bulky: bool) -> None:
+    """Append the note and the footer."""
+    size, note = file.seek(0, 2), json.dumps(facts).encode()
+    checked = min(size, _CHECKED_OF_BULK) if bulky else size
+    file.flush()
+    checksum = _checksum(FileBytes(Path(file.name)).data, note, checked)
+    file.write(note + _FOOTER.pack(size, len(note), checked, checksum, _MAGIC))
+
+
+def _checksum(content: Bytes, note: bytes, checked: int) -> int:
+    import google_crc32c
+
+    checksum = google_crc32c.value(note)
+    for end in (content[:checked], content[checked:][-checked:]):
+        checksum = google_crc32c.extend(checksum, end)
+    return int(checksum)
 
 
 def require_space(size: int) -> None:

@@ -89,7 +89,11 @@ def unpacked(
     if path.stat().st_size > _SMALL or not small_in_memory:
         try:
             entry = cached(
-                "unpacked", str(path.resolve()), file_version(path), lambda to: _unpack(path, to, limit, codec)
+                "unpacked",
+                str(path.resolve()),
+                file_version(path),
+                lambda to: _unpack(path, to, limit, codec),
+                bulky=True,
             )
             return entry.file, entry.content
         except OSError as error:

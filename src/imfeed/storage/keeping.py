@@ -34,7 +34,7 @@ class _Memory(io.BytesIO):
 
 def kept(kind: str, subject: str, version: object, build: Callable[[BinaryIO], Facts]) -> Kept:
     try:
-        entry = cached(kind, subject, version, build)
+        entry = cached(kind, subject, version, build, bulky=True)
         return Kept(entry.file, entry.content, entry.note)
     except OSError as error:
         memory = _Memory(
