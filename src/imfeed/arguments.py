@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ def whole_number(name: str, value: Any, minimum: int = 0) -> int:
 def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, but is {value!r}.")
-    if not math.isfinite(value):
+    if (isinstance(value, int) and abs(value) > sys.float_info.max) or not math.isfinite(value):
         raise ValueError(f"{name} must be finite, but is {value}.")
     if not low <= float(value) <= high:
         raise ValueError(f"{name} must be within {low:g}..{high:g}, but is {value}.")

@@ -49,5 +49,20 @@ def to_numpy(value: Any) -> Array:
     return np.asarray(value.detach().cpu() if is_tensor(value) else value)
 
 
+def as_text(values: Array) -> Array:
+    """Bytes are taken for UTF-8."""
+    is_encoded = values.dtype.kind == "S" and values.size
+    return np.char.decode(values, "utf-8", "backslashreplace") if is_encoded else values.astype(str)
+
+
+def with_sound_text(values: Array) -> Array:
+    """NumPy takes any four bytes of a file for a character, and Python then fails within."""
+    if values.dtype.kind == "U":
+        codes = np.frombuffer(values.tobytes(), f"{values.dtype.byteorder}u4")
+        if codes.max(initial=0) > sys.maxunicode:
+            raise ValueError("its text is not Unicode")
+    return values
+
+
 def shape_text(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))

@@ -200,7 +200,7 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
     if isinstance(source, str | os.PathLike):
         if source == "":
             raise ValueError("The source is an empty string. Give a name or a path.")
-        path = (root or Path()) / Path(source).expanduser()
+        path = (root or Path()) / os.path.expanduser(source)
         if (
             isinstance(source, str)
             and Path(source).name == source
@@ -221,7 +221,7 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
     files = [each for file in files for each in (with_braces_expanded(file) if is_url(file) else [file])]
     urls = list(filter(is_url, files))
     fetched = iter(remote(urls).paths() if urls else ())
-    return [next(fetched) if is_url(file) else (root or Path()) / Path(file).expanduser() for file in files]
+    return [next(fetched) if is_url(file) else (root or Path()) / os.path.expanduser(file) for file in files]
 
 
 class _NoSuchSource(FileNotFoundError, ValueError):

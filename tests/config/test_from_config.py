@@ -231,3 +231,22 @@ def test_containers_nest(digits):
     sometimes = T.RandomApply([T.RandomChoice([T.RandomRoll(), T.Compose([T.RandomVerticalFlip()])])], p=0.8)
     twin = imfeed.Loader(loader.dataset, 40, transforms=[T.Views([sometimes], [T.Normalize(*loader.dataset.stats())])])
     assert_same_batches(loader, twin)
+
+
+@pytest.mark.parametrize(
+    ("loader", "message"),
+    [
+        ({"weights": [1, []]}, "one number for each position"),
+        ({"fields": [["image"]]}, "Each of fields must be one of"),
+        ({"transforms": [{"RandomHorizontalFlip": {"p": 10**400}}]}, "must be finite"),
+    ],
+)
+def test_odd_values_are_refused_in_our_own_words(loader, message):
+    with pytest.raises(ValueError, match=message):
+        imfeed.from_config({"version": 1, "data": {"source": "shapes"}, "loader": loader})["test"]
+
+
+@pytest.mark.parametrize("data", [{"source": "~nobody-/a.npy"}, {"source": "a.npy", "root": "~nobody-"}])
+def test_the_home_of_an_unknown_user_is_not_found(data):
+    with pytest.raises(FileNotFoundError, match="~nobody-"):
+        imfeed.from_config({"version": 1, "data": data})

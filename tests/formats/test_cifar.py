@@ -151,3 +151,21 @@ def test_fractional_labels_are_not_cut_off(tmp_path):
     file = write(tmp_path / "data_batch_1", pickle.dumps({"data": noise(2, 3072), "labels": np.array([1.0, 2.5])}))
     with pytest.raises(imfeed.DataError, match="not whole numbers"):
         imfeed.load(file, "train")
+
+
+def test_an_archive_member_of_negative_size_is_damage(tmp_path):
+    first, second = tarfile.TarInfo("data_batch_1"), tarfile.TarInfo("test_batch")
+    second.size = -512
+    content = first.tobuf() + second.tobuf(tarfile.GNU_FORMAT) + bytes(1024)
+    with pytest.raises(imfeed.DataError, match="damaged"):
+        imfeed.load(write(tmp_path / "cifar-10-python.tar", content))
+
+
+def test_a_pickle_cannot_multiply_its_strings():
+    def copies(count):
+        remembered = b"\x80\2c_codecs\nencode\nq\0X\xe8\3\0\0" + b"a" * 1000 + b"\x85q\1"
+        return np.frombuffer(remembered + b"}U\1k](" + b"h\0h\1R" * count + b"es.", np.uint8)
+
+    assert read_pickle(copies(1)) == {"k": [b"a" * 1000]}
+    with pytest.raises(ValueError, match="not a sound pickle"):
+        read_pickle(copies(100))

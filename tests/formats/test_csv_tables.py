@@ -347,3 +347,12 @@ def test_decimal_commas_are_refused_by_name(tmp_path, names):
     assert_images(load(tmp_path, content), PIXELS)
     with pytest.raises(imfeed.DataError, match="decimal commas"):
         load(tmp_path, content.replace(".", ","), "other.csv")
+
+
+def test_a_very_long_quoted_cell_is_read(tmp_path):
+    pixels, caption = noise(4, 4, 1), "a, b" * 40000
+    names, row = (",".join(cells) for cells in ([f"pixel{at}" for at in range(16)], map(str, pixels.ravel())))
+    path = write(tmp_path / "a.csv", f'label,{names},caption\n0,{row},"{caption}"\n'.encode())
+    dataset = imfeed.load(path, "train")
+    assert_images(dataset, [pixels])
+    assert dataset.columns["caption"][0] == caption

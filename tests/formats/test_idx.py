@@ -141,3 +141,8 @@ def test_a_large_packed_file_is_unpacked_once_and_again_when_it_changes(tmp_path
     shutil.rmtree(cache_folder())
     cache_folder().touch()  # now nothing can be kept there
     np.testing.assert_array_equal(imfeed.load(tmp_path / "data", "train").arrays()[0], images)
+
+
+def test_no_samples_of_a_vast_size_is_damage(tmp_path):
+    with pytest.raises(imfeed.DataError, match="header gives the shape"):
+        imfeed.load(write(tmp_path / "a.idx3-ubyte", b"\0\0\x08\3" + bytes(4) + b"\xff" * 8), "train")

@@ -169,3 +169,28 @@ def test_a_shard_whose_labels_are_missing_is_reported(tmp_path):
         np.save(tmp_path / name, array)
     with pytest.warns(UserWarning, match=r"x_2\.npy has no labels"):
         assert imfeed.load(tmp_path, "train").labels.tolist() == [*LABELS, -1, -1, -1, -1]
+
+
+def test_labels_saved_as_bytes_are_utf8(tmp_path):
+    np.savez(tmp_path / "a.npz", x=noise(3, 4, 4), y=np.array(["thé".encode(), b"\x80", "thé".encode()]))
+    dataset = imfeed.load(tmp_path / "a.npz", "train")
+    assert [dataset.classes[label] for _, label in dataset] == ["thé", "\\x80", "thé"]
+
+
+def test_labels_that_are_not_unicode_are_damage(tmp_path):
+    np.savez(tmp_path / "a.npz", x=noise(2, 4, 4), y=np.array([97, 0x110000], np.uint32).view("U1"))
+    with pytest.raises(imfeed.DataError, match=r"a\.npz.*not Unicode"):
+        imfeed.load(tmp_path / "a.npz", "train")
+
+
+@pytest.mark.parametrize("header", [b"-" * 9000 + b"1", b"{'descr': (), 'fortran_order': False, 'shape': ()}"], ids=len)
+def test_a_header_that_trips_numpy_is_damage(tmp_path, header):
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header)
+    with pytest.raises(imfeed.DataError, match="damaged"):
+        imfeed.load(tmp_path / "a.npy", "train")
+
+
+def test_pixels_that_overflow_are_refused_without_a_warning(tmp_path):
+    np.save(tmp_path / "a.npy", np.full((2, 5, 5), -3e38, np.float32))
+    with pytest.raises(imfeed.DataError, match="pixels run from"):
+        imfeed.load(tmp_path / "a.npy", "train")

@@ -572,3 +572,42 @@ def test_labels_that_only_later_records_have_are_kept(key, first, later, options
         assert imfeed.load(FILE, "train", **options).labels.tolist() == [-1] * 120 + [1, 0, -1]
     with pytest.raises(imfeed.DataError, match="no feature 'absent' for label_key="):
         imfeed.load(FILE, "train", label_key="absent")
+
+
+TINY = {"image": bytes(range(4)), "shape": (2, 2, 1)}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("dataset_info.json", '{"splits": [{"name": 1}]}'),
+        ("dataset_info.json", '{"splits": [{"name": "train", "shardLengths": [Infinity]}]}'),
+        ("features.json", '{"featuresDict": {"features": {"label": {"classLabel": {"numClasses": Infinity}}}}}'),
+    ],
+)
+def test_shards_do_without_a_description_that_makes_no_sense(tmp_path, name, text):
+    write_records(tmp_path / "a-train.tfrecord-00000-of-00001", [TINY | {"label": 1}])
+    (tmp_path / name).write_text(text)
+    ((image, label),) = imfeed.load(tmp_path, "train")
+    assert (image.tobytes(), label) == (TINY["image"], 1)
+
+
+def test_progan_labels_with_a_broken_header_are_damage(tmp_path):
+    write_records(tmp_path / "a-r01.tfrecords", [TINY])
+    (tmp_path / "a-rxx.labels").write_bytes(b"\x93NUMPY\1\0\2\0{\n")
+    with pytest.raises(imfeed.DataError, match=r"a-rxx\.labels.*damaged"):
+        imfeed.load(tmp_path, "train")
+
+
+def test_one_wide_label_cannot_ask_for_a_vast_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "_SPARE_BYTES", 0)
+    write_records(tmp_path / "a.tfrecord", [TINY | {"label": np.zeros(3000, int)}, *[b""] * 100])
+    with pytest.raises(imfeed.DataError, match="3,000 values under 'label'"):
+        imfeed.load(tmp_path / "a.tfrecord", "train")
+
+
+@pytest.mark.parametrize("notes", [{"imfeed/version": np.inf}, {"imfeed/version": 1, "imfeed/columns": b"[" * 9000}])
+def test_notes_that_pack_did_not_write_are_refused(tmp_path, notes):
+    write_records(tmp_path / "a.tfrecord", [TINY | notes])
+    with pytest.raises(imfeed.DataError, match="imfeed did not write"):
+        imfeed.load(tmp_path / "a.tfrecord", "train")

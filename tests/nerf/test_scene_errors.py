@@ -261,3 +261,16 @@ def test_imfeed_load_knows_odd_scenes_too(tmp_path, encoding, pose_key):
     path.write_bytes(path.read_text().replace("transform_matrix", pose_key).encode(encoding))
     with pytest.raises(DataError, match=r"imfeed\.nerf\.load"):
         imfeed.load(tmp_path)
+
+
+@pytest.mark.parametrize("lens", [{"fl_x": 1e-320}, {"cx": 1e300}, {"fl_x": None, "camera_angle_x": 5e-324}])
+def test_finite_numbers_that_give_infinite_rays_are_refused(tmp_path, lens):
+    scenes.write_nerfstudio(tmp_path, **lens)
+    with pytest.raises(DataError, match="rays that are not finite"):
+        nerf.load(tmp_path, "train")
+
+
+def test_a_path_too_long_for_the_system_is_missing(tmp_path):
+    scenes.write_nerfstudio(tmp_path, [{"file_path": f"{'x' * 300}/images/1.png"}])
+    with pytest.raises(DataError, match="is missing"):
+        nerf.load(tmp_path, "train")

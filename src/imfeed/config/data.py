@@ -29,7 +29,7 @@ def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, An
             raise (place / "root").error("root must be a local folder. Give the whole URL as the source.")
         if not isinstance(root, str | os.PathLike):
             raise (place / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
-        arguments["root"] = folder / Path(root).expanduser()
+        arguments["root"] = folder / os.path.expanduser(root)
     arguments.update(overrides)
     source = arguments["source"]
     name = name_meant(source, folder, arguments.get("format"), arguments.get("variant"))

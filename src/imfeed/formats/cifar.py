@@ -118,8 +118,12 @@ def _archive_members(file: Path) -> list[_Member]:
     store, data = unpacked(file)
     try:
         with tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
-            entries = [entry for entry in archive if entry.isreg()]
-    except (tarfile.TarError, ValueError) as error:
+            entries = []
+            for entry in archive:
+                if entry.size < 0 or archive.offset <= entry.offset:  # tarfile would go round for ever
+                    raise ValueError("a member has a negative size")
+                entries += [entry] * entry.isreg()
+    except (tarfile.TarError, ValueError, OSError, IndexError, OverflowError, RecursionError) as error:
         raise DataError(f"{file} is truncated or damaged ({error}). Download it again.") from None
     members = [_Member(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
     wanted = [

@@ -51,7 +51,10 @@ def delimiter_of(lines: Sequence[str]) -> str | None:
 
 def cells_of(line: str, delimiter: str | None) -> list[str]:
     if delimiter and '"' in line:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        try:
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:  # a cell is above csv's limit, which can only be raised for the whole process
+            return list(np.loadtxt([line], object, None, delimiter, ndmin=1, quotechar='"'))
     return line.split(delimiter)
 
 

@@ -156,6 +156,6 @@ def array_in(data: Bytes, path: Path | str) -> Array:
             f"{path} is truncated or damaged: its header claims {shape_text(shape)} values, which is {size:,} bytes, "
             f"but {found}. Download or copy it again."
         )
-    if 0 in shape[1:]:
+    if not 0 < math.prod(shape[1:]) < 1 << 56:  # with no samples, the size above says nothing of the sides
         raise DataError(f"{path} is damaged: its header gives the shape {shape_text(shape)}.")
     return data[offset:].view(dtype).reshape(shape)

@@ -1,5 +1,6 @@
 """Finds the arrays in `.npy` and `.npz` files, and maps them where it can. It never unpickles."""
 
+import lzma
 import math
 import struct
 import tokenize
@@ -13,7 +14,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, shape_text
+from imfeed.arrays import Array, Bytes, shape_text, with_sound_text
 from imfeed.errors import DataError
 from imfeed.formats.base import refusal
 from imfeed.storage.cache import file_version
@@ -59,7 +60,7 @@ class SavedArray:
                 raise DataError(
                     f"{self} holds several arrays, saved one after another. Give each a file, or use numpy.savez."
                 )
-            values = data[self.header_bytes :][:size].view(self.dtype)
+            values = with_sound_text(data[self.header_bytes :][:size].view(self.dtype))
             return store, values.reshape(self.shape, order="F" if self.fortran else "C")
 
     def _check_size(self, available: int, size: int) -> None:
@@ -102,7 +103,10 @@ def arrays_in(path: Path) -> list[SavedArray]:
 def _described(path: Path, key: str, stream: IO[bytes]) -> SavedArray:
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = read_header(stream)
+    try:
+        shape, fortran, dtype = read_header(stream)
+    except MemoryError:  # how Python's parser gives up on deep nesting
+        raise ValueError("its header cannot be parsed") from None
     if min(shape, default=0) < 0:
         raise ValueError(f"its header gives the shape {shape}")
     return SavedArray(path, key, shape, dtype, fortran, stream.tell(), file_version(path))
@@ -115,7 +119,7 @@ def _damage_named(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise
     except (
-        *(ValueError, TypeError, KeyError, EOFError, OSError, SyntaxError, RuntimeError),
-        *(zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError),
+        *(ValueError, TypeError, LookupError, OverflowError, EOFError, OSError, SyntaxError, RuntimeError),
+        *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, tokenize.TokenError),
     ) as error:
         raise DataError(f"{path} is truncated or damaged ({error}). Download or copy it again.") from None

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from imfeed.arguments import as_tuple, suggestion, whole_number
-from imfeed.arrays import Array, shape_text
+from imfeed.arrays import Array, as_text, shape_text
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection, blaming
 from imfeed.formats.listing import has_picture_suffix, is_companion
@@ -166,7 +166,7 @@ def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Op
 
 def _listed_classes(arrays: list[SavedArray]) -> list[str] | None:
     lists = (array for array in arrays if array.key in _CLASS_KEYS and array.dtype.kind in "US")
-    return next((array.read()[1].astype(str).ravel().tolist() for array in lists), None)
+    return next((as_text(array.read()[1]).ravel().tolist() for array in lists), None)
 
 
 def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[str]:
@@ -176,7 +176,7 @@ def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[st
     for array in arrays:
         if array.dtype.kind in "US" and _holds_labels(array, options):
             with suppress(DataError):  # it is reported when its own split is opened
-                names.update(array.read()[1].astype(str).ravel().tolist())
+                names.update(as_text(array.read()[1]).ravel().tolist())
     return sorted(names)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes
+from imfeed.arrays import Array, Bytes, with_sound_text
 
 _ALLOWED_GLOBALS = {
     "numpy.dtype": "dtype",
@@ -87,7 +87,7 @@ def _finished(value: Any) -> Any:
 
 
 def _run(data: Bytes) -> Any:
-    memory, at = data.data, 0
+    memory, at, copied = data.data, 0, 0
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[int, Any] = {}
@@ -119,6 +119,10 @@ def _run(data: Bytes) -> Any:
             at += len(module) + len(name) + 2
         else:
             _rearrange(bytes([code]), stack, marks)
+            # A few bytes can ask for another copy of a long string, again and again.
+            copied += len(stack[-1]) if code == pickle.REDUCE[0] and isinstance(stack[-1], bytes | str) else 0
+            if copied > 2 * len(memory):
+                raise ValueError
     raise EOFError
 
 
@@ -192,4 +196,4 @@ def _complete(built: _Built, state: tuple[Any, ...]) -> None:
 def _array(raw: Any, dtype: _Built, shape: tuple[int, ...], order: Any) -> Array:
     if not isinstance(dtype.value, np.dtype):
         raise TypeError
-    return np.frombuffer(raw, dtype.value).reshape(shape, order=order)
+    return with_sound_text(np.frombuffer(raw, dtype.value)).reshape(shape, order=order)

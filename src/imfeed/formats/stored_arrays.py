@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes
+from imfeed.arrays import Array, Bytes, as_text
 from imfeed.errors import DataError
 from imfeed.formats import lookalikes
 from imfeed.formats.base import blaming
@@ -48,7 +48,7 @@ def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quant
     notes = []
     named = [part.labels.ravel() for part in parts if part.labels is not None and part.labels.dtype.kind in "US"]
     if classes is None and named:
-        classes = np.unique(np.concatenate(named).astype(str)).tolist()
+        classes = np.unique(np.concatenate([as_text(names) for names in named])).tolist()
     for part in parts:
         with blaming(part.origin):
             images = to_eight_bit(as_nhwc(part.images, batch_layout(part.images.shape, part.layout)), quantize=quantize)

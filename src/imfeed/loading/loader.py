@@ -165,7 +165,7 @@ def _checked_fields(fields: Sequence[str], dataset: Dataset, to: str) -> tuple[s
     if isinstance(fields, set | frozenset):
         raise TypeError("fields is a set, which has no order. Give a tuple or a list.")
     for field in chosen:
-        if field in columns and field in ("image", "label", "id", "mask"):
+        if field in ("image", "label", "id", "mask") and field in columns:
             raise ValueError(
                 f"{field!r} is both a column of the data and a field of the loader's own. "
                 f"Give the column another name in its file, or read dataset.columns[{field!r}]."

@@ -37,7 +37,10 @@ def _balanced(name: str, dataset: Dataset) -> Array:
 
 
 def _checked(weights: Any, count: int) -> Array:
-    values = to_numpy(weights)
+    try:
+        values = to_numpy(weights)
+    except ValueError:
+        raise ValueError("weights holds lists of unequal lengths. Give one number for each position.") from None
     if values.dtype.kind not in "buif":
         raise TypeError(f'weights must be numbers or "balanced", but are {values.dtype}.')
     if values.shape != (count,):

@@ -9,6 +9,7 @@ import numpy as np
 from imfeed.arrays import Array
 
 NO_DISTORTION = (0.0,) * 6
+_LONGEST_RAY = 1e18  # whose square still fits in float32
 
 
 class FrameError(Exception):
@@ -75,7 +76,19 @@ class Lens:
 
 
 def _in_pixels(focal: float | Angle | None, side: float) -> float:
-    return side / 2 / math.tan(focal.radians / 2) if isinstance(focal, Angle) else focal or 0.0
+    if isinstance(focal, Angle):
+        return side / 2 / tangent if (tangent := math.tan(focal.radians / 2)) else math.inf
+    return focal or 0.0
+
+
+def check_rays_are_finite(camera: Camera, pose: Array) -> None:
+    """Each number may be finite by itself, and their product beyond float32."""
+    scale = max(float(np.abs(pose[:3, :3]).max()), 1)
+    for focal, centre, side in ((camera.fx, camera.cx, camera.width), (camera.fy, camera.cy, camera.height)):
+        if not (scale < _LONGEST_RAY and scale * (abs(centre) + side) / _LONGEST_RAY < focal < math.inf):
+            raise FrameError(
+                f"its focal length {focal:g}, centre {centre:g} and pose give rays that are not finite. Correct them."
+            )
 
 
 def checked_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -93,7 +106,7 @@ def checked_number(name: str, value: Any, low: float = -math.inf, high: float = 
 def checked_pose(matrix: Any) -> Array:
     """A 3×4 or 4×4 camera-to-world matrix as 4×4 float32."""
     try:
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             given = np.array(matrix, np.float32)
     except (TypeError, ValueError, OverflowError):
         raise FrameError("its pose is not a 3×4 or 4×4 matrix of numbers. Write it as a list of rows.") from None

@@ -59,6 +59,7 @@ class Caster:
 
 
 @functools.lru_cache(64)
+@np.errstate(over="ignore", invalid="ignore")
 def has_every_ray(camera: Camera) -> bool:
     """Whether the distortion can be undone over the whole image, judging by its border and a sample of the rest.
 

@@ -57,7 +57,8 @@ def _rows(path: Path) -> Array:
             f"{path} holds {held}, but LLFF has a row of 17 numbers for each view: a 3×5 matrix, near and far. "
             "Export the poses again."
         )
-    return saved.read()[1].astype(np.float64)
+    with np.errstate(all="ignore"):  # frames with such numbers are refused one by one
+        return saved.read()[1].astype(np.float64)
 
 
 def _has_bounds(row: Array) -> bool:

@@ -19,7 +19,7 @@ def folder_for(images: Path, downscale: int | None) -> tuple[Path, int]:
 
     With no downscale it is the one with the largest images.
     """
-    names = os.listdir(images.parent) if images.parent.is_dir() else []
+    names = os.listdir(images.parent) if os.path.isdir(images.parent) else []
     matches = (re.fullmatch(rf"{re.escape(images.name)}(?:_([1-9]\d*))?", name) for name in sorted(names, reverse=True))
     folders = {int(match[1] or 1): images.with_name(match[0]) for match in matches if match}
     folders = {factor: folder for factor, folder in folders.items() if folder.is_dir() and os.listdir(folder)}

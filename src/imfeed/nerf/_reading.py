@@ -10,7 +10,7 @@ import numpy as np
 
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
-from imfeed.nerf._camera import FrameError
+from imfeed.nerf._camera import FrameError, check_rays_are_finite
 from imfeed.nerf._capture import Frame
 from imfeed.nerf._caster import has_every_ray
 from imfeed.nerf._pictures import shrunk
@@ -63,6 +63,7 @@ class Reader:
         try:
             pose, lens, image = frame.pose(), frame.lens(), frame.image()
             camera = lens.camera(image.shape[0], image.shape[1], frame.factor).shrunk(factor)
+            check_rays_are_finite(camera, pose)
             if not has_every_ray(camera):
                 raise FrameError(
                     f"its distortion (k1, k2, k3, k4, p1, p2) = {camera.distortion} folds the image over, so pixels "

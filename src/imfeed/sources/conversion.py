@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.arguments import one_of
-from imfeed.arrays import CHANNEL_COUNTS, Array, Bytes, Integers, to_numpy
+from imfeed.arrays import CHANNEL_COUNTS, Array, Bytes, Integers, as_text, to_numpy
 from imfeed.sources.base import NO_LABEL, Annotations
 
 _CHUNK_VALUES = 1 << 21
@@ -65,8 +65,9 @@ def to_eight_bit(images: Array, *, quantize: bool, white: int | None = None) -> 
     result = np.empty_like(images, np.uint8, subok=False)
     tolerance = _HALF_LEVEL_TOLERANCE if images.dtype.itemsize == 2 else _LEVEL_TOLERANCE
     for part, chunk in _chunks(images):
-        scaled = chunk.astype(np.float64 if chunk.dtype.itemsize > 4 else np.float32) * (255 // white)
-        levels = np.rint(scaled)
+        with np.errstate(over="ignore", invalid="ignore"):  # such values are refused next
+            scaled = chunk.astype(np.float64 if chunk.dtype.itemsize > 4 else np.float32) * (255 // white)
+            levels = np.rint(scaled)
         if not (levels.min() >= 0 and levels.max() <= 255):
             raise ValueError(
                 f"The pixels run from {images.min():g} to {images.max():g}, but must be on 0..1 or 0..255. "
@@ -114,7 +115,7 @@ def annotate(count: int, labels: Any, classes: Iterable[object] | None = None) -
             return Annotations(classes=names, columns={"targets": values.copy()})
         values = values.argmax(axis=1)
     if values.dtype.kind in "US" or (values.dtype == object and all(isinstance(value, str) for value in values)):
-        return _from_names(values.astype(str), names)
+        return _from_names(as_text(values), names)
     return Annotations(_class_numbers(values, names), names)
 
 
@@ -131,7 +132,8 @@ def _class_numbers(values: Array, names: tuple[str, ...] | None) -> Integers:
     if values.dtype.kind not in "buif":
         raise TypeError(f"Labels must be whole numbers or class names, but are {values.dtype}.")
     limit = 2**53 if names is None else len(names)
-    wrong = ~((values >= NO_LABEL) & (values < limit) & (values == np.floor(values.astype(np.float64))))
+    with np.errstate(all="ignore"):
+        wrong = ~((values >= NO_LABEL) & (values < limit) & (values == np.floor(values.astype(np.float64))))
     if wrong.any():
         sample = int(wrong.argmax())
         allowed = "whole numbers from 0" if names is None else f"on 0..{limit - 1} for {limit} classes"

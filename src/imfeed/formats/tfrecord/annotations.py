@@ -14,6 +14,7 @@ from imfeed.sources.base import NO_LABEL, Annotations
 _BINARY = re.compile(r"[\x00-\x08]")
 
 
+@np.errstate(invalid="ignore", over="ignore")  # labels that are no numbers are refused below
 def annotations_of(records: Records, classes: Sequence[str] | None) -> Annotations:
     key, names = records.schema.label, None if classes is None else tuple(classes)
     if records.skip_errors and records.damaged.any() and (key or records.schema.columns):

@@ -11,7 +11,10 @@ import numpy as np
 
 from imfeed.arrays import Array
 from imfeed.errors import DataError
+from imfeed.formats.base import blaming, refusal
+from imfeed.formats.npy import NPY_MAGIC, arrays_in
 from imfeed.formats.splits import canonical, words
+from imfeed.storage.compressed import head
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 PROGAN_LABELS = "-rxx.labels"
@@ -19,6 +22,8 @@ PROGAN_LABELS = "-rxx.labels"
 _RESOLUTION = re.compile(r"(.*)-r(\d\d)\.tfrecords?")
 _TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-\d+-of-\d+")
 _SIZED_NAME = re.compile(r"(.*\d+x\d+)\.tfrecords?")
+_NOT_AS_DESCRIBED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+_MOST_CLASSES = 1 << 22
 
 
 class TfdsSplit(NamedTuple):
@@ -33,9 +38,9 @@ def tfds_splits(files: Sequence[Path]) -> dict[str, TfdsSplit] | None:
     if not all(matches) or len({file.parent for file in files}) > 1:
         return None
     splits: dict[str, TfdsSplit] = {}
-    with suppress(LookupError, TypeError, ValueError, AttributeError):  # the shards can do without a description
+    with suppress(*_NOT_AS_DESCRIBED):  # the shards can do without a description
         for split in json_in(files[0].parent / "dataset_info.json")["splits"]:
-            splits[split["name"]] = TfdsSplit([], list(map(int, split.get("shardLengths", ()))))
+            splits[split["name"].strip()] = TfdsSplit([], list(map(int, split.get("shardLengths", ()))))
     for file, match in zip(files, matches, strict=True):
         if match:
             splits.setdefault(match[1], TfdsSplit([], [])).files.append(file)
@@ -103,15 +108,15 @@ def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, A
         match = _RESOLUTION.fullmatch(file.name)
         if not (match and (path := file.with_name(match[1] + PROGAN_LABELS)).is_file()):
             return None
-        try:
-            parts.append(np.lib.format.open_memmap(path, "r"))
-        except (ValueError, OSError) as error:
-            raise DataError(f"{path} is not an array of labels in NumPy's format ({error}). Copy it again.") from None
+        if not head(path).startswith(NPY_MAGIC):
+            raise refusal(path, "an array of labels in NumPy's format. Copy it again")
+        parts.append(arrays_in(path)[0].read()[1])
         if parts[-1].shape[:1] != (count,):
             raise DataError(
                 f"{file} holds {count:,} records, but {path} has the shape {parts[-1].shape}. Export both again."
             )
-    return path, np.concatenate(parts)
+    with blaming(path):
+        return path, np.concatenate(parts)
 
 
 def class_names(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | None:
@@ -121,14 +126,14 @@ def class_names(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | No
     for lines in _lists_in(listed):
         numbered = all(line.startswith(f"{number}:") for number, line in enumerate(lines))
         return tuple(line.partition(":")[2] if numbered else line for line in lines)
-    with suppress(LookupError, TypeError, ValueError):
-        if 0 < (count := int(described["numClasses"])) <= 1 << 24:
+    with suppress(*_NOT_AS_DESCRIBED):
+        if 0 < (count := int(described["numClasses"])) <= _MOST_CLASSES:
             return tuple(map(str, range(count)))  # as TFDS names them
     return None
 
 
 def described_channels(folder: Path, image_key: str) -> int | None:
-    with suppress(LookupError, TypeError, ValueError):
+    with suppress(*_NOT_AS_DESCRIBED):
         channels = int(_described(folder, image_key)["image"]["shape"]["dimensions"][-1])
         return channels if channels in (1, 3, 4) else None
     return None
@@ -144,7 +149,7 @@ def _lists_in(paths: Sequence[Path]) -> Iterator[list[str]]:
 
 def _described(folder: Path, key: str) -> dict[str, Any]:
     """What TFDS's features.json says of a feature."""
-    with suppress(LookupError, TypeError, ValueError):
+    with suppress(*_NOT_AS_DESCRIBED):
         feature = json_in(folder / "features.json")
         for part in key.split("/"):
             feature = feature["featuresDict"]["features"][part]

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from imfeed.arrays import Bytes, Integers, address_of
+from imfeed.errors import DataError
 from imfeed.formats.tfrecord.example import parse
 from imfeed.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, are_sound
 from imfeed.formats.tfrecord.schema import Schema
@@ -25,6 +26,8 @@ DAMAGED = -1
 _VERSION = 1
 _MOST_ROWS = 4096
 _STEP_BYTES = 32 << 20
+# Every row has room for as many values as the first record holds, so a small file could ask for a vast index.
+_MOST_GROWTH, _SPARE_BYTES = 100, 256 << 20
 
 
 def places(schema: Schema) -> tuple[dict[str, int], int]:
@@ -76,6 +79,7 @@ def _fits(table: Integers, counts: list[int], files: Sequence[Bytes]) -> bool:
 def _build(paths: Sequence[Path], files: Sequence[Bytes], schema: Schema, target: BinaryIO) -> dict[str, Any]:
     counts, brightest, late_label = [], 0.0, None
     watchful = replace(schema, widths={**schema.widths, **dict.fromkeys(schema.possible_labels, 0)})
+    room, widest = _SPARE_BYTES + _MOST_GROWTH * sum(map(len, files)), max(schema.widths, key=schema.widths.__getitem__)
     with progress(f"Indexing {paths[0].name}", sum(map(len, files)), "B") as advance:
         for data in files:
             counts.append(0)
@@ -88,6 +92,11 @@ def _build(paths: Sequence[Path], files: Sequence[Bytes], schema: Schema, target
                     brightest = _brightest(data, rows, schema.image)
                 late_label = late_label or _first_label(data, rows, watchful)
                 target.write(np.ascontiguousarray(rows[:, : places(schema)[1]]).data)
+                if target.tell() > room:
+                    raise DataError(
+                        f"{paths[0]} has {schema.widths[widest]:,} values under {widest!r} in one record, and most "
+                        "records lack them. Write as many in each, or pass another label_key=."
+                    )
                 counts[-1] += len(rows)
                 advance(int(lengths.sum()) + FRAME_BYTES * len(rows))
     return {"counts": counts, "white": 1 if brightest < 2 else 255, "late_label": late_label}
@@ -123,7 +132,7 @@ def _walk(data: Bytes, schema: Schema) -> Iterator[Integers]:
         if not count:
             return
         end = int(rows[count - 1, codes.RECORD_OFFSET] + rows[count - 1, codes.RECORD_LENGTH]) + FRAME_BYTES
-        at, most = end, min(_STEP_BYTES * count // (end - at) + 1, _MOST_ROWS)
+        at, most = end, min(_STEP_BYTES * count // (end - at) + 1, _STEP_BYTES // (8 * words) + 1, _MOST_ROWS)
         yield rows[:count]
 
 

@@ -141,5 +141,5 @@ def _packed_notes(
                     raise TypeError(f"a column of {dtype}")
                 columns[key] = dtype.name, np.reshape(first[key], column["shape"]).shape
         return first[ENCODING_KEY][0].decode(), classes, columns
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, SyntaxError) as error:
         raise DataError(f"{path} has imfeed/ features that imfeed did not write ({error!r}). Pack it again.") from None
