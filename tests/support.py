@@ -1,9 +1,11 @@
 """What tests share: real data, extras, small made-up files, and processes."""
 
+import ctypes
 import gzip
 import hashlib
 import importlib
 import json
+import mmap
 import os
 import pickle
 import struct
@@ -62,6 +64,17 @@ def assert_matches_expected(path):
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def fenced(size, at_end):
+    """Memory with an unreadable page right after or right before it. Touching that kills the process."""
+    pages = -(-size // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages - 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    inside = memory[mmap.PAGESIZE : -mmap.PAGESIZE]
+    return inside[len(inside) - size :] if at_end else inside[:size]
 
 
 def numbered(count, size=6, channels=3):

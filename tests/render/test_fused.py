@@ -1,6 +1,5 @@
 """The kernels against the NumPy reference, and against applying the transforms one at a time."""
 
-import ctypes
 import mmap
 import random
 
@@ -19,7 +18,7 @@ from imfeed.render.fused import FusedRenderer
 from imfeed.render.output import Output, Target
 from imfeed.transforms._base import plan_transforms
 
-from support import noise, run_python
+from support import fenced, noise, run_python
 
 MODES = ("constant", "constant", "edge", "reflect", "symmetric")
 FILTERS = ("bilinear", "bicubic", "nearest")
@@ -177,17 +176,6 @@ def test_a_list_means_its_members_one_after_another(chunk):
         expected = np.stack([one_at_a_time(transforms, image, keys[[i]]) for i, image in enumerate(images)])
         result = fused(planned(transforms, pixels, keys, True), pixels, Output("float32", False), expected.shape)
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4, err_msg=f"{seed}: {transforms}")
-
-
-def fenced(size, at_end):
-    """Memory with an unreadable page right after or right before it. Touching that kills the process."""
-    pages = -(-size // mmap.PAGESIZE) + 2
-    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
-    for page in (0, pages - 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
-    inside = memory[mmap.PAGESIZE : -mmap.PAGESIZE]
-    return inside[-size:] if at_end else inside[:size]
 
 
 @pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")

@@ -1,0 +1,1 @@
+"""Each target yields its cases, given an empty folder to make seeds in."""

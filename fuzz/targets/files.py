@@ -1,0 +1,71 @@
+"""JPEG headers, archives of images, and CSV."""
+
+import tarfile
+import zipfile
+
+from PIL import Image
+
+from fuzz.targets.packing import as_tar, as_zip, members, with_tar_checksums
+from fuzz.trials import Case, read_folder
+
+from archives import write_tar, write_zip
+from pictures import encoded
+from support import noise
+
+_PNG = encoded(noise(2, 2))
+FOLDERS = {"train/cat/1.png": _PNG, "train/dog/2.png": encoded(noise(2, 3)), "test/cat/é.png": _PNG}
+SAMPLES = {"1.png": _PNG, "1.cls": b"0", "2.png": encoded(noise(2, 3)), "2.cls": b"1"}
+
+
+def jpeg_cases(_):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "maker"
+    colour = Image.fromarray(noise(9, 17, 3) // 16)
+    for image, options in (
+        (colour, {"exif": exif, "optimize": True}),
+        (colour, {"progressive": True, "subsampling": 0}),
+        (colour.convert("L"), {"exif": exif, "optimize": True}),
+        (colour.convert("CMYK"), {"exif": exif, "optimize": True}),
+    ):
+        yield Case({"1.jpg": encoded(image, "JPEG", **options)}, read_folder)
+    yield Case({"1.png": encoded(colour.resize((2, 3)), exif=exif)}, read_folder)
+
+
+def zip_cases(folder):
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        yield Case({"a.zip": as_zip(members(FOLDERS), method)})
+    yield Case({"a.zip": members(FOLDERS)}, pack=as_zip)
+    labels = b'{"labels": [["0/1.png", 0], ["0/2.png", 1]]}'
+    yield Case({"a.zip": members({"dataset.json": labels, "0/1.png": _PNG, "0/2.png": _PNG})}, pack=as_zip)
+    linked = [*FOLDERS.items(), ("train/dog/3.png", (tarfile.SYMTYPE, "../cat/1.png"))]
+    yield Case({"a.zip": write_zip(folder / "a.zip", linked, zipfile.ZIP_STORED).read_bytes()})
+
+
+def tar_cases(folder):
+    described = {"1.png": _PNG, "1.json": b'{"label": "cat"}', "2.png": _PNG, "2.json": b'{"label": "dog"}'}
+    for name, named in (("a.tar", FOLDERS), ("a-000.tar", SAMPLES), ("a-000.tar.gz", described)):
+        yield Case({name: members(named)}, pack=as_tar)
+    yield Case({"a-000.tar": as_tar(members(SAMPLES))}, pack=with_tar_checksums)
+    linked = [
+        (f"cat/{'long' * 30}.png", _PNG),
+        ("dog/1.png", (tarfile.LNKTYPE, f"cat/{'long' * 30}.png")),
+        ("dog/2.png", (tarfile.SYMTYPE, "1.png")),
+    ]
+    for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT):
+        content = write_tar(folder / "a.tar", linked, format=form).read_bytes().rstrip(b"\0")
+        yield Case({"a.tar": content}, pack=lambda tar: with_tar_checksums(tar + bytes(2048)))
+
+
+def csv_cases(_):
+    def table(*rows, mark=","):
+        return "".join(mark.join(map(str, row)) + "\n" for row in rows).encode()
+
+    names, pixels = [f"pixel{number}" for number in range(16)], noise(3, 16).tolist()
+    yield Case({"a.csv": table(["label", *names], *([1, *row] for row in pixels))})
+    yield Case({"a.csv": table(*([1, *row] for row in pixels), mark=";")})
+    yield Case({"a.tsv": table([*names, "class", "split"], *([*[0.2] * 16, '"a"', "test"] for _ in pixels), mark="\t")})
+    images = {"images/1.png": _PNG, "images/2.png": _PNG}
+    yield Case({"a.csv": table(["id", "label", "age"], [1, "cat", 0.5], [2, "dog", ""])} | images)
+    yield Case(
+        {"a.csv": table(["file", "label", "split"], ['"images/1.png"', 0, "train"], ["2.png", 1, "val"])} | images
+    )

@@ -1,0 +1,61 @@
+"""TFRecord files: their framing and side files, and the messages behind valid CRCs."""
+
+import gzip
+import json
+import zlib
+
+import numpy as np
+
+import imfeed
+from fuzz.targets.arrays import npy, with_header_lengths
+from fuzz.trials import SEPARATOR, Case, read_folder
+from imfeed.formats.tfrecord.framing import sound_payloads
+
+from pictures import encoded
+from support import noise
+from tfrecords import example, frame
+
+_IMAGE = noise(4, 5, 3)
+_RAW = {"image": _IMAGE.tobytes(), "shape": _IMAGE.shape}
+
+
+def framed(content):
+    return b"".join(map(frame, content.split(SEPARATOR)))
+
+
+def messages(features, packed=True):
+    return SEPARATOR.join([example(features, packed)] * 3)
+
+
+def tfrecord_cases(_):
+    plain, labelled = framed(messages(_RAW)), framed(messages(_RAW | {"label": 1}))
+    for content in (plain, labelled, gzip.compress(labelled, mtime=0), zlib.compress(labelled)):
+        yield Case({"a.tfrecord": content})
+    yield Case({"a-00001-of-00002": labelled, "a-00000-of-00002": labelled}, read_folder)
+    yield Case({"a-rxx.labels": npy(np.eye(3, dtype="f4")), "a-r02.tfrecords": plain}, read_folder, with_header_lengths)
+    shard = {"a-train.tfrecord-00000-of-00001": framed(messages({"image": encoded(_IMAGE), "label": 1}))}
+    features = {"label": {"classLabel": {"numClasses": "2"}}, "image": {"image": {"shape": {"dimensions": [4, 5, 3]}}}}
+    for name, content in {
+        "dataset_info.json": {"splits": [{"name": "train", "shardLengths": ["3"]}]},
+        "features.json": {"featuresDict": {"features": features}},
+    }.items():
+        yield Case({name: json.dumps(content).encode()} | shard, read_folder)
+
+
+def protobuf_cases(folder):
+    grey = _IMAGE[:2, :2, 0]
+    for features, packed in (
+        (_RAW | {"label": 1, "weight": 0.5, "box": [1, 2, 3, 4]}, True),
+        ({"image_raw": _IMAGE.tobytes(), "height": 4, "width": 5, "depth": 3, "label": b"cat"}, True),
+        ({"data": _IMAGE.tobytes(), "shape": (3, 4, 5), "labels": [0.0, 1.0]}, False),
+        ({"image": grey / 255, "shape": grey.shape, "label": 2.0}, True),
+        ({"image": grey / 255, "shape": grey.shape}, False),
+        ({"image": grey, "shape": grey.shape}, True),
+        ({"image/encoded": encoded(grey), "image/class/label": 1}, True),
+    ):
+        yield Case({"a.tfrecord": messages(features, packed)}, pack=framed)
+    yield Case({"a_4x5.tfrecords": messages({"img": _IMAGE.tobytes()})}, pack=framed)
+    np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
+    imfeed.pack(imfeed.load(folder / "a.npz", "train"), folder / "packed.tfrecord")
+    data = np.fromfile(folder / "packed.tfrecord", np.uint8)
+    yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, sound_payloads(data, 2)))}, pack=framed)
