@@ -15,6 +15,10 @@ TARGETS = {
     "caches": ("cache",),
 }
 MODULES = {name: module for module, names in TARGETS.items() for name in names}
+# They parse nothing, tracing is slow, and Numba cannot compile a traced kernel.
+NOT_TRACED = [
+    f"imfeed.{part}" for part in ["kernels", "render", "plan", "transforms", "audit", "packing", "catalog", "remote"]
+]
 
 
 def main():
@@ -33,7 +37,7 @@ def main():
     if options.seconds:
         import atheris
 
-        atheris.instrument_imports(include=["imfeed"], exclude=["imfeed.kernels"]).__enter__()
+        atheris.instrument_imports(include=["imfeed"], exclude=NOT_TRACED).__enter__()
 
     from fuzz import engines, guards
     from fuzz.trials import Trials
