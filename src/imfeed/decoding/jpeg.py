@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from imfeed.arrays import Bytes
-from imfeed.decoding.header import Encoded, Header, ImageError, damaged, within_limit
+from imfeed.decoding.header import Encoded, Header, ImageError, damaged, kind_of, within_limit
 from imfeed.decoding.orientation import orientation_in
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -69,7 +69,7 @@ def decode(data: Encoded, channels: int) -> Bytes | None:
 def stoppable(data: Encoded | Bytes, channels: int, exif_rotate: bool) -> Frame | None:
     """The frame of a JPEG whose rows leave the decoder from the top down, just as they are wanted."""
     view = memoryview(data)  # type: ignore[arg-type]
-    frame = _plain_frame(view) if view[:3] == b"\xff\xd8\xff" else None
+    frame = _plain_frame(view) if kind_of(view) == "JPEG" else None
     if frame is None or view[frame.offset + 1] not in _SEQUENTIAL_MARKERS:
         return None
     turned = exif_rotate and frame.header.orientation != 1

@@ -124,7 +124,7 @@ class GatherPass(Pass):
         height, width, row, column, _ = pixels.layouts[0].tolist()
         return (
             stage.border == "constant"
-            and (len(pixels.layouts), pixels.dtype, row, column) == (1, np.uint8, width, 1)
+            and (len(pixels.layouts), pixels.dtype.name, row, column) == (1, "uint8", width, 1)
             and (output.dtype, output.streams) == ("float32", False)
             and (output.planar or stage.channels == 1)
             and height * width <= codes.CROP_PLANE_BYTES

@@ -24,7 +24,7 @@ from imfeed.storage.cache import Origin
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
 
 _PROBES = 16
-_PIXELS_IN_A_TASK = 4_000_000
+_PIXELS_IN_A_TASK = 8_000_000
 
 
 def check_decoding(channels: Any, exif_rotate: Any) -> None:
