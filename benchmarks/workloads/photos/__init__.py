@@ -4,13 +4,25 @@ import os
 import shutil
 from collections.abc import Iterable
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 from benchmarks import checks, limit
 from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race
 from benchmarks.workloads.photos import others
-from benchmarks.workloads.photos.files import BATCH, BIAS, MEAN, SCALE, SIDE, STD, is_prepared, labelled_files, prepare
+from benchmarks.workloads.photos.files import (
+    BATCH,
+    BIAS,
+    COUNT,
+    MEAN,
+    SCALE,
+    SIDE,
+    STD,
+    is_prepared,
+    labelled_files,
+    prepare,
+)
 
 __all__ = ["BIAS", "SCALE", "prepare"]  # for the command and for other workloads
 
@@ -20,7 +32,7 @@ def imfeed_dataset(folder: Path, *, cached: bool = False) -> Any:
     from imfeed.storage.home import home
 
     # A home of its own, so that the gigabyte of decoded pixels goes when the photos do.
-    if (home() / "kernels").is_dir():
+    if (home() / "kernels").is_dir() and home() != folder / "home":
         shutil.copytree(home() / "kernels", folder / "home" / "kernels", dirs_exist_ok=True)
     os.environ["IMFEED_HOME"] = str(folder / "home")
     dataset = imfeed.load(folder / "photos", "train")
@@ -36,7 +48,14 @@ def imfeed_loader(dataset: Any, **options: Any) -> Iterable[Any]:
 
 
 def imfeed_uncached(folder: Path) -> Iterable[Any]:
-    return imfeed_loader(imfeed_dataset(folder))
+    """From the second epoch on, when a file is decoded only as far down as its crop reaches."""
+    return islice(imfeed_loader(imfeed_dataset(folder)), COUNT // BATCH, None)
+
+
+def imfeed_first_epochs(folder: Path) -> Iterable[Any]:
+    """Opened anew for each epoch, so that every file is decoded whole."""
+    for seed in count():
+        yield from islice(imfeed_loader(imfeed_dataset(folder), seed=seed), COUNT // BATCH)
 
 
 def imfeed_cached(folder: Path) -> Iterable[Any]:
@@ -71,6 +90,7 @@ def run(folder: Path, rounds: int) -> None:
     contenders = [
         Contender("imfeed", imfeed_uncached),
         Contender(LIMIT, decoding),
+        Contender("imfeed, first epoch", imfeed_first_epochs),
         Contender("imfeed, cached", imfeed_cached),
         *PEERS,
     ]
@@ -78,8 +98,10 @@ def run(folder: Path, rounds: int) -> None:
     # A queue holds up to two batches a core, and a core takes about 0.15 s to make one.
     rates = race(contenders, folder, rounds, shape=shape, check=check, seconds=1.5, drain=2 * CORES + 4, rest=0.5)
     compare(rates, "imfeed", LIMIT, at_least=0.9)
+    compare(rates, "imfeed, first epoch", LIMIT)
     if ran := [peer.name for peer in PEERS if peer.name in rates]:
         compare(rates, "imfeed", max(ran, key=rates.__getitem__), at_least=1)
+        compare(rates, "imfeed, first epoch", max(ran, key=rates.__getitem__))
     compare(rates, "imfeed", "MLX-data", at_least=1.15)
     compare(rates, "imfeed", "torchvision", at_least=1.5)
     compare(rates, "imfeed, cached", "torchvision", at_least=8)
