@@ -87,8 +87,8 @@ class _Task:
 
 
 class _Crew:
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, consumer_works: bool) -> None:
+        self._size, self._consumer_works, self._stopped = size, consumer_works or not size, False
         self._waiting: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self.process = os.getpid()
@@ -103,16 +103,18 @@ class _Crew:
         return task
 
     def wait(self, task: _Task) -> Any:
-        """Work while waiting: that costs less than sleeping and being woken."""
+        """Work while waiting, if there is a core for it: that costs less than sleeping and being woken."""
         while task.done.locked():
-            try:
-                other = self._waiting.get_nowait()
-            except queue.Empty:
-                task.done.acquire()
-                break
-            if other is None:
+            if self._stopped:
                 raise RuntimeError("The loader's threads have stopped, because Python is exiting.")
-            other.run(Exception)
+            other = None
+            if self._consumer_works:
+                with suppress(queue.Empty):
+                    other = self._waiting.get_nowait()
+            if other:
+                other.run(Exception)
+            elif task.done.acquire(timeout=_JOIN_SECONDS):
+                break
         return task.result()
 
     def _serve(self) -> None:
@@ -123,6 +125,7 @@ class _Crew:
     def stop(self) -> None:
         if self.process != os.getpid():
             return
+        self._stopped = True
         with suppress(queue.Empty):
             while True:
                 self._waiting.get_nowait()
@@ -149,15 +152,17 @@ class ForkedError(RuntimeError):
     """The process has forked since the work began, and its threads stayed with the parent."""
 
 
-def work_ahead(jobs: Iterable[Job[_Result]], threads: int) -> Generator[_Result, None, None]:
+def work_ahead(
+    jobs: Iterable[Job[_Result]], threads: int, *, consumer_works: bool = True
+) -> Generator[_Result, None, None]:
     """Yield the jobs' results in order, with `threads` threads beside the consumer's working on those to come.
 
     An error surfaces at its own job's turn. With no threads, nothing is done before it is asked for. A job without
     tasks is taken to keep every thread busy through its helpers.
     """
-    crew, upcoming = _Crew(threads), iter(jobs)
+    crew, upcoming = _Crew(threads, consumer_works), iter(jobs)
     ring: deque[tuple[list[_Task], Callable[[list[Any]], _Result]]] = deque()
-    tasks_ahead, jobs_ahead, queued = (2 * threads + 1, 2, 0) if threads else (1, 1, 0)
+    tasks_ahead, jobs_ahead, queued = (threads + min(threads + 1, 8), 2, 0) if threads else (1, 1, 0)
     failure: Exception | None = None
     try:
         while True:

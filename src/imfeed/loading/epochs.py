@@ -219,11 +219,11 @@ class EpochLoader(ABC):
             return block_positions(places, self._whole.total, seed, epoch, self._blocks)
         return shuffled_positions(places, self._whole.total, seed, epoch) if self._shuffle else places
 
-    def _threads(self) -> int:
-        """Threads beside the consumer's own, which works too whenever it would have to wait."""
+    def _threads(self, cores: int | None = None) -> int:
+        """Threads beside the consumer's own, which works too while it waits, if a core is left for it."""
         if self._chosen_threads is not None:
             return self._chosen_threads
-        return max(1, self._useful_threads(own_cores()))
+        return max(1, self._useful_threads(cores or own_cores()))
 
     def _useful_threads(self, cores: int) -> int:
         """Rendering is bound by memory, which a few cores saturate."""
@@ -234,7 +234,8 @@ class EpochLoader(ABC):
     ) -> Generator[tuple[int, Any], None, None]:
         """The batches of steps first..end-1, each with the count of samples delivered after it."""
         self._handover.prepare(schedule)
-        threads = self._threads()
+        cores = own_cores()
+        threads = self._threads(cores)
         pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
         delivered: deque[int] = deque()
 
@@ -250,7 +251,7 @@ class EpochLoader(ABC):
                 step += len(steps.delivered)
 
         try:
-            with closing(work_ahead(jobs(), threads)) as results:
+            with closing(work_ahead(jobs(), threads, consumer_works=threads < cores)) as results:
                 for batch in chain.from_iterable(results):
                     yield delivered.popleft(), batch
         finally:
