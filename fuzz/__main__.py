@@ -1,7 +1,7 @@
 """The command. It ends with status 1 if any input gave neither data nor a documented error."""
 
 import argparse
-import importlib
+import importlib.util
 import sys
 import tempfile
 from pathlib import Path
@@ -16,9 +16,15 @@ TARGETS = {
 }
 MODULES = {name: module for module, names in TARGETS.items() for name in names}
 # They parse nothing, tracing is slow, and Numba cannot compile a traced kernel.
-NOT_TRACED = [
-    f"imfeed.{part}" for part in ["kernels", "render", "plan", "transforms", "audit", "packing", "catalog", "remote"]
-]
+NOT_TRACED = ("kernels", "render", "plan", "transforms", "audit", "packing", "catalog", "remote")
+
+
+def trace_imports():
+    import atheris
+
+    package = Path(importlib.util.find_spec("imfeed").origin).parent
+    modules = [f"imfeed.{part}.{file.stem}" for part in NOT_TRACED for file in (package / part).glob("*.py")]
+    atheris.instrument_imports(include=["imfeed"], exclude=modules).__enter__()
 
 
 def main():
@@ -35,9 +41,7 @@ def main():
     if options.target == "all" and options.runs is None:
         parser.error("all needs --runs")
     if options.seconds:
-        import atheris
-
-        atheris.instrument_imports(include=["imfeed"], exclude=NOT_TRACED).__enter__()
+        trace_imports()
 
     from fuzz import engines, guards
     from fuzz.trials import Trials

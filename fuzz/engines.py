@@ -39,7 +39,9 @@ def guided(trials, seconds, seed, scratch):
 
     def mutate(data, most, seed):
         rng = random.Random(seed)
-        if rng.random() < 0.6:
+        if rng.random() < 0.3:  # most of the corpus soon fails early, and hides what lies behind
+            data = rng.choice(seeds)
+        if rng.random() < 0.7:
             return _varied(data, rng)[:most]
         return data[:PREFIX] + atheris.Mutate(data[PREFIX:] or b"\0", most - PREFIX)
 
