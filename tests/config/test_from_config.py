@@ -250,3 +250,9 @@ def test_odd_values_are_refused_in_our_own_words(loader, message):
 def test_the_home_of_an_unknown_user_is_not_found(data):
     with pytest.raises(FileNotFoundError, match="~nobody-"):
         imfeed.from_config({"version": 1, "data": data})
+
+
+@pytest.mark.parametrize("value", ["!!int {}", "!!int [1]", "1" + ":1" * 200 + ".0"], ids=len)
+def test_yaml_that_trips_a_constructor_names_the_file(tmp_path, value):
+    with pytest.raises(ValueError, match=r"a\.yaml cannot be read as YAML"):
+        imfeed.from_config(write(tmp_path / "a.yaml", f"version: {value}".encode()))

@@ -38,7 +38,7 @@ def parse(content: bytes) -> Any:
         raise ValueError(f"{str(error).splitlines()[0]}. Save it as UTF-8 text") from None
     except OverflowError:
         raise ValueError("a number is too large") from None
-    except (KeyError, AttributeError, IndexError):  # what the constructors raise for `!!bool maybe` and the like
+    except (LookupError, AttributeError, TypeError):  # what the constructors raise for `!!bool maybe` and the like
         raise ValueError("a value does not suit the !! tag before it. Leave out the tag") from None
 
 
