@@ -312,3 +312,10 @@ def test_one_splits_archives_may_lie_deeper_than_anothers(tmp_path):
     assert data["train"].classes == ["n01440764", "n01443537"]
     assert_images(data["train"], PIXELS[:2])
     assert_images(data["valid"], PIXELS[2:3])
+
+
+def test_a_zero_byte_in_a_long_name_is_damage(tmp_path):
+    picture = encoded(noise(2, 2))
+    path = write_tar(tmp_path / "a.tar", [("cat/1.png", picture), (f"cat/{'a' * 100}\0b.png", picture)])
+    with pytest.raises(imfeed.DataError, match="damaged at offset 1024"):
+        imfeed.load(path, "train")

@@ -108,6 +108,8 @@ def _notes(kind: int, data: memoryview) -> dict[bytes, bytes]:
         if end <= space:
             raise ValueError
         key, _, value = text[space + 1 : end - 1].partition(b"=")
+        if key.endswith(b"path") and b"\0" in value:  # no file has such a name, and lists of names are cut there
+            raise ValueError
         notes[b"sparse" if key.startswith(b"GNU.sparse") else key], at = value, end
     return notes
 
