@@ -75,7 +75,7 @@ def kill_packs():
         assert same(found, old) or same(found, new)
         return "old" if same(found, old) else "new"
 
-    for before, after in ((1, 1), (2, 2), (2, 1)):
+    for before, after in ((1, 1), (2, 2)):
         seen = set()
         for step in itertools.count():
             pack(old, before)

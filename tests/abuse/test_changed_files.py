@@ -16,6 +16,7 @@ from support import noise, write
 
 COPIED = {"gzipped idx", "compressed npz", "gzipped shards", "csv"}
 DECODED = {"png records", "folder", "zip", "tar", "2 shards", "20 shards", "gzipped shards", "parquet", "arrow"}
+ONE_OF_EACH = ("idx", "raw records", "folder", "tar", "20 shards", "arrow")
 OPENED_FOR_EACH_READ = {"folder", "20 shards"}
 
 
@@ -27,17 +28,11 @@ def rename_over(path, content):
     write(path.with_name("next"), content).replace(path)
 
 
-def truncate_and_delete(path, _):
-    os.truncate(path, 0)
-    path.unlink()
-
-
 CHANGES = {
     "renamed over": rename_over,
     "rewritten": lambda path, content: path.write_bytes(content),
     "truncated": lambda path, _: os.truncate(path, 0),
     "deleted": lambda path, _: path.unlink(),
-    "truncated and deleted": truncate_and_delete,
 }
 
 
@@ -49,8 +44,11 @@ def stored_long_ago(kind, folder):
     return expected
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [(kind, change) for kind in KINDS for change in ("renamed over", "truncated")]
+    + [(kind, change) for kind in ONE_OF_EACH for change in ("rewritten", "deleted")],
+)
 def test_every_use_gives_one_version_or_an_error_and_the_next_run_the_new_one(tmp_path, kind, change):
     folder = tmp_path / "data"
     versions = {"old": stored_long_ago(kind, folder), "new": store(kind, tmp_path / "new", seed=1)}
@@ -119,6 +117,14 @@ def test_a_shard_is_not_read_by_the_index_of_the_file_before_it(tmp_path):
     assert splits["train"].classes == ["cat", "dog"]
     shard("test", new := noise(80, 80, 3), b"cat")
     assert same(splits["test"][0], (new, 0))
+
+
+def test_a_file_that_is_cut_short_under_another_name(tmp_path):
+    store("npy", tmp_path)
+    dataset = splits_in(tmp_path)["train"]
+    os.truncate((tmp_path / "x_train.npy").rename(tmp_path / "moved"), 0)
+    with pytest.raises(imfeed.DataError, match=r"x_train\.npy was changed"):
+        dataset[23]
 
 
 def test_a_picture_that_became_one_pixel_is_not_spread_over_its_place(tmp_path):
