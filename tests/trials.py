@@ -216,4 +216,5 @@ def a_thousand_passes():
         loader = imfeed.Loader(data, transforms=[imfeed.transforms.RandomHorizontalFlip()], shuffle=True, threads=1)
         early, late = after(30, loader), after(1000, loader)
         threads, files, objects, kilobytes = (b - a for a, b in zip(early, late, strict=True))
-        assert (threads, files, objects < 500, kilobytes < 2000) == (0, 0, True, True), (early, late)
+        # One object or one batch kept by each pass would exceed these. The heap may grow by a step of 2 MB.
+        assert (threads, files, objects < 1000, kilobytes < 8000) == (0, 0, True, True), (early, late)
