@@ -35,7 +35,13 @@ def test_jax(check):
 
 
 @pytest.mark.parametrize(
-    "check", [*SHARED, "batches_go_to_a_device", "no_buffer_is_used_again_while_tensorflow_holds_it"]
+    "check",
+    [
+        *SHARED,
+        "batches_go_to_a_device",
+        "no_buffer_is_used_again_while_tensorflow_holds_it",
+        "the_manual_reads_packed_records",
+    ],
 )
 def test_tensorflow(check):
     assert outcomes("tensorflow")[check] is None, outcomes("tensorflow")[check]

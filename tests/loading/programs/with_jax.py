@@ -13,6 +13,7 @@ from imfeed.loading.handover import Handover
 
 import with_keras
 from common import DATA, assert_same, make, run
+from manual import run_example
 
 MESH = jax.sharding.Mesh(jax.devices(), ("data",))
 
@@ -54,6 +55,9 @@ def batches_go_to_a_device_or_a_sharding():
     assert len(list(make(8, count=49, to="jax", device=sharding, pad_last=True, fields=("image", "mask")))) == 7
     with pytest.raises(TypeError, match="local_devices"):
         make(8, to="jax", device="cpu")
+    train = imfeed.concat([DATA] * 6)
+    loader = run_example("distributed", "jax.NamedSharding", imfeed=imfeed, jax=jax, mesh=MESH, train=train)["loader"]
+    assert [shard.data.shape for shard in loader.batch(0, 0).label.addressable_shards] == [(128,), (128,)]
 
 
 def nothing_is_copied():

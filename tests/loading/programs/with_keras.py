@@ -7,6 +7,7 @@ import pytest
 import imfeed
 
 from common import DATA, make
+from manual import run_example
 
 
 def keras_fits_on_the_loaders_epochs():
@@ -23,6 +24,9 @@ def keras_fits_on_the_loaders_epochs():
         model.fit(imfeed.for_keras(loader), validation_data=valid, epochs=2, shuffle=shuffle, verbose=0)
         assert loader.state_dict()["epoch"] == 6
         assert np.allclose(model.get_weights()[0], expected, atol=1e-5) != shuffle
+    loader = make(10, count=30)
+    run_example("distributed", "for_keras(", imfeed=imfeed, model=model, train_loader=loader, valid_loader=make(10))
+    assert loader.state_dict()["epoch"] == 10
 
 
 def keras_counts_each_sample_once():

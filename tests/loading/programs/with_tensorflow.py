@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import imfeed
 from imfeed import transforms as T
 from imfeed.loading.buffers import BufferPool
 from imfeed.loading.handover import Handover
 
 import with_keras
-from common import assert_same, make, run
+from common import DATA, assert_same, make, run
+from manual import run_example
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -56,12 +58,19 @@ def no_buffer_is_used_again_while_tensorflow_holds_it():
     assert_same([[variable.numpy()]], expected[:1])
 
 
+def the_manual_reads_packed_records():
+    images, _ = next(iter(imfeed.Loader(DATA, 3, transforms=[T.Resize(64)], dtype="uint8")))
+    imfeed.pack(imfeed.from_arrays(images), "tfrecords/celeba_64x64.tfrecords")
+    assert_same([run_example("tfrecords", "tf.io")["images"]], [images])
+
+
 run(
     [
         batches_equal_numpys,
         batches_go_to_a_device,
         nothing_is_copied,
         no_buffer_is_used_again_while_tensorflow_holds_it,
+        the_manual_reads_packed_records,
         *with_keras.CHECKS,
     ],
     "tensorflow.json",
