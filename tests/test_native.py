@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,3 +61,12 @@ def test_kernels_work_where_they_cannot_be_kept_or_compiled_apart(mishap, warnin
     result, warned = run_python(SPLIT.format(mishap)).splitlines()
     assert result == expected.replace("False", str(in_this_process))
     assert warning in warned
+
+
+def test_processes_that_start_together_compile_once():
+    native._path("scramble").unlink()
+    counting = "real = imfeed.native._compiler; imfeed.native._compiler = lambda names: print(names) or real(names)"
+    with ThreadPoolExecutor(3) as pool:
+        outputs = list(pool.map(run_python, [SPLIT.format(counting)] * 3))
+    assert sum(output.count("scramble") for output in outputs) == 1
+    assert len({output.removeprefix("['scramble']\n") for output in outputs}) == 1

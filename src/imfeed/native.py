@@ -15,11 +15,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from imfeed.storage.home import atomic_write, home
+from imfeed.storage.home import atomic_write, exclusive, home
 
 Kernel: TypeAlias = Callable[..., int]
 
@@ -44,6 +44,7 @@ ENTRY = "imfeed_kernel"
 # Nearly every program needs all of these, so the first to be missed brings the others.
 _USUAL = ("gather", "crop", "scramble", "permute", "board", "moments")
 _LARGE = ("gather", "resample", "touch")
+_PATIENCE_SECONDS = 60
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
 _loaded: dict[str, Kernel] = {}
 _code_owners: list[object] = []
@@ -63,11 +64,15 @@ def load(*names: str) -> None:
     """Have these kernels ready. Those that are not on disk yet are compiled side by side."""
     with _lock:
         code = {name: _from_disk(name) for name in names if name not in _loaded}
-        missing = [name for name, content in code.items() if not content]
-        if missing and sys.platform == "linux":
-            if set(missing) & set(_USUAL):
-                missing += [name for name in _USUAL if name not in (*code, *_loaded) and not _from_disk(name)]
-            code |= _compiled_apart(missing)
+        if not all(code.values()) and sys.platform == "linux":
+            with ExitStack() as stack:
+                # Ranks start together, and one can compile for all. It is only a saving, so nobody insists on it.
+                with suppress(OSError):
+                    stack.enter_context(exclusive(home() / "kernels.lock", patience=_PATIENCE_SECONDS))
+                if any(name in _USUAL for name, content in code.items() if not content):
+                    names = tuple(dict.fromkeys((*names, *_USUAL)))
+                code = {name: _from_disk(name) for name in names if name not in _loaded}
+                code |= _compiled_apart([name for name, content in code.items() if not content])
         for name, content in code.items():
             address, arity = _linked(content) if content else _compiled_here(name)
             _loaded[name] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(address)

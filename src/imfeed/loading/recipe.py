@@ -76,6 +76,7 @@ class Recipe:
         return builder
 
     def _tried(self, count: int) -> tuple[PlanBuilder, Underway]:
+        self.source.check_unchanged()
         pixels, ids, _ = read_with_stand_ins(self.source, self._ids[:count], self._ids)
         return self._planned(ids, sample_keys(0, 0, ids), pixels)
 

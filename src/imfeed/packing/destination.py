@@ -62,7 +62,7 @@ def _is_whole(folder: Path) -> bool:
 def _remove_abandoned(path: Path, *, whole_too: bool) -> None:
     """A killed run leaves its folder behind, and the system frees its lock."""
     for folder in _beside(path, rf"\.{re.escape(path.name)}\.\w+\.packing"):
-        with suppress(OSError), exclusive(folder / _LOCK, wait=False):
+        with suppress(OSError), exclusive(folder / _LOCK, patience=0):
             if whole_too or not _is_whole(folder):
                 shutil.rmtree(folder)
 

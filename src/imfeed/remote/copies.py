@@ -100,7 +100,7 @@ class Copy:
     def remove(self) -> bool:
         """False if another process is fetching into it."""
         try:
-            with exclusive(self._lock, wait=False):
+            with exclusive(self._lock, patience=0):
                 shutil.rmtree(self.folder)
         except TimeoutError:
             return False

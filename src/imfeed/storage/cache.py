@@ -112,7 +112,7 @@ def _clear_way_for(path: Path) -> None:
         if _stem(name) == own:
             path.with_name(name).unlink(missing_ok=True)
         elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
-            with suppress(OSError), exclusive(lock_of(path.with_name(name)), wait=False):
+            with suppress(OSError), exclusive(lock_of(path.with_name(name)), patience=0):
                 path.with_name(name).unlink()
 
 

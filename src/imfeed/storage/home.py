@@ -51,13 +51,13 @@ def remove_partials(path: Path, untouched_seconds: float | None = None) -> None:
 
 
 @contextmanager
-def exclusive(lock_file: Path, *, wait: bool = True) -> Iterator[None]:
+def exclusive(lock_file: Path, *, patience: float | None = None) -> Iterator[None]:
     """Keep other processes out. The system frees the lock when its holder dies, so none is ever stale.
 
-    Without `wait`, a lock that is held raises TimeoutError.
+    A lock that is still held after `patience` seconds raises TimeoutError.
     """
     import filelock  # it imports asyncio, which a start with warm caches need not pay for
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(lock_file, timeout=-1 if wait else 0):
+    with filelock.FileLock(lock_file, timeout=-1 if patience is None else patience):
         yield

@@ -19,7 +19,7 @@ class Item:
     def remove(self) -> bool:
         """False if another process is building it. A process that has it open goes on reading it."""
         try:
-            with exclusive(self.lock, wait=False):
+            with exclusive(self.lock, patience=0):
                 self.path.unlink(missing_ok=True)
         except TimeoutError:
             return False
