@@ -2,6 +2,7 @@ import os
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import imfeed
@@ -78,3 +79,9 @@ def test_a_loader_leaves_one_of_its_cores_to_the_caller(machine):
     loader = imfeed.Loader(numbered(8))
     machine(quota=12, LOCAL_WORLD_SIZE=4)
     assert "2 working ahead" in loader.explain()
+
+
+def test_an_absurd_number_of_threads_is_cut_down():
+    loader = imfeed.Loader(imfeed.from_arrays(np.zeros((3, 2, 2), np.uint8), [4, 5, 6]), 3, threads=2**31 - 1)
+    assert "1024" in loader.explain()
+    assert next(iter(loader)).label.tolist() == [4, 5, 6]

@@ -24,6 +24,7 @@ from imfeed.threads import ForkedError, Job, work_ahead
 
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
 _WINDOW_SAMPLES = 16384
+_MOST_THREADS = 1024
 
 
 class Position(NamedTuple):
@@ -77,7 +78,7 @@ class EpochLoader(ABC):
         self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
         handover.check_device_exists()
         self._handover, self._ranks = handover, ranks
-        self._chosen_threads = None if threads is None else whole_number("threads", threads)
+        self._chosen_threads = None if threads is None else min(whole_number("threads", threads), _MOST_THREADS)
         self._upcoming = Position(0, 0)  # where the next pass starts
         self._reached: tuple[int, int] = self._upcoming  # what a state says
         self._restores = 0

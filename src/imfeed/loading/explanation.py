@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from imfeed.arrays import shape_text
 from imfeed.loading.batches import BatchMaker, Placement
+from imfeed.loading.cores import own_cores
 from imfeed.loading.recipe import Recipe
 from imfeed.loading.schedule import Schedule
 from imfeed.plan import AnyStage, Plan, Touch, normalises
@@ -39,7 +40,7 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
     where = f", on {placement.device}" if placement else ", pinned" * maker.handover.pins
     rows.append(("output", f"{maker.handover.to} {dtype} {maker.layout} {sizes}{where}"))
     threads = 0 if placement and placement.resident else threads
-    helping = f"{threads} working ahead, and the caller's whenever it would wait"
+    helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())
     rows.append(("threads", helping if threads else "the caller's alone"))
     return "\n".join(f"{name:<9}{text}" for name, text in rows)
 
