@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import imfeed
+from imfeed import transforms as T
 from imfeed.storage.inventory import items
 
 from archives import write_tar
@@ -75,6 +76,7 @@ def test_every_use_gives_one_version_or_an_error_and_the_next_run_the_new_one(tm
     for use in (
         lambda: unopened["train"].arrays(),
         lambda: epoch_of(unread),
+        lambda: joined(imfeed.Loader(unread, 8, transforms=[T.Map(lambda image, _: image)], dtype="uint8")),
         lambda: pickle.loads(pickle.dumps(unread)).arrays(),
         lambda: (unread[23], unread.arrays())[1],
         lambda: (unread.stats(), unread.arrays())[1],
