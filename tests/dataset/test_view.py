@@ -130,3 +130,7 @@ def test_std_is_not_a_mean_of_each_images_and_large_images_weigh_more():
 )
 def test_statistics_of_real_data(path, expected):
     np.testing.assert_allclose(imfeed.load(real(path), "train").stats(), expected, atol=1e-6)
+
+
+def test_one_image_is_not_spoken_of_in_the_plural():
+    assert repr(imfeed.from_arrays(np.zeros((1, 2, 2), np.uint8))) == "<imfeed.Dataset: 1 image of 2×2×1>"

@@ -53,7 +53,8 @@ class Dataset:
     def __repr__(self) -> str:
         shape, classes = self._source.stored_shape, self._source.classes
         return (
-            f"<imfeed.Dataset: {len(self):,} images{f' of {shape_text(shape)}' if shape else ''}"
+            f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
+            f"{f' of {shape_text(shape)}' if shape else ''}"
             f"{f', {len(classes)} classes' if classes else ''}>"
         )
 
