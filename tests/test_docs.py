@@ -27,7 +27,7 @@ from imfeed.cli import main
 from imfeed.formats.table import FORMATS
 
 from archives import write_tar, write_zip
-from launching import PROGRAMS
+from launching import PROGRAMS, needs
 from manual import PAGES, blocks_of, prose_of
 from pictures import encoded, scenery, write_pictures
 from scenes import write_blender
@@ -148,6 +148,7 @@ def for_tfrecords(page):
 @setting
 def for_remote(page):
     """The web is a loopback server, and a folder stands in for the stores, whose clients `tests/remote` tests."""
+    needs("aiohttp", "s3fs", "huggingface_hub")
     fsspec, folders = extra("fsspec"), extra("fsspec.implementations.dirfs")
     write(Path("web/digits/t10k-images-idx3-ubyte.gz"), idx_bytes(noise(3, 28, 28)))
     write(Path("web/digits/t10k-labels-idx1-ubyte.gz"), idx_bytes(noise(3) % 10))
@@ -180,6 +181,7 @@ def for_audit(page):
 
 @setting
 def for_config(page):
+    extra("torch")
     write_cifar10(1020)
     (toml,) = (code for language, code in blocks_of("config") if language == "toml")
     Path("cifar.toml").write_text(toml.replace("padding", "pading"))
@@ -187,7 +189,6 @@ def for_config(page):
         imfeed.from_config("cifar.toml")
     page.output = str(raised.value)
     Path("cifar.toml").write_text(toml)
-    extra("torch")
     yield
     assert (page.names["images"].shape, len(page.names["loaders"]["valid"].dataset)) == ((100, 3, 32, 32), 5000)
 

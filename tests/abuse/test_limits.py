@@ -9,6 +9,7 @@ UNITS = {"": 1, "times": 1, "MiB": 2**20, "GiB": 2**30, "GB": 10**9}
 CONSTANTS = {
     "Pixels of an encoded image": "decoding.header:MAX_PIXELS",
     "A side that a transform is given or makes": "plan.builder:MAX_SIDE",
+    "Any figure of a transform, either side of 0": "transforms._arguments:_LARGEST",
     "`num_magnitude_bins`": "transforms._policies:_MOST_BINS",
     "A side of the image in a TFRecord record": "formats.tfrecord.layouts:_MOST_SIDE",
     "Numbers in a column of a TFRecord record": "formats.tfrecord.schema:_MOST_COLUMN_VALUES",
