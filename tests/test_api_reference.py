@@ -10,7 +10,7 @@ import pytest
 import imfeed
 from imfeed import nerf, transforms
 from imfeed.cli import main
-from imfeed.formats.table import FORMATS
+from imfeed.formats.registry import FORMATS
 
 from manual import PROJECT, prose_of
 from scenes import write_npz

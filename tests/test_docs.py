@@ -24,7 +24,7 @@ from PIL import Image
 
 import imfeed
 from imfeed.cli import main
-from imfeed.formats.table import FORMATS
+from imfeed.formats.registry import FORMATS
 
 from archives import write_tar, write_zip
 from launching import PROGRAMS, needs

@@ -14,7 +14,7 @@ from imfeed.catalog.local import open_local
 from imfeed.catalog.named import NamedData
 from imfeed.catalog.record_sets import RECORD_SETS
 from imfeed.dataset import Dataset
-from imfeed.formats import qmnist
+from imfeed.formats.arrays import qmnist
 from imfeed.formats.finding import check_options, format_at, is_pattern, open_path
 from imfeed.formats.scenes import IsAScene
 from imfeed.formats.splits import canonical, in_usual_order

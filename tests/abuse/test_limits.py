@@ -22,7 +22,7 @@ CONSTANTS = {
     "Folders within folders in an archive": "formats.archives.pictures:_DEEPEST",
     "Links followed in a row in an archive": "formats.archives.pictures:_MOST_HOPS",
     "Archives of a split that stay mapped": "formats.archives.members:_MOST_MAPPED",
-    "A `.npz` array whose checksum is verified": "formats.npy:_MOST_BYTES_CHECKED",
+    "A `.npz` array whose checksum is verified": "formats.arrays.npy:_MOST_BYTES_CHECKED",
     "Checksummed bytes at each end of decoded or unpacked data in the cache": "storage.cache:_CHECKED_OF_BULK",
     "Levels of folders searched for files of data": "formats.finding:_DEPTH",
     "Levels of folders searched for a table's images": "formats.tables.locating:_DEPTH",

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import imfeed
-from imfeed.formats import celeba
-from imfeed.formats.celeba import ATTRIBUTES
+from imfeed.formats.pictures import celeba
+from imfeed.formats.pictures.celeba import ATTRIBUTES
 
 from pictures import assert_images, by_pillow, write_pictures
 from support import everything, noise, real, write

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import imfeed
-from imfeed.formats.plain_pickle import read_pickle
+from imfeed.formats.arrays.plain_pickle import read_pickle
 
 from support import assert_matches_expected, noise, real, write, write_cifar_batch
 

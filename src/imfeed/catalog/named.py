@@ -12,7 +12,7 @@ from imfeed.catalog.download import fetch, is_official, mirrors_of
 from imfeed.catalog.entries import Entry
 from imfeed.catalog.places import download_folder, own_files, places
 from imfeed.errors import DataError
-from imfeed.formats import lookalikes
+from imfeed.formats.arrays import lookalikes
 from imfeed.formats.base import Openers
 from imfeed.formats.finding import open_path
 from imfeed.formats.splits import canonical

@@ -7,7 +7,7 @@ from imfeed.catalog.download import fetch, is_official, mirrors_of
 from imfeed.catalog.entries import Download, Entry, squashed
 from imfeed.catalog.places import download_folder, places
 from imfeed.errors import DataError
-from imfeed.formats.npy import arrays_in
+from imfeed.formats.arrays.npy import arrays_in
 
 _SHAPES = {"images": (106, 100, 100, 3), "poses": (106, 4, 4), "focal": ()}
 

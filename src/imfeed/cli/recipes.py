@@ -2,7 +2,7 @@
 
 import imfeed
 from imfeed import transforms as T
-from imfeed.formats import lookalikes
+from imfeed.formats.arrays import lookalikes
 
 
 def usual_augmentation(dataset: imfeed.Dataset) -> list[T.Transform]:

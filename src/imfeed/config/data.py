@@ -11,8 +11,8 @@ from imfeed.catalog import tiny_nerf
 from imfeed.config.place import Place, keywords
 from imfeed.dataset import Dataset
 from imfeed.formats.finding import is_pattern
+from imfeed.formats.registry import FORMATS
 from imfeed.formats.splits import canonical
-from imfeed.formats.table import FORMATS
 from imfeed.opening import Splits, load, name_meant, unfetched_in
 from imfeed.remote.address import is_url
 

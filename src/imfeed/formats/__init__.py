@@ -1,1 +1,1 @@
-"""Formats turn files into sources. To add one, write its file and add a row to `imfeed.formats.table`."""
+"""Formats turn files into sources. To add one, write its file and add a row to `imfeed.formats.registry`."""

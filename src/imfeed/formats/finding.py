@@ -19,9 +19,9 @@ from imfeed.formats import braces
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.base import Format, Openers, Selection, refusal
 from imfeed.formats.listing import Folder, has_picture_suffix, is_companion, is_hidden, suffix_of
+from imfeed.formats.registry import FORMATS, LEADING, YIELDING
 from imfeed.formats.scenes import IsAScene, is_scene
 from imfeed.formats.splits import split_of_folder
-from imfeed.formats.table import FORMATS, LEADING, YIELDING
 from imfeed.storage.compressed import head
 
 _DEPTH = 3

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.listing import is_hidden
-from imfeed.formats.npy import arrays_in
 from imfeed.formats.splits import split_in
 from imfeed.storage.compressed import head
 

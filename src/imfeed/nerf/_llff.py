@@ -7,8 +7,8 @@ import numpy as np
 
 from imfeed.arrays import Array
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.listing import is_hidden
-from imfeed.formats.npy import arrays_in
 from imfeed.nerf._camera import FrameError, Lens, checked_number, checked_pose
 from imfeed.nerf._capture import Capture, Frame, dealt
 from imfeed.nerf._pictures import SUFFIXES, folder_for, read_image

@@ -7,8 +7,8 @@ import numpy as np
 
 from imfeed.arrays import Array, Bytes
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.base import blaming
-from imfeed.formats.npy import arrays_in
 from imfeed.nerf._camera import FrameError, Lens, checked_number, checked_pose
 from imfeed.nerf._capture import SYNTHETIC_BOUNDS, Capture, Frame, dealt
 from imfeed.sources.conversion import as_nhwc, batch_layout, to_eight_bit, white_level

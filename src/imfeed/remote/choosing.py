@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from imfeed.formats.base import Selection
-from imfeed.formats.folder_layout import split_folders, unwrapped
 from imfeed.formats.listing import Folder, has_picture_suffix, suffix_of
+from imfeed.formats.pictures.folder_layout import split_folders, unwrapped
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.remote.listing import Listing
 

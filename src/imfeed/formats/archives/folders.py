@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.errors import DataError
-from imfeed.formats import celeba
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.index import subject_of
 from imfeed.formats.archives.members import MemberBlobs, encoded_name, open_all
 from imfeed.formats.archives.pictures import pictures_in, unread_in
 from imfeed.formats.base import Openers, Selection
-from imfeed.formats.folder_layout import only_child, unwrapped
-from imfeed.formats.image_folders import splits_of
 from imfeed.formats.listing import Folder
+from imfeed.formats.pictures import celeba
+from imfeed.formats.pictures.folder_layout import only_child, unwrapped
+from imfeed.formats.pictures.image_folders import splits_of
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL, Annotations

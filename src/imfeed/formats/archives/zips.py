@@ -18,9 +18,9 @@ from imfeed.formats.archives.members import (
     content,
     decoded_name,
 )
+from imfeed.formats.arrays.npy import ZIP_MAGIC
 from imfeed.formats.base import refusal
 from imfeed.formats.listing import suffix_of
-from imfeed.formats.npy import ZIP_MAGIC
 
 # These are zip archives too, and the pictures in them are no data set.
 _DOCUMENTS = frozenset(

@@ -10,8 +10,8 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers, address_of
 from imfeed.errors import DataError
+from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.listing import has_picture_suffix
-from imfeed.formats.stored_arrays import Part
 from imfeed.formats.tables import base
 from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named

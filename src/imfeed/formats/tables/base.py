@@ -9,8 +9,8 @@ from types import MappingProxyType
 from imfeed.arguments import flag, one_of, suggestion
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.delimited import plain
-from imfeed.formats.stored_arrays import Part
+from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tfrecord.layouts import checked_shape
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import class_names

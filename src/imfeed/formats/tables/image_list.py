@@ -8,12 +8,12 @@ from pathlib import Path
 
 from imfeed.arrays import Array, Bytes, Integers
 from imfeed.errors import DataError
-from imfeed.formats.delimited import bad_line, is_number, lines_of, plain, typed
 from imfeed.formats.listing import has_picture_suffix
 from imfeed.formats.splits import split_of_folder
 from imfeed.formats.tables import base
 from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named
 from imfeed.formats.tables.blobs import ListedFiles
+from imfeed.formats.tables.delimited import bad_line, is_number, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
 
 _FIRST_ROWS = 64

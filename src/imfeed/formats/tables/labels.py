@@ -12,8 +12,8 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.delimited import is_number, plain
 from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named, listed, no_such_column
+from imfeed.formats.tables.delimited import is_number, plain
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL

@@ -11,10 +11,10 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers, shape_text
 from imfeed.errors import DataError
-from imfeed.formats import lookalikes
+from imfeed.formats.arrays import lookalikes
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
 from imfeed.formats.base import Openers, blaming
 from imfeed.formats.splits import in_usual_order, split_in, words
-from imfeed.formats.stored_arrays import Part, check_no_copies
 from imfeed.formats.tables.base import Options, Table
 from imfeed.formats.tables.blobs import JoinedBlobs
 from imfeed.formats.tables.labels import Labels

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 from imfeed.arrays import Integers, shape_text
 from imfeed.errors import DataError
+from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.base import blaming
-from imfeed.formats.stored_arrays import Part
 from imfeed.formats.tables.base import Options
 from imfeed.formats.tables.extracting import extracted
 from imfeed.sources.conversion import as_nhwc, batch_layout

@@ -15,11 +15,11 @@ import numpy as np
 
 from imfeed.arrays import Array, Bytes, Integers
 from imfeed.errors import DataError
-from imfeed.formats import emnist
-from imfeed.formats.delimited import Line, bad_line, cells_of, is_number, lines_of, number_in, typed
+from imfeed.formats.arrays import emnist
+from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.listing import has_picture_suffix
-from imfeed.formats.stored_arrays import Part
 from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named, is_row_index
+from imfeed.formats.tables.delimited import Line, bad_line, cells_of, is_number, lines_of, number_in, typed
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
 from imfeed.progress import progress

@@ -7,9 +7,9 @@ import numpy as np
 
 from imfeed.arrays import Integers
 from imfeed.errors import DataError
-from imfeed.formats.delimited import plain
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.formats.tables.base import Table, column_named
+from imfeed.formats.tables.delimited import plain
 
 _FLAGS = {
     "isvalid": ("train", "valid"),

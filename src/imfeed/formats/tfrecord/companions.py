@@ -11,8 +11,8 @@ import numpy as np
 
 from imfeed.arrays import Array
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import NPY_MAGIC, arrays_in
 from imfeed.formats.base import blaming, refusal
-from imfeed.formats.npy import NPY_MAGIC, arrays_in
 from imfeed.formats.splits import canonical, words
 from imfeed.storage.compressed import head
 

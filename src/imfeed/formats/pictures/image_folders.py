@@ -11,10 +11,10 @@ import numpy as np
 
 from imfeed.decoding import kind_of
 from imfeed.errors import DataError
-from imfeed.formats import celeba
 from imfeed.formats.base import Openers, Selection
-from imfeed.formats.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
 from imfeed.formats.listing import Folder, has_picture_suffix, unread_pictures
+from imfeed.formats.pictures import celeba
+from imfeed.formats.pictures.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Annotations

@@ -10,7 +10,7 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.delimited import bad_line, cells_of, lines_of, number_in, plain
+from imfeed.formats.tables.delimited import bad_line, cells_of, lines_of, number_in, plain
 from imfeed.storage.cache import remembered
 from imfeed.storage.mapped import FileBytes
 

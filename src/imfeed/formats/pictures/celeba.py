@@ -14,9 +14,9 @@ from imfeed.errors import DataError
 from imfeed.formats.archives.members import Archive, MemberBlobs, encoded_name
 from imfeed.formats.archives.pictures import pictures_in
 from imfeed.formats.base import Openers, Selection
-from imfeed.formats.celeba_tables import read_table, stems_of
-from imfeed.formats.folder_layout import only_child
 from imfeed.formats.listing import Folder
+from imfeed.formats.pictures.celeba_tables import read_table, stems_of
+from imfeed.formats.pictures.folder_layout import only_child
 from imfeed.sources.base import Annotations
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import SplitOpeners, check_decoding, encoded_splits

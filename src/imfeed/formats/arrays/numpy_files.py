@@ -13,12 +13,12 @@ from pathlib import Path
 from imfeed.arguments import as_tuple, suggestion, whole_number
 from imfeed.arrays import Array, as_text, shape_text
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
+from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
 from imfeed.formats.base import Openers, Selection, blaming
 from imfeed.formats.listing import has_picture_suffix, is_companion
-from imfeed.formats.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
-from imfeed.formats.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.splits import split_in, words
-from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Source
 from imfeed.sources.conversion import as_nhwc, batch_layout, class_names

@@ -14,10 +14,10 @@ import numpy as np
 from imfeed.arguments import one_of
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
+from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
 from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
-from imfeed.formats.plain_pickle import read_pickle, text_of
 from imfeed.formats.splits import split_in
-from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import head, unpacked
 from imfeed.storage.mapped import MemoryFile, Store

@@ -16,10 +16,10 @@ import numpy as np
 from imfeed.arguments import one_of
 from imfeed.arrays import Array
 from imfeed.errors import DataError
-from imfeed.formats import idx
+from imfeed.formats.arrays import idx
+from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.base import Openers, Selection, blaming, refusal
-from imfeed.formats.stored_arrays import Part, source_of
-from imfeed.formats.upright import converted, write_rows
 from imfeed.sources.base import Source
 from imfeed.sources.conversion import class_names, to_eight_bit
 from imfeed.storage.compressed import MAX_EXPANSION

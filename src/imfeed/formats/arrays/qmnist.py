@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.formats.stored_arrays import Part
+from imfeed.formats.arrays.stored_arrays import Part
 
 CLASSES = tuple("0123456789")
 _COLUMNS = ("nist_series", "writer", "writer_index", "nist_class", "nist_index", "duplicate")

@@ -13,10 +13,10 @@ import numpy as np
 
 from imfeed.arrays import Array, Bytes, shape_text
 from imfeed.errors import DataError
-from imfeed.formats import qmnist
+from imfeed.formats.arrays import qmnist
+from imfeed.formats.arrays.stored_arrays import Part, source_of
 from imfeed.formats.base import Openers, Selection, refusal
 from imfeed.formats.splits import split_in, words
-from imfeed.formats.stored_arrays import Part, source_of
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import head, unpacked
 from imfeed.storage.mapped import Store

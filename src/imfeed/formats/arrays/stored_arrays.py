@@ -8,7 +8,7 @@ import numpy as np
 
 from imfeed.arrays import Array, Bytes, as_text
 from imfeed.errors import DataError
-from imfeed.formats import lookalikes
+from imfeed.formats.arrays import lookalikes
 from imfeed.formats.base import blaming
 from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.conversion import annotate, as_nhwc, batch_layout, to_eight_bit

@@ -9,10 +9,10 @@ import numpy as np
 
 from imfeed.arrays import Array, shape_text
 from imfeed.errors import DataError, import_extra
+from imfeed.formats.arrays.cifar import CIFAR10_CLASSES
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.base import Openers, Selection, blaming, refusal
-from imfeed.formats.cifar import CIFAR10_CLASSES
-from imfeed.formats.stored_arrays import Part, check_no_copies, source_of
-from imfeed.formats.upright import converted, write_rows
 from imfeed.sources.base import Source
 from imfeed.sources.conversion import to_eight_bit
 from imfeed.storage.compressed import head

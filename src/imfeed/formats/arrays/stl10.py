@@ -14,9 +14,9 @@ import numpy as np
 
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
+from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
-from imfeed.formats.stored_arrays import Part, source_of
-from imfeed.formats.upright import converted, write_rows
 from imfeed.progress import progress
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import MAX_EXPANSION, head

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from imfeed.arrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text
 from imfeed.errors import DataError
+from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.base import blaming
-from imfeed.formats.npy import arrays_in
 from imfeed.pixels import Pixels
 from imfeed.sources.base import Annotations, Source, spread
 from imfeed.sources.conversion import to_eight_bit, white_level

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from imfeed.formats import celeba, cifar, emnist, idx, image_folders, lsun, mat, numpy_files, stl10, tfrecord
+from imfeed.formats import tfrecord
 from imfeed.formats.archives import folders, tars, webdataset
+from imfeed.formats.arrays import cifar, emnist, idx, mat, numpy_files, stl10
 from imfeed.formats.base import Format
+from imfeed.formats.pictures import celeba, image_folders, lsun
 from imfeed.formats.tables import arrow, csv_files
 
 FORMATS = {

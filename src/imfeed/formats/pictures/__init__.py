@@ -1,0 +1,1 @@
+"""Formats of image files: folders of them, CelebA and LSUN."""
