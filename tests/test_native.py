@@ -1,12 +1,16 @@
+import os
+import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from imfeed import native
 from imfeed.storage.home import home
 
-from support import run_python
+from support import run_python, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Numba's own cache is used")
 
@@ -70,3 +74,22 @@ def test_processes_that_start_together_compile_once():
         outputs = list(pool.map(run_python, [SPLIT.format(counting)] * 3))
     assert sum(output.count("scramble") for output in outputs) == 1
     assert len({output.removeprefix("['scramble']\n") for output in outputs}) == 1
+
+
+def test_the_running_copy_is_compiled_though_a_search_now_finds_another():
+    expected = run_python(SPLIT.format(""))
+    native._path("scramble").unlink()
+    write(Path("checkout/imfeed/__init__.py"), b"raise ImportError('the wrong copy')")
+    assert run_python(SPLIT.format("import os; os.chdir('checkout')")) == expected
+    assert native._from_disk("scramble")
+
+
+def test_a_zipped_package_keeps_its_kernels_and_isolated_python_stays_so():
+    expected, before = run_python(SPLIT.format("")), kernel_files()
+    native._path("scramble").unlink()
+    shutil.copytree(native._PACKAGE, "copy/imfeed", ignore=shutil.ignore_patterns("__pycache__"))
+    code = f"import sys; sys.path.insert(0, {shutil.make_archive('package', 'zip', 'copy')!r})"
+    code += SPLIT.format("assert '.zip' in imfeed.__file__")
+    variables = os.environ | {"PYTHONHOME": "nowhere"}
+    assert subprocess.check_output([sys.executable, "-I", "-c", code], env=variables, text=True) == expected
+    assert kernel_files().keys() == before.keys()

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import importlib
 import os
+import pkgutil
 import re
 import sys
 import threading
@@ -46,6 +47,16 @@ _USUAL = ("gather", "crop", "scramble", "permute", "board", "moments")
 _LARGE = ("gather", "resample", "touch")
 _PATIENCE_SECONDS = 60
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
+# A search for imfeed might find another copy by now, whose kernels would then be kept and run as this one's.
+_COMPILER = """
+import sys, types
+_, names, package, *sys.path = sys.argv
+sys.modules["imfeed"] = types.ModuleType("imfeed")
+sys.modules["imfeed"].__path__ = [package]
+from imfeed.kernels.compiler import main
+main(names.split())
+"""
+_PACKAGE = Path(__file__).parent
 _loaded: dict[str, Kernel] = {}
 _code_owners: list[object] = []
 _lock = threading.RLock()
@@ -103,10 +114,10 @@ def _compiler(names: list[str]) -> Iterator[Any]:
 
     if not sys.executable or getattr(sys, "frozen", False):
         raise ChildProcessError("there is no Python to run")
-    command = [sys.executable, "-P", "-m", "imfeed.kernels.compiler", *names]
-    # The very package that is running, however it was found.
-    folders = dict.fromkeys([*map(str, sys.path), str(Path(__file__).parents[1])])
-    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "OPENBLAS_NUM_THREADS": "1"}
+    inherited = {"-E": sys.flags.ignore_environment, "-s": sys.flags.no_user_site, "-B": sys.dont_write_bytecode}
+    flags = [flag for flag, is_set in inherited.items() if is_set]
+    command = [sys.executable, "-P", *flags, "-c", _COMPILER, " ".join(names), str(_PACKAGE), *map(str, sys.path)]
+    variables = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=variables
     ) as process:
@@ -169,9 +180,10 @@ def _build_key() -> str:
     import llvmlite
 
     digest = hashlib.sha256(repr((llvmlite.__version__, processor())).encode())
-    package = Path(__file__).parent
-    for source in (Path(__file__), package / "plan" / "operations.py", *sorted((package / "kernels").glob("*.py"))):
-        digest.update(source.read_bytes())
+    # Through the importer, since the package may lie in a zip file.
+    kernels = sorted(f"kernels/{module.name}" for module in pkgutil.iter_modules([str(_PACKAGE / "kernels")]))
+    for module in ("native", "plan/operations", *kernels):
+        digest.update(pkgutil.get_data(__name__, f"{module}.py") or b"")
     return digest.hexdigest()[:24]
 
 

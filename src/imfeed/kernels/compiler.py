@@ -1,4 +1,4 @@
-"""Turns kernels into machine code. `imfeed.native` runs this as a program, with the kernels' names as its arguments.
+"""Turns kernels into machine code. `imfeed.native` runs `main` in other processes.
 
 A process of its own lets Numba be set up for the job without disturbing the user's use of it, lets kernels compile side
 by side, and takes Numba's memory with it when it ends.
@@ -63,7 +63,3 @@ def main(names: list[str]) -> None:
     for name in names:
         print(f"\n{native.ENTRY} {name} {_machine_code(name).hex()}", flush=True)
     os._exit(0)  # taking Numba apart is slow
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
