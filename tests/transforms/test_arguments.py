@@ -189,3 +189,13 @@ def test_transforms_are_values():
     assert [repr(T.Resize(size)) for size in (8, (8, 8))] == ["Resize(size=8)", "Resize(size=(8, 8))"]
     with pytest.raises(AttributeError):
         crop.size = 3
+
+
+def test_normalize_takes_torchvisions_inplace_and_ignores_it():
+    pasted, plain = T.Normalize(128, 64, 255, inplace=True), T.Normalize(128, 64, scale=255)
+    assert (pasted, repr(pasted), hash(pasted)) == (plain, "Normalize(mean=128, std=64, scale=255)", hash(plain))
+    images = np.ones((1, 2, 2, 3), np.float32)
+    np.testing.assert_allclose(imfeed.augment(images, pasted, step=0), 127 / 64)
+    assert (images == 1).all()
+    with pytest.raises(TypeError, match="inplace must be True or False"):
+        T.Normalize(0.5, 0.5, inplace="yes")

@@ -47,6 +47,7 @@ class Transform(ABC):
         changed = (
             f"{field.name}={_brief(value)}"
             for field in fields(self)
+            if field.repr
             if (value := getattr(self, field.name)) not in (field.default, (field.default,)) or field.default is MISSING
         )
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -1,11 +1,11 @@
 """Transforms of pixel values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from imfeed.arguments import as_tuple, real_number, whole_number
+from imfeed.arguments import as_tuple, flag, real_number, whole_number
 from imfeed.draws import Draws
 from imfeed.plan import PlanBuilder, Step, operations
 from imfeed.transforms._arguments import divisor, figures, optional, span
@@ -17,12 +17,13 @@ class Normalize(Transform):
     """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1.
 
     `mean` and `std` are one number, or one for each channel. Pass `scale=255` for figures on 0..255.
-    `Normalize(0.5, 0.5)` gives -1..1.
+    `Normalize(0.5, 0.5)` gives -1..1. `inplace` has no effect: the source is never written to.
     """
 
     mean: float | Sequence[float]
     std: float | Sequence[float]
     scale: float = 1
+    inplace: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.scale, bool):
@@ -30,6 +31,7 @@ class Normalize(Transform):
         self._check("mean", figures)
         self._check("std", figures)
         self._check("scale", divisor)
+        self._check("inplace", flag)
         mean, std = as_tuple(self.mean), as_tuple(self.std)
         if len(mean) != len(std) and 1 not in (len(mean), len(std)):
             raise ValueError(f"Normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
@@ -104,8 +106,8 @@ class ColorJitter(Transform):
     _is_random = True
 
     def __post_init__(self) -> None:
-        for field in ("brightness", "contrast", "saturation"):
-            self._check(field, optional(span), 1, 0)
+        for name in ("brightness", "contrast", "saturation"):
+            self._check(name, optional(span), 1, 0)
         self._check("hue", optional(span), 0, -0.5, 0.5)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
