@@ -348,3 +348,11 @@ def test_the_cuda_transfer_keeps_its_order_against_late_copies(free, monkeypatch
         side.send([np.full(4, value)])
     gc.collect()
     assert sum(source() is not None for source, _ in cuda.queued) == len(cuda.queued) - cuda.made == 8
+
+
+@pytest.mark.parametrize(("test", "differs"), [([NORMALIZE], False), ([T.Normalize(0.5, 0.5)], True), ([], True)])
+def test_the_audit_sees_the_normalisation_that_is_left_to_the_device(device, test, differs):
+    rest, held = numbered(16).split(8)
+    for loader in pair(held, device, transforms=test):
+        report = imfeed.check({"train": pair(rest, device)[0], "test": loader})
+        assert ("normalization" in [finding.kind for finding in report.findings]) == differs

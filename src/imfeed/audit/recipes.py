@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
     def of_loader(cls, loader: Loader) -> "Recipe":
         maker = loader._maker
         mixing = maker.mixer.transform if maker.mixer else None
-        return cls([recipe.chain for recipe in maker.recipes], mixing, maker.output.dtype)
+        return cls(maker.chains, mixing, maker.dtype)
 
     @classmethod
     def of_config(cls, config: Config, split: str) -> "Recipe":

@@ -53,7 +53,6 @@ class Placement(NamedTuple):
     renderer: str
     plans: list[Plan]
     """What the device does for each view, if anything."""
-    dtype: str
 
 
 class BatchMaker:
@@ -69,7 +68,7 @@ class BatchMaker:
     ) -> None:
         self.dataset, self.source, self.handover = dataset, dataset._source, handover
         chains, mixing = taken_apart(transforms)
-        self.fields, self.layout = fields, layout
+        self.chains, self.fields, self.dtype, self.layout = chains, fields, dtype, layout
         self.output = Output(dtype, planar=layout == "NCHW")
         # Samples are blended at full precision, and cast afterwards.
         rendered = replace(self.output, dtype="float32") if mixing and dtype != "uint8" else self.output

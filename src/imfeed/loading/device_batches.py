@@ -98,7 +98,6 @@ class DeviceMaker(BatchMaker):
             if without_triton
             else f"one fused Triton kernel on {device}",
             plans=[recipe.outline for recipe in self._whole_recipes] if resident else self._endings,
-            dtype=self._final.dtype,
         )
 
     def jobs(self, window: Window, repeats: Integers | None) -> Jobs:

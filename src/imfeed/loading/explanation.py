@@ -36,9 +36,8 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
         recipe.shape if maker.layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2]) for recipe in maker.recipes
     )
     sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in shapes)
-    dtype = placement.dtype if placement else maker.output.dtype
     where = f", on {placement.device}" if placement else ", pinned" * maker.handover.pins
-    rows.append(("output", f"{maker.handover.to} {dtype} {maker.layout} {sizes}{where}"))
+    rows.append(("output", f"{maker.handover.to} {maker.dtype} {maker.layout} {sizes}{where}"))
     threads = 0 if placement and placement.resident else threads
     helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())
     rows.append(("threads", helping if threads else "the caller's alone"))
