@@ -11,11 +11,11 @@ from imfeed.arrays import Array, is_accelerator, is_tensor
 from imfeed.draws import Keys, sample_keys
 from imfeed.loading.ranks import detect_ranks
 from imfeed.pixels import Pixels
-from imfeed.plan import NeedsPixels, Plan, PlanBuilder, normalises
+from imfeed.plan import NeedsPixels, Plan, PlanBuilder, largest_magnitude, normalises
 from imfeed.render import reference
 from imfeed.render.device_plan import is_gather
 from imfeed.render.fused import FusedRenderer
-from imfeed.render.output import STORAGE, Output, Target
+from imfeed.render.output import FLOAT16_OVERFLOW, STORAGE, Output, Target, check_fits_float16
 from imfeed.render.user_code import Underway
 from imfeed.sources.conversion import as_nhwc, batch_layout
 from imfeed.transforms._base import Transforms
@@ -107,6 +107,8 @@ def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) ->
     plans = [builder.finish(to_float=False) for builder in builders]
     if not (len(batch) and dtype in (*STORAGE, "float64") and all(map(is_gather, itertools.chain(*plans)))):
         return None
+    if dtype == "float16" and any(largest_magnitude(plan, 1) >= FLOAT16_OVERFLOW for plan in plans):
+        return None  # the host looks at the values
     planar = layout == "NCHW" and not (batch.is_contiguous() and batch.shape[3] > 1)
 
     def view(plan: Plan) -> Any:
@@ -122,6 +124,8 @@ def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) ->
 
 def _like(held: Any, array: Array, layout: str, result: Array) -> Any:
     """An N×H×W×C result in the form that the user gave."""
+    if array.dtype == np.float16:
+        check_fits_float16(np.abs(result).max(initial=0, where=np.isfinite(result)))
     if layout == "NHW" and result.shape[3] == 1:
         result = result[..., 0]
     elif layout == "NCHW":

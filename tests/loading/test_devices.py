@@ -356,3 +356,10 @@ def test_the_audit_sees_the_normalisation_that_is_left_to_the_device(device, tes
     for loader in pair(held, device, transforms=test):
         report = imfeed.check({"train": pair(rest, device)[0], "test": loader})
         assert ("normalization" in [finding.kind for finding in report.findings]) == differs
+
+
+def test_augment_refuses_what_would_overflow_float16(device):
+    images, normalize = torch.ones(2, 3, 4, 4, dtype=torch.float16, device=device), T.Normalize(0, 2**-20)
+    assert (imfeed.augment(images / 1024, normalize, step=0) == 1024).all()
+    with pytest.raises(ValueError, match="float16 would turn into infinity"):
+        imfeed.augment(images, normalize, step=0)

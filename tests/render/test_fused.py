@@ -324,6 +324,7 @@ def test_a_plain_processor_gives_the_same_bits():
     code = """
         import numpy as np, imfeed
         from imfeed import transforms as T
+        imfeed.loading.batches.check_fits_float16 = lambda magnitude: None  # so that the kernel meets overflows
         images = np.arange(256, dtype=np.uint8).reshape(1, 8, 32)
         for std in (1e-7, 1e-5, 0.3, 7):
             transforms = [T.RandomHorizontalFlip(1), T.Normalize(0.4, std), *[T.Normalize(0, 8)] * (std > 1) * 4]

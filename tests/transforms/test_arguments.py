@@ -130,6 +130,33 @@ def test_the_most_extreme_figures_do_not_overflow(before, transform):
     assert np.isfinite(imfeed.augment(numbered(4).arrays()[0], [*before, transform], step=0)).all()
 
 
+@pytest.mark.parametrize(
+    "transforms",
+    [
+        [T.Normalize(0, 1 / 65530)],
+        [T.Normalize(1, (1, 1, 1e-5)), T.Resize(4), T.MixUp()],
+        [T.Normalize(0, 1e-3), T.RandomRotation(9), T.Normalize(0, 1e-2)],
+        [T.Views([], [T.Grayscale(), T.Normalize(0.5, 1e-6)])],
+        [T.Normalize(0.5, 0.5), T.Pad(1, fill=1e5)],
+        [T.Normalize(0.5, 0.5), T.Cutout(2, fill=-1e3), T.Normalize(0, 0.01)],
+    ],
+    ids=str,
+)
+def test_a_loader_refuses_what_would_overflow_float16(transforms):
+    imfeed.Loader(numbered(4), transforms=transforms, dtype="float32")
+    with pytest.raises(ValueError, match="float16 would turn into infinity"):
+        imfeed.Loader(numbered(4), transforms=transforms, dtype="float16")
+
+
+def test_float16_is_used_to_its_end():
+    white, normalize = np.full((1, 1, 1), 255, np.uint8), T.Normalize(0, 1 / 65510)
+    assert imfeed.Loader(imfeed.from_arrays(white), transforms=normalize, dtype="float16").batch(0, 0).image == 65504
+    faint = np.float16([[[2**-10, np.nan, np.inf]]])
+    np.testing.assert_array_equal(imfeed.augment(faint, T.Normalize(0, 2**-20), step=0), [[[1024, np.nan, np.inf]]])
+    with pytest.raises(ValueError, match="float16 would turn into infinity"):
+        imfeed.augment(faint * 64, T.Normalize(0, 2**-20), step=0)
+
+
 def test_torchvisions_transforms_are_told_what_to_write():
     v1 = extra("torchvision.transforms")
     with pytest.raises(TypeError, match=r"imfeed\.transforms\.RandomCrop"):

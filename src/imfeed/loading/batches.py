@@ -17,10 +17,10 @@ from imfeed.loading.epochs import Window
 from imfeed.loading.handover import Handover, batch_type
 from imfeed.loading.mixer import Mixer
 from imfeed.loading.recipe import NO_KEYS, Recipe
-from imfeed.plan import Blend, Plan
+from imfeed.plan import Blend, Plan, largest_magnitude
 from imfeed.render.blending import blend_in_place, cast_into
 from imfeed.render.fused import load_kernels
-from imfeed.render.output import Output, Target
+from imfeed.render.output import Output, Target, check_fits_float16
 from imfeed.render.passes import kernel_for
 from imfeed.sources.base import spread
 from imfeed.sources.skipping import read_with_stand_ins
@@ -73,6 +73,8 @@ class BatchMaker:
         # Samples are blended at full precision, and cast afterwards.
         rendered = replace(self.output, dtype="float32") if mixing and dtype != "uint8" else self.output
         self.recipes = [Recipe(dataset, chain, rendered) for chain in chains]
+        if dtype == "float16":
+            check_fits_float16(max(largest_magnitude(recipe.outline, 255) for recipe in self.recipes))
         if not mixing and batch_size * sum(recipe.sample_bytes for recipe in self.recipes) > _CACHED_BATCH_BYTES:
             self.output = replace(self.output, streams=True)
             for recipe in self.recipes:

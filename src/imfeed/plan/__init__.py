@@ -1,7 +1,19 @@
 """The plan: the one contract between transforms, which write numbers, and renderers, which move pixels."""
 
 from imfeed.plan.builder import NeedsPixels, PlanBuilder, SampleError
-from imfeed.plan.stages import AnyStage, Axis, Blend, Hole, Numbers, Plan, Stage, Step, Touch, normalises
+from imfeed.plan.stages import (
+    AnyStage,
+    Axis,
+    Blend,
+    Hole,
+    Numbers,
+    Plan,
+    Stage,
+    Step,
+    Touch,
+    largest_magnitude,
+    normalises,
+)
 
 __all__ = [
     "AnyStage",
@@ -16,5 +28,6 @@ __all__ = [
     "Stage",
     "Step",
     "Touch",
+    "largest_magnitude",
     "normalises",
 ]

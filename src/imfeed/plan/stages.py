@@ -164,3 +164,16 @@ Plan: TypeAlias = tuple[AnyStage, ...]
 
 def normalises(plan: Plan) -> bool:
     return any(isinstance(stage, Stage) and stage.normalises for stage in plan)
+
+
+def largest_magnitude(plan: Plan, white: float) -> float:
+    """How far from 0 the result can lie, for pixels on 0..white. Fills and holes count too."""
+    extremes = np.array([[0.0], [white]])
+    for stage in plan:
+        if isinstance(stage, Stage):
+            fill = np.reshape(stage.fill, (-1, stage.channels))
+            before, after = (fill[:0], fill) if stage.fill_is_final else (fill, fill[:0])
+            own = extremes[:, np.minimum(np.arange(stage.channels), extremes.shape[1] - 1)]
+            scaled = np.vstack([own, before]) * stage.scale + stage.bias
+            extremes = np.vstack([scaled, after, *(hole.palette.T for hole in stage.holes)])
+    return float(np.abs(extremes).max())

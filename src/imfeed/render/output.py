@@ -9,6 +9,8 @@ from imfeed.arrays import Array, Shape, address_of
 
 # NumPy has no bfloat16 of its own, so its bits travel as int16 until the hand-over.
 STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": np.int16}
+FLOAT16_OVERFLOW = 65520
+"""The least value that rounds to infinity."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class Target(NamedTuple):
     def empty(cls, shape: tuple[int, ...], dtype: str) -> "Target":
         array = np.empty(shape, STORAGE[dtype])
         return cls(array, address_of(array))
+
+
+def check_fits_float16(magnitude: float) -> None:
+    if magnitude >= FLOAT16_OVERFLOW:
+        raise ValueError(
+            f"The transforms give values as far as {magnitude:,.6g} from 0, which float16 would turn into infinity, "
+            "since it ends at 65,504. Check Normalize's std and any fill, or use bfloat16 or float32."
+        )
 
 
 def stored_as(values: Array, dtype: str) -> Array:
