@@ -145,19 +145,15 @@ def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
         batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
     underway = Underway(Pixels.of_batch(batch), "image {} of the batch".format)
     builder = chain.plan(underway.builder(), keys)
-    plan, (heights, widths) = (
-        builder.finish(to_float=False),
-        (np.unique(side) for side in (builder.height, builder.width)),
-    )
+    plan, heights, widths = builder.finish(to_float=False), np.unique(builder.height), np.unique(builder.width)
     if len(heights) > 1 or len(widths) > 1:
         raise ValueError("The transforms give images of different sizes. End them with one that evens the sizes.")
     output = Output("float32" if batch.dtype == np.uint8 and normalises(plan) else batch.dtype.name, planar)
     if batch.dtype == np.float64:  # the kernels would lose precision
         result = reference.render(plan, list(batch), output)
     else:
-        target = Target.empty(
-            (len(batch), *output.memory_shape((heights[0], widths[0], builder.channels))), output.dtype
-        )
+        shape = output.memory_shape((heights[0], widths[0], builder.channels))
+        target = Target.empty((len(batch), *shape), output.dtype)
         FusedRenderer(plan, underway.pixels, output).render(0, len(batch), target)
         result = target.array
     return (result.transpose(0, 2, 3, 1) if planar else result)[:count]

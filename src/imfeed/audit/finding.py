@@ -25,7 +25,7 @@ TITLES = {
     "normalization": "Normalisation differs",
 }
 """Every kind, in the order of the report."""
-ERRORS = ("unopened", "unreadable", "leak")
+_ERRORS = ("unopened", "unreadable", "leak")
 _MOST_LISTED = 5
 
 
@@ -46,6 +46,10 @@ class Finding:
     positions: Integers = field(default_factory=_none, repr=False)
     twin_split: str | None = field(default=None, repr=False)
     twins: Integers = field(default_factory=_none, repr=False)
+
+
+def severity(finding: Finding) -> str:
+    return "error" if finding.kind in _ERRORS else "warning"
 
 
 def counted(number: int, noun: str = "image", plural: str = "") -> str:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from imfeed.arrays import shape_text
 from imfeed.audit.evidence import Evidence
-from imfeed.audit.finding import ERRORS, TITLES, Finding
+from imfeed.audit.finding import TITLES, Finding, severity
 from imfeed.printing import printable
 
 _MOST_PAIRS, _MOST_SINGLES = 100, 24
@@ -55,8 +55,8 @@ def _text(value: object) -> str:
 
 
 def _heading(finding: Finding) -> str:
-    severity = "error" if finding.kind in ERRORS else "warning"
-    return f'<span class="{severity}">{severity}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
+    word = severity(finding)
+    return f'<span class="{word}">{word}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
 
 
 def _section(number: int, finding: Finding, evidence: Evidence) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from imfeed.arrays import Integers
 from imfeed.audit.evidence import Evidence
-from imfeed.audit.finding import ERRORS, TITLES, Finding, counted, listed
+from imfeed.audit.finding import TITLES, Finding, counted, listed, severity
 from imfeed.audit.page import page
 from imfeed.audit.survey import Survey
 from imfeed.audit.twins import Twins
@@ -46,7 +46,7 @@ class Report:
     @property
     def ok(self) -> bool:
         """Whether nothing leaks from `train` and everything can be read. Other findings are warnings."""
-        return not any(finding.kind in ERRORS for finding in self.findings)
+        return "error" not in map(severity, self.findings)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as plain data for JSON, with a format version."""
@@ -58,7 +58,7 @@ class Report:
             "findings": [
                 {
                     "kind": finding.kind,
-                    "severity": _severity(finding),
+                    "severity": severity(finding),
                     "split": finding.split,
                     "message": finding.message,
                     "samples": self._evidence.samples(finding),
@@ -74,7 +74,7 @@ class Report:
     def __str__(self) -> str:
         lines = [self._scope()]
         for finding in self.findings:
-            lines.append(f"{_severity(finding):<8} {finding.split}: {TITLES[finding.kind]}. {finding.message}")
+            lines.append(f"{severity(finding):<8} {finding.split}: {TITLES[finding.kind]}. {finding.message}")
             if finding.kind != "unreadable" or len(finding.positions) > 1:
                 lines += [f"{'':<11}{_example(sample)}" for sample in self._evidence.samples(finding, 1)]
         return "\n".join(map(printable, [*lines, self._verdict()]))
@@ -87,15 +87,11 @@ class Report:
         return f"Checked {listed(sizes) or 'no images'}."
 
     def _verdict(self) -> str:
-        errors = sum(finding.kind in ERRORS for finding in self.findings)
+        errors = sum(severity(finding) == "error" for finding in self.findings)
         if not self.findings:
             return "Passed, with nothing found."
         warnings = counted(len(self.findings) - errors, "warning")
         return f"Failed, with {counted(errors, 'error')} and {warnings}." if errors else f"Passed, with {warnings}."
-
-
-def _severity(finding: Finding) -> str:
-    return "error" if finding.kind in ERRORS else "warning"
 
 
 def _example(sample: dict[str, Any]) -> str:

@@ -68,10 +68,8 @@ class Schedule:
         full, short = self._layout()
         if first < full:
             size, count = self._global_size, self.batch_size
-            own, starts = (
-                self.rank * count,
-                self.start + size * np.arange(first, min(first + most, full), dtype=np.int64),
-            )
+            own = self.rank * count
+            starts = self.start + size * np.arange(first, min(first + most, full), dtype=np.int64)
         else:
             size = short[first - full]
             share, extra = divmod(size, self.world_size)

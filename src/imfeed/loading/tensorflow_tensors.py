@@ -23,10 +23,9 @@ class TensorFlowTensors:
     def _found(self, name: Any) -> str:
         """TensorFlow itself would fall back to the CPU in silence."""
         present: list[str] = [device.name for device in self._tf.config.list_logical_devices()]
-        for candidate in present:
-            if isinstance(name, str) and candidate.upper().endswith(
-                f":{name.upper().lstrip('/').split('DEVICE:')[-1]}"
-            ):
+        if isinstance(name, str):
+            ending = f":{name.upper().lstrip('/').split('DEVICE:')[-1]}"
+            if any(candidate.upper().endswith(ending) for candidate in present):
                 return name
         raise ValueError(
             f"device is {name!r}, but TensorFlow has only {', '.join(map(repr, present))}. Pass one of them."

@@ -34,8 +34,8 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
         window = image[np.ix_(*(axis.start + axis.step * np.arange(int(axis.length)) for axis in (y, x)))]
         image = resized(window, stage.resampling.kind, height, width)
         y, x = y._replace(start=0, step=1, length=height), x._replace(start=0, step=1, length=width)
-    rows, rows_inside = _source_positions(y, index, stage.border)
-    columns, columns_inside = _source_positions(x, index, stage.border)
+    rows, rows_inside = _source_positions(y, stage.border)
+    columns, columns_inside = _source_positions(x, stage.border)
     result = np.zeros((len(rows_inside), len(columns_inside), stage.channels), image.dtype)
     result[np.ix_(rows_inside, columns_inside)] = image[np.ix_(rows, columns)]
     border = ~np.outer(rows_inside, columns_inside)
@@ -63,9 +63,9 @@ def _painted(height: int, width: int, palette: Array, pattern: int) -> Array:
     return values
 
 
-def _source_positions(axis: Axis, index: int, border: str) -> tuple[Integers, Flags]:
-    """The source pixels that the outputs show, and which outputs show one."""
-    start, step, length, shift, direction, size = (_of_sample(value, index) for value in axis)
+def _source_positions(axis: Axis, border: str) -> tuple[Integers, Flags]:
+    """The source pixels that one sample's outputs show, and which outputs show one."""
+    start, step, length, shift, direction, size = map(int, axis)
     positions = shift + direction * np.arange(size)
     inside = (positions >= 0) & (positions < length)
     if border in ("none", "constant"):

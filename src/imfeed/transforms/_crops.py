@@ -11,7 +11,7 @@ from imfeed.draws import Draws
 from imfeed.plan import Numbers, PlanBuilder
 from imfeed.plan.builder import MAX_SIDE
 from imfeed.plan.stages import clamp
-from imfeed.transforms._arguments import PADDING_MODES, figures, four_sides, pixel_count, size_pair
+from imfeed.transforms._arguments import PADDING_MODES, figures, four_sides, optional, pixel_count, size_pair
 from imfeed.transforms._base import Transform
 
 
@@ -64,8 +64,7 @@ class RandomCrop(Transform):
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)
-        if self.padding is not None:
-            self._check("padding", four_sides)
+        self._check("padding", optional(four_sides))
         self._check("pad_if_needed", flag)
         self._check("fill", figures)
         self._check("padding_mode", one_of, PADDING_MODES)

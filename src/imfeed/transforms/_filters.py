@@ -33,7 +33,7 @@ class GaussianBlur(Transform):
 
     def __post_init__(self) -> None:
         self._check("kernel_size", _odd_sides)
-        self._check("sigma", lambda name, ends: positive_range(name, as_tuple(ends) * 2 if _is_one(ends) else ends))
+        self._check("sigma", _sigmas)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         low, high = as_tuple(self.sigma)
@@ -43,8 +43,9 @@ class GaussianBlur(Transform):
         plan.touch(Step(operations.BLUR, weights, reach=(rows, columns)))
 
 
-def _is_one(value: object) -> bool:
-    return len(as_tuple(value)) == 1
+def _sigmas(name: str, value: object) -> tuple[float, float]:
+    ends = as_tuple(value)
+    return positive_range(name, ends * 2 if len(ends) == 1 else value)
 
 
 def _odd_sides(name: str, value: object) -> tuple[int, int]:

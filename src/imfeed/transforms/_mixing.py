@@ -10,7 +10,7 @@ from imfeed.arguments import whole_number
 from imfeed.arrays import Array
 from imfeed.draws import Draws, Keys
 from imfeed.plan import Blend, PlanBuilder
-from imfeed.transforms._arguments import divisor
+from imfeed.transforms._arguments import divisor, optional
 from imfeed.transforms._base import Transform
 from imfeed.transforms._containers import RandomApply, RandomChoice
 
@@ -24,8 +24,7 @@ class Mixing(Transform):
 
     def __post_init__(self) -> None:
         self._check("alpha", divisor)
-        if self.num_classes is not None:
-            self._check("num_classes", whole_number, 1)
+        self._check("num_classes", optional(whole_number), 1)
 
     @abstractmethod
     def _blend(self, share: Array, draws: Draws, height: int, width: int) -> Blend: ...
@@ -66,10 +65,10 @@ def mixings_in(transform: Transform) -> list[Mixing]:
     """What a transform chooses among, if it does nothing but mix. Otherwise nothing."""
     if isinstance(transform, Mixing):
         return [transform]
-    holds_one = isinstance(transform, RandomApply) and len(transform.transforms) == 1
-    members = transform.transforms if isinstance(transform, RandomChoice | RandomApply) else ()
-    found = [mixings_in(member) for member in members] if holds_one or isinstance(transform, RandomChoice) else []
-    return [mixing for each in found for mixing in each] if all(found) else []
+    if isinstance(transform, RandomChoice) or (isinstance(transform, RandomApply) and len(transform.transforms) == 1):
+        found = [mixings_in(member) for member in transform.transforms]
+        return [mixing for each in found for mixing in each] if all(found) else []
+    return []
 
 
 def blend_of(transform: Any, keys: Keys, height: int, width: int, place: str = "mix") -> Blend:

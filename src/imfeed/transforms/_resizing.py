@@ -18,16 +18,12 @@ _INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
 
 
 def _filter(transform: "Resize | RandomResizedCrop") -> str:
-    aliased = transform.antialias is not None and not flag(
-        f"{type(transform).__name__}'s antialias", transform.antialias
-    )
-    if aliased and transform.interpolation == "bicubic":
-        raise ValueError(f"{type(transform).__name__} has no bicubic filter without antialiasing. Leave out antialias.")
-    return (
-        "bilinear without antialiasing"
-        if aliased and transform.interpolation == "bilinear"
-        else transform.interpolation
-    )
+    name, kind = type(transform).__name__, str(transform.interpolation)
+    if transform.antialias is None or flag(f"{name}'s antialias", transform.antialias) or kind == "nearest":
+        return kind
+    if kind == "bicubic":
+        raise ValueError(f"{name} has no bicubic filter without antialiasing. Leave out antialias.")
+    return "bilinear without antialiasing"
 
 
 @dataclass(frozen=True, repr=False)
