@@ -15,7 +15,7 @@ from imfeed.config import Config, Loaders
 from imfeed.dataset import Dataset
 from imfeed.formats.splits import canonical
 from imfeed.loading.loader import Loader
-from imfeed.opening import splits_at_hand
+from imfeed.splits import splits_at_hand
 
 
 def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:

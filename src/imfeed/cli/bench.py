@@ -9,8 +9,9 @@ from click.core import ParameterSource
 
 import imfeed
 from imfeed import transforms as T
+from imfeed.cli.opened import Opened
 from imfeed.cli.recipes import usual_augmentation
-from imfeed.cli.source import Opened, takes_source
+from imfeed.cli.source import takes_source
 
 
 @click.command()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from imfeed.cli.source import Opened, takes_source
+from imfeed.cli.opened import Opened
+from imfeed.cli.source import takes_source
 from imfeed.printing import printable
 from imfeed.storage.home import atomic_write
 

@@ -7,9 +7,10 @@ import click
 
 import imfeed
 from imfeed.arrays import shape_text
+from imfeed.cli.opened import Opened
 from imfeed.cli.recipes import fitted_normalize, usual_augmentation
 from imfeed.cli.show import draw_samples
-from imfeed.cli.source import Opened, takes_source
+from imfeed.cli.source import takes_source
 from imfeed.printing import figures, printable
 
 

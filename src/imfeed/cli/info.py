@@ -9,9 +9,10 @@ import numpy as np
 import imfeed
 from imfeed.arrays import shape_text
 from imfeed.cli import scenes
-from imfeed.cli.source import Opened, takes_source
-from imfeed.opening import splits_at_hand
+from imfeed.cli.opened import Opened
+from imfeed.cli.source import takes_source
 from imfeed.printing import figures, printable
+from imfeed.splits import splits_at_hand
 
 _MOST_CLASSES_LISTED = 20
 _BAR_WIDTH = 24

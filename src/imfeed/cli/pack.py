@@ -8,7 +8,8 @@ import click
 
 import imfeed
 from imfeed.catalog.record_sets import RECORD_SETS
-from imfeed.cli.source import Opened, parse_shape, takes_source
+from imfeed.cli.opened import Opened
+from imfeed.cli.source import parse_shape, takes_source
 from imfeed.packing.images import ENCODINGS
 from imfeed.packing.presets import preset_size
 from imfeed.printing import printable

@@ -9,8 +9,9 @@ import numpy as np
 import imfeed
 from imfeed.arrays import Array
 from imfeed.cli import scenes
+from imfeed.cli.opened import Opened
 from imfeed.cli.recipes import usual_augmentation
-from imfeed.cli.source import Opened, takes_source
+from imfeed.cli.source import takes_source
 from imfeed.draws import shuffled
 from imfeed.printing import printable
 from imfeed.sources.skipping import read_sound

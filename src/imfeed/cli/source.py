@@ -1,35 +1,18 @@
 """The arguments with which every command names its data."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial, wraps
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-import imfeed
-from imfeed.config import Config, is_config
-from imfeed.formats.listing import has_picture_suffix
+from imfeed.cli.opened import open_by_names, open_config, open_source, with_train
+from imfeed.config import is_config
 from imfeed.formats.scenes import IsAScene
-from imfeed.formats.splits import canonical, split_in, split_of_folder
-from imfeed.opening import Splits
-from imfeed.remote.address import Address, is_url
-
-
-@dataclass(frozen=True)
-class Opened:
-    name: str
-    splits: Mapping[str, imfeed.Dataset]
-    """The split that was asked for, or all."""
-    config: Config | None = None
-
-    def first(self) -> tuple[str, imfeed.Dataset]:
-        """The split that was asked for, or else `train` if there is one."""
-        return next(iter(self.splits.items()))
+from imfeed.remote.address import is_url
 
 
 def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -98,14 +81,14 @@ def takes_source(
                     raise ValueError(
                         f"{source[0]} is a config, which this command does not take. Name the data itself."
                     )
-                opened = _open_config(source[0], None if against_train else split, options)
-                command(_with_train(opened, split) if against_train else opened, **arguments)
+                opened = open_config(source[0], None if against_train else split, options)
+                command(with_train(opened, split) if against_train else opened, **arguments)
                 return
             if against_train:
-                command(_with_train(_open_by_names(source, options), split), **arguments)
+                command(with_train(open_by_names(source, options), split), **arguments)
                 return
             try:
-                command(_open(source or (default or "",), split, options), **arguments)
+                command(open_source(source or (default or "",), split, options), **arguments)
             except IsAScene:
                 if for_scenes is None or is_url(source[0]):
                     raise
@@ -118,47 +101,3 @@ def takes_source(
         return click.argument("source", nargs=-1, required=default is None)(decorated)
 
     return decorate
-
-
-def _open(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
-    what = source[0] if len(source) == 1 else source
-    splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
-    name = str(Address.of(what)) if is_url(what) else source[0] if len(source) == 1 else f"{len(source)} files"
-    return Opened(name, splits)
-
-
-def _open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:
-    config = Config(path, **options)
-    return Opened(path, config.datasets if split is None else {canonical(split): config.datasets[split]}, config)
-
-
-def _open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
-    """A list is one split, so a glob that the shell has expanded would hide every leak."""
-    groups: dict[str, list[str]] = {}
-    paths = [Path(Address.of(each).local_name if is_url(each) else each).absolute() for each in source]
-    depth = len(Path(os.path.commonpath(paths)).parts)
-    for each, path in zip(source, paths, strict=True):
-        named = None if has_picture_suffix(path.name) else split_in(path.name)
-        folders = filter(None, map(split_of_folder, reversed(path.parts[depth:-1])))
-        groups.setdefault(named or next(folders, "train"), []).append(each)
-    if len(groups) == 1:
-        return _open(source, None, options)
-    openers = {split: partial(_only_split, files, options) for split, files in groups.items()}
-    return Opened(f"{len(source)} files", Splits(openers, "name its files too"))
-
-
-def _only_split(files: list[str], options: dict[str, Any]) -> imfeed.Dataset:
-    splits: Mapping[str, imfeed.Dataset] = imfeed.load(files[0] if len(files) == 1 else files, **options)
-    if len(splits) > 1:
-        raise ValueError(f"{files[0]} holds several splits ({', '.join(splits)}). Check it by itself.")
-    return next(iter(splits.values()))
-
-
-def _with_train(data: Opened, split: str | None) -> Opened:
-    if split is None:
-        return data
-    asked = data.splits[split]
-    openers: dict[str, Callable[[], imfeed.Dataset]] = {canonical(split): lambda: asked}
-    if "train" in data.splits:
-        openers["train"] = partial(data.splits.__getitem__, "train")
-    return replace(data, splits=Splits(openers, "leave out --split"))

@@ -15,7 +15,7 @@ from imfeed.config.reading import read
 from imfeed.config.transform_lists import transform_list
 from imfeed.formats.splits import canonical
 from imfeed.loading.loader import Loader
-from imfeed.opening import Splits
+from imfeed.splits import Splits
 from imfeed.transforms import Normalize, Transform
 
 _VERSION = 1

@@ -13,8 +13,9 @@ from imfeed.dataset import Dataset
 from imfeed.formats.finding import is_pattern
 from imfeed.formats.registry import FORMATS
 from imfeed.formats.splits import canonical
-from imfeed.opening import Splits, load, name_meant, unfetched_in
+from imfeed.opening import load, name_meant
 from imfeed.remote.address import is_url
+from imfeed.splits import Splits, unfetched_in
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 

@@ -17,7 +17,7 @@ from imfeed.nerf._llff import read_llff
 from imfeed.nerf._npz import read_npz
 from imfeed.nerf._reading import Reader
 from imfeed.nerf._scene import Scene
-from imfeed.opening import Splits
+from imfeed.splits import Splits
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Views: TypeAlias = Iterable[int] | slice
