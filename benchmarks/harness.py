@@ -164,19 +164,17 @@ def race(
                 rates[one.name].append(one.rate(seconds))
                 time.sleep(rest)
     report["races"].append(rates)
+    return rate_table(rates, "Peak MB", {one.name: one.peak_megabytes for one in running})
+
+
+def rate_table(rates: dict[str, list[float]], memory: str, megabytes: dict[str, float]) -> dict[str, float]:
+    """Print each contender's turns, with its megabytes under the heading `memory`, and return the medians."""
     medians = {name: statistics.median(each) for name, each in rates.items()}
-    table(
-        ("Loader", "Per second", "Slowest and fastest turn", "Peak MB"),
-        [
-            (
-                one.name,
-                f"{medians[one.name]:,.0f}",
-                f"{min(each):,.0f} to {max(each):,.0f}",
-                f"{one.peak_megabytes:,.0f}",
-            )
-            for one, each in zip(running, rates.values(), strict=True)
-        ],
-    )
+    rows = [
+        (name, f"{medians[name]:,.0f}", f"{min(each):,.0f} to {max(each):,.0f}", f"{megabytes[name]:,.0f}")
+        for name, each in rates.items()
+    ]
+    table(("Loader", "Per second", "Slowest and fastest turn", memory), rows)
     return medians
 
 

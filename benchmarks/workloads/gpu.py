@@ -6,13 +6,12 @@ The contenders share one process, and a turn is whole epochs up to a synchronisa
 import gc
 import importlib.util
 import os
-import statistics
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import compare, table
+from benchmarks.harness import compare, rate_table
 from benchmarks.workloads import cifar
 
 BATCH, PADDING = 512, 4
@@ -171,14 +170,7 @@ def run(folder: Path, rounds: int, device: str = "cuda") -> None:
         epochs[name], megabytes[name] = warmed_up(make, folder, device)
     turns = [{name: rate(epoch, 0.6) for name, epoch in epochs.items()} for _ in range(rounds)]
     rates = {name: [turn[name] for turn in turns] for name in epochs}
-    medians = {name: statistics.median(each) for name, each in rates.items()}
-    table(
-        ("Loader", "Per second", "Slowest and fastest turn", "Peak device MB"),
-        [
-            (name, f"{medians[name]:,.0f}", f"{min(each):,.0f} to {max(each):,.0f}", f"{megabytes[name]:,.0f}")
-            for name, each in rates.items()
-        ],
-    )
+    medians = rate_table(rates, "Peak device MB", megabytes)
     compare(medians, "imfeed", "GPU-resident torch", at_least=2)
     memory = {f"{name}'s device memory": figure for name, figure in megabytes.items()}
     compare(memory, "imfeed's device memory", "GPU-resident torch's device memory", at_most=0.5)

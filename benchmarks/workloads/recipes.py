@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import torch_loader
-from benchmarks.harness import Contender, compare, endless, race
+from benchmarks.harness import CORES, Contender, compare, endless, race
 from benchmarks.workloads import cifar, photos
 
 TRIVIAL, SIMCLR, RAND = "TrivialAugment", "SimCLR", "RandAugment"
@@ -177,7 +177,7 @@ def run_recipe(folder: Path, rounds: int) -> None:
     if folder.name == RAND and not photos.is_prepared(folder):
         return
     side = photos.SIDE if folder.name == RAND else 32
-    shape, drain = (workload(folder.name).BATCH, 3, side, side), 2 * (os.cpu_count() or 1) + 2
+    shape, drain = (workload(folder.name).BATCH, 3, side, side), 2 * CORES + 2
     rates = race(CONTENDERS, folder, rounds, shape=shape, seconds=1.5, drain=drain, rest=1)
     if peers := [name for name in rates if name != "imfeed"]:
         compare(rates, "imfeed", max(peers, key=rates.__getitem__), at_least=TARGETS[folder.name])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import checks, limit, peers
-from benchmarks.harness import LIMIT, Contender, compare, endless, race, table, taking_part
+from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race, table, taking_part
 
 COUNT, BATCH, SHAPE = 20_000, 128, (64, 64, 3)
 RECORDS, DALI_INDEX = "noise_64x64.tfrecords", "noise.idx"
@@ -59,7 +59,7 @@ def dali(folder: Path) -> Iterable[Any]:
     # With a consumer that does no work, the synchronous executor is the fastest.
     executor = {"exec_async": False, "exec_pipelined": False, "exec_dynamic": False, "prefetch_queue_depth": 1}
 
-    @pipeline_def(batch_size=BATCH, num_threads=os.cpu_count(), device_id=None, seed=0, **executor)
+    @pipeline_def(batch_size=BATCH, num_threads=CORES, device_id=None, seed=0, **executor)
     def batches() -> Any:
         records = fn.readers.tfrecord(
             path=str(folder / RECORDS),

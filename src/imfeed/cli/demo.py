@@ -8,10 +8,11 @@ import click
 import imfeed
 from imfeed.arrays import shape_text
 from imfeed.cli.opened import Opened
-from imfeed.cli.recipes import fitted_normalize, usual_augmentation
+from imfeed.cli.recipes import usual_augmentation
 from imfeed.cli.show import draw_samples
 from imfeed.cli.source import takes_source
 from imfeed.printing import figures, printable
+from imfeed.transforms._color import fitted_normalize
 
 
 @click.command()
@@ -31,7 +32,8 @@ def demo(data: Opened, out: Path) -> None:
 
     augmentation = usual_augmentation(train)
     _say("transforms", ", ".join([*map(repr, augmentation), "Normalize"]))
-    loader = imfeed.Loader(train, 256, transforms=[*augmentation, fitted_normalize(train)], shuffle=True, world_size=1)
+    transforms = [*augmentation, fitted_normalize(mean, std)]
+    loader = imfeed.Loader(train, 256, transforms=transforms, shuffle=True, world_size=1)
     loader.batch(0, 0)  # loads the kernels, or compiles them on a first run
     started = time.perf_counter()
     images = sum(len(batch.image) for batch in loader)

@@ -13,8 +13,3 @@ def usual_augmentation(dataset: imfeed.Dataset) -> list[T.Transform]:
     crop = T.RandomCrop(shape[:2], padding=max(min(shape[:2]) // 8, 1))
     writing = shape[2] == 1 and tuple(dataset.classes or ()) != lookalikes.CLASSES["fashion-mnist"]
     return [crop] if writing else [crop, T.RandomHorizontalFlip()]
-
-
-def fitted_normalize(dataset: imfeed.Dataset) -> T.Normalize:
-    mean, std = dataset.stats()
-    return T.Normalize(mean, [spread or 1.0 for spread in std])

@@ -17,6 +17,7 @@ from imfeed.formats.splits import canonical
 from imfeed.loading.loader import Loader
 from imfeed.splits import Splits
 from imfeed.transforms import Normalize, Transform
+from imfeed.transforms._color import fitted_normalize
 
 _VERSION = 1
 _KEYS = ("version", "data", "split", "loader")
@@ -136,19 +137,20 @@ class Config:
         return Normalize(0, 1)
 
     def _fitted(self, _: Place) -> Normalize:
-        mean, std = self.datasets["train"].stats()  # which the data set keeps
-        return Normalize(mean, [spread or 1.0 for spread in std])
+        return fitted_normalize(*self.datasets["train"].stats())  # which the data set keeps
 
 
 def _check_head(tables: dict[str, Any], top: Place) -> None:
     """The version comes first: a later one may have any keys."""
-    for needed, example in (("version", f"version = {_VERSION}"), ("data", 'data = { source = "cifar10" }')):
-        if needed not in tables:
-            top.check_keys([key for key in tables if suggestion(key, [needed])], _KEYS)
-            raise top.error(f"The key {needed} is missing. Add it at the top, as in {example}.")
-        version = tables["version"]
-        if type(version) is not int or version != _VERSION:
-            remedy = "Upgrade imfeed." if type(version) is int and version > _VERSION else f"Write {_VERSION}."
-            raise (top / "version").error(
-                f"This imfeed reads version {_VERSION}, not {reprlib.repr(version)}. {remedy}"
-            )
+    _require_key(tables, top, "version", f"version = {_VERSION}")
+    version = tables["version"]
+    if type(version) is not int or version != _VERSION:
+        remedy = "Upgrade imfeed." if type(version) is int and version > _VERSION else f"Write {_VERSION}."
+        raise (top / "version").error(f"This imfeed reads version {_VERSION}, not {reprlib.repr(version)}. {remedy}")
+    _require_key(tables, top, "data", 'data = { source = "cifar10" }')
+
+
+def _require_key(tables: dict[str, Any], top: Place, needed: str, example: str) -> None:
+    if needed not in tables:
+        top.check_keys([key for key in tables if suggestion(key, [needed])], _KEYS)
+        raise top.error(f"The key {needed} is missing. Add it at the top, as in {example}.")

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 from imfeed import transforms as T
 from imfeed.arguments import suggestion
 from imfeed.config.place import Place, keywords
+from imfeed.transforms._base import CONVERSIONS
 
 Fit: TypeAlias = Callable[[Place], T.Normalize]
 """Gives the `Normalize` that stands for one with no figures."""
 
 _EXAMPLE = '[{ RandomCrop = { size = 32, padding = 4 } }, "Normalize"]'
-_NEEDLESS = ("ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype")
 _DEEPEST = 16
 
 
@@ -54,7 +54,7 @@ def _transform(item: Any, place: Place, fit: Fit) -> T.Transform:
 def _kind(name: Any, place: Place) -> Callable[..., T.Transform]:
     if name == "Map":
         raise place.error("Map runs a Python function, and a config runs no code. Build this Loader in Python.")
-    if name in _NEEDLESS:
+    if name in CONVERSIONS:
         raise place.error(f"Leave out {name}: the loader's keys to and dtype make tensors on 0..1.")
     kinds = {
         each: kind

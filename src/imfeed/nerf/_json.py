@@ -32,7 +32,6 @@ _BOUNDS_IN_REACHES = (0.05, 4.0)
 
 def read_blender(files: Sequence[Path], downscale: int | None) -> Capture:
     """Frames stay in the file's order, since sorting would put r_10 before r_2."""
-
     names = in_usual_order(list(set(filter(None, map(split_of_transforms, files)))))
     splits: FramesBySplit = {split: partial(_frames_of, [split], files, downscale) for split in names}
     return Capture("blender", partial(_frames_of, names, files, downscale), splits, *SYNTHETIC_BOUNDS)

@@ -54,6 +54,11 @@ class Normalize(Transform):
         plan.normalize(as_tuple(self.scale / std), as_tuple(-mean / std))
 
 
+def fitted_normalize(mean: Sequence[float], std: Sequence[float]) -> Normalize:
+    """From a data set's statistics. A channel that never changes is only shifted."""
+    return Normalize(mean, [spread or 1.0 for spread in std])
+
+
 @dataclass(frozen=True, repr=False)
 class Grayscale(Transform):
     """Keep the luma, 0.299 R + 0.587 G + 0.114 B, in 1 or 3 equal channels. A fourth channel is dropped."""
