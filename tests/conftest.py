@@ -9,8 +9,22 @@ import pytest
 from imfeed import native
 from imfeed.catalog import places
 from imfeed.storage.home import home
+from imfeed.threads import usable_cores
 
 LAUNCHERS_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
+MOST_WORKERS = 4  # each imports the frameworks, and takes a gigabyte or two
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Files that are named run in this process: it starts sooner, and shows what they print."""
+    names_files = all(argument.partition("::")[0].endswith(".py") for argument in config.args)
+    return 0 if names_files or usable_cores() == 1 else min(usable_cores(), MOST_WORKERS)
+
+
+def pytest_sessionstart(session):
+    """Compile before the workers start, so that they find the kernels on disk."""
+    if session.config.option.numprocesses and not session.config.option.collectonly:
+        native.load(*native.KERNELS)
 
 
 def pytest_runtest_setup(item):
