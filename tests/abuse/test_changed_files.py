@@ -18,7 +18,7 @@ from support import noise, write
 COPIED = {"gzipped idx", "compressed npz", "gzipped shards", "csv"}
 DECODED = {"png records", "folder", "zip", "tar", "2 shards", "20 shards", "gzipped shards", "parquet", "arrow"}
 ONE_OF_EACH = ("idx", "raw records", "folder", "tar", "20 shards", "arrow")
-OPENED_FOR_EACH_READ = {"folder", "20 shards"}
+NOT_MAPPED = {"folder", "20 shards"}
 
 
 def files_in(folder):
@@ -67,7 +67,7 @@ def test_every_use_gives_one_version_or_an_error_and_the_next_run_the_new_one(tm
             return "error" if str(folder) in str(error) or "imfeed.load" in str(error) else error
         return next((name for name, version in versions.items() if same(found, version)), "wrong")
 
-    keeps_its_bytes = change in ("renamed over", "deleted") and kind not in OPENED_FOR_EACH_READ
+    keeps_its_bytes = change in ("renamed over", "deleted") and kind not in NOT_MAPPED
     expected = "old" if keeps_its_bytes or kind in COPIED else "error"
     if kind == "folder" and change in ("renamed over", "rewritten"):
         expected = "new"

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import pickle
@@ -9,11 +10,12 @@ import pytest
 
 import imfeed
 from imfeed.formats.archives import tars
+from imfeed.storage import unmapped
 from imfeed.storage.cache import cache_folder
 
 from archives import write_tar
 from pictures import assert_images, by_pillow, encoded
-from support import assert_matches_expected, everything, extra, noise, real, write
+from support import assert_matches_expected, everything, extra, noise, real, run_python, write
 
 PIXELS = noise(40, 6, 5, 3)
 FILES = [encoded(image) for image in PIXELS]
@@ -200,12 +202,14 @@ def test_shards_that_are_cut_short(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["tar", "tgz"])
-def test_many_shards_hold_no_descriptors(tmp_path, suffix):
+@pytest.mark.parametrize("most", [0, 30])
+def test_many_shards_hold_a_bounded_number_of_descriptors(tmp_path, monkeypatch, suffix, most):
+    monkeypatch.setattr(unmapped, "_MOST_HELD", most)
     paths = [shard(tmp_path / f"{at:03}.{suffix}", [at]) for at in range(40)]
     before = len(os.listdir("/dev/fd"))
     data = imfeed.load(tmp_path, "train")
     np.testing.assert_array_equal(everything(imfeed.Loader(data, 8, threads=3, dtype="uint8")), PIXELS)
-    assert len(os.listdir("/dev/fd")) < before + 5
+    assert len(os.listdir("/dev/fd")) < before + most + 5
     assert_samples(pickle.loads(pickle.dumps(data)), range(40))
     shutil.rmtree(cache_folder())
     assert_samples(data, range(40))
@@ -213,6 +217,42 @@ def test_many_shards_hold_no_descriptors(tmp_path, suffix):
     shard(paths[3], [9])
     with pytest.raises(imfeed.DataError, match="was changed after it was opened"):
         data.arrays()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_many_shards_are_opened_once_serve_a_forked_child_and_are_closed(tmp_path, monkeypatch):
+    for at in range(20):
+        shard(tmp_path / f"{at:03}.tar", [2 * at, 2 * at + 1])
+    gc.collect()
+    before = len(os.listdir("/dev/fd"))
+    data = imfeed.load(tmp_path, "train")
+    assert_samples(data, range(40))
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "open")
+        child, same = os.fork(), False
+        try:  # both read the same descriptors at once
+            same = all(np.array_equal(data[at % 40][0], PIXELS[at % 40]) for at in range(200))
+        finally:
+            if not child:
+                os._exit(int(not same))
+    assert (same, os.waitpid(child, 0)[1]) == (True, 0)
+    del data
+    gc.collect()
+    assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_shards_leave_most_of_a_low_limit_of_open_files(tmp_path):
+    pytest.importorskip("resource")
+    for at in range(100):
+        shard(tmp_path / f"{at:03}.tar", [at % 40])
+    program = """
+import resource, sys, imfeed
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+data = imfeed.load(sys.argv[1], "train")
+print(sum(int(data[at][0].sum()) for at in range(100)), len([open(sys.executable, "rb") for _ in range(32)]))
+"""
+    assert run_python(program, str(tmp_path)).split() == [str(PIXELS[np.arange(100) % 40].sum()), "32"]
 
 
 def test_shards_are_indexed_once_and_again_after_a_change(tmp_path, monkeypatch):

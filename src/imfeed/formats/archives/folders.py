@@ -11,8 +11,9 @@ import numpy as np
 
 from imfeed.errors import DataError
 from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.files import open_all
 from imfeed.formats.archives.index import subject_of
-from imfeed.formats.archives.members import MemberBlobs, encoded_name, open_all
+from imfeed.formats.archives.members import MemberBlobs, encoded_name
 from imfeed.formats.archives.pictures import pictures_in, unread_in
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.listing import Folder

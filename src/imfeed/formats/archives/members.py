@@ -1,19 +1,16 @@
 """The members of archives, read in place from any thread."""
 
 import hashlib
-import os
 import struct
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from imfeed.arrays import Integers
 from imfeed.errors import DataError
+from imfeed.formats.archives.files import Archive
 from imfeed.sources.blobs import Blobs
-from imfeed.storage.cache import Origin, file_version
-from imfeed.storage.compressed import unpacked
-from imfeed.storage.mapped import FileBytes, Store, changed
+from imfeed.storage.cache import Origin
 from imfeed.storage.names import Names
 
 STORED, DEFLATED = 0, 8
@@ -23,7 +20,6 @@ IN_TAR, FOLDER, LINK, UNSUPPORTED = -1, -2, -3, -4
 MOST_BYTES = 512 << 20
 """Of one member: the largest image that is decoded, with four channels and no compression."""
 
-_MOST_MAPPED = 16
 _START = 16 << 10
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
 
@@ -42,70 +38,6 @@ class Member(NamedTuple):
     @property
     def row(self) -> tuple[int, int, int, int, int]:
         return self[1:6]
-
-
-class Archive:
-    """A file's bytes, unpacked into the cache if it is compressed as a whole.
-
-    A memory map keeps a descriptor, so one that is not `mapped` is opened for each read, as a loose image is.
-    """
-
-    def __init__(self, path: Path, mapped: bool = True) -> None:
-        self.path, self._mapped = path.absolute(), mapped
-        self.version = file_version(path)
-        self._store: Store | None = None
-        self._plain = self.path
-        self._open()
-
-    def _open(self) -> None:
-        store, _ = unpacked(self.path, small_in_memory=self._mapped)
-        if self._mapped or not isinstance(store, FileBytes):
-            self._store = store
-        else:
-            self._plain = store.path
-
-    def read(self, offset: int, size: int) -> bytes:
-        if self._store is not None:
-            return self._store.data[offset : offset + size].tobytes()
-        try:
-            try:
-                return self._read_file(offset, size)
-            except FileNotFoundError:  # the cache may have been cleared
-                self.check_unchanged()
-                self._open()
-                return self.read(offset, size) if self._store else self._read_file(offset, size)
-        except OSError as error:
-            raise DataError(f"{self.path} cannot be read: {error.strerror}. Restore it, and load again.") from error
-
-    def _read_file(self, offset: int, size: int) -> bytes:
-        with open(self._plain, "rb", buffering=0) as file:
-            if self._plain == self.path:
-                self._check(os.fstat(file.fileno()))
-            file.seek(offset)
-            return file.read(size)
-
-    def check_unchanged(self) -> None:
-        if self._store is not None:
-            self._store.check_unchanged()
-        elif self.path.exists():
-            self._check(self.path.stat())
-
-    def _check(self, status: os.stat_result) -> None:
-        if (status.st_size, status.st_mtime_ns) != self.version[:2]:
-            raise changed(self.path)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._mapped, self.version)
-
-
-def _reopen(path: Path, mapped: bool, version: tuple[int, int, int]) -> Archive:
-    if file_version(path)[:2] != version[:2]:
-        raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
-    return Archive(path, mapped)
-
-
-def open_all(paths: Sequence[Path]) -> list[Archive]:
-    return [Archive(path, len(paths) <= _MOST_MAPPED) for path in paths]
 
 
 def content(archive: Archive, row: Sequence[int], *, only_start: bool = False) -> bytes:

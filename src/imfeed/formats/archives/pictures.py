@@ -13,17 +13,9 @@ import numpy as np
 from imfeed.arrays import Integers
 from imfeed.errors import DataError
 from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.files import Archive
 from imfeed.formats.archives.index import Index, kept, subject_of
-from imfeed.formats.archives.members import (
-    FOLDER,
-    LINK,
-    UNSUPPORTED,
-    Archive,
-    Member,
-    content,
-    decoded_name,
-    encoded_name,
-)
+from imfeed.formats.archives.members import FOLDER, LINK, UNSUPPORTED, Member, content, decoded_name, encoded_name
 from imfeed.formats.listing import has_picture_suffix, is_hidden, is_picture, suffix_of, unread_pictures
 from imfeed.storage.compressed import head, unpacked
 from imfeed.storage.names import Names

@@ -15,9 +15,10 @@ import numpy as np
 from imfeed.arguments import suggestion
 from imfeed.errors import DataError
 from imfeed.formats.archives import tars
+from imfeed.formats.archives.files import open_all
 from imfeed.formats.archives.folders import WORDNET_ID, stem_of
 from imfeed.formats.archives.index import Index, kept, subject_of
-from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, open_all
+from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs
 from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
 from imfeed.formats.base import Openers, Selection
 from imfeed.sources.all_splits import require_all_splits

@@ -7,17 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from imfeed.errors import DataError
-from imfeed.formats.archives.members import (
-    DEFLATED,
-    FOLDER,
-    LINK,
-    STORED,
-    UNSUPPORTED,
-    Archive,
-    Member,
-    content,
-    decoded_name,
-)
+from imfeed.formats.archives.files import Archive
+from imfeed.formats.archives.members import DEFLATED, FOLDER, LINK, STORED, UNSUPPORTED, Member, content, decoded_name
 from imfeed.formats.arrays.npy import ZIP_MAGIC
 from imfeed.formats.base import refusal
 from imfeed.formats.listing import suffix_of

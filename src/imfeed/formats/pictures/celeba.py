@@ -11,7 +11,8 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.archives.members import Archive, MemberBlobs, encoded_name
+from imfeed.formats.archives.files import Archive
+from imfeed.formats.archives.members import MemberBlobs, encoded_name
 from imfeed.formats.archives.pictures import pictures_in
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.listing import Folder
