@@ -75,6 +75,16 @@ def test_fine_and_coarse_labels(tmp_path):
         imfeed.load(path, "train", label_key="fine_lable")
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_label_column_of_an_unknown_name_is_pointed_out(tmp_path, suffix):
+    notes = {"file_name": ["a", "b"], "caption": ["A four", "A two"]}
+    path = save(tmp_path / f"a.{suffix}", faces(2, classes=None, digit=[4, 2], **notes)[0])
+    with pytest.warns(UserWarning, match=r"without labels.*It has 'digit'\. .*label_key="):
+        assert imfeed.load(path, "train").labels is None
+    assert imfeed.load(path, "train", label_key="digit").labels.tolist() == [4, 2]
+    assert imfeed.load(save(tmp_path / f"b.{suffix}", faces(2, classes=None, **notes)[0]), "train").labels is None
+
+
 def test_a_class_label_comes_before_a_column_that_is_only_named_like_one(tmp_path):
     path = save(tmp_path / "a.parquet", faces(2, category=["x", "y"], style_label=[2, 0])[0])
     assert imfeed.load(path, "train").labels.tolist() == [2, 0]

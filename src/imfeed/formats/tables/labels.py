@@ -12,7 +12,7 @@ import numpy as np
 
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
-from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named, listed, no_such_column
+from imfeed.formats.tables.base import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, listed, no_such_column
 from imfeed.formats.tables.delimited import is_number, plain
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.sources.all_splits import require_all_splits
@@ -69,9 +69,11 @@ class Labels:
         others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *_NO_LABELS)]
         stated = [name for name in LABEL_NAMES if name in first.classes]
         found = column_named([*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES], names)
+        if not first.is_text:  # a file's name beside its bytes is usual, and no label
+            others = [name for name in others if plain(name) not in IMAGE_NAMES]
         if found is None and first.is_text and len(others) == 1:
             found = others[0]
-        elif found is None and first.is_text and others:
+        elif found is None and others:
             warnings.warn(
                 f"{first.path} is read without labels, since no column is named as labels are. {listed(others)} "
                 "To choose one, pass label_key=.",
