@@ -295,3 +295,15 @@ def test_a_missing_package_is_named(monkeypatch, scheme, package):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ModuleNotFoundError, match=f"pip install fsspec {package}"):
         imfeed.load(f"{scheme}://127.0.0.1/a.npz")
+
+
+@pytest.mark.parametrize("suffix", [".png", ""])
+def test_a_table_that_is_named_without_its_images_says_what_to_name(web, suffix):
+    picture(web.folder / "set" / "a.png"), picture(web.folder / "set" / "b.png")
+    write(web.folder / "set" / "train.csv", f"id,label\na{suffix},cat\nb{suffix},dog\n".encode())
+    for source in (f"{web.url}/set/train.csv", f"{web.url}/set/*.csv"):
+        with pytest.raises(imfeed.DataError, match='URL of the folder that holds both, with format="csv"') as caught:
+            imfeed.load(source)["train"]
+        assert source in str(caught.value)
+        assert str(home()) not in str(caught.value)
+    assert_same(imfeed.load(f"{web.url}/set/", format="csv"), imfeed.load(web.folder / "set" / "train.csv"))

@@ -2,13 +2,16 @@
 
 import glob
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from imfeed.formats.base import Openers, Selection
-from imfeed.formats.finding import open_path
+from imfeed.formats.finding import format_at, open_path
+from imfeed.formats.listing import has_picture_suffix
+from imfeed.formats.tables.base import NoImages
 from imfeed.remote.address import Address
 from imfeed.remote.choosing import of_other_splits, root_of
 from imfeed.remote.client import Client, Remote
@@ -31,6 +34,11 @@ class RemoteData:
         self._found: tuple[Listing, dict[str, Remote]] | None = None
 
     def openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
+        explained = partial(_explaining_lone_tables, self.subject, self._copy, format)
+        openers: Openers = explained(partial(self._openers, split, format, options, skip_errors))
+        return {name: partial(explained, opener) for name, opener in openers.items()}
+
+    def _openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
         listing, absent = self.fetch(split)
         if split is not None and absent:
             with suppress(AllSplitsNeeded), one_split_only():
@@ -90,3 +98,18 @@ class RemoteData:
             files = [top / name for name in listing.named if (top / name).exists() or name not in absent]
             return Selection(files, "glob", top / root_of(listing))
         return Path(glob.escape(str(top)) if listing.kind == "glob" else top, listing.named[0])
+
+
+def _explaining_lone_tables(subject: str, copy: Copy, format: str | None, action: Callable[[], Any]) -> Any:
+    """The table's own message would have the user put images into the copy."""
+    try:
+        return action()
+    except NoImages:
+        listing = copy.listing()
+        if listing is None or listing.kind == "folder" or any(map(has_picture_suffix, listing.files)):
+            raise
+        format = format or format_at(copy.files / next(iter(listing.files))) or "csv"
+        raise NoImages(
+            f"{subject} holds no pixels, and images that a table only lists are not fetched with it. "
+            f'Give the URL of the folder that holds both, with format="{format}".'
+        ) from None

@@ -27,6 +27,10 @@ LABEL_NAMES = (
 )
 
 
+class NoImages(DataError):
+    """The table holds no pixels, and no image that it may name is near it."""
+
+
 @dataclass(frozen=True)
 class Options:
     image_key: str | None

@@ -14,9 +14,9 @@ from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection
 from imfeed.formats.splits import split_in, words
-from imfeed.formats.tables.base import Options, Table
+from imfeed.formats.tables.base import NoImages, Options, Table
 from imfeed.formats.tables.delimited import Line, delimiter_of, lines_of
-from imfeed.formats.tables.image_list import ImageList, NoImages
+from imfeed.formats.tables.image_list import ImageList
 from imfeed.formats.tables.opening import open_tables
 from imfeed.formats.tables.pixel_csv import PixelCsv, heading_of
 from imfeed.storage.cache import file_version

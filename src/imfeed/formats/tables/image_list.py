@@ -11,16 +11,12 @@ from imfeed.errors import DataError
 from imfeed.formats.listing import has_picture_suffix
 from imfeed.formats.splits import split_of_folder
 from imfeed.formats.tables import base
-from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.base import IMAGE_NAMES, NoImages, Options, Table, column_named
 from imfeed.formats.tables.blobs import ListedFiles
 from imfeed.formats.tables.delimited import bad_line, is_number, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
 
 _FIRST_ROWS = 64
-
-
-class NoImages(DataError):
-    """The file is some other table."""
 
 
 class ImageList(Table):

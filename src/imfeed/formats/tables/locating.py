@@ -12,6 +12,7 @@ from typing import TypeAlias
 from imfeed.errors import DataError
 from imfeed.formats.listing import has_picture_suffix, is_hidden
 from imfeed.formats.splits import split_in, words
+from imfeed.formats.tables.base import NoImages
 from imfeed.sources.base import spread
 
 _Folders: TypeAlias = tuple[str, ...]
@@ -54,14 +55,12 @@ class Locator:
             paths.append(found[0] if found else os.path.join(folders[0], name.replace("\0", "")))
         if missing and not (skip_errors and len(missing) < len(names)):
             name = names[missing[0]]
-            searched = f"{self._home} or the folders in it" if len(missing) == len(names) else folders[0]
             remedy = "Save the table as UTF-8" if "\ufffd" in name else "Mend the name, or put the images there"
-            raise DataError(
-                f"The image {name!r} of {where(missing[0])} is not in {searched} ({len(missing):,} of {len(names):,} "
-                f"are missing). {remedy}."
-                + ' To go on without them, pass on_error="skip".'
-                * (len(missing) < len(names))
-            )
+            start = f"The image {name!r} of {where(missing[0])} is not in"
+            end = f"({len(missing):,} of {len(names):,} are missing). {remedy}."
+            if len(missing) == len(names):
+                raise NoImages(f"{start} {self._home} or the folders in it {end}")
+            raise DataError(f'{start} {folders[0]} {end} To go on without them, pass on_error="skip".')
         return paths
 
     def _best_group(self, probes: list[str], split: str) -> _Folders:
