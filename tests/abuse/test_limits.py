@@ -25,7 +25,7 @@ CONSTANTS = {
     "Unmapped archives that a process keeps open": "storage.unmapped:_MOST_HELD",
     "A `.npz` array whose checksum is verified": "formats.arrays.npy:_MOST_BYTES_CHECKED",
     "Checksummed bytes at each end of decoded or unpacked data in the cache": "storage.cache:_CHECKED_OF_BULK",
-    "Levels of folders searched for files of data": "formats.finding:_DEPTH",
+    "Levels of folders searched for files of data": "formats.searching:_DEPTH",
     "Levels of folders searched for a table's images": "formats.tables.locating:_DEPTH",
     "Folders searched for a table's images": "formats.tables.locating:_MOST_FOLDERS",
     "Levels of a web server's index pages": "remote.listing:_DEEPEST",
