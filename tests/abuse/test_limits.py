@@ -11,7 +11,7 @@ CONSTANTS = {
     "A side that a transform is given or makes": "plan.builder:MAX_SIDE",
     "Any figure of a transform, either side of 0": "transforms._arguments:_LARGEST",
     "`num_magnitude_bins`": "transforms._policies:_MOST_BINS",
-    "A side of the image in a TFRecord record": "formats.tfrecord.layouts:_MOST_SIDE",
+    "A side of the image in a TFRecord record": "formats.options:MOST_SIDE",
     "Numbers in a column of a TFRecord record": "formats.tfrecord.schema:_MOST_COLUMN_VALUES",
     "Unnamed classes in a TFDS description": "formats.tfrecord.companions:_MOST_CLASSES",
     "Expansion of a compressed file, archive or table": "storage.compressed:MAX_EXPANSION",

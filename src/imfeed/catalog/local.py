@@ -15,8 +15,8 @@ from imfeed.catalog.record_sets import RECORD_SETS, RecordSet
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers
 from imfeed.formats.finding import open_path
-from imfeed.formats.tfrecord.companions import missing_shards
-from imfeed.formats.tfrecord.layouts import checked_shape
+from imfeed.formats.options import checked_shape
+from imfeed.formats.shards import missing_shards
 
 _CELEBA_MARKS = re.compile(r"(?i)anno|list_(attr_celeba|eval_partition)\.(txt|csv)|img_align_celeba\.zip")
 

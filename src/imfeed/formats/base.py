@@ -1,10 +1,11 @@
 """What a format is given, and what it provides."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from imfeed.errors import DataError
 from imfeed.formats.listing import Folder
@@ -83,3 +84,9 @@ def blaming(what: object) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         raise DataError(f"{what}: {error}") from error
+
+
+def json_in(path: Path) -> Any:
+    with suppress(OSError, ValueError, RecursionError):
+        return json.loads(path.read_bytes())
+    return {}

@@ -1,6 +1,5 @@
 """Which format each of some files belongs to, and which of several formats is the data."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from imfeed.errors import DataError
 from imfeed.formats.base import Format, Selection
 from imfeed.formats.listing import has_picture_suffix, is_companion
 from imfeed.formats.registry import FORMATS
+from imfeed.formats.shards import series_of
 from imfeed.storage.compressed import head
 
 IMAGES, ARCHIVE, SHARDS = "images", "archive", "webdataset"
@@ -38,7 +38,7 @@ def _with_damaged_shards(
     """A file that differs from a format's files only in its number is one of them, whatever has become of its start."""
 
     def series(file: Path) -> tuple[Path, str]:
-        return file.parent, re.sub(r"\d+", "0", file.name)
+        return file.parent, series_of(file.name)
 
     for name in claims.keys() - {IMAGES}:
         known = set(map(series, claims[name]))

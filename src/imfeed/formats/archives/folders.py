@@ -20,6 +20,7 @@ from imfeed.formats.listing import Folder
 from imfeed.formats.pictures import celeba
 from imfeed.formats.pictures.folder_layout import only_child, unwrapped
 from imfeed.formats.pictures.image_folders import splits_of
+from imfeed.formats.shards import series_of
 from imfeed.formats.splits import split_in, split_of_folder
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL, Annotations
@@ -108,7 +109,7 @@ class _Contents:
         """As if all were unpacked into one folder. Loose pictures go into one named as their archive or its folder."""
         root = files[0].absolute() if len(files) == 1 else Path(subject_of(files))
         stems = [stem_of(file) for file in files]
-        are_parts = len({re.sub(r"\d+", "0", stem) for stem in stems}) == 1 and not WORDNET_ID.fullmatch(stems[0])
+        are_parts = len({series_of(stem) for stem in stems}) == 1 and not WORDNET_ID.fullmatch(stems[0])
         homes: list[tuple[str, ...]] = [() if are_parts else (stem,) for stem in stems]
         if by_folder and len({file.parent for file in files}) > 1:
             shared = os.path.commonpath(files)

@@ -21,6 +21,7 @@ from imfeed.formats.archives.index import Index, kept, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs
 from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
 from imfeed.formats.base import Openers, Selection
+from imfeed.formats.options import check_keys
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.blobs import Blobs
@@ -80,9 +81,7 @@ def open_splits(
     exif_rotate: bool = True,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
-    for option, key in (("image_key", image_key), ("label_key", label_key)):
-        if not (key is None or isinstance(key, str)):
-            raise TypeError(f"{option} must be the name of a field, such as 'jpg' or 'cls', but is {key!r}.")
+    check_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
     if selection.origin != "list":
         _check_no_twins(selection.files)
     shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection.skip_errors)

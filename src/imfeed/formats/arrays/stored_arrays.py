@@ -1,6 +1,5 @@
 """From arrays that a format has found in files to a source."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +9,7 @@ from imfeed.arrays import Array, Bytes, as_text
 from imfeed.errors import DataError
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.base import blaming
+from imfeed.formats.shards import series_of
 from imfeed.sources.base import NO_LABEL, Annotations
 from imfeed.sources.conversion import annotate, as_nhwc, batch_layout, to_eight_bit
 from imfeed.sources.stored import StoredSource
@@ -35,7 +35,7 @@ def check_no_copies(parts: Sequence[Part]) -> None:
     first_of: dict[object, Part] = {}
     for part in parts:
         first = first_of.setdefault((part.images.shape, part.images[:1].tobytes()), part)
-        are_shards = re.sub(r"\d+", "0", first.origin) == re.sub(r"\d+", "0", part.origin)
+        are_shards = series_of(first.origin) == series_of(part.origin)
         if not are_shards and np.array_equal(first.images, part.images):
             raise DataError(
                 f"{part.origin} holds the same images as {first.origin}, so each would occur twice. "

@@ -10,8 +10,8 @@ from imfeed.arguments import flag, one_of, suggestion
 from imfeed.arrays import Array, Integers
 from imfeed.errors import DataError
 from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.options import check_keys, checked_shape
 from imfeed.formats.tables.delimited import plain
-from imfeed.formats.tfrecord.layouts import checked_shape
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import class_names
 from imfeed.sources.encoded import check_decoding
@@ -57,9 +57,7 @@ class Options:
         skip_errors: bool,
     ) -> "Options":
         check_decoding(channels, exif_rotate)
-        for option, key in (("image_key", image_key), ("label_key", label_key)):
-            if not (key is None or isinstance(key, str)):
-                raise TypeError(f"{option} must be the name of a column, but is {key!r}.")
+        check_keys(image_key, label_key, "a column")
         sides = None if shape is None else checked_shape(shape)
         if layout is not None:
             one_of("layout", layout, ("NHW", "NHWC", "NCHW"))

@@ -13,6 +13,7 @@ import numpy as np
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection
+from imfeed.formats.shards import series_of
 from imfeed.formats.splits import split_in, words
 from imfeed.formats.tables.base import NoImages, Options, Table
 from imfeed.formats.tables.delimited import Line, delimiter_of, lines_of
@@ -102,7 +103,7 @@ def _first_lines(path: Path, data: Bytes) -> tuple[list[Line], str | None]:
 
 def _check_one_series(files: Sequence[Path], split: str) -> None:
     """One folder often holds several data sets, or one in several forms."""
-    series = {re.sub(r"\d+", "0", str(file)): file for file in files}
+    series = {series_of(str(file)): file for file in files}
     if len(series) > 1:
         first, second, *_ = series.values()
         raise DataError(

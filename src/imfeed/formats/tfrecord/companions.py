@@ -1,6 +1,5 @@
-"""What names and side files tell: sets of shards, TFDS's descriptions, ProGAN's resolutions and labels, class names."""
+"""What names and side files tell: TFDS's descriptions, ProGAN's resolutions and labels, class names."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,11 +11,10 @@ import numpy as np
 from imfeed.arrays import Array
 from imfeed.errors import DataError
 from imfeed.formats.arrays.npy import NPY_MAGIC, arrays_in
-from imfeed.formats.base import blaming, refusal
-from imfeed.formats.splits import canonical, words
+from imfeed.formats.base import blaming, json_in, refusal
+from imfeed.formats.splits import canonical
 from imfeed.storage.compressed import head
 
-SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 PROGAN_LABELS = "-rxx.labels"
 
 _RESOLUTION = re.compile(r"(.*)-r(\d\d)\.tfrecords?")
@@ -48,22 +46,6 @@ def tfds_splits(files: Sequence[Path]) -> dict[str, TfdsSplit] | None:
     return {canonical(name): split for name, split in splits.items()} if distinct else None
 
 
-def missing_shards(files: Sequence[Path]) -> str | None:
-    """Say which file of a set named like `train-00001-of-00004` is not here."""
-    sets: dict[tuple[Path, str, str, str], set[int]] = {}
-    for file in files:
-        if match := SHARD.fullmatch(file.name):
-            sets.setdefault((file.parent, match[1], match[3], match[4]), set()).add(int(match[2]))
-    for (folder, stem, total, suffix), numbers in sets.items():
-        if len(numbers) < int(total):
-            first = next(
-                number for number in range(int(int(total) in numbers), int(total) + 1) if number not in numbers
-            )
-            absent = folder / f"{stem}-{first:0{len(total)}}-of-{total}{suffix}"
-            return f"{absent} is missing: only {len(numbers):,} of {int(total):,} shards are there."
-    return None
-
-
 def one_resolution(files: Sequence[Path], shape: tuple[int, ...] | None) -> list[Path]:
     """ProGAN's files are the same images at each size, not shards. The largest is read, unless `shape` chooses."""
     sets: dict[tuple[Path, str], dict[int, Path]] = {}
@@ -87,18 +69,6 @@ def check_one_data_set(files: Sequence[Path]) -> None:
     if len(kinds) > 1:
         first, second, *_ = kinds.values()
         raise DataError(f"{first} and {second} seem to be different data sets. Open one, or list the files to join.")
-
-
-def check_one_split(files: Sequence[Path], split: str, root: Path) -> None:
-    """`eval` and `test` both mean the test split, but side by side they are two, and must not be joined."""
-    spellings: dict[str, Path] = {}
-    for file in files:
-        said = [word for part in file.parts[len(root.parts) :] for word in words(part) if canonical(word) == split]
-        if said:
-            spellings.setdefault(said[-1], file)
-    if len(spellings) > 1:
-        first, second, *_ = spellings.values()
-        raise DataError(f"Both {first} and {second} stand for the split {split!r}. Open each by its path or a glob.")
 
 
 def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, Array] | None:
@@ -154,10 +124,4 @@ def _described(folder: Path, key: str) -> dict[str, Any]:
         for part in key.split("/"):
             feature = feature["featuresDict"]["features"][part]
         return dict(feature)
-    return {}
-
-
-def json_in(path: Path) -> Any:
-    with suppress(OSError, ValueError, RecursionError):
-        return json.loads(path.read_bytes())
     return {}

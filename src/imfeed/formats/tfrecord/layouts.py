@@ -2,17 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.arguments import as_tuple, whole_number
 from imfeed.arrays import CHANNEL_COUNTS, Flags, Integers, shape_text
+from imfeed.formats.options import MOST_SIDE
 from imfeed.formats.tfrecord.records import REMEDY, Records
 from imfeed.kernels import codes
 
 _NAMED_SHAPE = re.compile(r"(?<![\dx])(\d{1,6})x(\d{1,6})(?:x([134]))?(?![\dx])")
-_MOST_SIDE = 1 << 24  # so that a record's own figures cannot overflow when they are multiplied
 
 
 class Layouts(NamedTuple):
@@ -21,13 +20,6 @@ class Layouts(NamedTuple):
     channels: int
     fitting: Flags
     """Whether a record holds exactly the values that its row needs. The others must never be rendered."""
-
-
-def checked_shape(shape: Any) -> tuple[int, ...]:
-    sides = tuple(whole_number("Each side of shape", side, 1) for side in as_tuple(shape))
-    if len(sides) not in (2, 3) or (len(sides) == 3 and sides[2] not in CHANNEL_COUNTS) or max(sides) > _MOST_SIDE:
-        raise ValueError(f"shape must be (height, width, channels) with 1, 3 or 4 channels, but is {shape!r}.")
-    return sides
 
 
 def shape_in_name(path: Path) -> tuple[int, ...] | None:
@@ -90,7 +82,7 @@ def _stated(records: Records, first: int) -> tuple[Integers, bool]:
         for axis, key in enumerate(schema.sides):
             if key:
                 sides[:, axis] = _integers(records, key)[:, 0]
-    return sides.clip(0, (_MOST_SIDE, _MOST_SIDE, 255)), planar
+    return sides.clip(0, (MOST_SIDE, MOST_SIDE, 255)), planar
 
 
 def _integers(records: Records, key: str) -> Integers:

@@ -15,10 +15,12 @@ from imfeed.arrays import shape_text
 from imfeed.decoding import kind_of
 from imfeed.errors import DataError
 from imfeed.formats.base import Openers, Selection, blaming
+from imfeed.formats.options import check_keys, checked_shape
+from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import companions
 from imfeed.formats.tfrecord.annotations import annotations_of, has_named_labels, label_names
 from imfeed.formats.tfrecord.framing import begins_with_record
-from imfeed.formats.tfrecord.layouts import checked_shape, layouts_of
+from imfeed.formats.tfrecord.layouts import layouts_of
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.formats.tfrecord.sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.sources.all_splits import require_all_splits
@@ -52,9 +54,7 @@ def open_splits(
     sides = None if shape is None else checked_shape(shape)
     if sides and channels and sides[2:] not in ((), (channels,)):
         raise ValueError(f"shape={sides} and channels={channels} disagree. Give one of them.")
-    for option, key in (("image_key", image_key), ("label_key", label_key)):
-        if not (key is None or isinstance(key, str)):
-            raise TypeError(f"{option} must be the name of a feature, but is {key!r}.")
+    check_keys(image_key, label_key, "a feature")
     files = [file for file in selection.files if not file.name.endswith(companions.PROGAN_LABELS)]
     if not files:
         raise DataError(f"{selection.files[0]} holds only labels. Open the .tfrecords files that belong beside it.")
@@ -114,10 +114,10 @@ class _Data:
                     "shards is there. Copy them into that folder, or open another split."
                 )
             if self.selection.origin != "list":
-                companions.check_one_split(files, split, self.selection.root)
+                check_one_split(files, split, self.selection.root)
             if whole:
                 companions.check_one_data_set(files)
-            gap = companions.missing_shards(files) if whole else None
+            gap = missing_shards(files) if whole else None
             if gap:
                 self._report(gap, "Copy the rest, or name the files to read with a glob or a list.")
             records = open_records(files, self.image_key, self.label_key, self.selection.skip_errors)
