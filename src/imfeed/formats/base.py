@@ -1,4 +1,4 @@
-"""What a format is given, and what it provides."""
+"""What a format is given and what it provides, and how it tells of a bad file."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -55,6 +55,10 @@ class Format:
     """Takes a Selection. Its keyword-only arguments are the format's options."""
     owns_pictures: bool = False
     """Whether pictures beside its files are a part of it, rather than another data set."""
+
+
+def is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
 
 
 def refusal(path: Path, expected: str) -> DataError:

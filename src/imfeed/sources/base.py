@@ -147,3 +147,16 @@ def spread(count: int, most: int) -> Integers:
 
 def in_parts(ids: Integers, size: int) -> Iterator[Integers]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def task_size(fitting: int, most: int) -> int:
+    """A power of two, so that the usual batch sizes divide into equal tasks."""
+    return 1 << min(max(fitting, 1), most).bit_length() - 1
+
+
+def joined_labels(parts: Sequence[Integers | None], counts: Sequence[int]) -> Integers | None:
+    """End to end, with NO_LABEL for the samples of a part that has none. None where no part has any."""
+    if all(labels is None for labels in parts):
+        return None
+    each = zip(parts, counts, strict=True)
+    return np.concatenate([np.full(count, NO_LABEL) if labels is None else labels for labels, count in each])

@@ -15,7 +15,7 @@ from imfeed.decoding.header import Encoded
 from imfeed.errors import DataError
 from imfeed.pixels import Pixels
 from imfeed.sources.all_splits import require_all_splits
-from imfeed.sources.base import Annotations, Begun, Source, spread
+from imfeed.sources.base import Annotations, Begun, Source, spread, task_size
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.headers import Headers
 from imfeed.sources.top_rows import TopRows
@@ -149,10 +149,9 @@ class EncodedSource(Source):
 
     @cached_property
     def _task_size(self) -> int:
-        """A power of two, so that the usual batch sizes divide into equal tasks."""
         areas = self.sizes(spread(len(self), _PROBES)).prod(axis=1)
         fitting = _PIXELS_IN_A_TASK * len(areas) // max(int(areas.sum()), 1)
-        return 1 << min(max(fitting, 1), 32).bit_length() - 1
+        return task_size(fitting, 32)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_channels": self.channels, "_other_splits": ()}

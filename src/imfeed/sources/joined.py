@@ -20,8 +20,7 @@ class JoinedSource(Source):
         self._parts = parts
         self.skip_errors = any(part.skip_errors for part in parts)  # `pass_over` leaves each sample to its own part
         self.starts: Integers = np.cumsum([0, *map(len, parts)], dtype=np.int64)
-        shapes = {part.stored_shape for part in parts}
-        self._stored_shape = shapes.pop() if len(shapes) == 1 else None
+        self._stored_shape = _only({part.stored_shape for part in parts})
 
     def __len__(self) -> int:
         return int(self.starts[-1])

@@ -68,6 +68,10 @@ def changed(path: Path) -> DataError:
     return DataError(f"{path} was changed after it was opened. Open it again with imfeed.load.")
 
 
+def changed_since_pickling(path: Path) -> DataError:
+    return DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+
+
 def _reopen(path: Path, stamp: Stamp) -> FileBytes:
     try:
         file = FileBytes(path)
@@ -76,7 +80,7 @@ def _reopen(path: Path, stamp: Stamp) -> FileBytes:
             f"{path} has gone since this data set was pickled. Open the data again with imfeed.load."
         ) from None
     if (file._stamp.size, file._stamp.modified) != (stamp.size, stamp.modified):
-        raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+        raise changed_since_pickling(path)
     return file
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from imfeed.errors import DataError
 from imfeed.storage.cache import file_version
 from imfeed.storage.compressed import unpacked
-from imfeed.storage.mapped import FileBytes, Store, changed
+from imfeed.storage.mapped import FileBytes, Store, changed, changed_since_pickling
 from imfeed.storage.unmapped import UnmappedFile
 
 _MOST_MAPPED = 16
@@ -63,7 +63,7 @@ class Archive:
 
 def _reopen(path: Path, mapped: bool, version: tuple[int, int, int]) -> Archive:
     if file_version(path)[:2] != version[:2]:
-        raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+        raise changed_since_pickling(path)
     return Archive(path, mapped)
 
 

@@ -26,7 +26,7 @@ def subject_of(paths: Sequence[Path]) -> str:
     return f"{paths[0].resolve()}{f' to {paths[-1].name} ({len(paths):,} files)' * (len(paths) > 1)}"
 
 
-def kept(kind: str, subject: str, paths: Sequence[Path], build: Callable[[], Index]) -> Index:
+def cached_index(kind: str, subject: str, paths: Sequence[Path], build: Callable[[], Index]) -> Index:
     """It is built once for each version of the files, if the cache can be written."""
 
     def write(file: BinaryIO) -> dict[str, Any]:

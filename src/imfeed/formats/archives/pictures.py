@@ -14,7 +14,7 @@ from imfeed.arrays import Integers
 from imfeed.errors import DataError
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.files import Archive
-from imfeed.formats.archives.index import Index, kept, subject_of
+from imfeed.formats.archives.index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import FOLDER, LINK, UNSUPPORTED, Member, content, decoded_name, encoded_name
 from imfeed.formats.listing import has_picture_suffix, is_hidden, is_picture, suffix_of, unread_pictures
 from imfeed.storage.compressed import head, unpacked
@@ -38,26 +38,28 @@ class Unread(NamedTuple):
 
 def pictures_in(path: Path) -> tuple[list[str], Integers]:
     """Their names, sorted, and for each the row that MemberBlobs needs."""
-    index = _kept(path)
+    index = _index_of(path)
     for problem in index.facts["warnings"]:
         warnings.warn(problem, stacklevel=2)
     return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
 
 
 def unread_in(path: Path) -> Unread:
-    return Unread(*map(_kept(path).facts.__getitem__, Unread._fields))
+    return Unread(*map(_index_of(path).facts.__getitem__, Unread._fields))
 
 
-def _kept(path: Path) -> Index:
-    return kept("archive-index", subject_of([path]), [path], partial(_index, path))
+def _index_of(path: Path) -> Index:
+    return cached_index("archive-index", subject_of([path]), [path], partial(_built, path))
 
 
-def _index(path: Path) -> Index:
+def _built(path: Path) -> Index:
     archive = Archive(path)
     listed = zips.members(archive) if zips.claims(path, head(path)) else tars.members(path, unpacked(path)[1].data)
     problems: list[str] = []
     files = _by_name(path, listed, problems)
-    folders = {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if _links(files) else set()
+    folders = (
+        {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if _has_links(files) else set()
+    )
     pictures, others = {}, {}
     for name in sorted(files):
         if any(map(is_hidden, name.split("/"))):
@@ -108,7 +110,7 @@ def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict
     return files
 
 
-def _links(files: dict[str, Member]) -> bool:
+def _has_links(files: dict[str, Member]) -> bool:
     return any(member.method == LINK for member in files.values())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imfeed.errors import DataError
 from imfeed.formats.archives.members import FOLDER, IN_TAR, LINK, UNSUPPORTED, Member, decoded_name
-from imfeed.formats.base import refusal
+from imfeed.formats.base import is_tar, refusal
 from imfeed.storage.compressed import head
 
 SUFFIX = re.compile(r"\.(tar(\.(gz|xz|bz2|zst))?|tgz|txz|tbz2?)$", re.IGNORECASE)
@@ -22,7 +22,7 @@ _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
 def claims(path: Path, start: bytes) -> bool:
-    return start[257:262] == b"ustar" or SUFFIX.search(path.name) is not None
+    return is_tar(start) or SUFFIX.search(path.name) is not None
 
 
 def members(path: Path, data: memoryview) -> Iterator[Member]:

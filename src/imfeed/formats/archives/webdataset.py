@@ -17,7 +17,7 @@ from imfeed.errors import DataError
 from imfeed.formats.archives import tars
 from imfeed.formats.archives.files import open_all
 from imfeed.formats.archives.folders import WORDNET_ID, stem_of
-from imfeed.formats.archives.index import Index, kept, subject_of
+from imfeed.formats.archives.index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs
 from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
 from imfeed.formats.base import Openers, Selection
@@ -127,7 +127,7 @@ class _Shards:
             def build() -> Index:  # it runs again if the index cannot be kept, so each run needs its own Indexer
                 return Indexer(self.image_key, self.label_key).index(self.files[split])
 
-            self._indexes[key] = kept("shard-index", self._subject(split), self.files[split], build)
+            self._indexes[key] = cached_index("shard-index", self._subject(split), self.files[split], build)
         return self._indexes[key]
 
     def _check(self, index: Index, first: Path) -> None:

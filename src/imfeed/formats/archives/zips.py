@@ -10,7 +10,7 @@ from imfeed.errors import DataError
 from imfeed.formats.archives.files import Archive
 from imfeed.formats.archives.members import DEFLATED, FOLDER, LINK, STORED, UNSUPPORTED, Member, content, decoded_name
 from imfeed.formats.arrays.npy import ZIP_MAGIC
-from imfeed.formats.base import refusal
+from imfeed.formats.base import is_tar, refusal
 from imfeed.formats.listing import suffix_of
 
 # These are zip archives too, and the pictures in them are no data set.
@@ -24,7 +24,7 @@ def claims(path: Path, start: bytes) -> bool:
     suffix = suffix_of(path.name)
     if start.startswith(ZIP_MAGIC):
         return suffix not in _DOCUMENTS
-    return suffix == "zip" and start[257:262] != b"ustar"
+    return suffix == "zip" and not is_tar(start)
 
 
 def members(archive: Archive) -> Iterator[Member]:

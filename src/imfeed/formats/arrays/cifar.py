@@ -16,7 +16,7 @@ from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
-from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
+from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
 from imfeed.formats.splits import split_in
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import head, unpacked
@@ -63,7 +63,7 @@ class _Member:
 def claims(path: Path, start: bytes) -> bool:
     if _CIFAR10_BATCH.fullmatch(path.name) or path.name == "batches.meta":
         return True
-    if _is_tar(start):
+    if is_tar(start):
         first_members = head(path, 4096)
         return _is_named_archive(path) or _ARCHIVED.search(first_members) is not None
     if _CIFAR100_BATCH.fullmatch(path.name) and any((path.parent / name).is_file() for name in _NAMES_FILES):
@@ -73,10 +73,6 @@ def claims(path: Path, start: bytes) -> bool:
     size = path.stat().st_size
     rows = path.suffix == ".bin" and size > 0 and 0 in (size % (_PIXELS + 1), size % (_PIXELS + 2))
     return rows or _is_named_archive(path)
-
-
-def _is_tar(start: bytes) -> bool:
-    return start[257:262] == b"ustar"
 
 
 def _is_named_archive(path: Path) -> bool:
@@ -89,7 +85,7 @@ def _is_named_archive(path: Path) -> bool:
 def open_splits(selection: Selection, *, label_key: str = "label") -> Openers:
     """`label_key="coarse_label"` labels CIFAR-100 by its 20 superclasses."""
     coarse = one_of("label_key", label_key, ("label", "fine_label", "coarse_label")) == "coarse_label"
-    loose = [file for file in selection.files if not (_is_tar(head(file)) or _is_named_archive(file))]
+    loose = [file for file in selection.files if not (is_tar(head(file)) or _is_named_archive(file))]
     # An archive that lies beside its own contents adds nothing.
     files = loose if loose and selection.origin in ("folder", "glob") else selection.files
     splits: dict[str, list[tuple[_Member, list[_Member]]]] = {}
@@ -113,7 +109,7 @@ def _loose_members(file: Path) -> list[_Member]:
 
 
 def _archive_members(file: Path) -> list[_Member]:
-    if not _is_tar(head(file)):
+    if not is_tar(head(file)):
         raise refusal(file, "a tar archive. Download it again")
     store, data = unpacked(file)
     try:

@@ -17,6 +17,7 @@ from imfeed.arguments import one_of
 from imfeed.arrays import Array
 from imfeed.errors import DataError
 from imfeed.formats.arrays import idx
+from imfeed.formats.arrays.npy import ZIP_MAGIC
 from imfeed.formats.arrays.stored_arrays import Part, source_of
 from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.base import Openers, Selection, blaming, refusal
@@ -40,7 +41,7 @@ _CHUNK = 1 << 20
 
 
 def claims(path: Path, start: bytes) -> bool:
-    is_zip = start.startswith(b"PK\x03\x04")
+    is_zip = start.startswith(ZIP_MAGIC)
     return bool(_FILE.fullmatch(path.name) or (_ARCHIVED.search(start) if is_zip else path.name == "gzip.zip"))
 
 

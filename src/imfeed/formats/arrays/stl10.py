@@ -16,7 +16,7 @@ from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.arrays.stored_arrays import Part, source_of
 from imfeed.formats.arrays.upright import converted, write_rows
-from imfeed.formats.base import Openers, Selection, blaming, mishap, refusal
+from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
 from imfeed.progress import progress
 from imfeed.sources.base import Source
 from imfeed.storage.compressed import MAX_EXPANSION, head
@@ -34,7 +34,7 @@ _Content = tuple[Store, Bytes]
 
 
 def claims(path: Path, start: bytes) -> bool:
-    is_archive = start[257:262] == b"ustar" and start.removeprefix(b"./").startswith(b"stl10_binary")
+    is_archive = is_tar(start) and start.removeprefix(b"./").startswith(b"stl10_binary")
     return is_archive or bool(_FILE.fullmatch(path.name) or _ARCHIVE.fullmatch(path.name))
 
 
@@ -117,7 +117,7 @@ def _members(archive: Path) -> dict[str, _Content]:
 
 def _convert_archive(path: Path, target: BinaryIO) -> dict[str, Any]:
     """In one pass, so that the 3 GB are neither unpacked twice nor kept twice."""
-    if head(path)[257:262] != b"ustar":
+    if not is_tar(head(path)):
         raise refusal(path, "a tar archive. Download it again")
     members: dict[str, tuple[int, int]] = {}
     try:

@@ -10,7 +10,7 @@ from imfeed.errors import DataError
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.base import blaming
 from imfeed.formats.shards import series_of
-from imfeed.sources.base import NO_LABEL, Annotations
+from imfeed.sources.base import Annotations, joined_labels
 from imfeed.sources.conversion import annotate, as_nhwc, batch_layout, to_eight_bit
 from imfeed.sources.stored import StoredSource
 from imfeed.storage.mapped import Store, StoredArray
@@ -65,12 +65,7 @@ def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quant
 
 
 def _joined(notes: list[Annotations], counts: list[int]) -> Annotations:
-    labels = None
-    if any(note.labels is not None for note in notes):
-        each = zip(notes, counts, strict=True)
-        labels = np.concatenate(
-            [np.full(count, NO_LABEL) if note.labels is None else note.labels for note, count in each]
-        )
+    labels = joined_labels([note.labels for note in notes], counts)
     names = {note.classes for note in notes} - {None}
     if len(names) > 1:
         raise ValueError("These files are from different data sets, so a label would mean two things.")

@@ -2,21 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes
+from imfeed.arrays import Array
 from imfeed.storage.cache import file_version
-from imfeed.storage.keeping import kept
-from imfeed.storage.mapped import Store
+from imfeed.storage.keeping import Facts, Kept, kept
 
 _CHUNK_BYTES = 1 << 22
 
 
-def converted(
-    path: Path, write: Callable[[BinaryIO], dict[str, Any]], member: str = ""
-) -> tuple[Store, Bytes, dict[str, Any]]:
+def converted(path: Path, write: Callable[[BinaryIO], Facts], member: str = "") -> Kept:
     """What `write` makes of a file, and the facts that it returns. It stays in memory if there can be no cache."""
     subject = f"{member} in {path.resolve()}" if member else str(path.resolve())
     return kept("upright", subject, file_version(path), write)

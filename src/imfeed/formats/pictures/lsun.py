@@ -20,6 +20,7 @@ from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import check_decoding, encoded_splits
 from imfeed.storage.cache import Origin, file_version, remembered
 from imfeed.storage.compressed import head
+from imfeed.storage.mapped import changed, changed_since_pickling
 from imfeed.storage.names import Names
 
 _MAGIC = b"\xde\xc0\xef\xbe"
@@ -97,7 +98,7 @@ class _Database:
 
     def check_unchanged(self) -> None:
         if os.path.exists(self.path) and file_version(self.path)[:2] != self.version[:2]:
-            raise DataError(f"{self.path} was changed after it was opened. Open it again with imfeed.load.")
+            raise changed(self.path)
 
     def _list_keys(self, path: Path) -> bytes:
         def keys() -> Iterator[bytes]:
@@ -125,7 +126,7 @@ def _shared_environment(path: Path) -> _Environment:
 
 def _reopen(path: Path, version: tuple[int, int, int]) -> _Database:
     if file_version(path)[:2] != version[:2]:
-        raise DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+        raise changed_since_pickling(path)
     return _Database(path)
 
 

@@ -46,9 +46,8 @@ class ImageList(Table):
         self._cells = self._named(header, columns) if header else _unnamed(columns)
         self._files = self._cells.pop(self._image_column())
         if not header and len(others := [name for name in self._cells if name != "split"]) == 1:
-            self._cells[options.label_key if options.label_key in ("first", "last") else "label"] = self._cells.pop(
-                others[0]
-            )
+            name = options.label_key if options.label_key in ("first", "last") else "label"
+            self._cells[name] = self._cells.pop(others[0])
         self.names = list(self._cells)
 
     def column(self, name: str) -> Array:

@@ -19,7 +19,7 @@ from imfeed.formats.tables.base import Options, Table
 from imfeed.formats.tables.blobs import JoinedBlobs
 from imfeed.formats.tables.labels import Labels
 from imfeed.formats.tables.split_column import rows_by_split
-from imfeed.sources.base import NO_LABEL, Annotations, Source, spread
+from imfeed.sources.base import Annotations, Source, joined_labels, spread
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.encoded import EncodedSource
 from imfeed.sources.stored import StoredSource
@@ -126,10 +126,7 @@ class _Data:
 
     def _annotations(self, shares: list[_Share], counts: list[int]) -> Annotations:
         each = [self._labels.of(share.table, share.rows) for share in shares]
-        labels = None
-        if any(own is not None for own, _ in each):
-            padded = zip(each, counts, strict=True)
-            labels = np.concatenate([np.full(count, NO_LABEL) if own is None else own for (own, _), count in padded])
+        labels = joined_labels([own for own, _ in each], counts)
         if len({classes for own, classes in each if own is not None}) > 1:
             raise DataError(
                 f"Some of the tables from {shares[0].table.path} on have class names as labels, and some have numbers. "

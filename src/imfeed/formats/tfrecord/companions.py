@@ -89,7 +89,7 @@ def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, A
         return path, np.concatenate(parts)
 
 
-def class_names(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | None:
+def listed_classes(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | None:
     """From TFDS's files, or from a `labels.txt` with a name on each line, which TF-Slim writes as `0:name`."""
     described = _described(folders[0], label_key).get("classLabel", {})
     listed = [folders[0] / f"{label_key.replace('/', '-')}.labels.txt", *(folder / "labels.txt" for folder in folders)]

@@ -25,7 +25,7 @@ from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.formats.tfrecord.sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.sources.all_splits import require_all_splits
 from imfeed.sources.base import Annotations, Source, spread
-from imfeed.sources.conversion import annotate
+from imfeed.sources.conversion import annotate, class_names
 from imfeed.sources.encoded import check_decoding
 
 _NAME = re.compile(r"(\.(tfrecords?|tfrec)(-\d+-of-\d+)?|-\d{5}-of-\d{5})(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
@@ -73,7 +73,7 @@ def open_splits(
         label_key,
         channels or (sides[2] if sides and len(sides) == 3 else None),
         flag("quantize", quantize),
-        annotate(0, None, classes).classes,
+        class_names(classes),
         exif_rotate,
     )
     return {split: partial(data.source, split) for split in by_split}
@@ -154,7 +154,7 @@ class _Data:
         key, classes = records.schema.label, self.classes or records.schema.classes
         if key and not classes:
             folder, root = records.paths[0].parent, self.selection.root
-            classes = companions.class_names([folder, root] if root in folder.parents else [folder], key)
+            classes = companions.listed_classes([folder, root] if root in folder.parents else [folder], key)
         if not classes and has_named_labels(records):
             classes = self._names_in_all_splits()
         annotations = annotations_of(records, classes)

@@ -12,7 +12,7 @@ from imfeed.errors import DataError
 from imfeed.formats.tfrecord.layouts import Layouts
 from imfeed.formats.tfrecord.records import Records
 from imfeed.pixels import Pixels
-from imfeed.sources.base import NO_LABEL, Annotations, Begun, Source
+from imfeed.sources.base import NO_LABEL, Annotations, Begun, Source, task_size
 from imfeed.sources.blobs import Blobs
 from imfeed.sources.conversion import to_eight_bit
 from imfeed.sources.encoded import EncodedSource
@@ -20,6 +20,7 @@ from imfeed.storage.cache import Origin
 
 _BYTES_IN_A_TASK = 2 << 20
 _NUMBERS_IN_A_TASK = 1 << 18
+_MOST_IN_A_TASK = 1024
 
 
 class _Checks:
@@ -104,7 +105,7 @@ class RawSource(_RecordSource):
 
     @property
     def samples_in_a_task(self) -> int:
-        return _power_of_two(_BYTES_IN_A_TASK // self._largest)
+        return task_size(_BYTES_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
     def read(self, ids: Integers) -> Pixels:
         self._checks.require(ids)
@@ -148,7 +149,7 @@ class NumberSource(RawSource):
 
     @property
     def samples_in_a_task(self) -> int:
-        return _power_of_two(_NUMBERS_IN_A_TASK // self._largest)
+        return task_size(_NUMBERS_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
     def read(self, ids: Integers) -> Pixels:
         self._checks.require(ids)
@@ -217,8 +218,3 @@ class ImageFileSource(_RecordSource, EncodedSource):
             self._checks.require(ids)
             return super().begin_reading(ids)
         return None
-
-
-def _power_of_two(fitting: int) -> int:
-    """So that the usual batch sizes divide into equal tasks."""
-    return 1 << min(max(fitting, 1), 1024).bit_length() - 1
