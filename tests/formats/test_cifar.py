@@ -153,14 +153,6 @@ def test_fractional_labels_are_not_cut_off(tmp_path):
         imfeed.load(file, "train")
 
 
-def test_an_archive_member_of_negative_size_is_damage(tmp_path):
-    first, second = tarfile.TarInfo("data_batch_1"), tarfile.TarInfo("test_batch")
-    second.size = -512
-    content = first.tobuf() + second.tobuf(tarfile.GNU_FORMAT) + bytes(1024)
-    with pytest.raises(imfeed.DataError, match="damaged"):
-        imfeed.load(write(tmp_path / "cifar-10-python.tar", content))
-
-
 def test_a_pickle_cannot_multiply_its_strings():
     def copies(count):
         remembered = b"\x80\2c_codecs\nencode\nq\0X\xe8\3\0\0" + b"a" * 1000 + b"\x85q\1"

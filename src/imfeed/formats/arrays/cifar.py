@@ -16,6 +16,7 @@ from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.arrays.tar_damage import damage_named, sound_entries
 from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
 from imfeed.formats.splits import split_in
 from imfeed.sources.base import Source
@@ -112,15 +113,8 @@ def _archive_members(file: Path) -> list[_Member]:
     if not is_tar(head(file)):
         raise refusal(file, "a tar archive. Download it again")
     store, data = unpacked(file)
-    try:
-        with tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
-            entries = []
-            for entry in archive:
-                if entry.size < 0 or archive.offset <= entry.offset:  # tarfile would go round for ever
-                    raise ValueError("a member has a negative size")
-                entries += [entry] * entry.isreg()
-    except (tarfile.TarError, ValueError, OSError, IndexError, OverflowError, RecursionError) as error:
-        raise DataError(f"{file} is truncated or damaged ({error}). Download it again.") from None
+    with damage_named(file), tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
+        entries = [entry for entry in sound_entries(archive) if entry.isreg()]
     members = [_Member(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
     wanted = [
         member

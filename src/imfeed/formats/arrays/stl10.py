@@ -1,10 +1,8 @@
 """STL-10: files of 96×96 colour images without a header, loose or still in their archive."""
 
-import gzip
 import re
 import tarfile
 import warnings
-import zlib
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -15,6 +13,7 @@ import numpy as np
 from imfeed.arrays import Bytes
 from imfeed.errors import DataError
 from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.tar_damage import damage_named, sound_entries
 from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
 from imfeed.progress import progress
@@ -120,27 +119,24 @@ def _convert_archive(path: Path, target: BinaryIO) -> dict[str, Any]:
     if not is_tar(head(path)):
         raise refusal(path, "a tar archive. Download it again")
     members: dict[str, tuple[int, int]] = {}
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                name, start = PurePosixPath(member.name).name, target.tell()
-                if member.offset_data + start + member.size > MAX_EXPANSION * path.stat().st_size:
-                    raise DataError(f"{path} claims over {MAX_EXPANSION} times its size. Download it again.")
-                if not (member.isreg() and (_FILE.fullmatch(name) or name == _NAMES_FILE)):
-                    continue
-                if name in members:
-                    raise DataError(f"{path} holds {name} twice. Unpack it, and open one folder.")
-                content = archive.extractfile(member)
-                assert content
-                if name.endswith("_X.bin"):
-                    _turn(content, member.size, f"{name} in {path}", target)
-                else:
-                    target.writelines(iter(partial(content.read, _CHUNK), b""))
-                members[name] = start, target.tell()
-            while archive.fileobj.read(_CHUNK):  # the checksum comes at the very end
-                pass
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path} is truncated or damaged ({error}). Download it again.") from None
+    with damage_named(path), tarfile.open(path) as archive:
+        for member in sound_entries(archive):
+            name, start = PurePosixPath(member.name).name, target.tell()
+            if member.offset_data + start + member.size > MAX_EXPANSION * path.stat().st_size:
+                raise DataError(f"{path} claims over {MAX_EXPANSION} times its size. Download it again.")
+            if not (member.isreg() and (_FILE.fullmatch(name) or name == _NAMES_FILE)):
+                continue
+            if name in members:
+                raise DataError(f"{path} holds {name} twice. Unpack it, and open one folder.")
+            content = archive.extractfile(member)
+            assert content
+            if name.endswith("_X.bin"):
+                _turn(content, member.size, f"{name} in {path}", target)
+            else:
+                target.writelines(iter(partial(content.read, _CHUNK), b""))
+            members[name] = start, target.tell()
+        while archive.fileobj.read(_CHUNK):  # the checksum comes at the very end
+            pass
     if not any(name.endswith("_X.bin") for name in members):
         raise DataError(f"{path} holds none of STL-10's files of images, such as train_X.bin.")
     return {"members": members}
