@@ -260,3 +260,21 @@ def test_only_the_middle_of_a_bulky_entry_goes_unchecked(monkeypatch, bulky):
         unnoticed += [at] * bool(cache.read_entry(path))
         flip_byte(path, at)
     assert unnoticed == [4, 5] * bulky
+
+
+@pytest.mark.parametrize(
+    ("column", "added"),
+    [(0, 1), (2, 1 << 62)],
+    ids=["an id beyond the data set", "a height whose product with the width wraps round to the true one"],
+)
+def test_rows_that_no_checksum_covers_are_checked(tmp_path, monkeypatch, column, added):
+    monkeypatch.setattr(cache, "_checksum", lambda *_: 0)
+    images = write_pictures(tmp_path, ["0.png", "1.png"], (4, 4, 3)).values()
+    imfeed.load(tmp_path, "train").cache()
+    sound = entries()[0].read_bytes()
+    damaged = bytearray(sound)
+    np.frombuffer(damaged, np.int64, 8, offset=2 * 4 * 4 * 3)[4 + column] += added
+    entries()[0].write_bytes(damaged)
+    cached = imfeed.load(tmp_path, "train").cache()
+    assert entries()[0].read_bytes() == sound
+    assert_images(cached, images)

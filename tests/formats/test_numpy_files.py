@@ -1,5 +1,6 @@
 import io
 import os
+import zipfile
 
 import numpy as np
 import pytest
@@ -194,3 +195,15 @@ def test_pixels_that_overflow_are_refused_without_a_warning(tmp_path):
     np.save(tmp_path / "a.npy", np.full((2, 5, 5), -3e38, np.float32))
     with pytest.raises(imfeed.DataError, match="pixels run from"):
         imfeed.load(tmp_path / "a.npy", "train")
+
+
+def test_a_damaged_lzma_member_is_named(tmp_path):
+    with (
+        zipfile.ZipFile(path := tmp_path / "a.npz", "w", zipfile.ZIP_LZMA) as zipped,
+        zipped.open("x.npy", "w") as file,
+    ):
+        np.save(file, IMAGES)
+    check(imfeed.load(path, "train"), labels=None)
+    path.write_bytes(path.read_bytes()[:44] + b"\xff" * 20 + path.read_bytes()[64:])
+    with pytest.raises(imfeed.DataError, match=r"a\.npz is truncated or damaged \(Corrupt input"):
+        imfeed.load(path, "train")

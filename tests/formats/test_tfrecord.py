@@ -592,6 +592,14 @@ def test_shards_do_without_a_description_that_makes_no_sense(tmp_path, name, tex
     assert (image.tobytes(), label) == (TINY["image"], 1)
 
 
+@pytest.mark.parametrize(("count", "classes"), [(3, ["0", "1", "2"]), ((1 << 22) + 1, None)])
+def test_unnamed_tfds_classes_are_numbered_up_to_the_limit(tmp_path, count, classes):
+    write_records(tmp_path / "a-train.tfrecord-00000-of-00001", [TINY | {"label": 1}])
+    features = {"label": {"classLabel": {"numClasses": str(count)}}}
+    (tmp_path / "features.json").write_text(json.dumps({"featuresDict": {"features": features}}))
+    assert imfeed.load(tmp_path, "train").classes == classes
+
+
 def test_progan_labels_with_a_broken_header_are_damage(tmp_path):
     write_records(tmp_path / "a-r01.tfrecords", [TINY])
     (tmp_path / "a-rxx.labels").write_bytes(b"\x93NUMPY\1\0\2\0{\n")
