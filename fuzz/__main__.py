@@ -10,6 +10,7 @@ TARGETS = {
     "arrays": ("idx", "cifar", "numpy"),
     "records": ("tfrecord", "protobuf"),
     "files": ("jpeg", "zip", "tar", "csv"),
+    "layouts": ("stl10", "emnist", "celeba"),
     "scenes": ("scene",),
     "settings": ("config", "state"),
     "caches": ("cache",),

@@ -22,6 +22,7 @@ import imfeed
 from imfeed.catalog.entries import ENTRIES
 from imfeed.cli import main
 
+from archives import write_zip
 from support import (
     assert_matches_expected,
     everything,
@@ -321,3 +322,11 @@ def test_without_a_cache(tmp_path, monkeypatch):
     image, label = imfeed.load(folder, "test")[0]
     np.testing.assert_array_equal(image, noise(3, 3, 96, 96, seed=3)[0].transpose(2, 1, 0))
     assert label == 9
+
+
+@pytest.mark.parametrize(("at", "cause"), [(30, "'utf-8' codec"), (79, "Corrupt input")], ids=["name", "stream"])
+def test_a_damaged_member_of_emnists_zip_is_named(tmp_path, at, cause):
+    member = "é/emnist-digits-test-images-idx3-ubyte"
+    content = write_zip(tmp_path / "gzip.zip", [(member, idx_bytes(noise(2, 3, 4)))], zipfile.ZIP_LZMA).read_bytes()
+    with pytest.raises(imfeed.DataError, match=rf"gzip\.zip is damaged \({cause}"):
+        imfeed.load(write(tmp_path / "gzip.zip", content[:at] + b"\xff" * 9 + content[at + 9 :]), "test")

@@ -1,6 +1,7 @@
 """EMNIST: six data sets in IDX files whose images lie transposed, loose or still in `gzip.zip`."""
 
 import gzip
+import lzma
 import re
 import string
 import zipfile
@@ -186,6 +187,6 @@ def _member(archive: Path, name: str) -> bytearray:
                 content += chunk
                 if len(content) > limit:
                     raise DataError(f"{name} in {archive} unpacks to over {MAX_EXPANSION} times its size.")
-    except (zipfile.BadZipFile, OSError, EOFError, zlib.error, RuntimeError) as error:
+    except (zipfile.BadZipFile, OSError, EOFError, zlib.error, lzma.LZMAError, RuntimeError, ValueError) as error:
         raise DataError(f"{name} in {archive} is damaged ({error}). Download it again.") from None
     return content
