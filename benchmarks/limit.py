@@ -1,4 +1,4 @@
-"""What no loader can beat: the bare work, on every core, with nothing to shuffle, augment or hand over."""
+"""The bare work on every byte, on every core, with nothing to shuffle, augment or hand over."""
 
 import threading
 from collections import deque

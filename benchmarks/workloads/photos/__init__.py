@@ -97,11 +97,11 @@ def run(folder: Path, rounds: int) -> None:
     shape, check = (BATCH, 3, SIDE, SIDE), partial(checks.resized_crops, mean=MEAN, std=STD)
     # A queue holds up to two batches a core, and a core takes about 0.15 s to make one.
     rates = race(contenders, folder, rounds, shape=shape, check=check, seconds=1.5, drain=2 * CORES + 4, rest=0.5)
-    compare(rates, "imfeed", LIMIT, at_least=0.9)
-    compare(rates, "imfeed, first epoch", LIMIT)
-    if ran := [peer.name for peer in PEERS if peer.name in rates]:
-        compare(rates, "imfeed", max(ran, key=rates.__getitem__), at_least=1)
-        compare(rates, "imfeed, first epoch", max(ran, key=rates.__getitem__))
+    # The limit decodes whole files, as imfeed does only in its first epoch. So both are held to the targets.
+    for ours in ("imfeed", "imfeed, first epoch"):
+        compare(rates, ours, LIMIT, at_least=0.9)
+        if ran := [peer.name for peer in PEERS if peer.name in rates]:
+            compare(rates, ours, max(ran, key=rates.__getitem__), at_least=1)
     compare(rates, "imfeed", "MLX-data", at_least=1.15)
     compare(rates, "imfeed", "torchvision", at_least=1.5)
     compare(rates, "imfeed, cached", "torchvision", at_least=8)
