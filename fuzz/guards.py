@@ -20,6 +20,7 @@ from imfeed import native
 from imfeed.decoding import header
 from imfeed.nerf._caster import Caster
 from imfeed.pixels import Pixels
+from imfeed.sources import top_rows
 from imfeed.storage.mapped import FileBytes
 
 from support import fenced
@@ -48,6 +49,7 @@ def confined(parent):
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     header.MAX_PIXELS = 1 << 20  # the real limit allows images that take seconds
+    top_rows._LEAST_BYTES = 0  # or no JPEG here would be large enough to be decoded in part
     signal.signal(signal.SIGPROF, _refusal("It hangs."))
     socket.getaddrinfo = socket.socket.connect = _refusal("It reached for the network.")
     _after_init(FileBytes, lambda file: _fence(file, "data"))

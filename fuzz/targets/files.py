@@ -23,6 +23,7 @@ def jpeg_cases(_):
     colour = Image.fromarray(noise(9, 17, 3) // 16)
     for image, options in (
         (colour, {"exif": exif, "optimize": True}),
+        (colour.resize((5, 40)), {"optimize": True}),
         (colour, {"progressive": True, "subsampling": 0}),
         (colour.convert("L"), {"exif": exif, "optimize": True}),
         (colour.convert("CMYK"), {"exif": exif, "optimize": True}),
