@@ -25,6 +25,7 @@ def pytest_sessionstart(session):
     """Compile before the workers start, so that they find the kernels on disk."""
     if session.config.option.numprocesses and not session.config.option.collectonly:
         native.load(*native.KERNELS)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers have the cores, and idle pools would spin on them
 
 
 def pytest_runtest_setup(item):
