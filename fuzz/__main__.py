@@ -48,6 +48,7 @@ def main():
     from fuzz.trials import Trials
 
     out = options.out or Path(tempfile.mkdtemp(prefix="imfeed-fuzz-"))
+    out.mkdir(parents=True, exist_ok=True)
     print(f"Failing inputs go to {out}. After a crash, its file `last` holds the cause.", flush=True)
     failed = False
     with guards.confined(options.scratch) as scratch:
