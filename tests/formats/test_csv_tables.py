@@ -356,3 +356,8 @@ def test_a_very_long_quoted_cell_is_read(tmp_path):
     dataset = imfeed.load(path, "train")
     assert_images(dataset, [pixels])
     assert dataset.columns["caption"][0] == caption
+
+
+def test_rows_of_a_single_cell_after_a_row_of_pixels(tmp_path):
+    with pytest.raises(imfeed.DataError, match=r"data\.csv"):
+        load(tmp_path, text([range(50, 66), [1], [2], [3]]))

@@ -147,7 +147,7 @@ class PixelCsv(Table):
     def _find_label(self, examples: list[list[str]]) -> None:
         """Among columns without telling names, what is left over from an image is a row index and a label."""
         key, shape = self._options.label_key, self._options.shape
-        if not examples:
+        if not examples or len(self._pixels) < 2:
             return
         if fits(len(self._pixels), shape):
             if not self._places and _varies_on_background(*self._ends(examples)[:2]):
