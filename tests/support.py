@@ -181,3 +181,12 @@ def loopback_server(respond):
         finally:
             server.shutdown()
             thread.join()
+
+
+def records_with_one_damaged(folder):
+    path = folder / "train.tfrecords"
+    imfeed.pack(numbered(40, size=32), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) * 41 // 80] ^= 1  # in the middle of record 20
+    path.write_bytes(content)
+    return path

@@ -12,7 +12,7 @@ import imfeed
 from imfeed import arrays
 from imfeed import transforms as T
 
-from support import extra, noise, numbered, run_python, write_cifar_batch
+from support import extra, noise, numbered, records_with_one_damaged, run_python, write_cifar_batch
 
 torch = extra("torch")
 transfer, resident = extra("imfeed.loading.transfer"), extra("imfeed.loading.resident")
@@ -132,11 +132,7 @@ def test_files_of_several_formats_stay_on_the_device_together(device, tmp_path):
 
 
 def test_a_bad_sample_is_named_or_masked_as_on_the_host(device, tmp_path):
-    path = tmp_path / "train.tfrecords"
-    imfeed.pack(numbered(40, size=32), path)
-    content = bytearray(path.read_bytes())
-    content[len(content) * 41 // 80] ^= 1  # in the middle of record 20
-    path.write_bytes(content)
+    path = records_with_one_damaged(tmp_path)
     with pytest.raises(imfeed.DataError, match="record 20"):
         list(pair(imfeed.load(path, "train"), device, fields=("image",))[0])
     with pytest.warns(UserWarning, match="corrupt records"):

@@ -6,7 +6,7 @@ import pytest
 import imfeed
 from imfeed import transforms as T
 
-from support import assert_same_batches, everything, noise, numbered
+from support import assert_same_batches, everything, noise, numbered, records_with_one_damaged
 
 
 def test_samples_come_as_often_as_their_weights_say_by_position():
@@ -70,11 +70,7 @@ def test_bad_weights(weights, message):
 @pytest.mark.filterwarnings("ignore:Skipped", "ignore:.*corrupt records")
 @pytest.mark.parametrize("joined", [False, True])
 def test_a_sample_of_weight_zero_never_stands_in(tmp_path, joined):
-    path = tmp_path / "train.tfrecords"
-    imfeed.pack(numbered(40, size=32), path)
-    content = bytearray(path.read_bytes())
-    content[len(content) * 41 // 80] ^= 1  # in the middle of record 20
-    path.write_bytes(content)
+    path = records_with_one_damaged(tmp_path)
     data = imfeed.load(path, "train", on_error="skip")
     data = (imfeed.concat([data, numbered(5, size=32)]) if joined else data).subset(range(39, -1, -1))
     (batch,) = imfeed.Loader(data, 40, weights=np.isin(np.arange(40), (0, 19)), fields=("image", "id", "mask"))
