@@ -1,0 +1,29 @@
+"""The release's behaviour, held against stored values. If one of these fails, mend the code and not the value."""
+
+import pytest
+from release import cases
+
+STORED = {group: cases.stored(group) for group in cases.CASES}
+
+
+def assert_same(found, stored, may_grow, where):
+    if isinstance(stored, dict) and isinstance(found, dict):
+        assert stored.keys() <= found.keys() if may_grow else stored.keys() == found.keys(), where
+        for key, value in stored.items():
+            assert_same(found[key], value, may_grow, f"{where}[{key!r}]")
+    elif isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
+        for at, value in enumerate(stored):
+            assert_same(found[at], value, may_grow, f"{where}[{at}]")
+    else:
+        assert found == (pytest.approx(stored, rel=1e-5, abs=2e-5) if isinstance(stored, float) else stored), where
+
+
+@pytest.mark.parametrize(("group", "name"), [(group, name) for group, values in STORED.items() for name in values])
+def test_as_released(group, name):
+    stored = STORED[group][name]
+    found = cases.run(group, name, *([stored["state"]] if group == "states" else []))
+    assert_same(found, stored, may_grow=group == "signatures", where=name)
+
+
+def test_every_case_is_stored():
+    assert {group: set(names) for group, names in cases.CASES.items()} == {g: set(v) for g, v in STORED.items()}
