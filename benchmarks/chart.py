@@ -45,10 +45,10 @@ def main() -> None:
     parser.add_argument("figures", type=Path)
     parser.add_argument("chart", type=Path, help="an .svg or .png file")
     arguments = parser.parse_args()
-    saved = json.loads(arguments.figures.read_text())
+    saved = json.loads(arguments.parameters.read_text())
     races = {TITLES[name]: saved[name]["races"][0] for name in TITLES if "races" in saved.get(name, {})}
     if not races:
-        parser.error(f"{arguments.figures} holds none of {', '.join(TITLES)}")
+        parser.error(f"{arguments.parameters} holds none of {', '.join(TITLES)}")
     pyplot.rcParams.update({"font.size": 9, "svg.hashsalt": "the same file from the same figures"})
     rows = [len(turns.keys() - LEFT_OUT) for turns in races.values()]
     size = (8, 0.2 * sum(rows) + 0.45 * len(rows) + 0.3)

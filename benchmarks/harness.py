@@ -186,10 +186,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(flush=True)
 
 
-def compare(figures: dict[str, float], ours: str, theirs: str, *, at_least: float = 0, at_most: float = 0) -> None:
+def compare(parameters: dict[str, float], ours: str, theirs: str, *, at_least: float = 0, at_most: float = 0) -> None:
     """Print a ratio, beside its target if it has one, if both sides ran."""
-    if ours in figures and theirs in figures:
-        ratio = figures[ours] / figures[theirs]
+    if ours in parameters and theirs in parameters:
+        ratio = parameters[ours] / parameters[theirs]
         met = ratio <= at_most if at_most else ratio >= at_least
         target = f"at most {at_most:.3g}" if at_most else f"at least {at_least:.3g}"
         verdict = f" (target {target}: {'met' if met else 'MISSED'})" if at_least or at_most else ""

@@ -1,4 +1,4 @@
-"""Draws the manual's picture of every transform: python examples/gallery.py docs/gallery.png"""
+"""Draws the manual's image of every transform: python examples/gallery.py docs/gallery.png"""
 
 import sys
 

@@ -25,8 +25,8 @@ def perspective(image: np.ndarray, rng: np.random.Generator) -> Image.Image:
     height, width = image.shape[:2]
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height)])
     moved = corners + rng.uniform(-0.15, 0.15, (4, 2)) * (width, height)
-    picture = Image.fromarray(image if image.shape[2] > 1 else image[..., 0])
-    return functional.perspective(picture, corners.tolist(), moved.tolist())
+    pillow_image = Image.fromarray(image if image.shape[2] > 1 else image[..., 0])
+    return functional.perspective(pillow_image, corners.tolist(), moved.tolist())
 
 
 def motion_blur(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

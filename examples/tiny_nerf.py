@@ -27,7 +27,7 @@ def make_model() -> nn.Module:
         nn.ReLU(inplace=True),
         nn.Linear(HIDDEN, 4),
     )
-    # A density that starts below zero everywhere gets no gradient through its ReLU, and the picture stays black.
+    # A density that starts below zero everywhere gets no gradient through its ReLU, and the image stays black.
     nn.init.constant_(model[-1].bias[3:], 0.3)
     return model
 

@@ -16,12 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed import native
-from imfeed.decoding import header
-from imfeed.nerf._caster import Caster
-from imfeed.pixels import Pixels
-from imfeed.sources import top_rows
-from imfeed.storage.mapped import FileBytes
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources import top_rows
+from imfeed.io.decoding import header
+from imfeed.io.storage.mapped import FileBytes
+from imfeed.nerf.caster import Caster
+from imfeed.runtime import native
 
 from support import fenced
 

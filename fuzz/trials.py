@@ -13,7 +13,7 @@ from pathlib import Path
 import imfeed
 from fuzz import guards
 from imfeed import transforms as T
-from imfeed.storage.cache import cache_folder
+from imfeed.io.storage.cache import cache_folder
 
 from support import write
 

@@ -6,10 +6,10 @@ import socket
 
 import pytest
 
-from imfeed import native
-from imfeed.catalog import places
-from imfeed.storage.home import home
-from imfeed.threads import usable_cores
+from imfeed.core.home import home
+from imfeed.formats.catalog import places
+from imfeed.runtime import native
+from imfeed.runtime.threads import usable_cores
 
 LAUNCHERS_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
 MOST_WORKERS = 4  # each imports the frameworks, and takes a gigabyte or two

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from imfeed import transforms as T
-from imfeed.draws import sample_keys
-from imfeed.plan import PlanBuilder, normalises
-from imfeed.render import reference
-from imfeed.render.device import DeviceRenderer
-from imfeed.render.output import Output
-from imfeed.transforms._base import plan_transforms
+from imfeed.engine.plan import PlanBuilder, normalises
+from imfeed.engine.render.device.device_renderer import DeviceRenderer
+from imfeed.engine.render.output import Output
+from imfeed.engine.render.reference import numpy_renderer
+from imfeed.engine.transform import plan_transforms
+from imfeed.runtime.draws import sample_keys
 
 BORDERS = ("constant", "constant", "edge", "reflect", "symmetric")
 
@@ -61,7 +61,9 @@ def check_case(seed, device):
     output = Output(rng.choice(["float32", "float16", "bfloat16"] + ["uint8"] * stays_8_bit), rng.random() < 0.5)
     plan = builder.finish(to_float=output.dtype != "uint8")
 
-    expected = reference.render(plan, list((values if source == "uint8" else values.float()).numpy()[chosen]), output)
+    expected = numpy_renderer.render(
+        plan, list((values if source == "uint8" else values.float()).numpy()[chosen]), output
+    )
     renderer = DeviceRenderer(plan, shape, source, output, samples)
     arrays = [torch.from_numpy(array).to(device) for array in renderer.arrays]
     first = rng.randrange(len(chosen) - 1)

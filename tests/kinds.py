@@ -1,4 +1,4 @@
-"""The same labelled pictures, stored in each way that imfeed reads differently."""
+"""The same labelled images, stored in each way that imfeed reads differently."""
 
 import io
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 import imfeed
 
 from archives import write_archive
-from pictures import encoded
+from image_files import encoded
 from support import extra, idx_bytes, noise, write
 from tfrecords import write_records
 

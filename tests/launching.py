@@ -25,7 +25,7 @@ TORCHRUN = """
     static.TCPStore = functools.partial(static.TCPStore, master_listen_fd=listener.detach())
     run.main(["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}", *sys.argv[1:]])
 """
-PROGRAMS = Path(__file__).parent / "loading" / "programs"
+PROGRAMS = Path(__file__).parent / "loader" / "frameworks" / "programs"
 
 
 def needs(*packages):

@@ -17,13 +17,13 @@ import pytest
 from click.testing import CliRunner
 
 import imfeed
-from imfeed.catalog.entries import ENTRIES, Download
-from imfeed.cli import main
-from imfeed.packing.destination import shard_paths
-from imfeed.storage.home import home
+from imfeed.core.home import home
+from imfeed.formats.catalog.entries import ENTRIES, Download
+from imfeed.tools.cli import main
+from imfeed.tools.packing.destination import shard_paths
 
+from image_files import encoded
 from kinds import KINDS, epoch_of, same, samples, splits_in, store
-from pictures import encoded
 from support import run_python, write
 
 _INSTALLED = Path(imfeed.__file__).parents[1]

@@ -29,10 +29,10 @@ def recompressed(image: np.ndarray, quality: int = 85) -> np.ndarray:
 
 
 def resized(image: np.ndarray, *sides: int) -> np.ndarray:
-    picture = Image.fromarray(image)
+    pillow_image = Image.fromarray(image)
     for side in sides:
-        picture = picture.resize((side, side), Image.Resampling.BILINEAR)
-    return np.asarray(picture)
+        pillow_image = pillow_image.resize((side, side), Image.Resampling.BILINEAR)
+    return np.asarray(pillow_image)
 
 
 COPIES = {  # with the share that must be found

@@ -72,7 +72,7 @@ def tuned_torch(folder: Path) -> Iterable[Any]:
     padded = torch.nn.functional.pad(images, (4, 4, 4, 4))
     flat = torch.cat([padded, padded.flip(3)]).view(-1)
     windows = flat.as_strided((len(flat) - 2 * 1600 - 31 * 40 - 31, 3, 32, 32), (1, 1600, 40, 1))
-    scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (SCALE, BIAS))
+    scale, bias = (torch.from_numpy(parameters).view(3, 1, 1) for parameters in (SCALE, BIAS))
     while True:
         order = torch.randperm(COUNT)
         mirrored, down, across = (torch.randint(bound, (COUNT,)) for bound in (2, 9, 9))
@@ -152,7 +152,7 @@ def numpy_steps(folder: Path) -> peers.Step:
     images, labels = arrays(folder, interleaved=True)
     padded = np.pad(images, ((0, 0), (4, 4), (4, 4), (0, 0)))
     windows = np.lib.stride_tricks.sliding_window_view(np.stack([padded, padded[:, :, ::-1]]), (32, 32, 3), (2, 3, 4))
-    scale, bias = (np.tile(figures, (32, 32, 1)) for figures in (SCALE, BIAS))
+    scale, bias = (np.tile(parameters, (32, 32, 1)) for parameters in (SCALE, BIAS))
     order, rng = peers.shuffled(COUNT, BATCH), np.random.default_rng(0)
 
     def make(step: int) -> tuple[np.ndarray, np.ndarray]:

@@ -89,10 +89,10 @@ def run(folder: Path, rounds: int) -> None:
         ("Loader", "Rays per second", "Peak MB above the imports", "Seconds to the first batch"),
         [(name, f"{rates[name]:,.0f}", f"{memory[name]:,.0f}", f"{starts[name]:.2f}") for name in rates],
     )
-    for what, figures, target in (
+    for what, parameters, target in (
         ("Speed", rates, {"at_least": 3}),
         ("Memory", memory, {"at_most": 0.25}),
         ("Time to the first batch", starts, {"at_most": 1}),
     ):
         print(f"{what}:")
-        compare(figures, ours.name, theirs.name, **target)
+        compare(parameters, ours.name, theirs.name, **target)

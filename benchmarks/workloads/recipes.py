@@ -89,7 +89,7 @@ def peer_loader(folder: Path, augment: Callable[[np.ndarray], Any]) -> Iterable[
     def sample(index: int) -> tuple[Any, ...]:
         return *(augment(images[index]) for _ in range(1 + (recipe == SIMCLR))), labels[index]
 
-    scale, bias = (torch.from_numpy(figures).view(3, 1, 1) for figures in (work.SCALE, work.BIAS))
+    scale, bias = (torch.from_numpy(parameters).view(3, 1, 1) for parameters in (work.SCALE, work.BIAS))
     one_hot, rng = torch.eye(max(labels) + 1), np.random.default_rng(0)
     for *views, targets in torch_loader.collated(sample, len(labels), work.BATCH):
         floats = [view.float() for view in views]

@@ -113,7 +113,7 @@ def _loader(folder: Path, batch_size: int = BATCH) -> Any:
 
 def one_epoch(folder: Path) -> tuple[float, float]:
     """Seconds and private MB, with no index yet. A tiny set goes first, so that imports and kernels take no time."""
-    from imfeed.storage.home import home
+    from imfeed.core.home import home
 
     shutil.rmtree(home() / "cache", ignore_errors=True)
     sum(1 for _ in _loader(folder.with_name(str(_SMALLEST))))
@@ -151,7 +151,7 @@ def _in_a_process(measure: Callable[[Path], Any], folder: Path, home: str) -> An
 
 def run(folder: Path, rounds: int) -> None:
     """Each size runs once, whatever `rounds` is, since the larger ones take long."""
-    from imfeed.storage.home import home
+    from imfeed.core.home import home
 
     with tempfile.TemporaryDirectory() as own_home:
         if (home() / "kernels").is_dir():
@@ -169,9 +169,9 @@ def run(folder: Path, rounds: int) -> None:
         table(
             (f"Before and after {PASSES:,}", "Threads", "Open files", "Private MB"),
             [
-                (f"{way}, {name}", *(f"{a:.4g}, {b:.4g}" for a, b in zip(*figures, strict=True)))
+                (f"{way}, {name}", *(f"{a:.4g}, {b:.4g}" for a, b in zip(*parameters, strict=True)))
                 for name in ("IDX", "Folder")
-                for way, figures in _in_a_process(many_passes, folder / name / str(_SMALLEST), own_home).items()
+                for way, parameters in _in_a_process(many_passes, folder / name / str(_SMALLEST), own_home).items()
             ],
         )
 

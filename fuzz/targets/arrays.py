@@ -66,8 +66,8 @@ def npy(array):
 def with_header_lengths(content):
     """A changed `.npy` header gets its new length."""
     first, *rest = content.split(b"\x93NUMPY\1\0")
-    mended = (min(part[2:].find(b"\n") + 1, 65535).to_bytes(2, "little") + part[2:] for part in rest)
-    return b"\x93NUMPY\1\0".join([first, *mended])
+    fixed = (min(part[2:].find(b"\n") + 1, 65535).to_bytes(2, "little") + part[2:] for part in rest)
+    return b"\x93NUMPY\1\0".join([first, *fixed])
 
 
 def numpy_cases(_):

@@ -11,9 +11,9 @@ from fuzz.targets.files import FOLDERS, SAMPLES, csv_cases
 from fuzz.targets.packing import as_tar, as_zip, members
 from fuzz.targets.records import framed, messages
 from fuzz.trials import Case, read_all
-from imfeed.storage import cache
+from imfeed.io.storage import cache
 
-from pictures import write_pictures
+from image_files import write_images
 from support import noise, write
 
 
@@ -37,7 +37,7 @@ def _stays_in_bounds(damage, checksum, path, _):
 
 def cache_cases(folder):
     raw = {"image": noise(4, 5, 3).tobytes(), "shape": (4, 5, 3), "label": 1}
-    write_pictures(folder / "many", [f"{number}.png" for number in range(17)], (1, 2))
+    write_images(folder / "many", [f"{number}.png" for number in range(17)], (1, 2))
     table = next(csv_cases(folder)).files["a.csv"]
     for source, max_side in (
         (write(folder / "a.tfrecord", framed(messages(raw))), None),

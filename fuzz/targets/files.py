@@ -9,7 +9,7 @@ from fuzz.targets.packing import as_tar, as_zip, members, with_tar_checksums
 from fuzz.trials import Case, read_folder
 
 from archives import write_tar, write_zip
-from pictures import encoded
+from image_files import encoded
 from support import noise
 
 _PNG = encoded(noise(2, 2))

@@ -8,7 +8,7 @@ import numpy as np
 from fuzz.targets.packing import as_tar, as_zip, members, with_tar_checksums
 from fuzz.trials import Case, read_folder
 
-from pictures import encoded
+from image_files import encoded
 from support import idx_bytes, noise
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import imfeed
 from fuzz.targets.arrays import npy, with_header_lengths
 from fuzz.trials import SEPARATOR, Case, read_folder
-from imfeed.formats.tfrecord.framing import sound_payloads
+from imfeed.formats.tfrecord.framing import valid_payloads
 
-from pictures import encoded
+from image_files import encoded
 from support import noise
 from tfrecords import example, frame
 
@@ -58,4 +58,4 @@ def protobuf_cases(folder):
     np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
     imfeed.pack(imfeed.load(folder / "a.npz", "train"), folder / "packed.tfrecord")
     data = np.fromfile(folder / "packed.tfrecord", np.uint8)
-    yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, sound_payloads(data, 2)))}, pack=framed)
+    yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, valid_payloads(data, 2)))}, pack=framed)

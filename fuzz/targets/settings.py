@@ -59,7 +59,10 @@ def _load_nearby(folder, source, root, **options):
 def _read_config(path, _):
     nearby = wraps(imfeed.load)(lambda source, root=None, **rest: _load_nearby(path.parent, source, root, **rest))
     # A config may rightly ask for vast images and batches.
-    with mock.patch("imfeed.config.data.load", nearby), mock.patch("imfeed.transforms._arguments.MAX_SIDE", 256):
+    with (
+        mock.patch("imfeed.tools.config.data_section.load", nearby),
+        mock.patch("imfeed.transforms.parameters.MAX_SIDE", 256),
+    ):
         for loader in imfeed.from_config(path).values():
             list(loader if loader.batch_size <= 256 else ())
 

@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 from imfeed import transforms
-from imfeed.augmenting import augment
-from imfeed.config import from_config
-from imfeed.dataset import Dataset, concat, from_arrays, from_sequence
-from imfeed.errors import DataError
-from imfeed.loading.keras_adapter import for_keras
-from imfeed.loading.loader import Loader
-from imfeed.opening import load
-from imfeed.packing import pack
+from imfeed.core.errors import DataError
+from imfeed.data import Dataset, concat, from_arrays, from_sequence
+from imfeed.engine.augmenting import augment
+from imfeed.formats.loading import load
+from imfeed.loader.image_loader import Loader
+from imfeed.loader.keras_dataset import for_keras
+from imfeed.tools.config import from_config
+from imfeed.tools.packing import pack
 
 __version__ = "0.1.0"
 
@@ -34,13 +34,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from imfeed import nerf
-    from imfeed.audit import check
+    from imfeed.tools.audit import check
 else:
 
     def __getattr__(name):
         """`nerf` and `check` are imported at their first use, so that other programs do not pay for them."""
         if name == "check":
-            return importlib.import_module("imfeed.audit").check
+            return importlib.import_module("imfeed.tools.audit").check
         if name != "nerf":
             raise AttributeError(f"module 'imfeed' has no attribute {name!r}")
         return importlib.import_module("imfeed.nerf")

@@ -1,4 +1,4 @@
-from imfeed.cli import main
+from imfeed.tools.cli import main
 
 if __name__ == "__main__":
     main()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from imfeed import nerf
-from imfeed.nerf import _points
+from imfeed.nerf import points as point_functions
 
 import scenes
 from scenes import FOCAL, HEIGHT, WIDTH
@@ -175,7 +175,7 @@ def test_bad_arguments(call, message):
 
 
 def test_docstring_examples():
-    assert doctest.testmod(_points) == (0, 6)
+    assert doctest.testmod(point_functions) == (0, 6)
 
 
 def test_nerf_is_imported_at_its_first_use_and_brings_nothing_heavy():

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from imfeed import nerf
-from imfeed.cli import main
+from imfeed.tools.cli import main
 
 import scenes
 from support import real
@@ -32,7 +32,7 @@ def test_info_takes_the_largest_images_that_are_there():
     assert "train" not in output
 
 
-def test_info_reports_a_broken_split_after_the_sound_ones(tmp_path):
+def test_info_reports_a_broken_split_after_the_valid_ones(tmp_path):
     for split in ("train", "test"):
         scenes.write_blender(tmp_path, split)
     (tmp_path / "test/r_1.png").unlink()
@@ -48,8 +48,8 @@ def test_show_draws_the_views_and_the_cameras_of_every_split(tmp_path, count):
     for path in (tmp_path / "images").iterdir():
         scenes.save_image(path, np.full((scenes.HEIGHT, scenes.WIDTH, 3), (200, 10, 90), np.uint8))
     assert run("show", tmp_path, "-n", 4, "-o", tmp_path / "out.png").exit_code == 0
-    with Image.open(tmp_path / "out.png") as picture:
-        pixels = np.array(picture, int)
+    with Image.open(tmp_path / "out.png") as image:
+        pixels = np.array(image, int)
     assert (pixels == (200, 10, 90)).all(axis=2).sum() == min(count, 4) * 72 * 96
     blue, orange = (pixels[70:470, :, 2] - pixels[70:470, :, 0] > 100), (pixels[70:470] @ (1, 0, -1) > 100)
     assert all(panel.any() for panel in np.array_split(blue, 3, axis=1))

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from imfeed import nerf
-from imfeed.cli import main
-from imfeed.storage.home import home
+from imfeed.core.home import home
+from imfeed.tools.cli import main
 
 from support import PROJECT, extra, loopback_server, real
 
@@ -96,4 +96,4 @@ def test_the_example_learns_and_saves_its_rendering_beside_the_truth(arrays, mon
     np.testing.assert_allclose(truth, arrays["images"][101], atol=1e-6)
     psnr = -10 * np.log10(np.mean((rendering - truth) ** 2))
     assert float(re.search(r"Test PSNR: ([\d.]+)", capsys.readouterr().out)[1]) == pytest.approx(psnr, abs=0.05)
-    assert psnr > 14  # a black picture gives 10
+    assert psnr > 14  # a black image gives 10

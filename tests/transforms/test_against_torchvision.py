@@ -58,10 +58,10 @@ def test_pad_if_needed_adds_the_shortfall_on_both_sides():
 
 
 def test_normalize(v2):
-    images, figures = noise(2, 9, 9, 3), ((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))
-    expected = theirs(images, lambda x: v2.Normalize(*figures)(x / 255))
-    np.testing.assert_allclose(ours(images, T.Normalize(*figures)), expected, atol=1e-6)
-    np.testing.assert_allclose(ours(images, T.Normalize(*np.multiply(figures, 255), scale=255)), expected, atol=1e-6)
+    images, parameters = noise(2, 9, 9, 3), ((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))
+    expected = theirs(images, lambda x: v2.Normalize(*parameters)(x / 255))
+    np.testing.assert_allclose(ours(images, T.Normalize(*parameters)), expected, atol=1e-6)
+    np.testing.assert_allclose(ours(images, T.Normalize(*np.multiply(parameters, 255), scale=255)), expected, atol=1e-6)
 
 
 def test_half_and_half_gives_exactly_minus_one_to_one():

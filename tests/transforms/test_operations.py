@@ -9,8 +9,8 @@ from PIL import Image
 
 import imfeed
 from imfeed import transforms as T
-from imfeed.draws import Draws, sample_keys
-from imfeed.transforms._policy_tables import MENU, POLICIES
+from imfeed.runtime.draws import Draws, sample_keys
+from imfeed.transforms.policy_tables import MENU, POLICIES
 
 from support import extra, noise, real
 

@@ -29,7 +29,7 @@ __all__ = ["BIAS", "SCALE", "prepare"]  # for the command and for other workload
 
 def imfeed_dataset(folder: Path, *, cached: bool = False) -> Any:
     import imfeed
-    from imfeed.storage.home import home
+    from imfeed.core.home import home
 
     # A home of its own, so that the gigabyte of decoded pixels goes when the photos do.
     if (home() / "kernels").is_dir() and home() != folder / "home":

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from imfeed.arguments import as_tuple, whole_number
-from imfeed.arrays import CHANNEL_COUNTS
+from imfeed.core.arguments import as_tuple, whole_number
+from imfeed.core.ndarrays import CHANNEL_COUNTS
 
-MOST_SIDE = 1 << 24  # so that a record's own figures cannot overflow when they are multiplied
+MOST_SIDE = 1 << 24  # so that a record's own numbers cannot overflow when they are multiplied
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from imfeed.errors import DataError
-from imfeed.formats.splits import canonical, words
+from imfeed.core.errors import DataError
+from imfeed.data.split_names import canonical, words
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 

@@ -1,1 +1,1 @@
-"""Images inside zip and tar archives: folders of them, and WebDataset's shards."""
+"""The members of zip and tar archives, read in place, and WebDataset's shards."""

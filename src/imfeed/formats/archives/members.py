@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from imfeed.arrays import Integers
-from imfeed.errors import DataError
-from imfeed.formats.archives.files import Archive
-from imfeed.sources.blobs import Blobs
-from imfeed.storage.cache import Origin
-from imfeed.storage.names import Names
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers
+from imfeed.data.sources.blobs import Blobs
+from imfeed.formats.archives.archive_bytes import Archive
+from imfeed.io.storage.cache import Origin
+from imfeed.io.storage.name_table import Names
 
 STORED, DEFLATED = 0, 8
 """Zip's numbers for its methods. The others are our own."""

@@ -12,23 +12,22 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.arguments import suggestion
-from imfeed.errors import DataError
+from imfeed.core.arguments import suggestion
+from imfeed.core.errors import DataError
+from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.labels import class_names
+from imfeed.data.sources.all_splits import require_all_splits
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.formats.archives import tars
-from imfeed.formats.archives.files import open_all
-from imfeed.formats.archives.folders import WORDNET_ID, stem_of
-from imfeed.formats.archives.index import Index, cached_index, subject_of
+from imfeed.formats.archives.archive_bytes import open_all
+from imfeed.formats.archives.member_index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs
-from imfeed.formats.archives.samples import LABEL_FIELDS, Indexer, is_number, label_of, picture_fields, samples_of
-from imfeed.formats.base import Openers, Selection
+from imfeed.formats.archives.shard_samples import LABEL_FIELDS, Indexer, image_fields, is_number, label_of, samples_of
+from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import check_keys
-from imfeed.sources.all_splits import require_all_splits
-from imfeed.sources.base import NO_LABEL, Annotations
-from imfeed.sources.blobs import Blobs
-from imfeed.sources.conversion import class_names
-from imfeed.sources.encoded import check_decoding, encoded_splits
-from imfeed.storage.cache import file_version, remembered
-from imfeed.storage.compressed import unpacked
+from imfeed.io.storage.cache import file_version, remembered
+from imfeed.io.storage.compressed import unpacked
 
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
 _MEMBERS_SEEN = 2000
@@ -36,12 +35,12 @@ _SHARDS_TRIED = 3
 
 
 def is_numbered(path: Path) -> bool:
-    stem = stem_of(path)
-    return bool(tars.SUFFIX.search(path.name) and _SHARD_NUMBER.search(stem) and not WORDNET_ID.fullmatch(stem))
+    stem = tars.stem_of(path)
+    return bool(tars.SUFFIX.search(path.name) and _SHARD_NUMBER.search(stem) and not tars.WORDNET_ID.fullmatch(stem))
 
 
 def are_shards(files: Sequence[Path]) -> bool:
-    """Whether these tars hold samples, rather than a folder of images. The first with any picture tells."""
+    """Whether these tars hold samples, rather than a folder of images. The first with any image tells."""
     for file in files[:_SHARDS_TRIED]:
         with suppress(DataError):
             if verdict := remembered("tar-kind", file, _verdict).tobytes():
@@ -55,18 +54,18 @@ def _verdict(path: Path) -> bytes:
     with suppress(DataError):
         members.extend(itertools.islice(tars.members(path, data), _MEMBERS_SEEN))
     samples = samples_of(members)
-    pictured = [sample for sample in samples if picture_fields(sample)]
-    if not pictured:
+    with_images = [sample for sample in samples if image_fields(sample)]
+    if not with_images:
         return b""
     # Writers of shards make no entries for folders, and `tar` does.
     written = is_numbered(path) or not any(member.method == FOLDER for member in members)
     labelled = any("cls" in sample for sample in samples) or any(
-        not sample.keys().isdisjoint(LABEL_FIELDS) for sample in pictured
+        not sample.keys().isdisjoint(LABEL_FIELDS) for sample in with_images
     )
     with suppress(ValueError):
-        labelled = labelled or (written and label_of(pictured[0], data, None) is not None)
-    folders = {next(iter(sample.values())).name.rpartition("/")[0] for sample in pictured}
-    paired, flat = len(pictured[0]) > 1, folders <= {"", "."}
+        labelled = labelled or (written and label_of(with_images[0], data, None) is not None)
+    folders = {next(iter(sample.values())).name.rpartition("/")[0] for sample in with_images}
+    paired, flat = len(with_images[0]) > 1, folders <= {"", "."}
     unlabelled = flat or (paired and len(folders) == 1) if is_numbered(path) else written and paired and flat
     return b"shard" if labelled or unlabelled else b"folder"
 
@@ -83,12 +82,12 @@ def open_splits(
     check_decoding(channels, exif_rotate)
     check_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
     if selection.origin != "list":
-        _check_no_twins(selection.files)
+        _check_no_duplicates(selection.files)
     shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection.skip_errors)
     return encoded_splits({split: partial(shards.open, split) for split in shards.files}, channels, exif_rotate)
 
 
-def _check_no_twins(files: Sequence[Path]) -> None:
+def _check_no_duplicates(files: Sequence[Path]) -> None:
     first_of: dict[Path, Path] = {}
     for file in files:
         name = tars.SUFFIX.sub("", file.name)
@@ -131,7 +130,7 @@ class _Shards:
         return self._indexes[key]
 
     def _check(self, index: Index, first: Path) -> None:
-        fields, problems, places = (index.facts[key] for key in ("fields", "problems", "label_places"))
+        fields, problems, places = (index.metadata[key] for key in ("fields", "problems", "label_places"))
         held = f"Its samples have the fields {', '.join(fields)}." if fields else "It holds no samples."
         if not len(index.rows):
             if problems and not (fields and " has no image" in problems[0]):
@@ -143,7 +142,7 @@ class _Shards:
         if problems and not self.skip_errors:
             raise DataError(f'{problems[0]} To read the rest, pass on_error="skip".')
         if problems:
-            count = index.facts["problem_count"]
+            count = index.metadata["problem_count"]
             warnings.warn(f"Left out what cannot be read ({count:,} in all): {' '.join(problems)}", stacklevel=2)
         if self.label_key and not places:
             raise DataError(f"{first} has no field, nor key of a json field, {self.label_key!r} for label_key=. {held}")
@@ -151,7 +150,7 @@ class _Shards:
             raise DataError(f"The labels of {first} lie under {' and under '.join(places)}. Choose with label_key=.")
 
     def _annotations(self, index: Index, blobs: Blobs) -> Annotations:
-        texts, codes, classes = index.facts["labels"], index.rows[:, -1], self.classes
+        texts, codes, classes = index.metadata["labels"], index.rows[:, -1], self.classes
         if not texts:
             return Annotations(classes=classes)
         if all(map(is_number, texts)):
@@ -182,5 +181,5 @@ class _Shards:
         names: set[str] = set()
         for split in self.files:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
-                names.update(self._index(split).facts["labels"])
+                names.update(self._index(split).metadata["labels"])
         return tuple(sorted(names))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.errors import DataError
-from imfeed.formats.archives.files import Archive
+from imfeed.core.errors import DataError
+from imfeed.formats.archives.archive_bytes import Archive
 from imfeed.formats.archives.members import DEFLATED, FOLDER, LINK, STORED, UNSUPPORTED, Member, content, decoded_name
 from imfeed.formats.arrays.npy import ZIP_MAGIC
-from imfeed.formats.base import is_tar, refusal
-from imfeed.formats.listing import suffix_of
+from imfeed.formats.format import is_tar, refusal
+from imfeed.io.file_names import suffix_of
 
-# These are zip archives too, and the pictures in them are no data set.
+# These are zip archives too, and the images in them are no data set.
 _DOCUMENTS = frozenset(
     {"docx", "xlsx", "xlsm", "pptx", "odt", "ods", "odp", "jar", "whl", "pt", "pth", "ckpt", "keras"}
 )

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.arguments import one_of
-from imfeed.arrays import Bytes
-from imfeed.errors import DataError
+from imfeed.core.arguments import one_of
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in
 from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
-from imfeed.formats.arrays.tar_damage import damage_named, sound_entries
-from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
-from imfeed.formats.splits import split_in
-from imfeed.sources.base import Source
-from imfeed.storage.compressed import head, unpacked
-from imfeed.storage.mapped import MemoryFile, Store
+from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
+from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
+from imfeed.io.storage.compressed import head, unpacked
+from imfeed.io.storage.mapped import MemoryFile, Store
 
 CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
@@ -53,7 +53,7 @@ class _Member:
     def read(self) -> tuple[Store, Bytes]:
         store, data = self.stored()
         # Binary rows can begin with any bytes after the label, but no label is this high.
-        if (not len(data) or data[0] >= 20) and (cause := mishap(data[:512].tobytes(), len(data))):
+        if (not len(data) or data[0] >= 20) and (cause := diagnose(data[:512].tobytes(), len(data))):
             raise DataError(f"{self} {cause}")
         return store, data
 
@@ -114,7 +114,7 @@ def _archive_members(file: Path) -> list[_Member]:
         raise refusal(file, "a tar archive. Download it again")
     store, data = unpacked(file)
     with damage_named(file), tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
-        entries = [entry for entry in sound_entries(archive) if entry.isreg()]
+        entries = [entry for entry in valid_entries(archive) if entry.isreg()]
     members = [_Member(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
     wanted = [
         member
@@ -212,7 +212,7 @@ def _pickled_part(member: _Member, store: Store, data: Bytes) -> Part:
         raise DataError(
             f"{member} is not a CIFAR batch, with labels and {_PIXELS} values a row under 'data'. It has {list(batch)}."
         )
-    with blaming(member):
+    with errors_from(member):
         columns = {"coarse_label": _numbers(batch["coarse_labels"], len(rows))} if "coarse_labels" in batch else {}
         images = np.ascontiguousarray(rows).reshape(-1, 3, 32, 32)
         return Part(str(member), images, _numbers(labels, len(rows)), store, "NCHW", columns)
@@ -235,7 +235,7 @@ def _unpickled(member: _Member, data: Bytes) -> dict[str, Any]:
 
 
 def _names_in(member: _Member) -> dict[str, list[str]]:
-    with blaming(member):
+    with errors_from(member):
         if member.name.endswith(".txt"):
             raw = member.stored()[1].tobytes()
             names = [line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip()]

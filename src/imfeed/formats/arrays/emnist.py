@@ -14,18 +14,19 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from imfeed.arguments import one_of
-from imfeed.arrays import Array
-from imfeed.errors import DataError
+from imfeed.core.arguments import one_of
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array
+from imfeed.data.conversion import to_eight_bit
+from imfeed.data.labels import class_names
+from imfeed.data.sources.source import Source
 from imfeed.formats.arrays import idx
 from imfeed.formats.arrays.npy import ZIP_MAGIC
 from imfeed.formats.arrays.stored_arrays import Part, source_of
 from imfeed.formats.arrays.upright import converted, write_rows
-from imfeed.formats.base import Openers, Selection, blaming, refusal
-from imfeed.sources.base import Source
-from imfeed.sources.conversion import class_names, to_eight_bit
-from imfeed.storage.compressed import MAX_EXPANSION
-from imfeed.storage.mapped import FileBytes
+from imfeed.formats.format import Openers, Selection, errors_from, refusal
+from imfeed.io.storage.compressed import MAX_EXPANSION
+from imfeed.io.storage.mapped import FileBytes
 
 _MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
 CLASSES = {
@@ -120,18 +121,18 @@ def _from_zero(part: Part) -> Part:
 def _loose_part(pair: idx.Pair, quantize: bool) -> Part:
     part = idx.part_of(pair)
     if part.images.dtype != np.uint8:
-        with blaming(part.origin):
+        with errors_from(part.origin):
             return replace(part, images=to_eight_bit(part.images, quantize=quantize).swapaxes(1, 2))
-    file = idx.read_first_sound(pair.images)[0]
-    store, data, facts = converted(file, partial(_turn, part.images))
-    return replace(part, images=data.reshape(facts["shape"]), store=store)
+    file = idx.read_first_valid(pair.images)[0]
+    store, data, metadata = converted(file, partial(_turn, part.images))
+    return replace(part, images=data.reshape(metadata["shape"]), store=store)
 
 
 def _archived_part(archive: Path, prefix: str) -> Part:
     name = f"{prefix}-images-idx3-ubyte"
-    store, data, facts = converted(archive, lambda target: _turn(_array(archive, name), target), name)
+    store, data, metadata = converted(archive, lambda target: _turn(_array(archive, name), target), name)
     labels = _array(archive, f"{prefix}-labels-idx1-ubyte")
-    return Part(f"{name} in {archive}", data.reshape(facts["shape"]), labels, store)
+    return Part(f"{name} in {archive}", data.reshape(metadata["shape"]), labels, store)
 
 
 def _turn(images: Array, target: BinaryIO) -> dict[str, Any]:

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, shape_text
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, shape_text
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays import qmnist
 from imfeed.formats.arrays.stored_arrays import Part, source_of
-from imfeed.formats.base import Openers, Selection, refusal
-from imfeed.formats.splits import split_in, words
-from imfeed.sources.base import Source
-from imfeed.storage.compressed import head, unpacked
-from imfeed.storage.mapped import Store
+from imfeed.formats.format import Openers, Selection, refusal
+from imfeed.io.storage.compressed import head, unpacked
+from imfeed.io.storage.mapped import Store
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PACKED = r"(\.(gz|xz|bz2))?$"
@@ -95,7 +95,7 @@ def _open_split(
         )
     for pair in pairs:
         if labelled and not pair.labels:
-            read_first_sound(pair.images)  # a broken file is the more useful thing to report
+            read_first_valid(pair.images)  # a broken file is the more useful thing to report
             warnings.warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.", stacklevel=2)
     if classes is None and all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs):
         classes = qmnist.CLASSES
@@ -103,10 +103,10 @@ def _open_split(
 
 
 def part_of(pair: Pair) -> Part:
-    labels_file, _, labels = read_first_sound(pair.labels) if pair.labels else (None, None, None)
+    labels_file, _, labels = read_first_valid(pair.labels) if pair.labels else (None, None, None)
     if not pair.images:
         raise DataError(f"{labels_file} holds labels, but their file of images is missing. Put it in the same folder.")
-    images_file, store, images = read_first_sound(pair.images)
+    images_file, store, images = read_first_valid(pair.images)
     if labels is not None and len(labels) != len(images):
         raise DataError(
             f"{images_file} holds {len(images)} images, but {labels_file} holds {len(labels)} labels. "
@@ -116,7 +116,7 @@ def part_of(pair: Pair) -> Part:
     return qmnist.with_columns(part) if labels_file and qmnist.is_its_file(labels_file) else part
 
 
-def read_first_sound(copies: list[Path]) -> tuple[Path, Store, Array]:
+def read_first_valid(copies: list[Path]) -> tuple[Path, Store, Array]:
     """An unpacked copy is preferred, since it can be mapped as it is. QMNIST's rows go before its bare labels."""
     problems = []
     for copy in sorted(copies, key=lambda path: (qmnist.is_its_file(path) and "idx1" in path.name, len(path.name))):

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from imfeed.arrays import Array
+from imfeed.core.ndarrays import Array
 
 CLASSES = {
     "mnist": tuple("0123456789"),

@@ -7,15 +7,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Array, shape_text
-from imfeed.errors import DataError, import_extra
+from imfeed.core.errors import DataError, import_extra
+from imfeed.core.ndarrays import Array, shape_text
+from imfeed.data.conversion import to_eight_bit
+from imfeed.data.sources.source import Source
 from imfeed.formats.arrays.cifar import CIFAR10_CLASSES
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
 from imfeed.formats.arrays.upright import converted, write_rows
-from imfeed.formats.base import Openers, Selection, blaming, refusal
-from imfeed.sources.base import Source
-from imfeed.sources.conversion import to_eight_bit
-from imfeed.storage.compressed import head
+from imfeed.formats.format import Openers, Selection, errors_from, refusal
+from imfeed.io.storage.compressed import head
 
 _IMAGE = (3, 32, 32)
 _PIXELS = 3 * 32 * 32
@@ -24,7 +24,7 @@ _VARIABLES = ("X", "y", "data", "labels", "fine_labels", "coarse_labels")
 
 
 def claims(path: Path, start: bytes) -> bool:
-    """Only by name, since other .mat files hold the annotations of folders of pictures."""
+    """Only by name, since other .mat files hold the annotations of folders of images."""
     is_cifar100 = path.name in ("train.mat", "test.mat") and (path.parent / "meta.mat").is_file()
     return is_cifar100 or _KNOWN_NAME.fullmatch(path.name) is not None
 
@@ -43,11 +43,11 @@ def _open_split(files: list[Path], selection: Selection) -> Source:
 
 
 def _part_of(path: Path) -> tuple[Part, tuple[str, ...] | None]:
-    store, data, facts = converted(path, partial(_convert, path))
-    end = facts["count"] * _PIXELS
-    columns = dict(zip(facts["columns"], data[end:].view(np.int64).reshape(-1, facts["count"]), strict=True))
+    store, data, metadata = converted(path, partial(_convert, path))
+    end = metadata["count"] * _PIXELS
+    columns = dict(zip(metadata["columns"], data[end:].view(np.int64).reshape(-1, metadata["count"]), strict=True))
     images, labels = data[:end].reshape(-1, *_IMAGE), columns.pop("label")
-    classes = tuple("0123456789") if facts["svhn"] else _cifar_classes(path, hundred=bool(columns))
+    classes = tuple("0123456789") if metadata["svhn"] else _cifar_classes(path, hundred=bool(columns))
     return Part(str(path), images, labels, store, "NCHW", columns), classes
 
 
@@ -70,7 +70,7 @@ def _convert(path: Path, target: BinaryIO) -> dict[str, Any]:
         raise DataError(f"{path} holds no images.")
     if keys["label"] not in found:
         raise DataError(f"{path} has images but no {keys['label']}: it may be cut short. Download or copy it again.")
-    with blaming(path):
+    with errors_from(path):
         columns = {name: _numbers(found[key], key, len(images)) for name, key in keys.items() if key in found}
         if svhn:
             columns["label"] = _digits(columns["label"])
@@ -88,7 +88,7 @@ def _numbers(values: Array, key: str, count: int) -> Array:
 
 
 def _digits(labels: Array) -> Array:
-    """SVHN writes the digit 0 as 10. A copy in which that has been mended is fine, and a mixture is not SVHN."""
+    """SVHN writes the digit 0 as 10. A copy in which that has been fixed is fine, and a mixture is not SVHN."""
     wrong = (labels > 10) | (labels < int(10 in labels))
     if wrong.any():
         record = int(wrong.argmax())

@@ -14,12 +14,12 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, shape_text, with_sound_text
-from imfeed.errors import DataError
-from imfeed.formats.base import refusal
-from imfeed.storage.cache import file_version
-from imfeed.storage.compressed import MAX_EXPANSION, head, unpacked
-from imfeed.storage.mapped import MemoryFile, Store, changed
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, shape_text, with_valid_text
+from imfeed.formats.format import refusal
+from imfeed.io.storage.cache import file_version
+from imfeed.io.storage.compressed import MAX_EXPANSION, head, unpacked
+from imfeed.io.storage.mapped import MemoryFile, Store, changed
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
 _CHUNK = 1 << 22
@@ -60,7 +60,7 @@ class SavedArray:
                 raise DataError(
                     f"{self} holds several arrays, saved one after another. Give each a file, or use numpy.savez."
                 )
-            values = with_sound_text(data[self.header_bytes :][:size].view(self.dtype))
+            values = with_valid_text(data[self.header_bytes :][:size].view(self.dtype))
             return store, values.reshape(self.shape, order="F" if self.fortran else "C")
 
     def _check_size(self, available: int, size: int) -> None:

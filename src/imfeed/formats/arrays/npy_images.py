@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.arrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text
+from imfeed.data.annotations import Annotations
+from imfeed.data.conversion import to_eight_bit, white_level
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.source import Source, spread
 from imfeed.formats.arrays.npy import arrays_in
-from imfeed.formats.base import blaming
-from imfeed.pixels import Pixels
-from imfeed.sources.base import Annotations, Source, spread
-from imfeed.sources.conversion import to_eight_bit, white_level
-from imfeed.storage.cache import Origin, file_version
+from imfeed.formats.format import errors_from
+from imfeed.io.storage.cache import Origin, file_version
 
 _PROBES = 8
 _LEAST_PLANAR_SIDE = 64  # smaller, and 3×H×W is as likely to be three grey images
@@ -64,7 +65,7 @@ class NpyImages(Source):
                 probes.append(_values(files[index]))
         height, width, channels = (probes or [_values(files[0])])[0].shape
         self._shape: Shape = height, width, channels
-        with blaming(files[0].parent):
+        with errors_from(files[0].parent):
             self._white = white_level(probes)
 
     def __len__(self) -> int:
@@ -88,7 +89,7 @@ class NpyImages(Source):
                 f"{file} holds an image of {shape_text(values.shape)}, but the files beside it hold "
                 f"{shape_text(self._shape)}. Move it away."
             )
-        with blaming(file):
+        with errors_from(file):
             return to_eight_bit(values, quantize=self._quantize, white=self._white)
 
     def describe(self, sample: int) -> str:

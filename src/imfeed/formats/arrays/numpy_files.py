@@ -10,18 +10,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from imfeed.arguments import as_tuple, suggestion, whole_number
-from imfeed.arrays import Array, as_text, shape_text
-from imfeed.errors import DataError
+from imfeed.core.arguments import as_tuple, suggestion, whole_number
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, as_text, shape_text
+from imfeed.data.conversion import as_nhwc, batch_layout
+from imfeed.data.labels import class_names
+from imfeed.data.sources.all_splits import require_all_splits
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
 from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
-from imfeed.formats.base import Openers, Selection, blaming
-from imfeed.formats.listing import has_picture_suffix, is_companion
-from imfeed.formats.splits import split_in, words
-from imfeed.sources.all_splits import require_all_splits
-from imfeed.sources.base import Source
-from imfeed.sources.conversion import as_nhwc, batch_layout, class_names
+from imfeed.formats.folder_tree import is_companion
+from imfeed.formats.format import Openers, Selection, errors_from
+from imfeed.io.file_names import has_image_suffix
 
 _IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
 _LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
@@ -42,15 +44,15 @@ class _Options:
 
 def claims(path: Path, start: bytes) -> bool:
     zipped = start.startswith(ZIP_MAGIC) and re.match(rb"[^\0/]{1,200}?\.npy", start[30:]) is not None
-    return start.startswith(NPY_MAGIC) or bool(_SUFFIX.search(path.name)) or (zipped and not _packs_pictures(path))
+    return start.startswith(NPY_MAGIC) or bool(_SUFFIX.search(path.name)) or (zipped and not _packs_images(path))
 
 
-def _packs_pictures(path: Path) -> bool:
+def _packs_images(path: Path) -> bool:
     """Whether the arrays in a zip only accompany its image files."""
     with suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         arrays = [name for name in names if name.endswith(".npy") and "/" not in name]
-        return all(map(is_companion, arrays)) and any(map(has_picture_suffix, names))
+        return all(map(is_companion, arrays)) and any(map(has_image_suffix, names))
     return False
 
 
@@ -236,7 +238,7 @@ def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, 
     planar = layout == "NCHW" and len(shape) == 3
     if pixels.ndim == 2:
         return pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
-    with blaming(images):
+    with errors_from(images):
         found = as_nhwc(pixels, batch_layout(pixels.shape, layout)).shape[1:]
     if found[:2] != shape[:2]:
         raise DataError(f"{images} holds images of {shape_text(found)}, but shape is {shape}. Leave out shape.")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, with_sound_text
+from imfeed.core.ndarrays import Array, Bytes, with_valid_text
 
 _ALLOWED_GLOBALS = {
     "numpy.dtype": "dtype",
@@ -73,7 +73,7 @@ def read_pickle(data: Bytes) -> dict[str, Any]:
     except (struct.error, EOFError):
         raise ValueError("is truncated: its pickle ends too early. Download or copy it again.") from None
     except (IndexError, KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        raise ValueError("is not a sound pickle. Download or copy it again.") from None
+        raise ValueError("is not a valid pickle. Download or copy it again.") from None
 
 
 def text_of(value: Any) -> str:
@@ -196,4 +196,4 @@ def _complete(built: _Built, state: tuple[Any, ...]) -> None:
 def _array(raw: Any, dtype: _Built, shape: tuple[int, ...], order: Any) -> Array:
     if not isinstance(dtype.value, np.dtype):
         raise TypeError
-    return with_sound_text(np.frombuffer(raw, dtype.value)).reshape(shape, order=order)
+    return with_valid_text(np.frombuffer(raw, dtype.value)).reshape(shape, order=order)

@@ -10,16 +10,16 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Bytes
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes
+from imfeed.core.progress import progress
+from imfeed.data.sources.source import Source
 from imfeed.formats.arrays.stored_arrays import Part, source_of
-from imfeed.formats.arrays.tar_damage import damage_named, sound_entries
+from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
 from imfeed.formats.arrays.upright import converted, write_rows
-from imfeed.formats.base import Openers, Selection, blaming, is_tar, mishap, refusal
-from imfeed.progress import progress
-from imfeed.sources.base import Source
-from imfeed.storage.compressed import MAX_EXPANSION, head
-from imfeed.storage.mapped import FileBytes, Store
+from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
+from imfeed.io.storage.compressed import MAX_EXPANSION, head
+from imfeed.io.storage.mapped import FileBytes, Store
 
 _CLASSES = ("airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
 _SIDE = 96
@@ -56,7 +56,7 @@ def _open_split(places: list[tuple[Path, str]], listed: bool) -> Source:
     if len(places) > 1 and not listed:
         raise DataError(f"{places[0][0]} and {places[1][0]} are different copies of STL-10. Open one of them.")
     contents = [_loose(place, split) if place.is_dir() else _members(place) for place, split in places]
-    with blaming(f"{_NAMES_FILE} in {places[0][0]}"):
+    with errors_from(f"{_NAMES_FILE} in {places[0][0]}"):
         text = contents[0][_NAMES_FILE][1].tobytes().decode("utf-8-sig") if _NAMES_FILE in contents[0] else ""
     classes = [line.strip() for line in text.splitlines() if line.strip()] or list(_CLASSES)
     return source_of([_part_of(*at, held, len(classes)) for at, held in zip(places, contents, strict=True)], classes)
@@ -102,7 +102,7 @@ def _convert_file(path: Path, target: BinaryIO) -> dict[str, Any]:
 def _turn(images: IO[bytes], size: int, origin: str, target: BinaryIO) -> None:
     if not size or size % _PIXELS:
         cut = f"is truncated or not STL-10's: record {size // _PIXELS} has {size % _PIXELS} of its {_PIXELS} bytes."
-        raise DataError(f"{origin} {mishap(images.read(512), size) or f'{cut} Download or copy it again.'}")
+        raise DataError(f"{origin} {diagnose(images.read(512), size) or f'{cut} Download or copy it again.'}")
     with progress("Turning STL-10 upright", size // _PIXELS) as advance:
         while chunk := images.read(_CHUNK):
             write_rows(np.frombuffer(chunk, np.uint8).reshape(-1, _SIDE, _SIDE).swapaxes(1, 2), target)
@@ -110,8 +110,8 @@ def _turn(images: IO[bytes], size: int, origin: str, target: BinaryIO) -> None:
 
 
 def _members(archive: Path) -> dict[str, _Content]:
-    store, data, facts = converted(archive, partial(_convert_archive, archive))
-    return {name: (store, data[start:end]) for name, (start, end) in facts["members"].items()}
+    store, data, metadata = converted(archive, partial(_convert_archive, archive))
+    return {name: (store, data[start:end]) for name, (start, end) in metadata["members"].items()}
 
 
 def _convert_archive(path: Path, target: BinaryIO) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def _convert_archive(path: Path, target: BinaryIO) -> dict[str, Any]:
         raise refusal(path, "a tar archive. Download it again")
     members: dict[str, tuple[int, int]] = {}
     with damage_named(path), tarfile.open(path) as archive:
-        for member in sound_entries(archive):
+        for member in valid_entries(archive):
             name, start = PurePosixPath(member.name).name, target.tell()
             if member.offset_data + start + member.size > MAX_EXPANSION * path.stat().st_size:
                 raise DataError(f"{path} claims over {MAX_EXPANSION} times its size. Download it again.")

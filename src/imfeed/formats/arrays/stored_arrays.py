@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, as_text
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, as_text
+from imfeed.data.annotations import Annotations, joined_labels
+from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
+from imfeed.data.labels import annotate
+from imfeed.data.sources.stored import StoredSource
 from imfeed.formats.arrays import lookalikes
-from imfeed.formats.base import blaming
+from imfeed.formats.format import errors_from
 from imfeed.formats.shards import series_of
-from imfeed.sources.base import Annotations, joined_labels
-from imfeed.sources.conversion import annotate, as_nhwc, batch_layout, to_eight_bit
-from imfeed.sources.stored import StoredSource
-from imfeed.storage.mapped import Store, StoredArray
+from imfeed.io.storage.mapped import Store, StoredArray
 
 
 @dataclass(frozen=True)
@@ -45,30 +46,30 @@ def check_no_copies(parts: Sequence[Part]) -> None:
 
 def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quantize: bool = False) -> StoredSource:
     pixels: list[Bytes | StoredArray] = []
-    notes = []
+    annotations = []
     named = [part.labels.ravel() for part in parts if part.labels is not None and part.labels.dtype.kind in "US"]
     if classes is None and named:
         classes = np.unique(np.concatenate([as_text(names) for names in named])).tolist()
     for part in parts:
-        with blaming(part.origin):
+        with errors_from(part.origin):
             images = to_eight_bit(as_nhwc(part.images, batch_layout(part.images.shape, part.layout)), quantize=quantize)
             pixels.append(
                 StoredArray.of(part.store, images)
                 if part.store and np.may_share_memory(images, part.store.data)
                 else images
             )
-            note = annotate(len(images), part.labels, classes)
-            known = lookalikes.known_classes(images, note.labels)
-            notes.append(replace(note, classes=note.classes or known, columns={**note.columns, **part.columns}))
-    with blaming(", ".join(part.origin for part in parts)):
-        return StoredSource(pixels, _joined(notes, [len(part.images) for part in parts]))
+            own = annotate(len(images), part.labels, classes)
+            known = lookalikes.known_classes(images, own.labels)
+            annotations.append(replace(own, classes=own.classes or known, columns={**own.columns, **part.columns}))
+    with errors_from(", ".join(part.origin for part in parts)):
+        return StoredSource(pixels, _joined(annotations, [len(part.images) for part in parts]))
 
 
-def _joined(notes: list[Annotations], counts: list[int]) -> Annotations:
-    labels = joined_labels([note.labels for note in notes], counts)
-    names = {note.classes for note in notes} - {None}
+def _joined(annotations: list[Annotations], counts: list[int]) -> Annotations:
+    labels = joined_labels([own.labels for own in annotations], counts)
+    names = {own.classes for own in annotations} - {None}
     if len(names) > 1:
         raise ValueError("These files are from different data sets, so a label would mean two things.")
-    shared = [name for name in notes[0].columns if all(name in note.columns for note in notes)]
-    columns = {name: np.concatenate([note.columns[name] for note in notes]) for name in shared}
+    shared = [name for name in annotations[0].columns if all(name in own.columns for own in annotations)]
+    columns = {name: np.concatenate([own.columns[name] for own in annotations]) for name in shared}
     return Annotations(labels, names.pop() if names else None, columns)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
 
 
-def sound_entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+def valid_entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
     for entry in archive:
         if entry.size < 0 or archive.offset <= entry.offset:  # tarfile would go round for ever
             raise ValueError("a member has a negative size")

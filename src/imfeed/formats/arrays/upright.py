@@ -6,15 +6,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Array
-from imfeed.storage.cache import file_version
-from imfeed.storage.keeping import Facts, Kept, kept
+from imfeed.core.ndarrays import Array
+from imfeed.io.storage.cache import file_version
+from imfeed.io.storage.derived import Kept, Metadata, kept
 
 _CHUNK_BYTES = 1 << 22
 
 
-def converted(path: Path, write: Callable[[BinaryIO], Facts], member: str = "") -> Kept:
-    """What `write` makes of a file, and the facts that it returns. It stays in memory if there can be no cache."""
+def converted(path: Path, write: Callable[[BinaryIO], Metadata], member: str = "") -> Kept:
+    """What `write` makes of a file, and the metadata that it returns. It stays in memory if there can be no cache."""
     subject = f"{member} in {path.resolve()}" if member else str(path.resolve())
     return kept("upright", subject, file_version(path), write)
 

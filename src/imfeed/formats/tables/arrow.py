@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from imfeed.formats.base import Openers, Selection
-from imfeed.formats.listing import suffix_of
+from imfeed.formats.format import Openers, Selection
 from imfeed.formats.tables import hugging_face
 from imfeed.formats.tables.arrow_files import ARROW_MAGIC, PARQUET_MAGIC, STREAM_MAGIC
 from imfeed.formats.tables.arrow_table import ArrowTable
-from imfeed.formats.tables.base import Options
-from imfeed.formats.tables.opening import open_tables
+from imfeed.formats.tables.table import Options
+from imfeed.formats.tables.table_splits import open_tables
+from imfeed.io.file_names import suffix_of
 
 
 def claims_parquet(path: Path, start: bytes) -> bool:

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from imfeed.errors import DataError, import_extra
-from imfeed.formats.base import refusal
-from imfeed.storage.compressed import MAX_EXPANSION, unpacked
+from imfeed.core.errors import DataError, import_extra
+from imfeed.formats.format import refusal
+from imfeed.io.storage.compressed import MAX_EXPANSION, unpacked
 
 PARQUET_MAGIC, ARROW_MAGIC, STREAM_MAGIC = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 

@@ -8,21 +8,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Array, Integers, address_of
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Integers, address_of
+from imfeed.core.progress import progress
+from imfeed.data.sources.blobs import Blobs
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.listing import has_picture_suffix
-from imfeed.formats.tables import base
+from imfeed.formats.tables import table
 from imfeed.formats.tables.arrow_files import ArrowFile
-from imfeed.formats.tables.base import IMAGE_NAMES, Options, Table, column_named
-from imfeed.formats.tables.blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import pixel_columns, pixel_part
-from imfeed.progress import progress
-from imfeed.sources.blobs import Blobs
-from imfeed.storage.cache import Origin, file_version
-from imfeed.storage.keeping import Facts
+from imfeed.formats.tables.table import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.storage.cache import Origin, file_version
+from imfeed.io.storage.derived import Metadata
 
 _VALUES_IN_A_CHUNK = 1 << 21
 
@@ -40,7 +40,7 @@ class ArrowTable(Table):
         self._keys = self._image_columns()
         taken = set(self._keys)
         scalar = [name for name, kind in self._kinds.items() if kind in ("number", "text")]
-        self.names = [name for name in scalar if name not in taken and not base.is_row_index(name)]
+        self.names = [name for name in scalar if name not in taken and not table.is_row_index(name)]
         self.classes = {name: found for name in self.names if (found := _class_names(self._file.schema, name))}
 
     def column(self, name: str) -> Array:
@@ -55,8 +55,8 @@ class ArrowTable(Table):
             settings = self._keys, self._options.quantize
             pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
             return pixel_part(self.path, self._version, pixels, self._sides, self._options, split, rows)
-        store, content, facts = extracted(self.path, self._version, key, None, self._write_files)
-        spans = content[facts["spans"] :].view(np.int64).reshape(-1, 3)
+        store, content, metadata = extracted(self.path, self._version, key, None, self._write_files)
+        spans = content[metadata["spans"] :].view(np.int64).reshape(-1, 3)
         chosen = np.arange(len(spans)) if rows is None else rows
         spans = np.column_stack([chosen, spans[chosen]])
         named = np.flatnonzero(spans[:, 1] == NAMED)
@@ -75,11 +75,11 @@ class ArrowTable(Table):
 
         if (key := self._options.image_key) is not None:
             if (found := column_named([key], usable := of_kind("image", "bytes", "list", "text"))) is None:
-                raise base.no_such_column(self.path, "image_key", key, usable)
+                raise table.no_such_column(self.path, "image_key", key, usable)
             return [found]
         if names := of_kind("image") or of_kind("bytes"):
             if (found := names[0] if len(names) == 1 else column_named(IMAGE_NAMES, names)) is None:
-                raise DataError(f"{self.path} has several columns of images. {base.listed(names)} Pass image_key=.")
+                raise DataError(f"{self.path} has several columns of images. {table.listed(names)} Pass image_key=.")
             return [found]
         if found := column_named(IMAGE_NAMES, of_kind("list")):
             return [found]
@@ -88,7 +88,7 @@ class ArrowTable(Table):
         if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
             return [found]
         if pixels is None:
-            every = base.listed(list(self._kinds))
+            every = table.listed(list(self._kinds))
             raise DataError(f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=.")
         if pixels.gap:
             raise DataError(f"{self.path} {pixels.gap}, or holds no numbers in it. Write it again.")
@@ -97,7 +97,7 @@ class ArrowTable(Table):
 
     def _column_of_paths(self, names: list[str]) -> str | None:
         batch = next((each for each in self._file.batches(names) if each.num_rows), None) if names else None
-        paths = [name for name in names if batch and has_picture_suffix(batch.column(name)[0].as_py() or "")]
+        paths = [name for name in names if batch and has_image_suffix(batch.column(name)[0].as_py() or "")]
         return column_named(IMAGE_NAMES, paths) or next(iter(paths), None)
 
     def _batches(self) -> Iterator[Any]:
@@ -106,7 +106,7 @@ class ArrowTable(Table):
                 yield batch
                 advance(batch.num_rows)
 
-    def _write_pixels(self, file: BinaryIO) -> Facts:
+    def _write_pixels(self, file: BinaryIO) -> Metadata:
         def chunks() -> Iterator[Array]:
             done = 0
             for batch in self._batches():
@@ -132,7 +132,7 @@ class ArrowTable(Table):
             array = array.flatten()
         return _numbers(array).reshape(shape)
 
-    def _write_files(self, file: BinaryIO) -> Facts:
+    def _write_files(self, file: BinaryIO) -> Metadata:
         """The bytes that cannot be read where they lie, and then each row's place, start and size."""
         every = [np.zeros((0, 3), np.int64)]
         for batch in self._batches():

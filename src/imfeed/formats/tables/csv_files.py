@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.arrays import Bytes
-from imfeed.errors import DataError
-from imfeed.formats.base import Openers, Selection
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes
+from imfeed.data.split_names import split_in, words
+from imfeed.formats.format import Openers, Selection
 from imfeed.formats.shards import series_of
-from imfeed.formats.splits import split_in, words
-from imfeed.formats.tables.base import NoImages, Options, Table
 from imfeed.formats.tables.delimited import Line, delimiter_of, lines_of
 from imfeed.formats.tables.image_list import ImageList
-from imfeed.formats.tables.opening import open_tables
 from imfeed.formats.tables.pixel_csv import PixelCsv, heading_of
-from imfeed.storage.cache import file_version
-from imfeed.storage.compressed import head, unpacked
+from imfeed.formats.tables.table import NoImages, Options, Table
+from imfeed.formats.tables.table_splits import open_tables
+from imfeed.io.storage.cache import file_version
+from imfeed.io.storage.compressed import head, unpacked
 
 _NAME = re.compile(r"\.[ct]sv(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _DECIMAL_COMMAS = re.compile(r"(?=(?:[^,]*\d,\d[^,;\t]*[;\t]){16})[\d,;\seE+-]+")

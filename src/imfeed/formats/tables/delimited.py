@@ -10,10 +10,10 @@ from typing import IO, TypeAlias, cast
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes
-from imfeed.errors import DataError
-from imfeed.formats.base import mishap
-from imfeed.storage.mapped import MemoryFile
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes
+from imfeed.formats.format import diagnose
+from imfeed.io.storage.mapped import MemoryFile
 
 Line: TypeAlias = tuple[int, str]
 """A line's number, from 1, and its text."""
@@ -26,7 +26,7 @@ def lines_of(path: Path, data: Bytes) -> Iterator[Line]:
     start = data[:64].tobytes()
     if start.count(0) > 2 or start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise DataError(f"{path} is not UTF-8 text: it may be UTF-16, or a spreadsheet. Save it as UTF-8.")
-    if cause := mishap(start.removeprefix(b"\xef\xbb\xbf"), len(data)):
+    if cause := diagnose(start.removeprefix(b"\xef\xbb\xbf"), len(data)):
         raise DataError(f"{path} {cause}")
     with io.TextIOWrapper(cast(IO[bytes], MemoryFile(data)), "utf-8-sig", "replace") as text:
         for number, line in enumerate(text, 1):
@@ -85,4 +85,4 @@ def typed(cells: Sequence[str]) -> Array:
 
 
 def bad_line(path: Path, number: int, problem: str) -> DataError:
-    return DataError(f"Line {number} of {path} {problem}. Mend the line, or download the file again.")
+    return DataError(f"Line {number} of {path} {problem}. Fix the line, or download the file again.")

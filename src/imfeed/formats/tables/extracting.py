@@ -6,22 +6,22 @@ from typing import BinaryIO
 
 import numpy as np
 
-from imfeed.arrays import Array
-from imfeed.errors import DataError
-from imfeed.sources.conversion import to_eight_bit
-from imfeed.storage.keeping import Facts, Kept, kept
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array
+from imfeed.data.conversion import to_eight_bit
+from imfeed.io.storage.derived import Kept, Metadata, kept
 
 _VERSION = 2
 
 
-def extracted(path: Path, version: object, part: str, settings: object, build: Callable[[BinaryIO], Facts]) -> Kept:
+def extracted(path: Path, version: object, part: str, settings: object, build: Callable[[BinaryIO], Metadata]) -> Kept:
     """`version` is that of the file which `build` reads. Another may have taken its path since it was opened."""
     return kept("rows", f"{path.resolve()} ({part})", (_VERSION, version, settings), build)
 
 
 def write_pixels(
     file: BinaryIO, chunks: Callable[[], Iterator[Array]], where: Callable[[int], str], quantize: bool
-) -> Facts:
+) -> Metadata:
     """Write rows of numbers as 8-bit levels. It starts over if a late chunk shows that 1 or 255 is not white."""
     floating, high, white = False, 0.0, None
     while True:
@@ -36,7 +36,7 @@ def write_pixels(
                 row, *place = np.argwhere(~((chunk > -0.001) & (chunk < 255.5)))[0].tolist()
                 raise DataError(
                     f"A pixel in {where(count + row)} is {chunk[row, *place]:g}, but pixels must be on 0..255 or 0..1. "
-                    "Mend it, or save the pixels as they were before any normalisation."
+                    "Fix it, or save the pixels as they were before any normalisation."
                 )
             before, white = white, 1 if floating and high < 2 else 255
             if count and white != before:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.errors import DataError
-from imfeed.formats.base import Selection, json_in
+from imfeed.core.errors import DataError
+from imfeed.data.split_names import canonical, split_in, split_of_folder
+from imfeed.formats.format import Selection, json_in
 from imfeed.formats.shards import SHARD, check_one_split, missing_shards
-from imfeed.formats.splits import canonical, split_in, split_of_folder
 
 _CLUTTER = re.compile(r"cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow|tmp\w{8}")
 _SHARD_NUMBER = re.compile(r"(-\d+-of-\d+)(-[0-9a-f]+)?(?=\.\w+$)")

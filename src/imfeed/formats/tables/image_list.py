@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from imfeed.arrays import Array, Bytes, Integers
-from imfeed.errors import DataError
-from imfeed.formats.listing import has_picture_suffix
-from imfeed.formats.splits import split_of_folder
-from imfeed.formats.tables import base
-from imfeed.formats.tables.base import IMAGE_NAMES, NoImages, Options, Table, column_named
-from imfeed.formats.tables.blobs import ListedFiles
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.data.split_names import split_of_folder
+from imfeed.formats.tables import table
 from imfeed.formats.tables.delimited import bad_line, is_number, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, Table, column_named
+from imfeed.formats.tables.table_blobs import ListedFiles
+from imfeed.io.file_names import has_image_suffix
 
 _FIRST_ROWS = 64
 
@@ -74,10 +74,10 @@ class ImageList(Table):
     def _heading(self, rows: list[list[str]]) -> tuple[list[str], int]:
         """The header, which may be empty, and the first row of data."""
         key = self._options.image_key
-        # A title may name a picture too, but it is narrower than the table.
+        # A title may name an image too, but it is narrower than the table.
         usual = Counter(map(_filled_width, rows[len(rows) // 2 :])).most_common(1)[0][0]
         wide = [at for at, cells in enumerate(rows) if _filled_width(cells) >= min(usual, 2)]
-        first = next((at for at in wide if any(map(has_picture_suffix, rows[at]))), None)
+        first = next((at for at in wide if any(map(has_image_suffix, rows[at]))), None)
         if first is None:
             first = next((at for at in wide if any(map(self._is_image, rows[at]))), None)
         known = [key] if key else IMAGE_NAMES
@@ -86,7 +86,7 @@ class ImageList(Table):
             if len(rows) > 1 and not (headers and key):
                 raise NoImages(
                     f"{self.path} has neither a column for each pixel, nor one that names images in "
-                    f"{self.path.absolute().parent} or the folders in it. {base.listed(rows[(headers or wide)[0]])} "
+                    f"{self.path.absolute().parent} or the folders in it. {table.listed(rows[(headers or wide)[0]])} "
                     "Put the images there, or name their column with image_key=."
                 )
             headers = headers[:1] or [0]
@@ -105,7 +105,11 @@ class ImageList(Table):
         named: dict[str, list[str]] = {}
         for place, (name, cells) in enumerate(zip(header, columns, strict=False)):
             # pandas heads its index with nothing, and the index may well be the file names.
-            if base.is_row_index(name) and name != self._options.image_key and all(map(is_number, filter(None, cells))):
+            if (
+                table.is_row_index(name)
+                and name != self._options.image_key
+                and all(map(is_number, filter(None, cells)))
+            ):
                 continue
             if named.setdefault(name or f"column_{place + 1}", cells) is not cells:
                 raise DataError(f"{self.path} has the column {name!r} twice. Rename one.")
@@ -114,14 +118,14 @@ class ImageList(Table):
     def _image_column(self) -> str:
         if (key := self._options.image_key) is not None:
             if (found := column_named([key], self._cells)) is None:
-                raise base.no_such_column(self.path, "image_key", key, list(self._cells))
+                raise table.no_such_column(self.path, "image_key", key, list(self._cells))
             return found
-        labels = {*base.LABEL_NAMES, plain(self._options.label_key or "")}
+        labels = {*table.LABEL_NAMES, plain(self._options.label_key or "")}
         starts = {name: cells[:_FIRST_ROWS] for name, cells in self._cells.items() if plain(name) not in labels}
-        pictures = [name for name, cells in starts.items() if any(map(has_picture_suffix, cells))]
-        present = [name for name in pictures or starts if any(map(self._is_image, starts[name]))]
-        if not (names := present or pictures):
-            raise NoImages(f"{self.path} has no column of images. {base.listed(list(self._cells))} Pass image_key=.")
+        images = [name for name, cells in starts.items() if any(map(has_image_suffix, cells))]
+        present = [name for name in images or starts if any(map(self._is_image, starts[name]))]
+        if not (names := present or images):
+            raise NoImages(f"{self.path} has no column of images. {table.listed(list(self._cells))} Pass image_key=.")
         # Where the files are 1.png and 2.png, a column of labels names some of them too.
         return column_named(IMAGE_NAMES, names) or max(names, key=lambda name: len(set(starts[name])))
 

@@ -9,15 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
-from imfeed.errors import DataError
-from imfeed.formats.listing import has_picture_suffix, is_hidden
-from imfeed.formats.splits import split_in, words
-from imfeed.formats.tables.base import NoImages
-from imfeed.sources.base import spread
+from imfeed.core.errors import DataError
+from imfeed.data.sources.source import spread
+from imfeed.data.split_names import split_in, words
+from imfeed.formats.tables.table import NoImages
+from imfeed.io.file_names import has_image_suffix, is_hidden
 
 _Folders: TypeAlias = tuple[str, ...]
 
-_PICTURE_WORDS = frozenset({"image", "images", "img", "imgs", "jpg", "jpeg", "png", "photos", "pictures"})
+_IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "jpg", "jpeg", "png", "photos"})
 _DEPTH = 3
 _MOST_FOLDERS = 4096
 _PROBES = 32
@@ -55,7 +55,7 @@ class Locator:
             paths.append(found[0] if found else os.path.join(folders[0], name.replace("\0", "")))
         if missing and not (skip_errors and len(missing) < len(names)):
             name = names[missing[0]]
-            remedy = "Save the table as UTF-8" if "\ufffd" in name else "Mend the name, or put the images there"
+            remedy = "Save the table as UTF-8" if "\ufffd" in name else "Fix the name, or put the images there"
             start = f"The image {name!r} of {where(missing[0])} is not in"
             end = f"({len(missing):,} of {len(names):,} are missing). {remedy}."
             if len(missing) == len(names):
@@ -86,12 +86,12 @@ class Locator:
             if named in (split, None) or not has_own:
                 said = {word for word in words(os.path.basename(relative)) if not (word.isdigit() or split_in(word))}
                 kinship = 0 if named == split else 1 if named is None else 2 if named == "train" else 3
-                rank = kinship, bool(said and not said & _PICTURE_WORDS), relative.count(os.sep)
+                rank = kinship, bool(said and not said & _IMAGE_WORDS), relative.count(os.sep)
                 groups.setdefault(rank, []).append(os.path.join(self._home, relative))
         yield from (tuple(groups[rank]) for rank in sorted(groups))
         above = os.path.dirname(self._home)
         yield (above,)
-        yield from ((os.path.join(above, name),) for name in _sub_folders(above) if name.lower() in _PICTURE_WORDS)
+        yield from ((os.path.join(above, name),) for name in _sub_folders(above) if name.lower() in _IMAGE_WORDS)
 
     @cached_property
     def _below(self) -> list[str]:
@@ -137,12 +137,12 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _index(folders: list[str]) -> dict[str, list[str]]:
-    """Files by name, pictures also by stem, and after a slash by their name in lower case."""
+    """Files by name, images also by stem, and after a slash by their name in lower case."""
     index: dict[str, list[str]] = {}
     for folder in folders:
         for entry in _entries(folder):
             if not _is_folder(entry):
                 name, path = unicodedata.normalize("NFC", entry.name), entry.path
-                for key in (name, name.rpartition(".")[0], f"/{name.lower()}") if has_picture_suffix(name) else (name,):
+                for key in (name, name.rpartition(".")[0], f"/{name.lower()}") if has_image_suffix(name) else (name,):
                     index.setdefault(key, []).append(path)
     return index

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from imfeed.arrays import Integers, shape_text
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers, shape_text
+from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.base import blaming
-from imfeed.formats.tables.base import Options
+from imfeed.formats.format import errors_from
 from imfeed.formats.tables.extracting import extracted
-from imfeed.sources.conversion import as_nhwc, batch_layout
-from imfeed.storage.keeping import Facts, Kept
+from imfeed.formats.tables.table import Options
+from imfeed.io.storage.derived import Kept, Metadata
 
 FEWEST_PIXELS = 4
 
@@ -76,13 +76,13 @@ def pixel_part(
     rows: Integers | None,
 ) -> Part:
     """The images in what `write_pixels` has written."""
-    count, *stored = pixels.facts["shape"]
+    count, *stored = pixels.metadata["shape"]
     images, store = pixels.content[: count * math.prod(stored)].reshape(count, *stored), pixels.store
     if not count:
         return Part(str(path), images, None)
     if rows is not None:
 
-        def copy(file: BinaryIO) -> Facts:
+        def copy(file: BinaryIO) -> Metadata:
             step = max(_BYTES_IN_A_CHUNK // images[0].size, 1)
             for start in range(0, len(rows), step):
                 file.write(images[rows[start : start + step]].data)
@@ -95,7 +95,7 @@ def pixel_part(
         height, width, channels = _shape(path, stored[0], options.shape or sides)
         layout = "NCHW" if layout == "NCHW" else "NHWC"
         images = images.reshape(-1, *((channels, height, width) if layout == "NCHW" else (height, width, channels)))
-    with blaming(path):
+    with errors_from(path):
         images = as_nhwc(images, batch_layout(images.shape, layout))
     if options.shape and images.shape[1 : 1 + len(options.shape)] != options.shape:
         raise DataError(f"{path} holds images of {shape_text(images.shape[1:])}, not shape={options.shape}.")
@@ -108,7 +108,7 @@ def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, 
     if shape and fits(count, shape):
         return shape[0], shape[1], count // (shape[0] * shape[1])
     if shape:
-        raise DataError(f"{path} has {count:,} pixel values in a row, which is not {shape_text(shape)}. Mend shape=.")
+        raise DataError(f"{path} has {count:,} pixel values in a row, which is not {shape_text(shape)}. Fix shape=.")
     if (side := math.isqrt(count)) ** 2 == count:
         return side, side, 1
     if fits(count, None):

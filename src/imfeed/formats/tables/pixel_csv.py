@@ -13,18 +13,18 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, Integers
-from imfeed.errors import DataError
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.core.progress import progress
 from imfeed.formats.arrays import emnist
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.listing import has_picture_suffix
-from imfeed.formats.tables.base import LABEL_NAMES, Options, Table, column_named, is_row_index
 from imfeed.formats.tables.delimited import Line, bad_line, cells_of, is_number, lines_of, number_in, typed
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
-from imfeed.progress import progress
-from imfeed.storage.keeping import Facts, Kept
-from imfeed.storage.mapped import Store
+from imfeed.formats.tables.table import LABEL_NAMES, Options, Table, column_named, is_row_index
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.storage.derived import Kept, Metadata
+from imfeed.io.storage.mapped import Store
 
 _EMNIST = re.compile(r"emnist[-_](byclass|bymerge|balanced|letters|digits|mnist)[-_](train|test)\.", re.IGNORECASE)
 _VALUES_IN_A_CHUNK = 1 << 19
@@ -47,7 +47,7 @@ def heading_of(first: Sequence[Line], delimiter: str | None) -> Heading | None:
         cells = _cells(line, delimiter)
         pixels = pixel_columns(cells)
         numbers = sum(map(is_number, cells))
-        if not (heading and heading.pixels and heading.pixels.is_certain) and any(map(has_picture_suffix, cells)):
+        if not (heading and heading.pixels and heading.pixels.is_certain) and any(map(has_image_suffix, cells)):
             return None
         if numbers < FEWEST_PIXELS or 2 * numbers < len(cells):
             heading = Heading(cells, pixels, list(first[at + 1 :])) if pixels else heading
@@ -205,9 +205,9 @@ class PixelCsv(Table):
 
     @cached_property
     def _others(self) -> dict[str, list[list[str]]]:
-        return dict(json.loads(self._kept.content[self._kept.facts["others"] :].tobytes()))
+        return dict(json.loads(self._kept.content[self._kept.metadata["others"] :].tobytes()))
 
-    def _parse(self, file: BinaryIO) -> Facts:
+    def _parse(self, file: BinaryIO) -> Metadata:
         """The pixels, and then the cells of the other columns as JSON."""
         others: list[list[str]] = []
 
@@ -220,9 +220,9 @@ class PixelCsv(Table):
                     yield self._numbers(chunk)
                     advance(sum(len(line) for _, line in chunk))
 
-        facts = write_pixels(file, chunks, self.where, self._options.quantize) | {"others": file.tell()}
+        metadata = write_pixels(file, chunks, self.where, self._options.quantize) | {"others": file.tell()}
         file.write(json.dumps({"cells": list(zip(*others, strict=True))}).encode())
-        return facts
+        return metadata
 
     def _other_cells(self, numbered: Line) -> list[str]:
         """Cutting a whole line into cells would take longer than parsing its pixels."""

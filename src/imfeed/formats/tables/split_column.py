@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 
-from imfeed.arrays import Integers
-from imfeed.errors import DataError
-from imfeed.formats.splits import split_in, split_of_folder
-from imfeed.formats.tables.base import Table, column_named
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers
+from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.tables.delimited import plain
+from imfeed.formats.tables.table import Table, column_named
 
 _FLAGS = {
     "isvalid": ("train", "valid"),
@@ -40,7 +40,7 @@ def rows_by_split(table: Table, label_key: str | None) -> tuple[str, dict[str, I
             continue
         if blanks := [cell for cell, split in meanings.items() if not split]:
             raise DataError(
-                f"The {name!r} in {table.where(cells.index(blanks[0]))} is {blanks[0]!r}, which is no split. Mend it."
+                f"The {name!r} in {table.where(cells.index(blanks[0]))} is {blanks[0]!r}, which is no split. Fix it."
             )
         splits = np.array([meanings[cell] for cell in cells], object)
         return name, {split: np.flatnonzero(splits == split) for split in dict.fromkeys(meanings.values())}

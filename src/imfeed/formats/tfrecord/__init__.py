@@ -1,5 +1,5 @@
 """TFRecord files of tf.train.Example messages, read without TensorFlow."""
 
-from imfeed.formats.tfrecord.opening import claims, open_splits
+from imfeed.formats.tfrecord.record_splits import claims, open_splits
 
 __all__ = ["claims", "open_splits"]

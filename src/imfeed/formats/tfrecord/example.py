@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, Integers
-from imfeed.kernels.codes import BYTES_LIST, FLOAT_LIST, INT64_LIST
+from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.runtime.kernels.codes import BYTES_LIST, FLOAT_LIST, INT64_LIST
 
 Feature: TypeAlias = list[bytes] | Array
 """A list of byte strings, or an array of float32 or of int64."""

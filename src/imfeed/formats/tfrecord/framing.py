@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed import native
-from imfeed.arrays import Bytes, Flags, Integers, address_of
-from imfeed.formats.base import refusal
-from imfeed.storage.compressed import ZlibStream, head, unpacked
-from imfeed.storage.mapped import FileBytes, Store
+from imfeed.core.ndarrays import Bytes, Flags, Integers, address_of
+from imfeed.formats.format import refusal
+from imfeed.io.storage.compressed import ZlibStream, head, unpacked
+from imfeed.io.storage.mapped import FileBytes, Store
+from imfeed.runtime import native
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
 
@@ -32,26 +32,26 @@ def length_in(start: bytes) -> int | None:
     return int.from_bytes(start[:8], "little") if _masked_crc(start[:8]) == start[8:HEADER_BYTES] else None
 
 
-def are_sound(data: Bytes, offsets: Integers, lengths: Integers) -> Flags:
+def are_valid(data: Bytes, offsets: Integers, lengths: Integers) -> Flags:
     """Whether each record's payload matches its CRC."""
     starts = offsets + HEADER_BYTES
     if not native.has_crc_instruction():
         spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
         return np.array([_masked_crc(data[start:end]) == data[end : end + 4].tobytes() for start, end in spans], bool)
     # The library keeps the GIL, even while it waits for the disk. That makes it the bottleneck of a first epoch.
-    addresses, sizes, sound = address_of(data) + starts, np.ascontiguousarray(lengths), np.empty(len(starts), bool)
-    native.kernel("checksums")(address_of(addresses), address_of(sizes), len(sound), address_of(sound))
-    return sound
+    addresses, sizes, valid = address_of(data) + starts, np.ascontiguousarray(lengths), np.empty(len(starts), bool)
+    native.kernel("checksums")(address_of(addresses), address_of(sizes), len(valid), address_of(valid))
+    return valid
 
 
-def sound_payloads(data: Bytes, most: int) -> Iterator[Bytes]:
+def valid_payloads(data: Bytes, most: int) -> Iterator[Bytes]:
     """The payloads that match their CRC among the first `most` records."""
     at = 0
     for _ in range(most):
         length = length_in(data[at : at + HEADER_BYTES].tobytes())
         if length is None or at + length + FRAME_BYTES > len(data):
             return
-        if are_sound(data, np.array([at]), np.array([length]))[0]:
+        if are_valid(data, np.array([at]), np.array([length]))[0]:
             yield data[at + HEADER_BYTES : at + HEADER_BYTES + length]
         at += length + FRAME_BYTES
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.arrays import CHANNEL_COUNTS, Flags, Integers, shape_text
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Flags, Integers, shape_text
 from imfeed.formats.options import MOST_SIDE
 from imfeed.formats.tfrecord.records import REMEDY, Records
-from imfeed.kernels import codes
+from imfeed.runtime.kernels import codes
 
 _NAMED_SHAPE = re.compile(r"(?<![\dx])(\d{1,6})x(\d{1,6})(?:x([134]))?(?![\dx])")
 
@@ -32,7 +32,7 @@ def value_counts(records: Records) -> Integers:
 
 
 def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | None) -> Layouts:
-    """Raises DataError for a sound record that does not fit, unless errors are skipped and others do."""
+    """Raises DataError for a valid record that does not fit, unless errors are skipped and others do."""
     counts, probes = value_counts(records), records.probes()
     stated, planar = _stated(records, int(probes[0]))
     assumed = [(*(shape or shape_in_name(path) or (0, 0)), channels or 0)[:3] for path in records.paths]
@@ -58,7 +58,7 @@ def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | 
         raise records.error(first, f"its bytes look like float32 values. If they are RGBA pixels, pass shape={own}.")
     fitting &= sides[:, 2] == depth
     for record in () if records.skip_errors else map(int, np.flatnonzero(~fitting & ~records.damaged)):
-        if records.are_sound(np.array([record]))[0]:
+        if records.are_valid(np.array([record]))[0]:
             cause = misfit(record)
             if sides[record].prod() == counts[record] and sides[record, 2] in CHANNEL_COUNTS:
                 cause = f"it has {sides[record, 2]} channels, and other records have {depth}. {REMEDY}"

@@ -1,4 +1,4 @@
-"""The records of some files, by number: where they lie, whether they are sound, and how an error names one."""
+"""The records of some files, by number: where they lie, whether they are valid, and how an error names one."""
 
 import os
 import sys
@@ -11,24 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imfeed.arrays import Array, Bytes, Flags, Integers, address_of
-from imfeed.errors import DataError
-from imfeed.formats.base import refusal
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, address_of
+from imfeed.data.sources.source import spread
+from imfeed.formats.format import refusal
 from imfeed.formats.tfrecord.example import Feature, parse
-from imfeed.formats.tfrecord.framing import (
-    FRAME_BYTES,
-    HEADER_BYTES,
-    are_sound,
-    breakage,
-    open_file,
-    sound_payloads,
-)
-from imfeed.formats.tfrecord.index import DAMAGED, index_of, origin_of, places
+from imfeed.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, are_valid, breakage, open_file, valid_payloads
+from imfeed.formats.tfrecord.record_index import DAMAGED, index_of, origin_of, places
 from imfeed.formats.tfrecord.schema import Schema, joined, no_such_feature, schema_of
-from imfeed.kernels import codes
-from imfeed.sources.base import spread
-from imfeed.storage.cache import Origin
-from imfeed.storage.mapped import Store
+from imfeed.io.storage.cache import Origin
+from imfeed.io.storage.mapped import Store
+from imfeed.runtime.kernels import codes
 
 REMEDY = 'Restore the file, or pass on_error="skip".'
 BAD_CRC = f"its data fails its CRC check, so it is corrupt. {REMEDY}"
@@ -105,15 +98,15 @@ class Records:
             raise ValueError("its list of numbers is malformed.")
         return values
 
-    def are_sound(self, ids: Integers) -> Flags:
+    def are_valid(self, ids: Integers) -> Flags:
         offsets, lengths = self._offsets[ids], self._lengths[ids]
         if len(self._stores) == 1:
-            return are_sound(self._stores[0].data, offsets, lengths)
-        files, sound = self._ends.searchsorted(ids, side="right"), np.empty(len(ids), bool)
+            return are_valid(self._stores[0].data, offsets, lengths)
+        files, valid = self._ends.searchsorted(ids, side="right"), np.empty(len(ids), bool)
         for file in set(files.tolist()):
             own = files == file
-            sound[own] = are_sound(self._stores[file].data, offsets[own], lengths[own])
-        return sound
+            valid[own] = are_valid(self._stores[file].data, offsets[own], lengths[own])
+        return valid
 
     def describe(self, record: int) -> str:
         file = self._file_of(record)
@@ -122,7 +115,7 @@ class Records:
 
     def error(self, record: int, cause: str = BAD_CRC) -> DataError:
         """Whatever else seems wrong with a corrupt record, the corruption is the cause."""
-        if self.damaged[record] or not self.are_sound(np.array([record]))[0]:
+        if self.damaged[record] or not self.are_valid(np.array([record]))[0]:
             cause = BAD_CRC
         elif not self.parsed[record]:
             cause = f"it is not a tf.train.Example. {REMEDY}"
@@ -131,12 +124,12 @@ class Records:
         return DataError(f"{self.describe(record)}: {cause}")
 
     def probes(self) -> Integers:
-        """A few sound records with images, from all over the files."""
+        """A few valid records with images, from all over the files."""
         usable = np.flatnonzero(self.has_image)
         spaced = usable[spread(len(usable), _PROBES)]
-        if not (len(spaced) and (sound := self.are_sound(spaced)).any()):
+        if not (len(spaced) and (valid := self.are_valid(spaced)).any()):
             raise self.error(int(spaced[0]) if len(spaced) else 0)
-        return spaced[sound]
+        return spaced[valid]
 
     def check_unchanged(self) -> None:
         for store in self._stores:
@@ -175,7 +168,7 @@ def _place(path: Path, record: int, offset: int) -> str:
 def _shared_schema(
     paths: Sequence[Path], files: Sequence[Bytes], image_key: str | None, label_key: str | None
 ) -> Schema:
-    """That of the first sound record. The first record of each later file must not contradict it."""
+    """That of the first valid record. The first record of each later file must not contradict it."""
     first, features = _first_example(paths, files)
     schema = schema_of(first, features, image_key, label_key)
     for path, data in zip(paths, files, strict=True):
@@ -196,7 +189,7 @@ def _shared_schema(
 def _first_example(paths: Sequence[Path], files: Sequence[Bytes]) -> tuple[Path, dict[str, Feature]]:
     cause = None
     for path, data in zip(paths, files, strict=True):
-        for payload in sound_payloads(data, _MOST_RECORDS_TRIED):
+        for payload in valid_payloads(data, _MOST_RECORDS_TRIED):
             with suppress(ValueError):
                 return path, parse(payload)
             cause = cause or DataError(f"{path} holds no images: its records are not tf.train.Example messages.")

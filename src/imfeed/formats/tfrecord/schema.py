@@ -1,4 +1,4 @@
-"""Which features hold the image, its shape, the label and further columns, judged from a file's first sound record."""
+"""Which features hold the image, its shape, the label and further columns, judged from a file's first valid record."""
 
 import json
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.arguments import suggestion
-from imfeed.errors import DataError
+from imfeed.core.arguments import suggestion
+from imfeed.core.errors import DataError
 from imfeed.formats.tfrecord.example import Feature
 
 PACKED_VERSION = 1

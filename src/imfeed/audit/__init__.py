@@ -1,5 +1,0 @@
-"""The audit: leaks between splits, duplicates, and other faults that inflate a score or spoil a run in silence."""
-
-from imfeed.audit.checking import check
-
-__all__ = ["check"]

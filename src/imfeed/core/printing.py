@@ -1,0 +1,12 @@
+"""Text that is safe to show."""
+
+from collections.abc import Iterable
+
+
+def printable(value: object) -> str:
+    """Names come from files, and must not be able to send commands to the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
+
+
+def decimals(values: Iterable[float]) -> str:
+    return " ".join(f"{value:.4f}" for value in values)

@@ -1,0 +1,73 @@
+"""Data sets from what is already in Python."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.arguments import flag
+from imfeed.core.ndarrays import to_numpy
+from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
+from imfeed.data.dataset import Dataset
+from imfeed.data.labels import annotate
+from imfeed.data.sources.joined import JoinedSource
+from imfeed.data.sources.sequence import SequenceSource
+from imfeed.data.sources.stored import StoredSource
+
+
+def from_arrays(
+    images: Any,
+    labels: Any = None,
+    *,
+    classes: Iterable[str] | None = None,
+    layout: str | None = None,
+    quantize: bool = False,
+) -> Dataset:
+    """Wrap NumPy arrays or torch tensors. uint8 images are not copied, so leave them unchanged from then on.
+
+    Args:
+        images: N×H×W, N×H×W×C or N×C×H×W. Floats must be exact 8-bit levels, on 0..1 or 0..255.
+        labels: Whole numbers, one-hot rows or class names.
+        classes: The class names, by label.
+        layout: `NHWC` or `NCHW`. By default NHWC whenever the last axis is 1, 3 or 4 long.
+        quantize: Round floats that are not exact 8-bit levels.
+
+    >>> import numpy as np
+    >>> from_arrays(np.zeros((5, 3, 8, 6), np.uint8), [0, 1, 0, 1, 1], classes=["cat", "dog"])
+    <imfeed.Dataset: 5 images of 8×6×3, 2 classes>
+    """
+    if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
+        raise ValueError("The images differ in size, so they make no single array. Use imfeed.from_sequence.")
+    array = to_numpy(images)
+    pixels = to_eight_bit(as_nhwc(array, batch_layout(array.shape, layout)), quantize=flag("quantize", quantize))
+    return Dataset(StoredSource([pixels], annotate(len(pixels), labels, classes)))
+
+
+def from_sequence(obj: Any, *, quantize: bool = False, thread_safe: bool = False) -> Dataset:
+    """Wrap anything with `len` and `[i] -> (image, label)`, such as a torchvision data set without transforms.
+
+    Args:
+        obj: Its images may be Pillow images, arrays or tensors, of any sizes. An item must be the same at every read.
+        quantize: Round floats that are not exact 8-bit levels.
+        thread_safe: Let several threads read items at once. Otherwise they take turns.
+    """
+    if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")) or isinstance(obj, str):
+        raise TypeError(f"from_sequence needs an object with len and [i], but got a {type(obj).__name__}.")
+    return Dataset(
+        SequenceSource(obj, quantize=flag("quantize", quantize), thread_safe=flag("thread_safe", thread_safe))
+    )
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """Join data sets end to end. Their channels and class names must agree; the columns that all have are kept."""
+    parts = [datasets] if isinstance(datasets, Dataset) else list(datasets)
+    if not parts:
+        raise ValueError("concat needs at least one data set.")
+    for part in parts:
+        if not isinstance(part, Dataset):
+            hint = " For all splits, pass data.values()." if isinstance(part, str) else ""
+            raise TypeError(f"concat takes imfeed data sets, but got a {type(part).__name__}.{hint}")
+    source = JoinedSource([part._source for part in parts])
+    return Dataset(
+        source, np.concatenate([part._ids + start for part, start in zip(parts, source.starts, strict=False)])
+    )

@@ -1,0 +1,239 @@
+"""The Dataset class."""
+
+import hashlib
+import operator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.arguments import flag, one_of, whole_number
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
+from imfeed.data.grouping import group_numbers
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.cached import cached_source
+from imfeed.data.sources.scanning import scan
+from imfeed.data.sources.source import Source
+from imfeed.data.splitting import held_out_count, split_positions
+from imfeed.data.statistics import channel_statistics
+
+
+class Dataset:
+    """An immutable, picklable sequence of 8-bit images with labels. It holds no transforms.
+
+    Get one from `imfeed.load`, `from_arrays`, `from_sequence` or `concat`.
+    """
+
+    def __init__(self, source: Source, ids: Integers | None = None) -> None:
+        if not isinstance(source, Source):
+            raise TypeError("A Dataset comes from imfeed.load, imfeed.from_arrays or imfeed.from_sequence.")
+        self._source = source
+        self._ids = np.arange(len(source), dtype=np.int64) if ids is None else ids
+        self._is_whole = ids is None
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, position: int) -> tuple[Bytes, int]:
+        """A copy of one H×W×C image, and its label, or -1 where there is none."""
+        if not hasattr(position, "__index__") or np.ndim(position):
+            raise TypeError(f"A data set takes one position, not {position!r}. For several, use subset or take.")
+        if not -len(self) <= operator.index(position) < len(self):
+            raise IndexError(f"There is no position {position} in a data set of {len(self)} samples.")
+        ids = self._ids[[operator.index(position)]]
+        self._source.check_unchanged()
+        return self._source.read(ids).image(0).copy(), int(self._source.labels_of(ids)[0])
+
+    def __iter__(self) -> Iterator[tuple[Bytes, int]]:
+        return (self[position] for position in range(len(self)))
+
+    def __repr__(self) -> str:
+        shape, classes = self._source.stored_shape, self._source.classes
+        return (
+            f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
+            f"{f' of {shape_text(shape)}' if shape else ''}"
+            f"{f', {len(classes)} classes' if classes else ''}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self._source, None if self._is_whole else self._ids)
+
+    @property
+    def shape(self) -> Shape | None:
+        """(H, W, C), or None where sizes vary."""
+        return self._shape
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The class names, by label, or None where the data has none."""
+        return None if self._source.classes is None else list(self._source.classes)
+
+    @property
+    def num_classes(self) -> int | None:
+        """The number of class names. Without names, one more than the highest label in the data that was opened."""
+        if self._source.classes is not None:
+            return len(self._source.classes)
+        labels = self._source.labels
+        return None if labels is None else int(labels.max(initial=-1)) + 1 or None
+
+    @property
+    def labels(self) -> Integers | None:
+        """The int64 labels, read-only, or None where there are none."""
+        return self._labels
+
+    @property
+    def columns(self) -> Mapping[str, Array]:
+        """Further arrays with a row for each sample, by name."""
+        return self._columns
+
+    def split(
+        self, held_out: float, *, seed: int = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
+    ) -> tuple["Dataset", "Dataset"]:
+        """Cut into two disjoint parts, `(rest, held)`.
+
+        Args:
+            held_out: An int is a count, a float a fraction.
+            seed: Decides the parts. Both stay in shuffled order, so `take` samples them fairly.
+            shuffle: If false, the tail is held out and the order is kept.
+            stratify: Keep each class's share the same in both parts.
+            groups: A value for each position, or the name of a column. Samples with equal values stay on one side, so
+                the count is met only as closely as whole groups allow.
+
+        >>> import imfeed
+        >>> rest, held = imfeed.load("shapes", "train").split(0.1)
+        >>> len(rest), len(held)
+        (9000, 1000)
+        """
+        if flag("stratify", stratify) and self.labels is None:
+            raise ValueError("stratify=True needs labels, and this data set has none.")
+        rest, held = split_positions(
+            len(self),
+            held_out_count(held_out, len(self)),
+            seed=whole_number("seed", seed) if flag("shuffle", shuffle) else None,
+            labels=self.labels if stratify or not shuffle else None,
+            stratify=stratify,
+            groups=None if groups is None else group_numbers(self._column_or_values(groups), len(self)),
+        )
+        return self._view(rest), self._view(held)
+
+    def subset(self, indices: Any) -> "Dataset":
+        """The samples at these positions, in this order. A boolean mask or a slice also serves."""
+        return self._view(self._positions(indices))
+
+    def drop(self, indices: Any) -> "Dataset":
+        """All samples but those at these positions."""
+        return self._view(np.delete(np.arange(len(self)), self._positions(indices)))
+
+    def take(self, n: int) -> "Dataset":
+        """The first `n` samples, or all if there are fewer."""
+        return Dataset(self._source, self._ids[: whole_number("n", n)])
+
+    def stats(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """`(mean, std)` of each channel on 0..1, over all pixels, from exact integer sums."""
+        return self._statistics
+
+    def arrays(self) -> tuple[Bytes, Integers | None]:
+        """Copies of all images, as one N×H×W×C uint8 array, and of the labels."""
+        if self.shape is None:
+            raise ValueError("The images differ in size, so they make no single array. Use a Loader that crops them.")
+        images = np.empty((len(self), *self.shape), np.uint8)
+
+        def copy(places: Integers, pixels: Pixels) -> int:
+            for place, image in zip(places.tolist(), pixels.images(), strict=True):
+                if image.shape != images.shape[1:]:  # NumPy would spread one pixel, row or column over the image
+                    raise DataError(
+                        f"{self._source.describe(int(self._ids[place]))} has the shape {shape_text(image.shape)}, and "
+                        f"not {shape_text(images.shape[1:])}. If it was changed, open the data again with imfeed.load."
+                    )
+                images[place] = image
+            return len(places)
+
+        if sum(scan(self._source, self._ids, copy, "Reading images")) < len(self):
+            bad = np.flatnonzero(np.isin(self._ids, list(self._source.skipped)))
+            raise DataError(f"The images at positions {bad.tolist()} cannot be read. Leave them out with drop().")
+        return images, None if self.labels is None else self.labels.copy()
+
+    def cache(self, max_side: int | None = None) -> "Dataset":
+        """The same data set, decoded once and kept on disk under IMFEED_HOME. Changed files are decoded anew.
+
+        Args:
+            max_side: Shrink larger images, keeping their proportions, until their longer side has this many pixels.
+        """
+        side = None if max_side is None else whole_number("max_side", max_side, minimum=1)
+        return Dataset(cached_source(self._source, self._ids, side), None if self._is_whole else self._ids)
+
+    @cached_property
+    def _shape(self) -> Shape | None:
+        self._source.check_unchanged()
+        return self._source.common_shape(self._ids)
+
+    @cached_property
+    def _labels(self) -> Integers | None:
+        labels = self._source.labels
+        return None if labels is None else read_only(labels[self._ids])
+
+    @cached_property
+    def _columns(self) -> Mapping[str, Array]:
+        return MappingProxyType({name: read_only(column[self._ids]) for name, column in self._source.columns.items()})
+
+    @cached_property
+    def _statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        if not len(self):
+            raise ValueError("An empty data set has no statistics.")
+        return channel_statistics(self._source, np.sort(self._ids))
+
+    @cached_property
+    def _repeats(self) -> Integers | None:
+        """For each position, how often its sample stands at earlier ones. None if no sample stands twice."""
+        if self._is_whole or np.bincount(self._ids).max(initial=0) <= 1:
+            return None
+        order = np.argsort(self._ids, kind="stable")
+        ordered = self._ids[order]
+        repeats = np.empty_like(self._ids)
+        repeats[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        return repeats
+
+    @cached_property
+    def _stored_order(self) -> Integers | None:
+        """The positions in the order in which their samples lie in the files. None if they stand so already."""
+        if self._is_whole or (self._ids[:-1] <= self._ids[1:]).all():
+            return None
+        return np.argsort(self._ids, kind="stable")
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        self._source.check_unchanged()
+        return hashlib.sha256(self._source.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
+
+    def _ids_at(self, positions: Integers) -> Integers:
+        return positions if self._is_whole else self._ids.take(positions)
+
+    def _view(self, positions: Integers) -> "Dataset":
+        return Dataset(self._source, self._ids[positions])
+
+    def _column_or_values(self, groups: Any) -> Any:
+        if not isinstance(groups, str):
+            return groups
+        if not self.columns:
+            raise ValueError(f"groups names the column {groups!r}, but the data set has no columns. Give an array.")
+        return self.columns[one_of("groups, as a column's name,", groups, self.columns)]
+
+    def _positions(self, indices: Any) -> Integers:
+        if isinstance(indices, slice):
+            return np.arange(len(self))[indices]
+        if isinstance(indices, set | frozenset):
+            indices = sorted(indices)
+        given = to_numpy(list(indices) if isinstance(indices, Iterator) else indices)
+        if given.dtype == np.bool_:
+            if given.shape != (len(self),):
+                raise ValueError(f"A mask of shape {given.shape} does not fit a data set of {len(self)} samples.")
+            return np.flatnonzero(given)
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise TypeError(f"indices must be a list of whole numbers, but are {given.dtype} of shape {given.shape}.")
+        outside = given[(given < -len(self)) | (given >= len(self))]
+        if outside.size:
+            raise IndexError(f"There is no position {outside[0]} in a data set of {len(self)} samples.")
+        return given.astype(np.int64)

@@ -1,0 +1,90 @@
+"""Where the pixels of some samples lie in memory: the contract between sources and renderers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Integers, address_of
+
+
+@dataclass(frozen=True, slots=True)
+class Pixels:
+    """An address, a size and strides for each sample. That describes memory maps, arrays and decoded images alike.
+
+    Kernels trust these numbers, so they only ever come from real arrays or from offsets checked against their file.
+    """
+
+    addresses: Integers
+    layouts: Integers
+    """Height, width, and the strides in bytes of row, column and channel: one row for each sample, or one for all."""
+    channels: int
+    owner: object
+    """Whatever keeps the memory alive."""
+    dtype: np.dtype[np.generic] = np.dtype(np.uint8)  # noqa: RUF009 (a dtype is immutable)
+
+    @classmethod
+    def of_batch(cls, images: Array) -> "Pixels":
+        """From an N×H×W×C array with any strides."""
+        addresses = address_of(images) + np.arange(len(images), dtype=np.int64) * images.strides[0]
+        layout = np.array([(*images.shape[1:3], *images.strides[1:])], np.int64)
+        return cls(addresses, layout, images.shape[3], images, images.dtype)
+
+    @classmethod
+    def of_images(cls, images: Sequence[Array]) -> "Pixels":
+        """From H×W×C arrays of any sizes, with one dtype and channel count."""
+        addresses = np.array([address_of(image) for image in images], np.int64)
+        layouts = np.array([(*image.shape[:2], *image.strides) for image in images], np.int64)
+        return cls(addresses, layouts, images[0].shape[2], images, images[0].dtype)
+
+    @classmethod
+    def merged(cls, parts: Sequence[tuple["Pixels", Integers]]) -> "Pixels":
+        """From several, each with the places that its samples take in the result."""
+        count = sum(len(places) for _, places in parts)
+        addresses, layouts = np.empty(count, np.int64), np.empty((count, 5), np.int64)
+        for part, places in parts:
+            addresses[places], layouts[places] = part.addresses, part.layouts
+        first = parts[0][0]
+        return cls(addresses, layouts, first.channels, parts, first.dtype)
+
+    def __len__(self) -> int:
+        return len(self.addresses)
+
+    def kernel_arguments(self) -> tuple[int, int, int]:
+        """The addresses of the two tables, and the bytes from one sample's layout to the next."""
+        stride = self.layouts.strides[0] if len(self.layouts) > 1 else 0
+        return address_of(self.addresses), address_of(self.layouts), stride
+
+    def sizes(self) -> tuple[int | Integers, int | Integers]:
+        """The height and width that all samples share, or else each sample's."""
+        sizes = self.layouts[:, :2]
+        if len(sizes) == 1 or (sizes == sizes[0]).all():
+            return int(sizes[0, 0]), int(sizes[0, 1])
+        return sizes[:, 0].copy(), sizes[:, 1].copy()
+
+    def image(self, index: int) -> Array:
+        """A read-only H×W×C view of one sample."""
+        height, width, *strides = self.layouts[index if len(self.layouts) > 1 else 0].tolist()
+        interface = {
+            "version": 3,
+            "data": (int(self.addresses[index]), True),
+            "typestr": self.dtype.str,
+            "shape": (height, width, self.channels),
+            "strides": tuple(strides),
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+
+    def images(self) -> list[Array]:
+        return [self.image(index) for index in range(len(self))]
+
+    def stacked(self) -> Array:
+        """A copy of samples that all have one layout, as an N×H×W×C array. It costs no Python call for each."""
+        first = int(self.addresses.argmin())
+        image, offsets = self.image(first), self.addresses - self.addresses[first]
+        if int(offsets.max()) * image.nbytes >= 1 << 62:  # more than NumPy can count
+            return np.array(self.images())
+        # As if an image began at every byte. Only those that do are read.
+        anywhere = np.lib.stride_tricks.as_strided(image, (offsets.max() + 1, *image.shape), (1, *image.strides))
+        stack: Array = anywhere[offsets]
+        return stack

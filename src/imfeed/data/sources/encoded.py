@@ -1,0 +1,158 @@
+"""A source over JPEG, PNG and other image files, wherever they are kept."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from imfeed.core.arguments import flag, whole_number
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, Shape, keep_freed_pages
+from imfeed.data.annotations import Annotations
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.all_splits import require_all_splits
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.headers import Headers
+from imfeed.data.sources.source import Begun, Source, spread, task_size
+from imfeed.data.sources.top_rows import TopRows
+from imfeed.io.decoding import ImageError, decode, stored_channels
+from imfeed.io.decoding.header import Encoded
+from imfeed.io.storage.cache import Origin
+
+SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
+
+_PROBES = 16
+_PIXELS_IN_A_TASK = 8_000_000
+
+
+def check_decoding(channels: Any, exif_rotate: Any) -> None:
+    """For formats to refuse a wrong option at once, rather than when a split is opened."""
+    flag("exif_rotate", exif_rotate)
+    if channels is not None and whole_number("channels", channels) not in CHANNEL_COUNTS:
+        raise ValueError(f"channels must be 1 (grey), 3 (RGB) or 4 (RGBA), but is {channels}.")
+
+
+def encoded_splits(splits: SplitOpeners, channels: int | None, exif_rotate: bool) -> dict[str, Callable[[], Source]]:
+    """What opens each split of one data set, so that all get the same number of channels."""
+
+    def blobs_of(split: str) -> Blobs:
+        return splits[split]()[0]
+
+    def open_split(split: str) -> Source:
+        others = [partial(blobs_of, other) for other in splits if other != split]
+        return EncodedSource(*splits[split](), channels=channels, exif_rotate=exif_rotate, other_splits=others)
+
+    return {split: partial(open_split, split) for split in splits}
+
+
+class EncodedSource(Source):
+    """Without `channels`, images get 1 if all are stored as grey, in this split and in the others, and else 3.
+
+    Args:
+        other_splits: What opens each of the data set's other splits. They are called only if this one is all grey.
+    """
+
+    def __init__(
+        self,
+        blobs: Blobs,
+        annotations: Annotations,
+        *,
+        channels: int | None = None,
+        exif_rotate: bool = True,
+        other_splits: Iterable[Callable[[], Blobs]] = (),
+    ) -> None:
+        check_decoding(channels, exif_rotate)
+        super().__init__(annotations)
+        self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
+        self._channels = None if channels is None else int(channels)
+        self._headers, self._top_rows = Headers(blobs), TopRows(blobs, self._exif_rotate)
+        keep_freed_pages()
+
+    def __len__(self) -> int:
+        return len(self._blobs)
+
+    @property
+    def channels(self) -> int:
+        if self._channels is None:
+            self._channels = 1 if self._all_grey() else 3
+        return self._channels
+
+    @property
+    def samples_in_a_task(self) -> int:
+        return self._task_size
+
+    def read(self, ids: Integers) -> Pixels:
+        return Pixels.of_images([self._decoded(sample, self._blobs.read(sample)) for sample in ids.tolist()])
+
+    def begin_reading(self, ids: Integers) -> Begun | None:
+        with suppress(DataError):
+            return self._top_rows.begin(ids, self.channels, self._decoded)
+        return None
+
+    def sizes(self, ids: Integers) -> Integers:
+        """Each sample's height and width, from its header. Both are 0 where that cannot be read."""
+        return self._headers.sizes(ids, self._exif_rotate)
+
+    def common_shape(self, ids: Integers) -> Shape | None:
+        sizes = self._headers.distinct_sizes(ids, self._exif_rotate)
+        if len(ids) and not sizes:
+            self.read(ids[:1])  # raises with the cause
+        return (*sizes[0], self.channels) if len(sizes) == 1 else None
+
+    def expected_shape(self, ids: Integers) -> Shape | None:
+        probes = ids[spread(len(ids), _PROBES)]
+        return self.common_shape(probes if self.sizes(probes).any() else ids)
+
+    def stored_channels(self, ids: Integers) -> Integers:
+        return np.array([stored_channels(self._blobs.read(sample)) for sample in ids.tolist()], np.int64)
+
+    def describe(self, sample: int) -> str:
+        return self._blobs.describe(sample)
+
+    def check_unchanged(self) -> None:
+        self._blobs.check_unchanged()
+
+    def origin(self) -> Origin:
+        subject, version = self._blobs.origin()
+        return Origin(f"{subject}, channels={self.channels}{', exif_rotate=False' * (not self._exif_rotate)}", version)
+
+    def fingerprint(self) -> bytes:
+        """Of encoded bytes, since decoders may round differently from one release or machine to the next."""
+        digest = hashlib.sha256(repr((len(self), self.channels, self._exif_rotate)).encode())
+        for sample in spread(len(self), _PROBES).tolist():
+            with suppress(DataError):
+                digest.update(hashlib.sha256(bytes(self._blobs.read(sample))).digest())
+        if self.labels is not None:
+            digest.update(self.labels.astype("<i8").tobytes())
+        return digest.digest()
+
+    def _decoded(self, sample: int, data: Encoded | Bytes) -> Bytes:
+        try:
+            return decode(data, self.channels, exif_rotate=self._exif_rotate)
+        except ImageError as error:
+            raise DataError(f"{self.describe(sample)} cannot be decoded. {error}") from error
+
+    def _all_grey(self) -> bool:
+        if self._headers.has_colour():
+            return False
+        require_all_splits()
+        any_grey = self._headers.has_grey()
+        for open_split in self._other_splits:
+            with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
+                other = Headers(open_split())
+                if other.has_colour():
+                    return False
+                any_grey = any_grey or other.has_grey()
+        return any_grey
+
+    @cached_property
+    def _task_size(self) -> int:
+        areas = self.sizes(spread(len(self), _PROBES)).prod(axis=1)
+        fitting = _PIXELS_IN_A_TASK * len(areas) // max(int(areas.sum()), 1)
+        return task_size(fitting, 32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_channels": self.channels, "_other_splits": ()}

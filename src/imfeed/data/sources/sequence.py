@@ -1,0 +1,131 @@
+"""A source over the user's own object with `len` and `[i]`."""
+
+import os
+import sys
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, is_tensor, to_numpy
+from imfeed.core.progress import progress
+from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.source import Source, spread
+
+_UNREAD = -2
+_PROBES = 16
+
+
+class SequenceSource(Source):
+    """Labels come only from `[i]`: an attribute such as `targets` may not match what it returns."""
+
+    def __init__(self, items: Any, *, quantize: bool, thread_safe: bool) -> None:
+        self._items, self._quantize, self._thread_safe = items, quantize, thread_safe
+        self._labels = np.full(len(items), _UNREAD, np.int64)
+        self._locks: dict[int, threading.Lock] = {}
+        names = getattr(items, "classes", None)
+        named = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        super().__init__(Annotations(classes=tuple(names) if named and names else None))
+        probes = [self._item(int(sample)) for sample in spread(len(self), _PROBES)]
+        self._channels = probes[0].shape[2] if probes else 3
+        # 8-bit items say nothing about the scale of the others.
+        wide = [probe for probe in probes if probe.dtype != np.uint8]
+        self._white = white_level(wide) if wide else None
+        if probes:
+            self.read(spread(len(self), 1))
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    @property
+    def channels(self) -> int:
+        return self._channels
+
+    @property
+    def labels(self) -> Integers | None:
+        labels = self.labels_of(np.arange(len(self)))
+        return labels if (labels != NO_LABEL).any() else None
+
+    def read(self, ids: Integers) -> Pixels:
+        return Pixels.of_images([self._eight_bit(sample) for sample in ids.tolist()])
+
+    def expected_shape(self, ids: Integers) -> Shape | None:
+        return self.common_shape(ids[spread(len(ids), _PROBES)])
+
+    def labels_of(self, ids: Integers) -> Integers:
+        unread = ids[self._labels[ids] == _UNREAD].tolist()
+        if unread:
+            with progress("Reading labels", len(unread)) as advance:
+                for sample in unread:
+                    self._item(sample)
+                    advance(1)
+        return self._labels[ids]
+
+    def describe(self, sample: int) -> str:
+        return f"item {sample} of the {type(self._items).__name__}"
+
+    def _turn(self) -> AbstractContextManager[object]:
+        """One reader at a time, since the object may seek in a shared file. A forked child gets a fresh lock."""
+        return nullcontext() if self._thread_safe else self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def _item(self, sample: int) -> Array:
+        """Read a sample's H×W×C pixels, of any dtype, and note its label."""
+        with self._turn():
+            try:
+                item = self._items[sample]
+            except Exception as error:
+                error.add_note(f"imfeed was reading {self.describe(sample)}.")
+                raise
+            try:
+                image, label = item if isinstance(item, tuple | list) else (item, None)
+                self._labels[sample] = _label_number(label, self.classes)
+                return _image_array(image)
+            except (TypeError, ValueError) as error:
+                raise DataError(
+                    f"{self.describe(sample)} is not an (image, label) pair that can be used. {error}"
+                ) from error
+
+    def _eight_bit(self, sample: int) -> Bytes:
+        image = self._item(sample)
+        if image.shape[2] != self._channels:
+            raise DataError(
+                f"{self.describe(sample)} has {image.shape[2]} channels, but item 0 has {self._channels}. "
+                'Give all images the same number, as with image.convert("RGB").'
+            )
+        try:
+            return to_eight_bit(image, quantize=self._quantize, white=self._white)
+        except ValueError as error:
+            raise DataError(f"{self.describe(sample)} cannot be used. {error}") from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_locks": {}}
+
+
+def _label_number(label: Any, classes: tuple[str, ...] | None) -> int:
+    if label is None:
+        return NO_LABEL
+    value = to_numpy(label)
+    if value.size != 1 or value.dtype.kind not in "buif" or value.item() % 1 or value.item() < NO_LABEL:
+        raise ValueError(f"Its label is {label!r}, but must be a whole number from 0, or None.")
+    if classes and value.item() >= len(classes):
+        raise ValueError(
+            f"Its label is {value.item()}, but the object's `classes` has {len(classes)} names, for 0.."
+            f"{len(classes) - 1}. Correct the labels or the names, or set `classes` to None."
+        )
+    return int(value.item())
+
+
+def _image_array(image: Any) -> Array:
+    pillow = sys.modules.get("PIL.Image")
+    if pillow and isinstance(image, pillow.Image) and image.mode not in ("L", "RGB", "RGBA", "F", "I", "I;16"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    # A copy, since the object may fill the same buffer again for its next item.
+    array = np.array(to_numpy(image))[np.newaxis]
+    if array.ndim not in (3, 4):
+        raise ValueError(f"Its image is a {type(image).__name__} of shape {array.shape[1:]}, not H×W, H×W×C or C×H×W.")
+    pixels: Array = as_nhwc(array, batch_layout(array.shape, None, channels_first=is_tensor(image)))[0]
+    return pixels

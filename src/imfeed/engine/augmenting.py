@@ -1,0 +1,171 @@
+"""`imfeed.augment`: transforms for a batch that the user already holds."""
+
+import itertools
+import sys
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from imfeed.core.arguments import whole_number
+from imfeed.core.ndarrays import Array, is_accelerator, is_tensor
+from imfeed.data.conversion import as_nhwc, batch_layout
+from imfeed.data.pixels import Pixels
+from imfeed.engine.chains import Chain, taken_apart
+from imfeed.engine.plan import NeedsPixels, Plan, PlanBuilder, largest_magnitude, normalises
+from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.render.device.device_plan import is_gather
+from imfeed.engine.render.output import FLOAT16_OVERFLOW, STORAGE, Output, Target, check_fits_float16
+from imfeed.engine.render.reference import numpy_renderer
+from imfeed.engine.transform import Transforms
+from imfeed.engine.user_code import PlanningContext
+from imfeed.runtime.draws import Keys, sample_keys
+from imfeed.runtime.ranks import detect_ranks
+
+_Batch = TypeVar("_Batch")
+_PLAINLY_ABOVE_ONE = 8  # added noise may take a pixel on 0..1 well past 1
+
+
+def augment(
+    images: _Batch,
+    transforms: Transforms,
+    *,
+    step: int,
+    seed: int = 0,
+    rank: int | None = None,
+    layout: str | None = None,
+) -> _Batch:
+    """Transform a batch, with a draw for each image, and return a new batch of the same kind, layout and dtype.
+
+    Floats are not rescaled, and `fill` is in their units. uint8 with `Normalize` counts as 0..1 and gives float32.
+    A tensor on a GPU is cropped, padded, flipped, rolled and normalised there. Other transforms go through the host.
+
+    Args:
+        images: A NumPy array or a torch tensor, uint8 or floating-point.
+        transforms: Members of `imfeed.transforms`.
+        step: The training step. The same step gives the same draws.
+        seed: Together with the step and the rank, decides the draws.
+        rank: By default this process's rank, so that ranks draw differently.
+        layout: `NCHW`, `NHWC` or `NHW`. By default NHWC if the last axis is 1, 3 or 4 long, else NCHW; for a tensor
+            that could be either, NCHW.
+
+    >>> import imfeed, numpy as np
+    >>> batch = np.arange(6, dtype=np.uint8).reshape(1, 2, 3)
+    >>> imfeed.augment(batch, [imfeed.transforms.RandomHorizontalFlip(p=1)], step=0).tolist()
+    [[[2, 1, 0], [5, 4, 3]]]
+    """
+    if not (is_tensor(images) or isinstance(images, np.ndarray)):
+        raise TypeError(f"images must be a NumPy array or a torch tensor, but is a {type(images).__name__}.")
+    held: Any = images
+    layout = batch_layout(tuple(held.shape), layout, channels_first=is_tensor(held))
+    _check_values(held)
+    rank = detect_ranks()[0] if rank is None else whole_number("rank", rank)
+    ids = np.arange(len(held), dtype=np.int64)
+    keys = sample_keys(whole_number("seed", seed), whole_number("step", step), ids, np.full_like(ids, rank))
+    chains, mixing = taken_apart(transforms)
+    if mixing:
+        raise ValueError(f"{mixing!r} needs labels, which augment does not have. Give it to a Loader.")
+    views = _on_its_device(held, layout, chains, keys) if is_tensor(held) and is_accelerator(held.device) else None
+    if views is None:
+        array = _tensor_values(held) if is_tensor(held) else held
+        _check_units(array, chains)
+        batch = as_nhwc(array, layout)
+        views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
+    return cast(_Batch, views[0] if chains[0].view is None else views)
+
+
+def _check_values(held: Any) -> None:
+    dtype = str(held.dtype).removeprefix("torch.") if is_tensor(held) else held.dtype.name
+    if dtype != "uint8" and "float" not in dtype:
+        raise TypeError(f"images must be uint8 or floating-point, but are {dtype}.")
+    if is_tensor(held) and held.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError("images requires a gradient, which augment cannot carry. Pass images.detach().")
+
+
+def _check_units(array: Array, chains: list[Chain]) -> None:
+    """Normalize's `scale` is the unit of its mean and std, and is easily taken for that of the pixels."""
+    for chain in chains:
+        scale = next((cast(Any, each).scale for each in chain.transforms if each._normalises), 1)
+        if scale > _PLAINLY_ABOVE_ONE and array.dtype != np.uint8 and (array > _PLAINLY_ABOVE_ONE).any():
+            raise ValueError(
+                f"Normalize with scale={scale:g} takes floats on 0..1 and multiplies them by {scale:g}, but these "
+                f"reach {np.nanmax(array):g}. Divide the images by {scale:g} first."
+            )
+
+
+def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) -> tuple[Any, ...] | None:
+    """The views, rendered where the tensor is. None if they need the host."""
+    from imfeed.engine.render.device.device_renderer import DeviceRenderer
+    from imfeed.engine.render.device.transfer import transfer_to
+
+    batch = tensor[..., None] if layout == "NHW" else tensor.permute(0, 2, 3, 1) if layout == "NCHW" else tensor
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    try:
+        builders = [chain.plan(PlanBuilder(*batch.shape[1:], eight_bit=dtype == "uint8"), keys) for chain in chains]
+    except NeedsPixels:
+        return None
+    plans = [builder.finish(to_float=False) for builder in builders]
+    if not (len(batch) and dtype in (*STORAGE, "float64") and all(map(is_gather, itertools.chain(*plans)))):
+        return None
+    if dtype == "float16" and any(largest_magnitude(plan, 1) >= FLOAT16_OVERFLOW for plan in plans):
+        return None  # the host looks at the values
+    planar = layout == "NCHW" and not (batch.is_contiguous() and batch.shape[3] > 1)
+
+    def view(plan: Plan) -> Any:
+        output = Output("float32" if dtype == "uint8" and normalises(plan) else dtype, planar)
+        renderer = DeviceRenderer(plan, tuple(batch.shape), dtype, output)
+        result = renderer.render(batch, transfer_to(batch.device).send(renderer.arrays).claim(), 0, len(batch))
+        if layout == "NHW" and result.shape[3] == 1:
+            return result[..., 0]
+        return result.permute(0, 3, 1, 2) if layout == "NCHW" and not planar else result
+
+    return tuple(map(view, plans))
+
+
+def _like(held: Any, array: Array, layout: str, result: Array) -> Any:
+    """An N×H×W×C result in the form that the user gave."""
+    if array.dtype == np.float16:
+        check_fits_float16(np.abs(result).max(initial=0, where=np.isfinite(result)))
+    if layout == "NHW" and result.shape[3] == 1:
+        result = result[..., 0]
+    elif layout == "NCHW":
+        result = result.transpose(0, 3, 1, 2)
+    if is_tensor(held):
+        return _like_tensor(result, held)
+    return result if array.dtype == np.uint8 else result.astype(array.dtype, copy=False)
+
+
+def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
+    """From N×H×W×C to N×H×W×C, keeping the order in memory."""
+    planar = layout == "NCHW" and not (batch.flags.c_contiguous and batch.shape[3] > 1)
+    count = len(batch)
+    if not count:  # one blank image shows what shape the results would have
+        batch, keys = np.zeros((1, *batch.shape[1:]), batch.dtype), np.zeros(1, np.uint64)
+    if batch.dtype != np.uint8:
+        batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
+    context = PlanningContext(Pixels.of_batch(batch), "image {} of the batch".format)
+    builder = chain.plan(context.builder(), keys)
+    plan, heights, widths = builder.finish(to_float=False), np.unique(builder.height), np.unique(builder.width)
+    if len(heights) > 1 or len(widths) > 1:
+        raise ValueError("The transforms give images of different sizes. End them with one that evens the sizes.")
+    output = Output("float32" if batch.dtype == np.uint8 and normalises(plan) else batch.dtype.name, planar)
+    if batch.dtype == np.float64:  # the kernels would lose precision
+        result = numpy_renderer.render(plan, list(batch), output)
+    else:
+        shape = output.memory_shape((heights[0], widths[0], builder.channels))
+        target = Target.empty((len(batch), *shape), output.dtype)
+        FusedRenderer(plan, context.pixels, output).render(0, len(batch), target)
+        result = target.array
+    return (result.transpose(0, 2, 3, 1) if planar else result)[:count]
+
+
+def _tensor_values(tensor: Any) -> Array:
+    import torch
+
+    values: Array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    return values
+
+
+def _like_tensor(result: Array, original: Any) -> Any:
+    import torch
+
+    return torch.from_numpy(result).to(original.device, original.dtype if original.is_floating_point() else None)

@@ -1,0 +1,259 @@
+"""Folds a sequence of operations into as few stages as give exactly the same pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from imfeed.core.ndarrays import Bytes, Flags
+from imfeed.engine.plan.stages import AnyStage, Axis, Hole, InPlace, Numbers, Plan, Resampling, Stage, Step
+from imfeed.runtime.kernels.operations import NOTHING
+
+MAX_SIDE = 1 << 20
+
+
+class SampleError(ValueError):
+    """A transform does not suit an image. `index` is the image's place among those planned."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class NeedsPixels(Exception):
+    """The plan cannot go on without real images."""
+
+
+ImageFunction: TypeAlias = Callable[[int, Bytes], Any]
+RunNow: TypeAlias = Callable[[Plan, str, ImageFunction], tuple[Numbers, Numbers, int]]
+"""Renders a plan, gives each image with its index to the named function, and returns the new sizes and channels."""
+
+
+class PlanBuilder:
+    """What transforms talk to. Sizes are those of the image as the transforms so far have left it.
+
+    Within `branch`, operations reach only some samples, and leave the others as they are. A transform need not know:
+    it is shown the sizes that there would be if all samples had come its way.
+    """
+
+    def __init__(
+        self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True, run_now: RunNow | None = None
+    ) -> None:
+        self._run_now = run_now
+        self._done: list[AnyStage] = []
+        self._stage = _blank(height, width, channels)
+        self._size = height, width
+        self._chosen: Flags | None = None
+        self._eight_bit, self._normalised = eight_bit, False
+        self._name = ""
+
+    @property
+    def height(self) -> Numbers:
+        return self._size[0]
+
+    @property
+    def width(self) -> Numbers:
+        return self._size[1]
+
+    @property
+    def channels(self) -> int:
+        return self._stage.channels
+
+    @property
+    def eight_bit(self) -> bool:
+        return self._eight_bit
+
+    def begin(self, name: str) -> None:
+        """Name the transform whose operations follow."""
+        self._name = name
+
+    def branch(self, taken: Numbers, ways: Sequence[Callable[[], object]]) -> None:
+        """Plan each way for the samples whose number in `taken` is its own."""
+        outer, start, ends = self._chosen, self._size, []
+        for number, way in enumerate(ways):
+            self._chosen, self._size = np.equal(taken, number) & (True if outer is None else outer), start
+            way()
+            ends.append(self._size)
+        height, width = (_of_ways(taken, sides) for sides in zip(*ends, strict=True))
+        self._chosen, self._size = outer, (height, width)
+        if outer is None:  # where all ways end on one size, it is a plain number again
+            stage = self._stage
+            self._stage = replace(stage, y=stage.y._replace(size=height), x=stage.x._replace(size=width))
+
+    def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
+        """The rectangle must lie inside the image."""
+        self._reframe(self._without_holes(), top, left, height, width)
+
+    def flip(self, axis: str, where: Flags) -> None:
+        stage, where = self._without_holes(), where if self._chosen is None else where & self._chosen
+        self._update(stage.along(axis, getattr(stage, axis).flipped(where)))
+
+    def pad(self, sides: tuple[Numbers, Numbers, Numbers, Numbers], mode: str, fill: tuple[float, ...]) -> None:
+        """Add to the left, top, right and bottom."""
+        left, top, right, bottom = sides
+        fill = self.colour("fill", fill) if mode == "constant" else ()
+        height, width = self.height + top + bottom, self.width + left + right
+        self._require_size(height, width)
+        self._reframe(self._with_border(mode, fill), -top, -left, height, width)
+
+    def roll(self, shift: Numbers) -> None:
+        """Move the content `shift` columns to the left, around the seam."""
+        self._reframe(self._with_border("wrap", ()), 0, shift, *self._size)
+
+    def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
+        self._require_size(height, width)
+        if all(isinstance(side, int) for side in (height, width, *self._size)) and (height, width) == self._size:
+            return
+        stage = self._without_holes()
+        if stage.border != "none" or stage.resampling or stage.normalises:
+            stage = self._next_stage()
+        self._size = height, width
+        # Every filter leaves an image as it is when it is scaled to its own size.
+        height, width = self._if_chosen(height, stage.y.size), self._if_chosen(width, stage.x.size)
+        y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
+        self._update(replace(stage, y=y, x=x, resampling=Resampling(kind, height, width)))
+
+    def in_place(self, step: Step) -> None:
+        self._flush()
+        last = self._done[-1]
+        if not isinstance(last, InPlace):
+            last = InPlace(self._stage.size, self.channels, ())
+            self._done.append(last)
+        step = step._replace(operation=self._if_chosen(step.operation, NOTHING))
+        self._done[-1] = replace(last, steps=(*last.steps, step), names=self._named(last.names))
+
+    def erase(self, hole: Hole) -> None:
+        """The hole must lie inside the image. Its palette is in the units that the image has now."""
+        top, left, height, width = (self._if_chosen(number, 0) for number in hole[:4])
+        hole = hole._replace(top=top, left=left, height=height, width=width)
+        self._update(replace(self._stage, holes=(*self._stage.holes, hole)))
+
+    def keep_channels(self, channels: int) -> None:
+        """Keep the first so many channels, or repeat the only one."""
+        if channels != self.channels:
+            self._require_all_samples("changes the number of channels")
+            self._flush()
+            self._update(_blank(self.height, self.width, channels))
+
+    def normalize(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
+        """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
+        self._require_all_samples("changes the pixels' units")
+        stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
+        self._eight_bit, self._normalised = False, True
+        self._update(replace(stage, normalises=True))
+
+    def apply(self, function: ImageFunction) -> None:
+        """Run a function on the images as they are now, and start a new plan from its results."""
+        if not self._eight_bit:
+            raise ValueError(f"{self._name} works on uint8 images, and these are floats. Put it before Normalize.")
+        if self._run_now is None:
+            raise NeedsPixels
+        chosen = self._chosen
+        shape = self._run_now(
+            self.finish(to_float=False),
+            self._name,
+            function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
+        )
+        self._done, self._stage, self._size = [], _blank(*shape), shape[:2]
+
+    def finish(self, *, to_float: bool) -> Plan:
+        return (*self._done, self._on_unit_scale() if to_float else self._stage)
+
+    def require(self, holds: bool | Flags, problem: str, remedy: str = "") -> None:
+        """Refuse the first image for which the condition fails."""
+        if self._chosen is not None and np.ndim(holds):
+            holds = holds | ~self._chosen
+        if not np.all(holds):
+            index = int(np.argmin(holds))
+            height, width = (size if isinstance(size, int) else size[index] for size in (self.height, self.width))
+            raise SampleError(f"{self._name} {problem}: the image is {height}×{width} there. {remedy}".strip(), index)
+
+    def white(self) -> int:
+        """The highest level, for an operation that has a meaning only between black and white."""
+        if self._normalised:
+            raise ValueError(
+                f"{self._name} works on levels from black to white, which Normalize has done away with. "
+                "Move it before Normalize."
+            )
+        return 255 if self._eight_bit else 1
+
+    def per_channel(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
+        if len(values) not in (1, self.channels):
+            raise ValueError(
+                f"{self._name} has values for {len(values)} channels, but the images have {self.channels}. "
+                f"Give its {name} one number, or one for each channel."
+            )
+        return values * (self.channels // len(values))
+
+    def colour(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
+        if self._eight_bit and not all(value in range(256) for value in values):
+            raise ValueError(
+                f"{self._name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
+                f"but is {values}. After Normalize, {name} is in normalised units."
+            )
+        return self.per_channel(name, values)
+
+    def _require_size(self, height: Numbers, width: Numbers) -> None:
+        self.require((height <= MAX_SIDE) & (width <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
+
+    def _require_all_samples(self, reason: str) -> None:
+        if self._chosen is not None:
+            raise ValueError(
+                f"{self._name} {reason}, which a whole batch shares. Move it out of RandomApply or RandomChoice."
+            )
+
+    def _if_chosen(self, value: Numbers, otherwise: Numbers) -> Numbers:
+        if self._chosen is None or (isinstance(value, int) and isinstance(otherwise, int) and value == otherwise):
+            return value
+        return np.where(self._chosen, value, otherwise)
+
+    def _reframe(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
+        self._size = height, width
+        y = stage.y.cropped(self._if_chosen(top, 0), self._if_chosen(height, stage.y.size))
+        x = stage.x.cropped(self._if_chosen(left, 0), self._if_chosen(width, stage.x.size))
+        self._update(replace(stage, y=y, x=x))
+
+    def _without_holes(self) -> Stage:
+        """A stage's holes are painted last, so any geometry after them starts a new one."""
+        return self._next_stage() if self._stage.holes else self._stage
+
+    def _with_border(self, mode: str, fill: tuple[float, ...]) -> Stage:
+        """The current stage, or a new one, made ready to show this border around the present image."""
+        stage = self._without_holes()
+        same_fill = (mode, stage.border, stage.fill, stage.fill_is_final) == ("constant", mode, fill, stage.normalises)
+        if stage.resampling or (stage.border != "none" and not same_fill):
+            stage = self._next_stage()
+        final = mode == "constant" and stage.normalises
+        return replace(stage, y=stage.y.tightened(), x=stage.x.tightened(), border=mode, fill=fill, fill_is_final=final)
+
+    def _flush(self) -> None:
+        """See to it that the image as it is now lies in memory of the renderer's own."""
+        if self._stage.names or not self._done:
+            self._next_stage()
+
+    def _next_stage(self) -> Stage:
+        self._done.append(self._stage)
+        self._stage = _blank(*self._stage.size, self.channels)
+        return self._stage
+
+    def _on_unit_scale(self) -> Stage:
+        if not self._eight_bit:
+            return self._stage
+        return self._stage.rescaled((1 / 255,) * self.channels, (0.0,) * self.channels)
+
+    def _update(self, stage: Stage) -> None:
+        self._stage = replace(stage, names=self._named(stage.names))
+
+    def _named(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return names if names[-1:] == (self._name,) else (*names, self._name)
+
+
+def _of_ways(taken: Numbers, sides: Sequence[Numbers]) -> Numbers:
+    if all(isinstance(side, int) for side in sides) and len(set(sides)) == 1:
+        return sides[0]
+    return np.select([np.equal(taken, number) for number in range(len(sides))], sides)
+
+
+def _blank(height: Numbers, width: Numbers, channels: int) -> Stage:
+    return Stage(Axis.whole(height), Axis.whole(width), channels, (1.0,) * channels, (0.0,) * channels)

@@ -1,0 +1,179 @@
+"""What a plan holds. Each number is one value for all samples, or an array with one for each."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Flags, Integers
+
+Numbers: TypeAlias = int | Integers
+
+
+class Axis(NamedTuple):
+    """How one axis of the output reads the source.
+
+    The window is `length` source pixels from `start`, in steps of `step` (1 or -1). Output `i`, of `size`, shows the
+    window's position `shift + direction * i`. For a position outside the window, the stage's border decides. In a stage
+    that resamples, positions count in the window as it is after scaling.
+    """
+
+    start: Numbers
+    step: Numbers
+    length: Numbers
+    shift: Numbers
+    direction: Numbers
+    size: Numbers
+
+    @classmethod
+    def whole(cls, size: Numbers) -> "Axis":
+        return cls(0, 1, size, 0, 1, size)
+
+    def cropped(self, offset: Numbers, size: Numbers) -> "Axis":
+        """Keep `size` outputs from `offset`. Beyond either end lies the border."""
+        return self._replace(shift=self.shift + _times(self.direction, offset), size=size)
+
+    def flipped(self, where: Flags) -> "Axis":
+        turn = _times(self.direction, np.asarray(where, np.int64))
+        return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
+
+    def as_window(self) -> "Axis":
+        """The same output as the window itself, for an axis that shows no border."""
+        return Axis(self.start + self.step * self.shift, self.step * self.direction, self.size, 0, 1, self.size)
+
+    def tightened(self) -> "Axis":
+        """The same output, from a window that holds only what the output shows."""
+        lowest: Any = self.shift + (self.direction - 1) // 2 * (self.size - 1)
+        first, end = clamp(lowest, self.length), clamp(lowest + self.size, self.length)
+        return self._replace(start=self.start + self.step * first, length=end - first, shift=self.shift - first)
+
+
+def _times(sign: Numbers, values: Numbers) -> Numbers:
+    """It saves a pass over the samples where nothing is mirrored yet."""
+    return values if isinstance(sign, int) and sign == 1 else sign * values
+
+
+def clamp(values: Numbers, limit: Numbers) -> Numbers:
+    if isinstance(values, int) and isinstance(limit, int):
+        return min(max(values, 0), limit)
+    clamped: Integers = np.minimum(np.maximum(values, 0), limit)
+    return clamped
+
+
+class Resampling(NamedTuple):
+    """The filter, and the size that the window is scaled to."""
+
+    kind: str
+    height: Numbers
+    width: Numbers
+
+
+class Hole(NamedTuple):
+    """A rectangle inside a stage's output, which may be empty, painted with values from a palette."""
+
+    top: Numbers
+    left: Numbers
+    height: Numbers
+    width: Numbers
+    palette: Array
+    """A row for each channel, in the units of the output. Its length is a power of two, up to 2**16."""
+    pattern: Numbers = 0
+    """Hashed with a pixel's place in the hole, it picks that pixel's entries of the palette."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass over the pixels: geometry, then `value * scale + bias` for each channel, then holes."""
+
+    y: Axis
+    x: Axis
+    channels: int
+    """The first so many of its input's channels, or copies of the only one."""
+    scale: tuple[float, ...]
+    bias: tuple[float, ...]
+    border: str = "none"
+    """`none` where no position falls outside the window, else a padding mode or `wrap`."""
+    fill: tuple[float, ...] = ()
+    """The constant border, in the units of the stage's input."""
+    fill_is_final: bool = False
+    """The fill is in the units of the output instead, because it came after a Normalize."""
+    resampling: Resampling | None = None
+    """A stage that resamples has no border."""
+    holes: tuple[Hole, ...] = ()
+    normalises: bool = False
+    """The output is floating-point whatever the input is."""
+    names: tuple[str, ...] = ()
+    """The transforms that this stage carries out."""
+
+    @property
+    def size(self) -> tuple[Numbers, Numbers]:
+        return self.y.size, self.x.size
+
+    def along(self, axis: str, value: Axis) -> "Stage":
+        return replace(self, y=value) if axis == "y" else replace(self, x=value)
+
+    def rescaled(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> "Stage":
+        def mapped(values: tuple[float, ...]) -> tuple[float, ...]:
+            return tuple(value * a + b for value, a, b in zip(values, scale, bias, strict=True))
+
+        return replace(
+            self,
+            scale=tuple(old * new for old, new in zip(self.scale, scale, strict=True)),
+            bias=mapped(self.bias),
+            fill=mapped(self.fill) if self.fill_is_final else self.fill,
+            holes=tuple(hole._replace(palette=(hole.palette.T * scale + bias).T) for hole in self.holes),
+        )
+
+
+class Step(NamedTuple):
+    """One operation for each sample."""
+
+    operation: Numbers
+    """One of `imfeed.runtime.kernels.operations`."""
+    parameters: Array = np.zeros((1, 1))
+    """A row for each sample, or one for all."""
+    fill: tuple[float, ...] = ()
+    """What a warp shows beyond the image. A bilinear one fades into it; without any, it samples zeros there."""
+    reach: tuple[int, int] = (0, 0)
+    """The rows and the columns that a blur reads to either side."""
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """Operations that need the whole image and keep its size, one after another. A Stage comes before and after."""
+
+    size: tuple[Numbers, Numbers]
+    channels: int
+    steps: tuple[Step, ...]
+    names: tuple[str, ...] = ()
+
+
+class Blend(NamedTuple):
+    """How each sample of a finished batch takes in its partner."""
+
+    share: Array
+    """Of its own pixels, everywhere."""
+    box: Integers
+    """The top, left, bottom and right of the rectangle that is the partner's alone."""
+    label_share: Array
+
+
+AnyStage: TypeAlias = Stage | InPlace
+Plan: TypeAlias = tuple[AnyStage, ...]
+
+
+def normalises(plan: Plan) -> bool:
+    return any(isinstance(stage, Stage) and stage.normalises for stage in plan)
+
+
+def largest_magnitude(plan: Plan, white: float) -> float:
+    """How far from 0 the result can lie, for pixels on 0..white. Fills and holes count too."""
+    extremes = np.array([[0.0], [white]])
+    for stage in plan:
+        if isinstance(stage, Stage):
+            fill = np.reshape(stage.fill, (-1, stage.channels))
+            before, after = (fill[:0], fill) if stage.fill_is_final else (fill, fill[:0])
+            own = extremes[:, np.minimum(np.arange(stage.channels), extremes.shape[1] - 1)]
+            scaled = np.vstack([own, before]) * stage.scale + stage.bias
+            extremes = np.vstack([scaled, after, *(hole.palette.T for hole in stage.holes)])
+    return float(np.abs(extremes).max())

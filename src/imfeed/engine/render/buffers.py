@@ -1,0 +1,39 @@
+"""Memory for batches. Fresh pages cost more than rendering does, so memory is used again once the user has let go."""
+
+import math
+import sys
+from collections import deque
+
+import numpy as np
+
+from imfeed.core.ndarrays import Bytes, address_of
+from imfeed.engine.render.output import STORAGE, Target
+
+_ALIGNMENT = 64
+_VALUE_BYTES = {name: np.dtype(storage).itemsize for name, storage in STORAGE.items()}
+
+
+class BufferPool:
+    """Every view of a NumPy array, and every tensor made from one, holds a reference to the array that owns the memory.
+    So a buffer that only the pool refers to is free. Only the consumer's thread may use a pool.
+    """
+
+    def __init__(self, most: int) -> None:
+        # Memory, the offset of its aligned part and that part's address, the most recently taken first. A buffer that
+        # the user keeps for long falls out of the far end, and is then simply theirs.
+        self._buffers: deque[tuple[Bytes, int, int]] = deque(maxlen=most)
+        probe = (np.empty(0, np.uint8),)
+        self._free_references = sys.getrefcount(probe[0])
+
+    def take(self, shape: tuple[int, ...], dtype: str) -> Target:
+        size = math.prod(shape) * _VALUE_BYTES[dtype] + _ALIGNMENT
+        for index, entry in enumerate(self._buffers):
+            if sys.getrefcount(entry[0]) == self._free_references and len(entry[0]) >= size:
+                del self._buffers[index]
+                break
+        else:
+            memory = np.empty(size, np.uint8)
+            offset = -address_of(memory) % _ALIGNMENT
+            entry = memory, offset, address_of(memory) + offset
+        self._buffers.appendleft(entry)
+        return Target(np.ndarray(shape, STORAGE[dtype], entry[0], entry[1]), entry[2])

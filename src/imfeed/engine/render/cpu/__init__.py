@@ -1,0 +1,1 @@
+"""Renders plans with the compiled kernels."""

@@ -1,0 +1,31 @@
+"""Blends the samples of a rendered batch."""
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, address_of
+from imfeed.data.pixels import Pixels
+from imfeed.engine.plan import Blend, PlanBuilder
+from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.render.output import Output, Target
+from imfeed.runtime import native
+
+
+def blend_in_place(images: Array, blend: Blend, planar: bool) -> None:
+    """Blend each of some contiguous uint8 or float32 images with the one before it. The first is only a partner."""
+    count, *sides = images.shape
+    planes, height, width, depth = (*sides, 1) if planar else (1, *sides)
+    shares, boxes = np.ascontiguousarray(blend.share, np.float32), np.ascontiguousarray(blend.box, np.int64)
+    inside = (
+        (boxes[:, :2] >= 0).all() and (boxes[:, :2] <= boxes[:, 2:]).all() and (boxes[:, 2:] <= (height, width)).all()
+    )
+    if not (inside and len(shares) == len(boxes) == count and images.flags.c_contiguous and images.itemsize != 2):
+        raise RuntimeError("A blend does not fit its batch. This is a fault in imfeed.")
+    addresses = map(address_of, (images, shares, boxes))
+    native.kernel("blend")(count, *addresses, planes, height, width, depth, images.itemsize)
+
+
+def cast_into(images: Array, output: Output, target: Target) -> None:
+    """Store float32 images, which are already in the output's layout, in its dtype."""
+    batch = images.transpose(0, 2, 3, 1) if output.planar else images
+    plan = PlanBuilder(*batch.shape[1:], eight_bit=False).finish(to_float=True)
+    FusedRenderer(plan, Pixels.of_batch(batch), output).render(0, len(batch), target)

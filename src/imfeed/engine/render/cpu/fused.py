@@ -1,0 +1,68 @@
+"""The renderer that runs the compiled kernels: one call, without the GIL, for each stage of a plan."""
+
+from itertools import pairwise
+from typing import cast
+
+import numpy as np
+
+from imfeed.core.ndarrays import Integers
+from imfeed.data.pixels import Pixels
+from imfeed.engine.plan import InPlace, Plan, Stage
+from imfeed.engine.render.cpu.passes import Span, kernel_for, pass_for
+from imfeed.engine.render.output import STORAGE, Output, Target
+from imfeed.runtime import native
+from imfeed.runtime.work_queue import KernelCall
+
+
+def load_kernels(plan: Plan) -> None:
+    """Compile or load now, on the caller's thread, so that Ctrl-C works and no worker has to."""
+    paints = any(isinstance(stage, Stage) and stage.holes for stage in plan)
+    native.load("gather", "crop", *map(kernel_for, plan), *["paint"] * paints)
+
+
+class FusedRenderer:
+    """A plan and its samples' pixels, packed for the kernels. Any threads may render any of the samples."""
+
+    def __init__(self, plan: Plan, pixels: Pixels, output: Output) -> None:
+        if pixels.channels != plan[0].channels:
+            raise RuntimeError(f"A plan does not fit images of {pixels.channels} channels. This is a fault in imfeed.")
+        self._pixels, self._first, self._passes = pixels, cast(Stage, plan[0]), []
+        dtype = "uint8" if pixels.dtype == np.uint8 else "float32"
+        for stage, following in pairwise(plan):
+            planar = output.planar or isinstance(stage, InPlace) or isinstance(following, InPlace)
+            between = Output("float32" if isinstance(stage, Stage) and stage.normalises else dtype, planar)
+            self._passes.append(pass_for(stage, len(pixels), dtype, between))
+            dtype = between.dtype
+        self._last = pass_for(plan[-1], len(pixels), dtype, output)
+        height, width = (size if isinstance(size, int) else int(size.max()) for size in plan[-1].size)
+        self._sample_values = height * width * plan[-1].channels
+        self._storage = np.dtype(STORAGE[output.dtype])
+
+    def rows_read(self) -> Integers:
+        """For each sample, how far down its image the rendering reads."""
+        stage = self._first
+        y = stage.y.tightened() if not stage.resampling and stage.border in ("none", "constant") else stage.y
+        lowest = np.maximum(y.start, y.start + y.step * (y.length - 1))
+        return np.broadcast_to(np.maximum(lowest, 0) + 1, len(self._pixels))
+
+    def as_one_call(self) -> KernelCall | None:
+        """The rendering of any of the samples as a single call, if it needs no memory but the target."""
+        return None if self._passes else self._last.as_call(self._pixels, self._sample_values * self._storage.itemsize)
+
+    def render(self, first: int, count: int, target: Target, at: int = 0) -> None:
+        """Render `count` samples from `first` into the target, from its sample `at` on."""
+        start, size = at * self._sample_values, count * self._sample_values
+        room = target.array.reshape(-1)[start : start + size]
+        if first + count > len(self._pixels) or room.size < size or room.dtype != self._storage:
+            raise RuntimeError(f"A plan does not fit a batch of shape {target.array.shape}. This is a fault in imfeed.")
+        self._last.into(self._before_last(first, count), Target(room, target.address + start * room.itemsize))
+
+    def as_pixels(self) -> Pixels:
+        """Render all the samples, whose sizes may differ, into memory of their own."""
+        return self._last.onward(self._before_last(0, len(self._pixels))).pixels
+
+    def _before_last(self, first: int, count: int) -> Span:
+        span = Span(self._pixels, first, first, count)
+        for step in self._passes:
+            span = step.onward(span)
+        return span

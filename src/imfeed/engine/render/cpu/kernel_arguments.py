@@ -1,0 +1,45 @@
+"""A plan's numbers in the form that kernels read."""
+
+import functools
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Bytes, address_of
+from imfeed.engine.plan import Numbers
+from imfeed.engine.render.output import stored_as
+from imfeed.runtime.kernels import codes
+
+
+class Columns:
+    """What `kernels.views.number_at` reads: an address and a mask for each number. Arrays are used where they lie."""
+
+    def __init__(self, numbers: tuple[Numbers, ...], count: int) -> None:
+        self._table = np.empty(len(numbers) * 3, np.int64)
+        self.address = address_of(self._table)
+        self._arrays = []
+        entries: list[int] = []
+        shared: list[int] = []
+        for number in numbers:
+            if isinstance(number, int):
+                entries += [self.address + 8 * (2 * len(numbers) + len(shared)), 0]
+                shared.append(number)
+            else:
+                self._arrays.append(np.ascontiguousarray(number, np.int64).reshape(count))
+                entries += [address_of(self._arrays[-1]), -1]
+        self._table[: len(entries) + len(shared)] = entries + shared
+
+
+def _per_plane(values: Array, planes: int, length: int) -> Array:
+    rows = values.reshape(planes, -1)
+    return np.tile(rows, (1, length // rows.shape[1]))
+
+
+@functools.lru_cache(maxsize=64)
+def affine_patterns(scale: tuple[float, ...], bias: tuple[float, ...], planes: int) -> Array:
+    return np.hstack([_per_plane(np.array(part, np.float32), planes, codes.PATTERN_VALUES) for part in (scale, bias)])
+
+
+@functools.lru_cache(maxsize=64)
+def fill_patterns(fill: tuple[float, ...], dtype: str, planes: int) -> Bytes:
+    values = stored_as(np.array(fill or (0,) * planes, np.float32), dtype)
+    return _per_plane(values.view(np.uint8), planes, codes.PATTERN_BYTES)

@@ -1,0 +1,1 @@
+"""Renders plans on a torch device, and takes arrays there."""

@@ -1,0 +1,102 @@
+"""The operations of an InPlace stage in plain NumPy, on one H×W×C image.
+
+Floats count on 0..1, and keep their precision. 8-bit pixels are worked on in float32, and rounded as torchvision does.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array
+from imfeed.engine.plan import Step
+from imfeed.engine.render.reference.numpy_spatial import blurred, smoothed, warped, warped_bicubic
+from imfeed.runtime.kernels import operations as op
+
+
+def with_step_applied(image: Array, operation: int, parameters: Array, step: Step) -> Array:
+    if operation == op.NOTHING or (operation in (op.GREY, op.SATURATION, op.HUE) and image.shape[2] == 1):
+        return image
+    white = 255 if image.dtype == np.uint8 else 1
+    values: Any = image.astype(np.float64 if image.dtype == np.float64 else np.float32)
+    parameters = parameters.astype(values.dtype)
+    if operation in _OF_COLOURS:
+        values[..., :3] = _OF_COLOURS[operation](values[..., :3], parameters[0], white)
+        return np.asarray(values, image.dtype)
+    if operation == op.BLUR:
+        values = blurred(values, parameters, step.reach)
+    elif operation == op.WARP_BICUBIC:
+        values = warped_bicubic(values, parameters, step.fill)
+    else:
+        values = warped(values, parameters, step.fill, bilinear=operation == op.WARP_BILINEAR)
+    return np.asarray(np.clip(values + 0.5, 0, 255) if white == 255 else values, image.dtype)
+
+
+def _grey(values: Array, _: Any, white: int) -> Any:
+    grey = values @ (np.array([[19595], [38470], [7471]]) / 65536)
+    return np.floor(grey + 0.5) if white == 255 else grey
+
+
+def _luma(values: Array, white: int) -> Any:
+    if values.shape[2] == 1:
+        return values
+    luma = values[..., :1] * 0.2989 + values[..., 1:2] * 0.587 + values[..., 2:] * 0.114
+    return np.floor(luma) if white == 255 else luma
+
+
+def _blend(values: Array, other: Any, factor: Any, white: int) -> Any:
+    return np.clip(values * factor + other * (factor.dtype.type(1) - factor), 0, white)
+
+
+def _contrast(values: Array, factor: Any, white: int) -> Any:
+    return _blend(values, _luma(values, white).mean(dtype=np.float64).astype(values.dtype), factor, white)
+
+
+def _sharpness(values: Array, factor: Any, white: int) -> Any:
+    if min(values.shape[:2]) > 2:
+        smooth, inner = smoothed(values), values[1:-1, 1:-1]
+        inner += ((np.rint(smooth) if white == 255 else smooth) - inner) * (factor.dtype.type(1) - factor)
+    return np.clip(values, 0, white)
+
+
+def _hue(values: Array, turn: Any, white: int) -> Any:
+    (red, green, blue), high, low = values.transpose(2, 0, 1), values.max(axis=2), values.min(axis=2)
+    chroma = high - low
+    along = np.select([high == red, high == green], [green - blue, blue - red + 2 * chroma], red - green + 4 * chroma)
+    sixths = (along / np.where(chroma > 0, chroma, 1) + turn * turn.dtype.type(6)) % 6
+    cyan, green, blue = (chroma * np.clip(2 - np.abs(sixths - peak), 0, 1) for peak in (3, 2, 4))
+    return np.stack([high - cyan, low + green, low + blue], axis=2) * (255.999 / 255 if white == 255 else 1)
+
+
+def _posterize(values: Array, bits: Any, white: int) -> Any:
+    step = (256 if white == 255 else 1) / 2 ** int(bits)
+    return np.clip(values // step, 0, 2 ** int(bits) - 1) * step
+
+
+def _autocontrast(values: Array, _: Any, white: int) -> Any:
+    low, spread = values.min(axis=(0, 1)), np.ptp(values, axis=(0, 1))
+    return np.clip(np.where(spread > 0, (values - low) * white / np.where(spread > 0, spread, 1), values), 0, white)
+
+
+def _equalize(values: Array, _: Any, white: int) -> Any:
+    levels = np.clip(values if white == 255 else values * 255.999, 0, 255).astype(np.uint8)
+    for plane in levels.transpose(2, 0, 1):
+        counts = np.bincount(plane.ravel())
+        if step := counts[:-1].sum() // 255:
+            plane[:] = np.minimum((np.cumsum(counts) - counts + step // 2) // step, 255)[plane]
+    return levels / (255 / white)
+
+
+_OF_COLOURS: dict[int, Callable[[Array, Any, int], Any]] = {
+    op.GREY: _grey,
+    op.INVERT: lambda values, _, white: white - values,
+    op.AUTOCONTRAST: _autocontrast,
+    op.EQUALIZE: _equalize,
+    op.BRIGHTNESS: lambda values, factor, white: np.clip(values * factor, 0, white),
+    op.CONTRAST: _contrast,
+    op.SATURATION: lambda values, factor, white: _blend(values, _luma(values, white), factor, white),
+    op.SHARPNESS: _sharpness,
+    op.HUE: _hue,
+    op.SOLARIZE: lambda values, threshold, white: np.where(values >= threshold, white - values, values),
+    op.POSTERIZE: _posterize,
+}

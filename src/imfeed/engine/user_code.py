@@ -1,0 +1,74 @@
+"""Runs the user's own function in the middle of planning, since what follows it depends on the sizes it returns."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, is_tensor
+from imfeed.data.pixels import Pixels
+from imfeed.engine.plan import Numbers, Plan, PlanBuilder
+from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.render.output import Output
+
+
+class Call(NamedTuple):
+    """A run of the user's function: the stages before it, its name, and its seconds for each image."""
+
+    before: Plan
+    name: str
+    seconds: float
+
+
+class PlanningContext:
+    """Samples being planned. `pixels` are those that the builder's plan will start from."""
+
+    def __init__(self, pixels: Pixels, describe: Callable[[int], str]) -> None:
+        self.pixels, self._describe = pixels, describe
+        self.calls: list[Call] = []
+
+    def builder(self) -> PlanBuilder:
+        pixels = self.pixels
+        return PlanBuilder(*pixels.sizes(), pixels.channels, eight_bit=pixels.dtype == np.uint8, run_now=self._run)
+
+    def _run(self, plan: Plan, name: str, function: Callable[[int, Bytes], Any]) -> tuple[Numbers, Numbers, int]:
+        images = FusedRenderer(plan, self.pixels, Output("uint8", planar=False)).as_pixels().images()
+        started = time.perf_counter()
+        results = [self._result(name, function, index, image) for index, image in enumerate(images)]
+        self.calls.append(Call(plan, name, (time.perf_counter() - started) / len(images)))
+        for index, result in enumerate(results):
+            if result.shape[2] != results[0].shape[2]:
+                raise ValueError(
+                    f"{name} returned shape {result.shape} for {self._describe(index)}, but {results[0].shape} for "
+                    f"{self._describe(0)}. All images must have the same number of channels."
+                )
+        self.pixels = Pixels.of_images(results)
+        return *self.pixels.sizes(), self.pixels.channels
+
+    def _result(self, name: str, function: Callable[[int, Bytes], Any], index: int, image: Array) -> Bytes:
+        try:
+            returned = function(index, image.copy())
+        except Exception as error:
+            _say_where(error, f"in {name}, on {self._describe(index)}")
+            raise
+        if isinstance(returned, tuple):
+            raise ValueError(f"{name} returned a tuple for {self._describe(index)}, but must return the image alone.")
+        # A copy, since the function may fill the same buffer again.
+        result = np.array(returned.numpy(force=True) if is_tensor(returned) else returned)
+        shaped = result[..., np.newaxis] if result.ndim == 2 else result
+        if not (shaped.dtype == np.uint8 and shaped.ndim == 3 and shaped.shape[2] in CHANNEL_COUNTS and shaped.size):
+            found = f"{result.dtype} of shape {result.shape}" if result.ndim else f"a {type(returned).__name__}"
+            raise ValueError(
+                f"{name} returned {found} for {self._describe(index)}, but must return an H×W×C uint8 image with "
+                "1, 3 or 4 channels. Leave ToTensor and Normalize to the loader."
+            )
+        return shaped
+
+
+def _say_where(error: Exception, where: str) -> None:
+    """Keep the error's type, and put the place where even a log that prints only its message shows it."""
+    if len(error.args) == 1 and error.args[0] == str(error):
+        error.args = (f"{error} ({where})",)
+    if where not in str(error):
+        error.add_note(f"Raised {where}.")

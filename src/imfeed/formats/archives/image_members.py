@@ -1,0 +1,143 @@
+"""The images that unpacking an archive would give. Names only ever label bytes: nothing is written under them."""
+
+import posixpath
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers
+from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.archive_bytes import Archive
+from imfeed.formats.archives.member_index import Index, cached_index, subject_of
+from imfeed.formats.archives.members import FOLDER, LINK, UNSUPPORTED, Member, content, decoded_name, encoded_name
+from imfeed.formats.folder_tree import is_image, unread_images
+from imfeed.io.file_names import has_image_suffix, is_hidden, suffix_of
+from imfeed.io.storage.compressed import head, unpacked
+from imfeed.io.storage.name_table import Names
+
+_MOST_HOPS = 40
+_DEEPEST = 100
+_FEW_IMAGES = 8
+_MUCH_DATA = 1 << 20
+_TABLE_SUFFIXES = ("csv", "tsv", "parquet")
+_CAMERAS = ("transforms_train.json", "transforms.json", "poses_bounds.npy")
+
+
+class Unread(NamedTuple):
+    """A few of the members that are no images, for messages."""
+
+    others: list[str]
+    tables: list[str]
+    archives: list[str]
+
+
+def images_in(path: Path) -> tuple[list[str], Integers]:
+    """Their names, sorted, and for each the row that MemberBlobs needs."""
+    index = _index_of(path)
+    for problem in index.metadata["warnings"]:
+        warnings.warn(problem, stacklevel=2)
+    return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
+
+
+def unread_in(path: Path) -> Unread:
+    return Unread(*map(_index_of(path).metadata.__getitem__, Unread._fields))
+
+
+def _index_of(path: Path) -> Index:
+    return cached_index("archive-index", subject_of([path]), [path], partial(_built, path))
+
+
+def _built(path: Path) -> Index:
+    archive = Archive(path)
+    listed = zips.members(archive) if zips.claims(path, head(path)) else tars.members(path, unpacked(path)[1].data)
+    problems: list[str] = []
+    files = _by_name(path, listed, problems)
+    folders = (
+        {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if _has_links(files) else set()
+    )
+    images, others = {}, {}
+    for name in sorted(files):
+        if any(map(is_hidden, name.split("/"))):
+            continue
+        member = _followed(path, name, files, folders, problems)
+        if member.method == UNSUPPORTED and has_image_suffix(name):
+            raise DataError(f"{path} is encrypted, or packed with a method other than deflate. Unpack it.")
+        if is_image(posixpath.basename(name), partial(_start, archive, member)):
+            images[name] = member
+        else:
+            others[name] = member.size
+    if unread := unread_images((path, name) for name in others):
+        problems.append(unread)
+    if cameras := [name for name in others if posixpath.basename(name) in _CAMERAS]:
+        problems.append(
+            f"{path} seems to be a NeRF scene, and is read without its cameras ({cameras[0]}). "
+            "For those, unpack it and use imfeed.nerf.load."
+        )
+    largest = max(others, key=others.__getitem__, default="")
+    if 0 < len(images) < _FEW_IMAGES and others.get(largest, 0) > _MUCH_DATA:
+        problems.append(f"Only the {len(images)} image files in {path} are read. To read {largest}, unpack it.")
+    archives = [name for name in others if tars.SUFFIX.search(name) or suffix_of(name) == "zip"]
+    tables = [name for name in others if suffix_of(name) in _TABLE_SUFFIXES and "submission" not in name.lower()]
+    rows = np.array([(0, *member.row) for member in images.values()], np.int64).reshape(-1, 6)
+    metadata = {"warnings": problems[:5], "others": list(others)[:5], "tables": tables[:1], "archives": archives[:1]}
+    return Index(Names.of(map(encoded_name, images)), rows, metadata)
+
+
+def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict[str, Member]:
+    files: dict[str, Member] = {}
+    repeated = []
+    for member in members:
+        if member.method == FOLDER:
+            continue
+        parts = [part for part in member.name.split("/") if part not in ("", ".")]
+        if ".." in parts or len(parts) > _DEEPEST:
+            cause = "leads out of the archive" if ".." in parts else f"is over {_DEEPEST} folders deep"
+            raise DataError(f"The name {member.name[:200]!r} in {path} {cause}. Pack it again from inside its folder.")
+        name = "/".join(parts)
+        if name in files and files[name].row != member.row and has_image_suffix(name):
+            repeated.append(name)
+        files[name] = member
+    if repeated:
+        problems.append(
+            f"{path} holds {repeated[0]} more than once ({len(repeated):,} repeats in all). "
+            "The last of each name is read, as after unpacking."
+        )
+    return files
+
+
+def _has_links(files: dict[str, Member]) -> bool:
+    return any(member.method == LINK for member in files.values())
+
+
+def _followed(path: Path, name: str, files: dict[str, Member], folders: set[str], problems: list[str]) -> Member:
+    """A link that leads to no member stays a link, so that it is reported by name when it is read."""
+    member, place = files[name], name
+    for _ in range(_MOST_HOPS):
+        if member.method != LINK:
+            return member
+        place = posixpath.normpath(posixpath.join(posixpath.dirname(place), member.target))
+        if place == "." or name.startswith(f"{place}/"):  # a circle, which a folder's listing passes over too
+            return member
+        if place in folders:
+            raise DataError(
+                f"{name} in {path} is a link to a folder. Unpack the archive, or pack it again with links followed."
+            )
+        if place not in files:
+            break
+        member = files[place]
+    if not suffix_of(posixpath.basename(name)):
+        problems.append(f"{name} in {path} is a link to something that the archive does not hold, and is left out.")
+    return member
+
+
+def _start(archive: Archive, member: Member) -> bytes:
+    with suppress(ValueError):
+        if member.method != UNSUPPORTED:
+            return content(archive, member.row, only_start=True)
+    return b""

@@ -1,0 +1,183 @@
+"""The samples of WebDataset shards: which members belong together, and which of them are the image and the label."""
+
+import json
+import re
+from array import array
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.progress import progress
+from imfeed.formats.archives import tars
+from imfeed.formats.archives.member_index import Index
+from imfeed.formats.archives.members import IN_TAR, Member, encoded_name
+from imfeed.io.file_names import has_image_suffix, is_hidden
+from imfeed.io.storage.compressed import unpacked
+from imfeed.io.storage.name_table import Names
+
+Sample: TypeAlias = dict[str, Member]
+"""Its members by field."""
+
+LABEL_FIELDS = ("cls", "cls2", "class", "label")
+_JSON_LABELS = ("label", "cls", "class", "class_id")
+_MENTIONS_A_LABEL = re.compile(rb'"(?:%b)"' % "|".join(_JSON_LABELS).encode())
+_PICKLES = frozenset({"pyd", "pickle", "pkl", "pth", "pt"})
+_MOST_LABEL_BYTES = 16 << 20
+_LONGEST_NAME = 1000
+_MOST_PROBLEMS = 5
+
+
+def samples_of(members: Iterable[Member]) -> list[Sample]:
+    """Fields that lie apart are joined too, since `tar` does not sort. A repeated field gets an exclamation mark."""
+    samples: list[Sample] = []
+    latest: dict[str, Sample] = {}
+    previous = None
+    for member in members:
+        folder, _, name = member.name.rpartition("/")
+        stem, dot, field = name.partition(".")
+        top = member.name.partition("/")[0]
+        if member.method != IN_TAR or not (stem and dot) or (top.startswith("__") and top.endswith("__")):
+            continue
+        if folder and any(is_hidden(part) for part in folder.split("/") if part not in (".", "..")):
+            continue
+        key, field = f"{folder}/{stem}", field.lower()
+        sample = latest.get(key)
+        if sample is None or (field in sample and key != previous):
+            sample = latest[key] = {}
+            samples.append(sample)
+        sample[f"{field}!" if field in sample else field], previous = member, key
+    return samples
+
+
+def image_fields(sample: Sample) -> list[str]:
+    """`jpg` is the image where `seg.png` lies beside it."""
+    fields = [field for field in sample if has_image_suffix(f".{field}")]
+    if len(fields) > 1:
+        return [field for field in fields if "." not in field] or fields
+    return fields or [field for field in ("image", "img") if field in sample]
+
+
+def label_of(sample: Sample, data: memoryview, label_key: str | None) -> tuple[str, str] | None:
+    """Where the label lies, and its text. Raises ValueError with the cause."""
+    for field in LABEL_FIELDS if label_key is None else (label_key.lower(),):
+        if field in sample:
+            if field.rpartition(".")[2] in _PICKLES:
+                raise ValueError(f"has its label in a pickle ({field}), which could run code and is never read")
+            text = _bytes(sample[field], data).decode("utf-8-sig").strip()
+            if not 0 < len(text) <= _LONGEST_NAME:
+                raise ValueError(f"has neither a number nor a class name in its field {field}")
+            return field, text
+    if "json" not in sample:
+        return None
+    document = _bytes(sample["json"], data)
+    if label_key is None and not _MENTIONS_A_LABEL.search(document):
+        return None
+    try:
+        parsed = json.loads(document)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"has a json field that cannot be read ({error})") from None
+    for key in _JSON_LABELS if label_key is None else (label_key.removeprefix("json."),):
+        value = parsed
+        for step in [key] if isinstance(parsed, dict) and key in parsed else key.split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        if isinstance(value, str):
+            return f"json.{key}", value
+        if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+            return f"json.{key}", str(int(value))
+        if value is not None and label_key is not None:
+            raise ValueError(f"has {str(value)[:60]} under {key!r}, which is neither a whole number nor a class name")
+    return None
+
+
+def _bytes(member: Member, data: memoryview) -> bytes:
+    if member.size > _MOST_LABEL_BYTES:
+        raise ValueError(f"has {member.size:,} bytes where its label should be")
+    return data[member.offset : member.offset + member.size].tobytes()
+
+
+class Indexer:
+    """A row is that of MemberBlobs, then the label's place among the metadata' `labels`, or -1.
+
+    What cannot be read is left out and listed under `problems`, so that one index serves with and without skipping.
+    """
+
+    def __init__(self, image_key: str | None, label_key: str | None) -> None:
+        self._image_fields = image_key and image_key.lower().split(";")
+        self._label_key = label_key
+        self._rows, self._names = array("q"), list[bytes]()
+        self._labels: dict[str, int] = {}
+        self._label_places: set[str] = set()
+        self._fields: set[str] = set()
+        self._problems: list[str] = []
+
+    def index(self, shards: Sequence[Path]) -> Index:
+        with progress(f"Indexing {shards[0].name}", len(shards), "shards") as advance:
+            for number, path in enumerate(shards):
+                self._add_shard(number, path)
+                advance(1)
+        metadata = {
+            "labels": list(self._labels),
+            "label_places": sorted(self._label_places),
+            "fields": sorted(self._fields)[:30],
+            "problems": self._problems[:_MOST_PROBLEMS],
+            "problem_count": len(self._problems),
+        }
+        return Index(Names.of(self._names), np.array(self._rows, np.int64).reshape(-1, 7), metadata)
+
+    def _add_shard(self, number: int, path: Path) -> None:
+        members: list[Member] = []
+        data, whole = memoryview(b""), True
+        try:
+            data = unpacked(path, small_in_memory=False)[1].data
+            members.extend(tars.members(path, data))  # which keeps those before any damage
+        except DataError as error:
+            if isinstance(error.__cause__, OSError):  # it may be readable next time
+                raise
+            self._problems.append(str(error))
+            whole = False
+        samples = samples_of(members)[: None if whole else -1]
+        images = [self._image(sample, path) for sample in samples]
+        usual = {field for sample, image in zip(samples, images, strict=True) if image for field in sample}
+        for sample, image in zip(samples, images, strict=True):
+            self._fields.update(sample)
+            try:
+                if repeated := [field for field in sample if field.endswith("!")]:
+                    raise ValueError(f"has the field {repeated[0][:-1]} twice")
+                if image:
+                    self._add_sample(number, sample, image, data)
+                elif not usual or not usual.isdisjoint(sample):  # a README is no sample
+                    raise ValueError(f"has no image, only {', '.join(sample)}")
+            except ValueError as cause:
+                self._problems.append(f"The sample of {next(iter(sample.values())).name} in {path} {cause}.")
+
+    def _image(self, sample: Sample, path: Path) -> Member | None:
+        if self._image_fields:
+            return next((sample[field] for field in self._image_fields if field in sample), None)
+        fields = image_fields(sample)
+        if len(fields) > 1:
+            raise DataError(
+                f"The sample of {sample[fields[0]].name} in {path} has several images ({', '.join(fields)}). "
+                f"Choose one, as with image_key={fields[0]!r}."
+            )
+        return sample[fields[0]] if fields else None
+
+    def _add_sample(self, number: int, sample: Sample, image: Member, data: memoryview) -> None:
+        code = -1
+        if label := label_of(sample, data, self._label_key):
+            place, text = label
+            if place in ("cls", "cls2") and not is_number(text):
+                raise ValueError(f"has {text[:60]!r} in its field {place}, which is not a whole number")
+            self._label_places.add(place)
+            code = self._labels.setdefault(text, len(self._labels))
+        self._rows.extend((number, *image.row, code))
+        self._names.append(encoded_name(image.name))
+
+
+def is_number(text: str) -> bool:
+    with suppress(ValueError):
+        return "_" not in text and abs(int(text)) < 1 << 63
+    return False

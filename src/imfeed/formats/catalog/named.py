@@ -1,0 +1,159 @@
+"""Opens a data set by name: from a copy that is already here, or else from a download."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from imfeed.core.errors import DataError
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import canonical
+from imfeed.formats.arrays import lookalikes
+from imfeed.formats.catalog.download import fetch, is_official, mirrors_of
+from imfeed.formats.catalog.entries import CatalogEntry
+from imfeed.formats.catalog.places import download_folder, own_files, places
+from imfeed.formats.detect.finding import open_path
+from imfeed.formats.format import Openers
+
+
+@dataclass(frozen=True)
+class NamedData:
+    entry: CatalogEntry
+    root: Path | None
+    download: bool
+    options: dict[str, Any]
+    _found: dict[str, tuple[Source, Path]] = field(default_factory=dict)
+
+    def openers(self, wanted: str | None) -> Openers:
+        """Where no split has a copy, download or fail now, and not in the middle of the user's program."""
+        splits = self.usual_splits() if wanted is None else [*{canonical(wanted)} & {*self.entry.splits}]
+        for split in reversed(splits):  # the test split is the cheaper one to look at
+            with suppress(DataError):
+                if self._local(split):
+                    break
+        else:
+            for split in splits:
+                self.open(split)
+        return {split: partial(self._source, split) for split in self.entry.splits}
+
+    def usual_splits(self) -> list[str]:
+        return [split for split in self.entry.splits if split not in self.entry.on_demand]
+
+    def unfetched(self) -> list[str]:
+        return [split for split in self.entry.on_demand if not any(self._places(split))]
+
+    def _source(self, split: str) -> Source:
+        return self.open(split)[0]
+
+    def open(self, split: str) -> tuple[Source, Path]:
+        """The split, and where it lies."""
+        damage = None
+        try:
+            if found := self._local(split):
+                return found
+        except DataError as error:
+            damage = error
+        try:
+            files = self._fetch(split)
+        except (FileNotFoundError, DataError) as error:
+            if damage:
+                raise DataError(f"{damage}\n{error}") from None
+            raise
+        opener = self._opener(files[0], split)
+        assert opener, "the official files hold every split"
+        self._found[split] = opener(), files[0].parent
+        return self._found[split]
+
+    def _local(self, split: str) -> tuple[Source, Path] | None:
+        """The first valid copy on this machine. Raises DataError if there are only broken ones."""
+        damage = None
+        for place, telling in () if split in self._found else self._places(split):
+            try:
+                opener = self._opener(place, split) if self._holds_files(place) else None
+                if opener and self._is_this_set(source := opener(), split, place, telling):
+                    self._found[split] = source, place
+                    break
+            except DataError as error:
+                damage = damage or error
+        if damage and split not in self._found:
+            raise damage
+        return self._found.get(split)
+
+    def _places(self, split: str) -> Iterator[tuple[Path, bool]]:
+        if self.entry.own_files:
+            return ((file, True) for file in own_files(self.entry, split, self.root))
+        return places(self.entry, self.root)
+
+    def _opener(self, place: Path, split: str) -> Callable[[], Source] | None:
+        try:
+            openers = self._openers_at(place)
+        except FileNotFoundError:  # an archive without this variant, or a file that has just gone
+            return None
+        return openers.get("train" if split == "nist" else split)  # on its own, that file's name gives no split
+
+    def _fetch(self, split: str) -> list[Path]:
+        folder = download_folder(self.entry, self.root)
+        try:
+            if not self.download:
+                raise FileNotFoundError(f"No copy of {self.entry.name}'s {split} split was found, and download=False.")
+            return [fetch(self.entry, wanted, folder) for wanted in self.entry.splits[split]]
+        except FileNotFoundError as error:
+            splits = (*self.usual_splits(), split)
+            names = dict.fromkeys(wanted.name for each in splits for wanted in self.entry.splits[each])
+            raise FileNotFoundError(
+                f"{error}\nGet {', '.join(names)} from {mirrors_of(self.entry)[0]} and put "
+                f"{'them' if len(names) > 1 else 'it'} in {folder}, or pass root= with a folder that holds a copy."
+            ) from None
+
+    def _holds_files(self, place: Path) -> bool:
+        if self.entry.own_files:
+            return True
+        marks = ("*idx[13]*",) if self.entry.format == "idx" else ("*_batch*", "train*", "test*")
+        return place.is_file() or any(any(place.glob(mark)) for mark in marks)
+
+    def _openers_at(self, place: Path) -> Openers:
+        if self.entry.name not in lookalikes.CLASSES:
+            variant = {"variant": self.entry.variant} if self.entry.variant else {}
+            return open_path(place, self.entry.format, self.options | variant)
+        options = {"classes": lookalikes.CLASSES[self.entry.name], **self.options}
+        return open_path(place, "numpy" if place.suffix == ".npz" else "idx", options)
+
+    def _has_its_layout(self, source: Source, split: str, place: Path) -> bool:
+        name, count = self.entry.name, self.entry.counts[split]
+        if self.entry.format == "cifar" and bool(source.columns) != (name == "cifar100"):
+            return False
+        if source.labels is None and split != "unlabeled":
+            return False
+        if len(source) != count and not is_official(place, self.entry.splits[split][0]):
+            warnings.warn(
+                f"{place} is taken for {name}, though it has {len(source):,} {split} images, "
+                f"not the official {count:,}.",
+                stacklevel=2,
+            )
+        return True
+
+    def _is_this_set(self, source: Source, split: str, place: Path, telling: bool) -> bool:
+        name = self.entry.name
+        if name not in lookalikes.CLASSES:
+            return self._has_its_layout(source, split, place)
+        if source.labels is None:
+            return False
+        if found := lookalikes.by_labels(source.labels):
+            return found == name
+        if (name, split) == ("kmnist", "test"):
+            # No hash of these labels is published. Their packed file, or the training labels beside them, must vouch.
+            labels = self.entry.splits[split][1]
+            train = self._openers_at(place).get("train")
+            if is_official(place / labels.name, labels) or (train and lookalikes.by_labels(train().labels) == name):
+                return True
+        elif len(source) == lookalikes.COUNTS[split]:
+            return False
+        if telling:
+            warnings.warn(
+                f"{place} is taken for {name}, though its {len(source)} {split} labels are not the official ones.",
+                stacklevel=2,
+            )
+        return telling

@@ -1,0 +1,1 @@
+"""Decides which format some files are in."""

@@ -1,0 +1,96 @@
+"""What a format is given and what it provides, and how it tells of a bad file."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from imfeed.core.errors import DataError
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.folder_tree import Folder
+from imfeed.io.storage.compressed import head
+
+Openers: TypeAlias = dict[str, Callable[[], Source]]
+"""For each split, what opens it. Reading is left to these, so that a broken split does not block the others."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The files that the user pointed at, in order."""
+
+    files: Sequence[Path]
+    origin: Literal["file", "list", "glob", "folder"]
+    root: Path
+    """The folder, or the part of a glob before its first wildcard."""
+    skip_errors: bool = False
+    folder: Folder | None = None
+    """What has been listed of the root, where the origin is a folder. Its images are not among `files`."""
+
+    def split_of(self, file: Path, key: str = "") -> str:
+        """From the key within the file, else the file's name, else its folders up to the root."""
+        if self.origin == "list":
+            return "train"
+        folders = (
+            [] if self.origin == "file" else [self.root.absolute().name, *file.parent.relative_to(self.root).parts]
+        )
+        named = (split_in(key), split_in(file.name), *map(split_of_folder, reversed(folders)))
+        return next(filter(None, named), "train")
+
+    def by_split(self) -> dict[str, list[Path]]:
+        splits: dict[str, list[Path]] = {}
+        for file in self.files:
+            splits.setdefault(self.split_of(file), []).append(file)
+        return splits
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    claims: Callable[[Path, bytes], bool]
+    """Whether a file is this format's, given its first unpacked bytes. A broken file is claimed by its name."""
+    open: Callable[..., Openers]
+    """Takes a Selection. Its keyword-only arguments are the format's options."""
+    owns_images: bool = False
+    """Whether images beside its files are a part of it, rather than another data set."""
+
+
+def is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
+
+
+def refusal(path: Path, expected: str) -> DataError:
+    """The error for a file that does not begin as it should, with the likeliest cause."""
+    return DataError(f"{path} {diagnose(head(path), path.stat().st_size) or f'is not {expected}.'}")
+
+
+def diagnose(start: bytes, size: int) -> str | None:
+    """What has happened to a file that begins with these bytes, if it is one of the usual accidents."""
+    if not size:
+        return "is empty, as an interrupted download or a full disk leaves a file. Download or copy it again."
+    if not start:
+        return "is damaged or cut short, so that not even its start can be read. Download or copy it again."
+    if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        return "is an HTML page, not data: the server sent an error or a login page. Download it again."
+    if start.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not data. Run `git lfs pull`."
+    if start.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf", b"\xef\xbf\xbd")):
+        return "was saved as text (UTF-16 or UTF-8) by a text editor, which spoiled it. Restore it from the original."
+    return None
+
+
+@contextmanager
+def errors_from(what: object) -> Iterator[None]:
+    """Turn complaints about arrays into errors that name their file."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{what}: {error}") from error
+
+
+def json_in(path: Path) -> Any:
+    with suppress(OSError, ValueError, RecursionError):
+        return json.loads(path.read_bytes())
+    return {}

@@ -1,0 +1,129 @@
+"""Image files: in one folder, in a folder for each class, or in such folders for each split."""
+
+import hashlib
+import itertools
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.data.annotations import Annotations
+from imfeed.data.sources.all_splits import require_all_splits
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
+from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
+from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.folder_tree import Folder, unread_images
+from imfeed.formats.format import Openers, Selection
+from imfeed.formats.images import celeba
+from imfeed.formats.images.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
+from imfeed.io.decoding import kind_of
+from imfeed.io.file_names import has_image_suffix
+
+
+def claims(path: Path, start: bytes) -> bool:
+    return kind_of(start) is not None or has_image_suffix(path.name)
+
+
+def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+    check_decoding(channels, exif_rotate)
+    if selection.origin in ("file", "list"):
+        return encoded_splits({"train": partial(_listed, selection.files)}, channels, exif_rotate)
+    relative = (file.parts[len(selection.root.parts) :] for file in selection.files)
+    root = unwrapped(selection.folder or Folder.of_images(selection.root, relative))
+    if selection.folder and (official := celeba.splits_of_bare_copy(root)):
+        return encoded_splits(official, channels, exif_rotate)
+    return encoded_splits(splits_of({"train": root}, is_glob=selection.origin == "glob"), channels, exif_rotate)
+
+
+def splits_of(roots: Mapping[str, Folder], blobs_of: BlobsOf = FileBlobs, *, is_glob: bool = False) -> SplitOpeners:
+    """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
+    splits: dict[str, list[Folder]] = {}
+    for default, root in roots.items():
+        if inner := split_folders(root):
+            warn_of_loose(root, "split")
+        elif len(roots) == 1 and (by_name := _split_by_file_names(root, blobs_of)):
+            return by_name
+        for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
+            splits.setdefault(name, []).extend(folders)
+    tree = _Tree(splits, blobs_of, is_glob=is_glob)
+    return {name: partial(tree.open, name) for name in splits}
+
+
+class _Tree:
+    """The splits of one folder, which share a numbering of classes."""
+
+    def __init__(self, splits: Mapping[str, list[Folder]], blobs_of: BlobsOf, *, is_glob: bool) -> None:
+        self.splits, self._blobs_of, self._is_glob = splits, blobs_of, is_glob
+        self._layouts: dict[str, Layout] = {}
+
+    def open(self, split: str) -> tuple[Blobs, Annotations]:
+        layout, folder = self._layout(split), self.splits[split][0]
+        _warn_of_unread(folder)
+        subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
+        blobs = self._blobs_of(layout.groups, subject)
+        if not layout.classes:
+            return blobs, Annotations()
+        numbers = {name: number for number, name in enumerate(self._classes())}
+        if unknown := [name for name in layout.classes if name not in numbers]:
+            raise DataError(
+                f"{folder.path} has {len(unknown)} of its classes without images in {self.splits['train'][0].path}: "
+                f"{', '.join(map(repr, unknown[:5]))}. Labels are numbered by the training classes. "
+                "Rename or remove these folders, or load this split's folder by itself."
+            )
+        counts = [sum(group.count for group in groups) for groups in layout.classes.values()]
+        labels = np.repeat(np.array([numbers[name] for name in layout.classes], np.int64), counts)
+        return blobs, Annotations(labels, tuple(numbers))
+
+    def _layout(self, split: str) -> Layout:
+        folder, *twins = self.splits[split]
+        if twins:
+            raise DataError(f"Both {folder.path} and {twins[0].path} stand for the split {split!r}. Load each by path.")
+        if split not in self._layouts:
+            self._layouts[split] = layout_of(folder, keep_all=self._is_glob)
+        return self._layouts[split]
+
+    def _classes(self) -> list[str]:
+        if "train" in self.splits and (trained := self._layout("train").classes):
+            return list(trained)
+        require_all_splits()
+        return sorted({name for split in self.splits for name in self._layout(split).classes})
+
+
+def _listed(files: Sequence[Path]) -> tuple[Blobs, Annotations]:
+    """A group is read in sorted order, so each run of the list that ascends within one folder makes one."""
+    descents = itertools.accumulate((a.name > b.name for a, b in itertools.pairwise(files)), initial=0)
+    runs = itertools.groupby(zip(files, descents, strict=True), key=lambda pair: (pair[0].parent, pair[1]))
+    return _unlabelled([FileGroup.of(folder, [file.name for file, _ in run]) for (folder, _), run in runs])
+
+
+def _split_by_file_names(folder: Folder, blobs_of: BlobsOf) -> SplitOpeners:
+    """`train_1.png` beside `test_1.png` give splits, but only if every name does: a photo may show a bullet train."""
+    group = folder.images
+    if not split_in(group.names[:256].partition("\0")[0]) or any(map(Folder.has_images, folder.folders.values())):
+        return {}
+    splits: dict[str, list[str]] = {}
+    for name in group.sorted_names():
+        if (split := split_in(name)) is None:
+            return {}
+        splits.setdefault(split, []).append(name)
+    groups = {split: FileGroup.of(folder.path, names) for split, names in splits.items() if len(splits) > 1}
+    return {split: partial(_unlabelled, [group], blobs_of) for split, group in groups.items()}
+
+
+def _unlabelled(groups: list[FileGroup], blobs_of: BlobsOf = FileBlobs) -> tuple[Blobs, Annotations]:
+    return blobs_of(groups, _subject_of_chosen(groups)), Annotations()
+
+
+def _subject_of_chosen(groups: list[FileGroup]) -> str:
+    """Two choices of files from one folder must not evict each other from the cache."""
+    digest = hashlib.sha256(ascii([(group.folder, group.sorted_names()) for group in groups]).encode()).hexdigest()
+    return f"{Path(groups[0].folder, groups[0].sorted_names()[0])} and other files ({digest[:8]})"
+
+
+def _warn_of_unread(top: Folder) -> None:
+    if problem := unread_images((each.path, name) for each in top.walk() for name in each.others):
+        warnings.warn(problem, stacklevel=2)

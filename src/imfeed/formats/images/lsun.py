@@ -1,0 +1,160 @@
+"""LSUN: an LMDB database for each category and split, whose values are image files."""
+
+import os
+import re
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError, import_extra
+from imfeed.core.progress import progress
+from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import check_decoding, encoded_splits
+from imfeed.data.split_names import canonical, split_in
+from imfeed.formats.format import Openers, Selection, refusal
+from imfeed.io.storage.cache import Origin, file_version, remembered
+from imfeed.io.storage.compressed import head
+from imfeed.io.storage.mapped import changed, changed_since_pickling
+from imfeed.io.storage.name_table import Names
+
+_MAGIC = b"\xde\xc0\xef\xbe"
+_FOLDER_NAME = re.compile(r"(.+)_(train|val|test)_lmdb")
+
+
+def claims(path: Path, start: bytes) -> bool:
+    return start[16:20] == _MAGIC or path.name == "data.mdb"
+
+
+def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+    check_decoding(channels, exif_rotate)
+    splits: dict[str, list[tuple[Path, str | None]]] = {}
+    for file in selection.files:
+        name = file.absolute().parent.name
+        match = _FOLDER_NAME.fullmatch(name)
+        split = canonical(match[2]) if match else split_in(name) or selection.split_of(file)
+        splits.setdefault("train" if selection.origin == "list" else split, []).append((file, match and match[1]))
+    classes = tuple(sorted({category for parts in splits.values() for _, category in parts if category}))
+    openers = {split: partial(_open_split, parts, classes) for split, parts in splits.items()}
+    return encoded_splits(openers, channels, exif_rotate)
+
+
+def _open_split(parts: list[tuple[Path, str | None]], classes: tuple[str, ...]) -> tuple[Blobs, Annotations]:
+    databases = [_Database(file) for file, _ in parts]
+    if not any(category for _, category in parts):
+        return LmdbBlobs(databases), Annotations()
+    numbers = np.array([classes.index(category) if category else NO_LABEL for _, category in parts], np.int64)
+    return LmdbBlobs(databases), Annotations(np.repeat(numbers, [len(each.keys) for each in databases]), classes)
+
+
+class _Environment:
+    """An open database. The lmdb package allows one for each file in a process, so readers share it."""
+
+    def __init__(self, path: Path) -> None:
+        lmdb = import_extra("lmdb", f"Reading {path}")
+        if head(path)[16:20] != _MAGIC:
+            raise refusal(path, "an LMDB database. Download or copy it again")
+        self.version = file_version(path)
+        # Without a lock, nothing is written beside the data, and a forked child can go on reading.
+        with _blamed(path):
+            self.lmdb = lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
+        needed = (self.lmdb.info()["last_pgno"] + 1) * self.lmdb.stat()["psize"]
+        if self.version[0] < needed:  # reading past the end of a memory map would kill the process
+            self.lmdb.close()
+            raise DataError(
+                f"{path} is truncated: it has {self.version[0]:,} of {needed:,} bytes. Download or unpack it again."
+            )
+
+
+_environments: "weakref.WeakValueDictionary[Path, _Environment]" = weakref.WeakValueDictionary()
+
+
+@contextmanager
+def _blamed(what: object) -> Iterator[None]:
+    import lmdb
+
+    try:
+        yield
+    except lmdb.Error as error:
+        raise DataError(f"{what} cannot be read ({error}). Load it again, or restore it if it is damaged.") from error
+
+
+class _Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._environment = _shared_environment(self.path)
+        self.version = self._environment.version
+        self.keys = Names.from_bytes(remembered("lmdb-keys", self.path, self._list_keys))
+
+    def value(self, index: int) -> bytes:
+        with _blamed(self.path), self._environment.lmdb.begin() as transaction:
+            value: bytes = transaction.get(self.keys[index], b"")
+        return value
+
+    def check_unchanged(self) -> None:
+        if os.path.exists(self.path) and file_version(self.path)[:2] != self.version[:2]:
+            raise changed(self.path)
+
+    def _list_keys(self, path: Path) -> bytes:
+        def keys() -> Iterator[bytes]:
+            for key in transaction.cursor().iternext(values=False):
+                yield key
+                advance(1)
+
+        lmdb = self._environment.lmdb
+        with _blamed(path), lmdb.begin() as transaction, progress("Listing keys", lmdb.stat()["entries"]) as advance:
+            return Names.of(keys()).to_bytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self.version)
+
+
+def _shared_environment(path: Path) -> _Environment:
+    environment = _environments.get(path)
+    if environment and environment.version != file_version(path):
+        environment.lmdb.close()
+        environment = None
+    if environment is None:
+        environment = _environments[path] = _Environment(path)
+    return environment
+
+
+def _reopen(path: Path, version: tuple[int, int, int]) -> _Database:
+    if file_version(path)[:2] != version[:2]:
+        raise changed_since_pickling(path)
+    return _Database(path)
+
+
+class LmdbBlobs(Blobs):
+    """The values of several databases, end to end, each in the order of its keys."""
+
+    def __init__(self, databases: Sequence[_Database]) -> None:
+        self._databases = databases
+        self._starts = np.cumsum([0, *(len(database.keys) for database in databases)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def read(self, sample: int) -> bytes:
+        database, index = self._locate(sample)
+        return database.value(index)
+
+    def describe(self, sample: int) -> str:
+        database, index = self._locate(sample)
+        return f"record {index} (key {database.keys[index].decode(errors='replace')}) of {database.path}"
+
+    def origin(self) -> Origin:
+        return Origin(", ".join(str(each.path) for each in self._databases), [each.version for each in self._databases])
+
+    def check_unchanged(self) -> None:
+        for database in self._databases:
+            database.check_unchanged()
+
+    def _locate(self, sample: int) -> tuple[_Database, int]:
+        owner = int(self._starts.searchsorted(sample, "right")) - 1
+        return self._databases[owner], sample - int(self._starts[owner])

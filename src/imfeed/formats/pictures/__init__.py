@@ -1,1 +1,0 @@
-"""Formats of image files: folders of them, CelebA and LSUN."""

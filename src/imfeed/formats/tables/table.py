@@ -1,0 +1,116 @@
+"""What a table provides, whichever kind of file it is in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from imfeed.core.arguments import flag, one_of, suggestion
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data.labels import class_names
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import check_decoding
+from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.options import check_keys, checked_shape
+from imfeed.formats.tables.delimited import plain
+
+IMAGE_NAMES = (
+    *("image", "img", "filepath", "filepaths", "path", "imagepath", "imgpath", "filename", "file", "fname"),
+    *("imagename", "imgname", "imagefile", "images", "picture", "photo", "jpg", "png", "pixels"),
+    *("imageid", "imgid", "id", "idcode", "name"),
+)
+LABEL_NAMES = (
+    *("label", "labels", "finelabel", "class", "target", "category"),
+    *("classname", "labelname", "classid", "labelid", "categoryid", "classlabel", "species", "breed", "diagnosis"),
+)
+
+
+class NoImages(DataError):
+    """The table holds no pixels, and no image that it may name is near it."""
+
+
+@dataclass(frozen=True)
+class Options:
+    image_key: str | None
+    label_key: str | None
+    shape: tuple[int, ...] | None
+    layout: str | None
+    classes: tuple[str, ...] | None
+    quantize: bool
+    channels: int | None
+    exif_rotate: bool
+    skip_errors: bool
+
+    @classmethod
+    def checked(
+        cls,
+        image_key: str | None,
+        label_key: str | None,
+        shape: Sequence[int] | None,
+        layout: str | None,
+        classes: Iterable[str] | None,
+        quantize: bool,
+        channels: int | None,
+        exif_rotate: bool,
+        skip_errors: bool,
+    ) -> "Options":
+        check_decoding(channels, exif_rotate)
+        check_keys(image_key, label_key, "a column")
+        sides = None if shape is None else checked_shape(shape)
+        if layout is not None:
+            one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
+        names, rounds = class_names(classes), flag("quantize", quantize)
+        return cls(image_key, label_key, sides, layout, names, rounds, channels, exif_rotate, skip_errors)
+
+
+class Table(ABC):
+    """One file. Making it reads little more than the names of its columns."""
+
+    path: Path
+    names: Sequence[str]
+    """The columns that hold one number or text in each row, apart from those of the images."""
+    classes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """The class names that the file gives for a column."""
+    is_text = False
+    """Whether the file leaves open if a cell is a number or a name."""
+    is_quick = True
+    """Whether a column can be read without the images."""
+
+    @abstractmethod
+    def column(self, name: str) -> Array:
+        """Numbers, with NaN for gaps, or else an object array of strings."""
+
+    def texts(self, name: str) -> list[str]:
+        """A column as text, with nothing for a gap."""
+        values = self.column(name).tolist()
+        return [each if isinstance(each, str) else f"{each:.15g}".replace("nan", "") for each in values]
+
+    @abstractmethod
+    def images(self, split: str, rows: Integers | None) -> Blobs | Part:
+        """The image files or the pixels of these rows. None stands for all rows."""
+
+    def where(self, row: int) -> str:
+        return f"record {row} of {self.path}"
+
+
+def column_named(wanted: Iterable[str], names: Iterable[str]) -> str | None:
+    """The first of the wanted columns that is there, whatever its case and punctuation."""
+    exact = list(names)
+    loose = {plain(name): name for name in reversed(exact)}
+    found = (name if name in exact else loose.get(plain(name) or "?") for name in wanted)
+    return next((name for name in found if name is not None), None)
+
+
+def no_such_column(path: Path, option: str, key: str, names: Sequence[str]) -> DataError:
+    return DataError(f"{path} has no column to serve as {option}={key!r}. {listed(names)}{suggestion(key, names)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"It has {', '.join(map(repr, names[:12])) or 'none'}{', ...' * (len(names) > 12)}."
+
+
+def is_row_index(name: str) -> bool:
+    """What pandas and R write beside the data."""
+    return not plain(name) or name.startswith(("Unnamed: ", "__index_level_")) or name == "index"

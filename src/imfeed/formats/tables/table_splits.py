@@ -1,0 +1,185 @@
+"""From the tables of each split to a source."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Integers, shape_text
+from imfeed.data.annotations import Annotations, joined_labels
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.source import Source, spread
+from imfeed.data.sources.stored import StoredSource
+from imfeed.data.split_names import in_usual_order, split_in, words
+from imfeed.formats.arrays import lookalikes
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
+from imfeed.formats.format import Openers, errors_from
+from imfeed.formats.tables.label_columns import Labels
+from imfeed.formats.tables.split_column import rows_by_split
+from imfeed.formats.tables.table import Options, Table
+from imfeed.formats.tables.table_blobs import JoinedBlobs
+from imfeed.io.storage.mapped import StoredArray
+
+_LOADERS_FIELDS = ("image", "label", "id", "mask")
+
+
+class _Share(NamedTuple):
+    """One table's part of a split."""
+
+    table: Table
+    rows: Integers | None = None
+    split_column: str | None = None
+
+    def column(self, name: str) -> Array:
+        return self.table.column(name)[slice(None) if self.rows is None else self.rows]
+
+
+def open_tables(
+    files: Mapping[str, Sequence[Path]],
+    read: Callable[[Path], Table],
+    options: Options,
+    *,
+    check: Callable[[str], None],
+    heeds_split_column: Callable[[Path], bool],
+) -> Openers:
+    """`files` are by the split that their names give, and `check` raises DataError if a split's do not go together."""
+    shares: dict[str, list[_Share]] = {}
+    broken: dict[str, DataError] = {}
+    for split in in_usual_order(list(files)):
+        try:
+            check(split)
+            for table in map(read, files[split]):
+                parted = rows_by_split(table, options.label_key) if heeds_split_column(table.path) else None
+                if parted is None:
+                    shares.setdefault(split, []).append(_Share(table))
+                    continue
+                for name, rows in parted[1].items():
+                    shares.setdefault(name, []).append(_Share(table, rows, parted[0]))
+        except DataError as error:
+            if len(files) == 1:
+                raise
+            broken[split] = error
+    data = _TableSplits(shares, broken, read, options)
+    return {split: partial(data.source, split) for split in (*shares, *broken)}
+
+
+class _TableSplits:
+    def __init__(
+        self,
+        shares: Mapping[str, list[_Share]],
+        broken: Mapping[str, DataError],
+        read: Callable[[Path], Table],
+        options: Options,
+    ) -> None:
+        self._shares, self._broken, self._read, self._options = shares, broken, read, options
+        self._tables = list(dict.fromkeys(share.table for each in shares.values() for share in each))
+        self._labels = Labels(self._tables, lambda: self._relatives, options)
+
+    def source(self, split: str) -> Source:
+        images = self._images(split)
+        counts = [len(each.images if isinstance(each, Part) else each) for each in images]
+        first = self._shares[split][0].table.path
+        if not sum(counts):
+            raise DataError(f"{first} has no rows. Export or download it again.")
+        annotations = self._annotations(self._shares[split], counts)
+        filled = [each for each, count in zip(images, counts, strict=True) if count]
+        parts = [each for each in filled if isinstance(each, Part)]
+        if not parts:
+            return self._encoded(split, _joined(filled), annotations)
+        if len(parts) < len(filled):
+            raise DataError(f"{parts[0].origin} holds pixels, but other tables hold image files. Load each by itself.")
+        check_no_copies(parts)
+        with errors_from(", ".join(part.origin for part in parts)):
+            classes = annotations.classes or lookalikes.known_classes(parts[0].images, annotations.labels)
+            pixels = [StoredArray.of(part.store, part.images) if part.store else part.images for part in parts]
+            return StoredSource(pixels, Annotations(annotations.labels, classes, annotations.columns))
+
+    def _images(self, split: str) -> list[Blobs | Part]:
+        if split in self._broken:
+            raise self._broken[split]
+        return [share.table.images(split, share.rows) for share in self._shares[split]]
+
+    def _encoded(self, split: str, blobs: Blobs, annotations: Annotations) -> Source:
+        shape = self._options.shape or ()
+        source = EncodedSource(
+            blobs,
+            annotations,
+            channels=self._options.channels or (shape[2] if len(shape) == 3 else None),
+            exif_rotate=self._options.exif_rotate,
+            other_splits=[partial(self._blobs, other) for other in self._shares if other != split],
+        )
+        for size in source.sizes(spread(len(source), 16)).tolist() if shape else ():
+            if any(size) and tuple(size) != shape[:2]:
+                raise DataError(
+                    f"{self._shares[split][0].table.path} has image files of {shape_text(size)}, which is not "
+                    f"shape={shape}. Leave that out, and use transforms.Resize to change their size."
+                )
+        return source
+
+    def _blobs(self, split: str) -> Blobs:
+        return _joined(self._images(split))
+
+    def _annotations(self, shares: list[_Share], counts: list[int]) -> Annotations:
+        each = [self._labels.of(share.table, share.rows) for share in shares]
+        labels = joined_labels([own for own, _ in each], counts)
+        if len({classes for own, classes in each if own is not None}) > 1:
+            raise DataError(
+                f"Some of the tables from {shares[0].table.path} on have class names as labels, and some have numbers. "
+                "Pass the names in classes=, in the order of their numbers."
+            )
+        used = {name for share in shares for name in (self._labels.column_in(share.table), share.split_column)}
+        names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
+        columns = _Columns(shares, [name for name in names if name not in used])
+        return Annotations(labels, next((classes for _, classes in each if classes), None), columns)
+
+    @cached_property
+    def _relatives(self) -> list[Table]:
+        """`train.csv` beside `test.csv`, so that a class has one number even where they are loaded one by one."""
+
+        def family(name: str) -> list[str] | None:
+            rest = [word for word in words(name) if not (word.isdigit() or split_in(word))]
+            return rest if split_in(name) else None
+
+        paths = {table.path for table in self._tables}
+        relatives = []
+        for folder in sorted({path.parent for path in paths}):
+            families = [family(path.name) for path in paths if path.parent == folder]
+            for name in sorted(os.listdir(folder)) if any(families) else ():
+                if folder / name not in paths and family(name) and family(name) in families:
+                    with suppress(DataError, OSError):
+                        relatives.append(self._read(folder / name))
+        return relatives
+
+
+def _joined(images: list[Blobs | Part]) -> Blobs:
+    blobs = [each for each in images if isinstance(each, Blobs)]
+    return blobs[0] if len(blobs) == 1 else JoinedBlobs(blobs)
+
+
+class _Columns(Mapping[str, Array]):
+    """Each is read when it is first needed, since captions can be large. It pickles as a dict."""
+
+    def __init__(self, shares: list[_Share], names: list[str]) -> None:
+        self._shares = shares
+        self._names = {f"table_{name}" if name in _LOADERS_FIELDS else name: name for name in names}
+        self._read: dict[str, Array] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._read:
+            self._read[name] = np.concatenate([share.column(self._names[name]) for share in self._shares])
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)

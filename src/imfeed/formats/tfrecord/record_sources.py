@@ -1,0 +1,221 @@
+"""Sources over records of raw bytes, of numbers and of encoded images. Each checks a record's CRC before using it."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, Shape
+from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.conversion import to_eight_bit
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.source import Begun, Source, task_size
+from imfeed.formats.tfrecord.layouts import Layouts
+from imfeed.formats.tfrecord.records import Records
+from imfeed.io.storage.cache import Origin
+
+_BYTES_IN_A_TASK = 2 << 20
+_NUMBERS_IN_A_TASK = 1 << 18
+_MOST_IN_A_TASK = 1024
+
+
+class _Checks:
+    """Which records have passed. A race between threads only means that one is checked twice."""
+
+    def __init__(self, records: Records, usable: Flags) -> None:
+        self._records, self._usable = records, usable
+        self.passed = np.zeros(len(records), bool)
+
+    def require(self, ids: Integers) -> None:
+        new = ids[~self.passed[ids]]
+        if len(new):
+            good = self._records.are_valid(new) & self._usable[new]
+            self.passed[new] = good
+            if not good.all():
+                raise self._records.error(int(new[good.argmin()]), "its pixels do not fit the other records' shape.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Checks, (self._records, self._usable)  # where it is unpickled, the file may be another copy
+
+
+class _RecordSource(Source):
+    """A corrupt record's label and columns are unknown. They are refused, unless the user chose to skip errors."""
+
+    _records: Records
+
+    def _require_known(self, ids: Integers | None = None) -> None:
+        records = self._records
+        damaged = np.flatnonzero(records.damaged) if ids is None else ids[records.damaged[ids]]
+        if len(damaged) and not records.skip_errors:
+            raise records.error(int(damaged[0]))
+
+    @property
+    def labels(self) -> Integers | None:
+        if self._annotations.labels is not None:
+            self._require_known()
+        return self._annotations.labels
+
+    @property
+    def columns(self) -> Mapping[str, Array]:
+        if self._annotations.columns:
+            self._require_known()
+        return self._annotations.columns
+
+    def labels_of(self, ids: Integers) -> Integers:
+        if self._annotations.labels is None:
+            return np.full(len(ids), NO_LABEL, np.int64)
+        self._require_known(ids)
+        return self._annotations.labels.take(ids)
+
+    def describe(self, sample: int) -> str:
+        return self._records.describe(sample)
+
+    def check_unchanged(self) -> None:
+        self._records.check_unchanged()
+
+
+class RawSource(_RecordSource):
+    """Raw bytes, which are rendered straight from the memory map."""
+
+    def __init__(self, records: Records, layouts: Layouts, annotations: Annotations) -> None:
+        super().__init__(annotations)
+        self._records, self._layouts = records, layouts
+        self._checks = _Checks(records, layouts.fitting)
+        self._addresses = records.image_addresses()
+        self._largest = int(layouts.rows[:, :2].prod(axis=1).max()) * layouts.channels
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    @property
+    def channels(self) -> int:
+        return self._layouts.channels
+
+    @property
+    def stored_shape(self) -> Shape | None:
+        rows = self._layouts.rows
+        return (int(rows[0, 0]), int(rows[0, 1]), self.channels) if len(rows) == 1 else None
+
+    def is_ready(self, ids: Integers) -> bool:
+        return bool(self._checks.passed.take(ids).all())
+
+    @property
+    def samples_in_a_task(self) -> int:
+        return task_size(_BYTES_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
+
+    def read(self, ids: Integers) -> Pixels:
+        self._checks.require(ids)
+        return Pixels(self._addresses.take(ids), self._rows(ids), self.channels, self._records)
+
+    def _rows(self, ids: Integers) -> Integers:
+        return self._layouts.rows if len(self._layouts.rows) == 1 else self._layouts.rows[ids]
+
+    def common_shape(self, ids: Integers) -> Shape | None:
+        sizes = self._rows(ids)[:, :2]
+        if not len(sizes) or (sizes != sizes[0]).any():
+            return None
+        return int(sizes[0, 0]), int(sizes[0, 1]), self.channels
+
+    def origin(self) -> Origin:
+        subject, version = self._records.origin
+        shapes = hashlib.sha256(self._layouts.rows.tobytes() + self._layouts.fitting.tobytes()).hexdigest()
+        return Origin(subject, (version, shapes, self.channels))
+
+    def fingerprint(self) -> bytes:
+        with suppress(DataError):  # a corrupt record is reported, or skipped, when its turn comes
+            return super().fingerprint()
+        return hashlib.sha256(self._records.image.sizes.astype("<i8").tobytes()).digest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_addresses": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _addresses=state["_records"].image_addresses())
+
+
+class NumberSource(RawSource):
+    """Lists of floats or of integers, which become bytes each time they are read."""
+
+    def __init__(self, records: Records, layouts: Layouts, annotations: Annotations, quantize: bool) -> None:
+        super().__init__(records, layouts, annotations)
+        self._quantize = quantize
+
+    def is_ready(self, ids: Integers) -> bool:
+        return False
+
+    @property
+    def samples_in_a_task(self) -> int:
+        return task_size(_NUMBERS_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
+
+    def read(self, ids: Integers) -> Pixels:
+        self._checks.require(ids)
+        images = [self._levels(record) for record in ids.tolist()]
+        return Pixels(np.array([image.ctypes.data for image in images]), self._rows(ids), self.channels, images)
+
+    def _levels(self, record: int) -> Bytes:
+        records = self._records
+        try:
+            values = records.numbers(record)
+            white = records.white if values.dtype.kind == "f" else 255
+            return to_eight_bit(values[np.newaxis], quantize=self._quantize, white=white)
+        except ValueError as error:
+            raise records.error(record, str(error)) from None
+
+    def origin(self) -> Origin:
+        subject, version = super().origin()
+        return Origin(subject, (version, self._quantize))
+
+
+class RecordBlobs(Blobs):
+    def __init__(self, records: Records) -> None:
+        self._records, self.checks = records, _Checks(records, records.has_image)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def read(self, sample: int) -> Bytes:
+        if not self.checks.passed[sample]:
+            self.checks.require(np.array([sample]))
+        return self._records.bytes_of(sample, self._records.image)
+
+    def describe(self, sample: int) -> str:
+        return self._records.describe(sample)
+
+    def origin(self) -> Origin:
+        return self._records.origin
+
+    def check_unchanged(self) -> None:
+        self._records.check_unchanged()
+
+
+class ImageFileSource(_RecordSource, EncodedSource):
+    """Records that each hold a whole JPEG, PNG or other image file."""
+
+    def __init__(
+        self,
+        records: Records,
+        annotations: Annotations,
+        channels: int | None,
+        exif_rotate: bool,
+        other_splits: Iterable[Callable[[], Blobs]],
+    ) -> None:
+        blobs = RecordBlobs(records)
+        EncodedSource.__init__(
+            self, blobs, annotations, channels=channels, exif_rotate=exif_rotate, other_splits=other_splits
+        )
+        self._records, self._checks = records, blobs.checks
+
+    def read(self, ids: Integers) -> Pixels:
+        self._checks.require(ids)  # together, which costs less than one by one
+        return super().read(ids)
+
+    def begin_reading(self, ids: Integers) -> Begun | None:
+        with suppress(DataError):
+            self._checks.require(ids)
+            return super().begin_reading(ids)
+        return None

@@ -1,0 +1,195 @@
+"""From the files that the user pointed at to a source for each split."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.arguments import flag
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import shape_text
+from imfeed.data.annotations import Annotations
+from imfeed.data.labels import annotate, class_names
+from imfeed.data.sources.all_splits import require_all_splits
+from imfeed.data.sources.encoded import check_decoding
+from imfeed.data.sources.source import Source, spread
+from imfeed.formats.format import Openers, Selection, errors_from
+from imfeed.formats.options import check_keys, checked_shape
+from imfeed.formats.shards import check_one_split, missing_shards
+from imfeed.formats.tfrecord import side_files
+from imfeed.formats.tfrecord.framing import begins_with_record
+from imfeed.formats.tfrecord.layouts import layouts_of
+from imfeed.formats.tfrecord.record_labels import annotations_of, has_named_labels, label_names
+from imfeed.formats.tfrecord.record_sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
+from imfeed.formats.tfrecord.records import Records, open_records
+from imfeed.io.decoding import kind_of
+
+_NAME = re.compile(r"(\.(tfrecords?|tfrec)(-\d+-of-\d+)?|-\d{5}-of-\d{5})(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
+
+
+def claims(path: Path, start: bytes) -> bool:
+    if path.name.endswith(side_files.PROGAN_LABELS):  # it is in NumPy's format, but belongs to the records
+        return True
+    named = _NAME.search(path.name)
+    # A bare shard number is claimed only when nothing can be read, since other formats number their shards too.
+    return begins_with_record(path, start) or bool(named and (named[2] or not start))
+
+
+def open_splits(
+    selection: Selection,
+    *,
+    shape: Sequence[int] | None = None,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    channels: int | None = None,
+    quantize: bool = False,
+    classes: Iterable[str] | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
+    check_decoding(channels, exif_rotate)
+    sides = None if shape is None else checked_shape(shape)
+    if sides and channels and sides[2:] not in ((), (channels,)):
+        raise ValueError(f"shape={sides} and channels={channels} disagree. Give one of them.")
+    check_keys(image_key, label_key, "a feature")
+    files = [file for file in selection.files if not file.name.endswith(side_files.PROGAN_LABELS)]
+    if not files:
+        raise DataError(f"{selection.files[0]} holds only labels. Open the .tfrecords files that belong beside it.")
+    if selection.origin != "list":
+        files = side_files.one_resolution(files, sides)
+    tfds = None if selection.origin == "list" else side_files.tfds_splits(files)
+    by_split = replace(selection, files=files).by_split()
+    if tfds:
+        by_split = {name: split.files for name, split in tfds.items() if split.files or selection.origin == "folder"}
+    data = _RecordSplits(
+        selection,
+        by_split,
+        {name: split.counts for name, split in (tfds or {}).items()},
+        sides,
+        image_key,
+        label_key,
+        channels or (sides[2] if sides and len(sides) == 3 else None),
+        flag("quantize", quantize),
+        class_names(classes),
+        exif_rotate,
+    )
+    return {split: partial(data.source, split) for split in by_split}
+
+
+@dataclass(frozen=True)
+class _RecordSplits:
+    selection: Selection
+    files: dict[str, list[Path]]
+    promised_counts: dict[str, list[int]]
+    shape: tuple[int, ...] | None
+    image_key: str | None
+    label_key: str | None
+    channels: int | None
+    quantize: bool
+    classes: tuple[str, ...] | None
+    exif_rotate: bool
+    _opened: dict[str, Records] = field(default_factory=dict)
+
+    def source(self, split: str) -> Source:
+        records = self._records(split)
+        if _holds_image_files(records):
+            return self._image_files(split, records)
+        layouts = layouts_of(records, self.shape, self.channels)
+        if not records.schema.holds_numbers:
+            return RawSource(records, layouts, self._annotations(records))
+        source = NumberSource(records, layouts, self._annotations(records), self.quantize)
+        probes = records.probes()
+        source.read(probes[layouts.fitting[probes]][:1])  # to ask for quantize=True now, and not in the first epoch
+        return source
+
+    def _records(self, split: str) -> Records:
+        if split not in self._opened:
+            files, whole = self.files[split], self.selection.origin == "folder"
+            if not files:
+                raise FileNotFoundError(
+                    f"The dataset_info.json in {self.selection.files[0].parent} lists a {split} split, but none of its "
+                    "shards is there. Copy them into that folder, or open another split."
+                )
+            if self.selection.origin != "list":
+                check_one_split(files, split, self.selection.root)
+            if whole:
+                side_files.check_one_data_set(files)
+            gap = missing_shards(files) if whole else None
+            if gap:
+                self._report(gap, "Copy the rest, or name the files to read with a glob or a list.")
+            records = open_records(files, self.image_key, self.label_key, self.selection.skip_errors)
+            promised = self.promised_counts.get(split, [])
+            for file, count, wanted in zip(files, records.counts, promised, strict=False):
+                if len(promised) == len(files) and count != wanted:
+                    problem = f"{file} holds {count:,} records, but dataset_info.json promises {wanted:,}."
+                    self._report(problem, "Copy it again.")
+            self._opened[split] = records
+        return self._opened[split]
+
+    def _report(self, problem: str, remedy: str) -> None:
+        if not self.selection.skip_errors:
+            raise DataError(f"{problem} {remedy}")
+        warnings.warn(problem, stacklevel=2)
+
+    def _image_files(self, split: str, records: Records) -> Source:
+        channels = self.channels or _packed_channels(records)
+        channels = channels or side_files.described_channels(records.paths[0].parent, records.schema.image)
+        others = [partial(self._blobs, other) for other in self.files if other != split]
+        source = ImageFileSource(records, self._annotations(records), channels, self.exif_rotate, others)
+        for size in source.sizes(records.probes()).tolist() if self.shape else ():
+            if self.shape and any(size) and tuple(size) != self.shape[:2]:
+                raise DataError(
+                    f"{records.paths[0]} holds encoded images of {shape_text(size)}, which is not shape={self.shape}. "
+                    "Leave that out, and use transforms.Resize to change their size."
+                )
+        return source
+
+    def _blobs(self, split: str) -> RecordBlobs:
+        return RecordBlobs(self._records(split))
+
+    def _annotations(self, records: Records) -> Annotations:
+        key, classes = records.schema.label, self.classes or records.schema.classes
+        if key and not classes:
+            folder, root = records.paths[0].parent, self.selection.root
+            classes = side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
+        if not classes and has_named_labels(records):
+            classes = self._names_in_all_splits()
+        annotations = annotations_of(records, classes)
+        if not key and (beside := side_files.progan_labels(records.paths, records.counts)):
+            with errors_from(beside[0]):
+                given = annotate(len(records), beside[1] if beside[1].size else None, classes)
+            return replace(given, columns={**annotations.columns, **given.columns})
+        return annotations
+
+    def _names_in_all_splits(self) -> tuple[str, ...]:
+        """So that a label means the same in each."""
+        require_all_splits()
+        names: set[str] = set()
+        for split in self.files:
+            with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
+                names.update(label_names(self._records(split)).values())
+        return tuple(sorted(names))
+
+
+def _holds_image_files(records: Records) -> bool:
+    """Raw pixels can begin like an image file by chance, but not in most records."""
+    if records.schema.holds_numbers or records.schema.encoding:
+        return records.schema.encoding not in (None, "raw")
+    probes = records.probes().tolist()
+    signed = [kind_of(records.bytes_of(record, records.image)[:32].tobytes()) is not None for record in probes]
+    return 2 * sum(signed) >= len(signed)
+
+
+def _packed_channels(records: Records) -> int | None:
+    if not (records.schema.encoding and records.schema.shape):
+        return None
+    stated = records.found(records.schema.shape).values[:, -1]
+    for channels in (4, 3, 1):  # the most that any file has, so that none loses its colours
+        holders = np.flatnonzero(records.has_image & (stated == channels))
+        if len(holders) and records.are_valid(holders[spread(len(holders), 16)]).any():
+            return channels
+    return None

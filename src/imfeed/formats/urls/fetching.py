@@ -1,0 +1,116 @@
+"""Opens a source that has URLs in it."""
+
+import glob
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from imfeed.data.sources.all_splits import AllSplitsNeeded, one_split_only
+from imfeed.formats.detect.finding import format_at, open_path
+from imfeed.formats.format import Openers, Selection
+from imfeed.formats.tables.table import NoImages
+from imfeed.formats.urls.companions import companions_of
+from imfeed.formats.urls.split_files import of_other_splits, root_of
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.remote.address import Address
+from imfeed.io.remote.client import Client, Remote
+from imfeed.io.remote.copies import Copy
+from imfeed.io.remote.failures import Unreachable
+from imfeed.io.remote.remote_files import Listing, list_files
+
+
+class RemoteData:
+    def __init__(self, urls: str | Sequence[str], download: bool, storage_options: Mapping[str, Any] | None) -> None:
+        if not isinstance(storage_options, Mapping | None):
+            raise TypeError(f"storage_options must be a dict, but is a {type(storage_options).__name__}.")
+        self._is_list, self._download = not isinstance(urls, str), download
+        self._addresses = list(map(Address.of, [urls] if isinstance(urls, str) else urls))
+        self._client = Client(storage_options or {})
+        self._copy = Copy.of(self._addresses, self._is_list, storage_options or {})
+        more = len(self._addresses) - 1
+        self.subject = f"{self._addresses[0]}{f' and {more:,} more' * bool(more)}"
+        self._found: tuple[Listing, dict[str, Remote]] | None = None
+
+    def openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
+        explained = partial(_explaining_lone_tables, self.subject, self._copy, format)
+        openers: Openers = explained(partial(self._openers, split, format, options, skip_errors))
+        return {name: partial(explained, opener) for name, opener in openers.items()}
+
+    def _openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
+        listing, absent = self.fetch(split)
+        if split is not None and absent:
+            with suppress(AllSplitsNeeded), one_split_only():
+                openers = open_path(self._local(listing, absent), format, options, skip_errors=skip_errors)
+                if split in openers:
+                    source = openers[split]()
+                    assert source.channels  # it may depend on the other splits, and is found only when asked for
+                    return {split: lambda: source}
+            listing, absent = self.fetch(None)
+        return open_path(self._local(listing, absent), format, options, skip_errors=skip_errors)
+
+    def paths(self) -> list[Path]:
+        """Fetch everything, and give the local file or folder for each that was named."""
+        return [self._copy.files / name for name in self.fetch(None)[0].named]
+
+    def fetch(self, split: str | None) -> tuple[Listing, set[str]]:
+        """The listing, and those of its files that are not here because the split does not need them."""
+        last = self._copy.listing()
+        lacking = self._copy.lacks(last, last.files.keys() - of_other_splits(last, split)) if last else None
+        usable = last if lacking == [] else None
+        if not self._download and not usable:
+            what = f"The copy of {self.subject} lacks {lacking[0]}" if lacking else f"{self.subject} was never fetched"
+            raise FileNotFoundError(f"{what}, and download=False.")
+        if self._download and (found := self._look(has_copy=usable is not None)):
+            listing, files = found
+            needed = {name: files[name] for name in sorted(files.keys() - of_other_splits(listing, split))}
+            self._copy.update(self.subject, listing, needed, self._client)
+        else:
+            assert usable
+            listing = usable
+        absent = set(self._copy.lacks(listing, of_other_splits(listing, split)))
+        self._copy.hold_places(absent)
+        return listing, absent
+
+    @property
+    def folder(self) -> Path:
+        return self._copy.files
+
+    def _look(self, *, has_copy: bool) -> tuple[Listing, dict[str, Remote]] | None:
+        """Returns None when the server is unreachable and the cached copy is used."""
+        self._client.is_patient = not has_copy
+        try:
+            self._found = self._found or list_files(self._client, self._addresses, companions_of, is_list=self._is_list)
+        except OSError as error:
+            if not has_copy:
+                raise
+            if not isinstance(error, Unreachable):
+                raise type(error)(f"{error} To use the copy that was fetched before, pass download=False.") from None
+            logging.getLogger("imfeed").warning("%s Using the copy that was fetched before.", error)
+        return self._found
+
+    def _local(self, listing: Listing, absent: set[str]) -> Path | list[Path] | Selection:
+        top = self._copy.files
+        if listing.kind == "list":
+            return [top / name for name in listing.named]
+        if listing.kind == "braces":
+            files = [top / name for name in listing.named if (top / name).exists() or name not in absent]
+            return Selection(files, "glob", top / root_of(listing))
+        return Path(glob.escape(str(top)) if listing.kind == "glob" else top, listing.named[0])
+
+
+def _explaining_lone_tables(subject: str, copy: Copy, format: str | None, action: Callable[[], Any]) -> Any:
+    """The table's own message would have the user put images into the copy."""
+    try:
+        return action()
+    except NoImages:
+        listing = copy.listing()
+        if listing is None or listing.kind == "folder" or any(map(has_image_suffix, listing.files)):
+            raise
+        format = format or format_at(copy.files / next(iter(listing.files))) or "csv"
+        raise NoImages(
+            f"{subject} holds no pixels, and images that a table only lists are not fetched with it. "
+            f'Give the URL of the folder that holds both, with format="{format}".'
+        ) from None

@@ -1,0 +1,54 @@
+"""Which remote files one split can do without, going by their names as the formats do."""
+
+from pathlib import Path
+
+from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.folder_tree import Folder
+from imfeed.formats.format import Selection
+from imfeed.formats.images.folder_layout import split_folders, unwrapped
+from imfeed.io.file_names import has_image_suffix, suffix_of
+from imfeed.io.remote.remote_files import Listing
+
+_NOTES = ("txt", "md", "json", "yaml", "yml", "pdf")
+
+
+def root_of(listing: Listing) -> Path:
+    """The folder, or the part of a pattern that all of its files share."""
+    parts = [Path(name).parts[: None if listing.kind == "folder" else -1] for name in listing.named]
+    shared = []
+    for names in zip(*parts, strict=False):
+        if len(set(names)) > 1 or (listing.kind == "glob" and set(names[0]) & set("*?[")):
+            break
+        shared.append(names[0])
+    return Path(*shared)
+
+
+def of_other_splits(listing: Listing, split: str | None) -> set[str]:
+    """Nothing, unless names show that the split is there."""
+    if split is None or listing.kind in ("file", "list"):
+        return set()
+    root = root_of(listing)
+    images = [name for name in listing.files if has_image_suffix(name)]
+    others = [name for name in listing.files if not has_image_suffix(name) and not _is_note(name)]
+    if images and others:  # a table may take any split's images from any folder
+        return set()
+    splits = _of_images(images, root) if images else {name: _of_file(name, root) for name in others}
+    return {name for name, its in splits.items() if its not in (None, split)} if split in splits.values() else set()
+
+
+def _is_note(name: str) -> bool:
+    return suffix_of(name) in _NOTES or Path(name).name.upper() in ("LICENSE", "README") or "list_eval" in name
+
+
+def _of_file(name: str, root: Path) -> str | None:
+    path = Path(name)
+    if path.name.startswith("data_batch"):
+        return "train"
+    is_told = split_in(path.name) or any(map(split_of_folder, (root.name, *path.parent.relative_to(root).parts)))
+    return Selection([], "glob", root).split_of(path) if is_told else None
+
+
+def _of_images(names: list[str], root: Path) -> dict[str, str | None]:
+    top = unwrapped(Folder.of_images(root, (Path(name).parts[len(root.parts) :] for name in names)))
+    splits = {folder.path.name: split for split, folders in split_folders(top).items() for folder in folders}
+    return {name: splits.get(Path(name).parts[len(top.path.parts)]) for name in names}

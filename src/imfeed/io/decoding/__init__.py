@@ -1,0 +1,6 @@
+"""From the bytes of an image file to 8-bit pixels. It knows nothing of paths or data sets."""
+
+from imfeed.io.decoding.decoders import decode, header_within, read_header, stored_channels
+from imfeed.io.decoding.header import MAX_PIXELS, Header, ImageError, kind_of
+
+__all__ = ["MAX_PIXELS", "Header", "ImageError", "decode", "header_within", "kind_of", "read_header", "stored_channels"]

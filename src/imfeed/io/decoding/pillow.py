@@ -1,0 +1,135 @@
+"""Every format and colour mode through Pillow, with the conversions that it gets wrong done here."""
+
+import functools
+import importlib
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.ndarrays import Bytes
+from imfeed.io.decoding.header import Encoded, Header, ImageError, damaged, within_limit
+from imfeed.io.decoding.orientation import TAG, as_stored, orientation_in, upright
+
+_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "TIFF": "Tiff", "GIF": "Gif", "PPM": "Ppm"}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
+_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
+
+
+def read_header(data: Encoded, kind: str) -> Header:
+    with _opened(data, kind) as image:
+        return _header(image, data, kind)
+
+
+def stored_channels(data: Encoded, kind: str) -> int:
+    with _opened(data, kind) as image:
+        if image.mode == "CMYK":
+            return 4
+        return (1 if _header(image, data, kind).grey else 3) + bool(image.has_transparency_data)
+
+
+def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
+    with _opened(data, kind) as image:
+        header = _header(image, data, kind)
+        if kind == "PNG":
+            _check_chunks(memoryview(data))
+        converted = _with_channels(_eight_bit(image, data, kind), channels)
+        pixels = np.asarray(converted).reshape(converted.height, converted.width, channels)
+    if kind == "TIFF":  # Pillow turns these itself
+        return pixels if exif_rotate else as_stored(pixels, header.orientation)
+    return upright(pixels, header.orientation) if exif_rotate else pixels
+
+
+def grey(rgb: Bytes) -> Bytes:
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(rgb).convert("L"))[..., np.newaxis]
+
+
+@functools.cache
+def _reader(kind: str) -> Any:
+    """One format's own class. `Image.open` would try them all, and apply a pixel limit of its own."""
+    return getattr(importlib.import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin"), f"{_PLUGINS[kind]}ImageFile")
+
+
+@contextmanager
+def _opened(data: Encoded, kind: str) -> Iterator[Any]:
+    reader = _reader(kind)
+    try:
+        with reader(io.BytesIO(data)) as image:
+            yield image
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's readers raise nearly every kind on damaged input
+        raise damaged(kind, str(error) or type(error).__name__) from error
+
+
+def _header(image: Any, data: Encoded, kind: str) -> Header:
+    if kind == "TIFF":
+        tags = image.tag_v2
+        height, width, orientation = tags[_TIFF_HEIGHT], tags[_TIFF_WIDTH], tags.get(TAG)
+    else:
+        height, width, orientation = image.height, image.width, orientation_in(image.info.get("exif") or b"")
+    # Pillow opens 16-bit grey with alpha as RGBA.
+    grey = image.mode[0] in "1IF" or image.mode in ("L", "LA") or (kind == "PNG" and data[_PNG_COLOUR_TYPE] == 4)
+    return within_limit(Header(height, width, grey, orientation if orientation in range(1, 9) else 1))
+
+
+def _check_chunks(data: memoryview) -> None:
+    """Pillow skips the checksums of a PNG's pixels."""
+    at = 8
+    while at + 8 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, at)
+        end = at + 8 + length
+        if name == b"IEND":
+            return
+        if name == b"IDAT" and zlib.crc32(data[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
+            raise damaged("PNG", "it ends too early" if end + 4 > len(data) else "its pixels fail their checksum")
+        at = end + 4
+
+
+def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:
+    """The image with 8 bits a channel. Pillow would clip deeper grey, which turns nearly all of it white."""
+    from PIL import Image
+
+    key = image.info.get("transparency")
+    if image.mode.startswith("I;16") or (image.mode == "I" and kind in ("PNG", "PPM")):
+        values = np.asarray(image)
+        bits = image.tag_v2[_TIFF_BITS][0] if kind == "TIFF" else 16
+        grey = (values >> (bits - 8)).astype(np.uint8)
+        if kind == "TIFF" and image.tag_v2.get(_TIFF_PHOTOMETRIC) == 0:  # white is zero, which Pillow heeds to 8 bits
+            grey = ~grey
+        return Image.fromarray(grey if key is None else np.dstack([grey, (values != key) * np.uint8(255)]))
+    if image.mode in ("I", "F"):
+        raise ImageError(
+            f"It holds {'floats' if image.mode == 'F' else 'signed or 32-bit integers'}, which have no agreed white. "
+            "Save it with 8 or 16 bits, or scale it yourself and use imfeed.from_arrays."
+        )
+    if kind == "PNG" and key is not None:
+        # Pillow scales the pixels to 8 bits, but not the colour that stands for transparency.
+        depth = data[_PNG_DEPTH]
+        if image.mode == "L" and key < 1 << depth:
+            image.info["transparency"] = key * 255 // ((1 << depth) - 1)
+        elif image.mode == "RGB" and depth == 16:
+            image.info["transparency"] = tuple(value >> 8 for value in key)
+    return image
+
+
+def _with_channels(image: Any, channels: int) -> Any:
+    from PIL import Image
+
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        if channels != 4:
+            # Dropping alpha would show whatever colour happens to be stored beneath it.
+            backdrop = Image.new("RGB", image.size, "white")
+            backdrop.paste(image, mask=image)
+            image = backdrop
+    elif image.mode not in ("1", "L", "RGB"):
+        image = image.convert("RGB")
+    return image if image.mode == _MODES[channels] else image.convert(_MODES[channels])

@@ -1,0 +1,179 @@
+"""The local copy of a remote source.
+
+A file under `files` that has its full size is the version that `record.json` lists. New versions arrive in `incoming`,
+and take the place of the old ones only when all are there, so a failed or killed update leaves a valid copy.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from imfeed.core.home import atomic_write, exclusive, home
+from imfeed.core.progress import progress
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.remote.address import Address
+from imfeed.io.remote.client import Client, Remote, concurrently
+from imfeed.io.remote.failures import is_in_home, not_kept
+from imfeed.io.remote.remote_files import Listing
+
+_VERSION = 1
+_ENDPOINT_VARIABLES = {
+    "s3": ("FSSPEC_S3_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+    "gs": ("STORAGE_EMULATOR_HOST",),
+    "hf": ("HF_ENDPOINT",),
+}
+
+
+@dataclass(frozen=True)
+class Copy:
+    folder: Path
+
+    @classmethod
+    def of(cls, addresses: Sequence[Address], is_list: bool, options: Mapping[str, Any]) -> "Copy":
+        identities = [(address.identity, _endpoint(address, options)) for address in addresses]
+        return cls(home() / "remote" / _short_hash((_VERSION, is_list, identities)))
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def subject(self) -> str:
+        return str(self._record().get("subject", "unfinished or damaged"))
+
+    def size(self) -> int:
+        return sum(_size(Path(folder, name)) or 0 for folder, _, names in os.walk(self.folder) for name in names)
+
+    def listing(self) -> Listing | None:
+        """What the server held when it was last asked."""
+        try:
+            record = self._record()
+            files = {name: (size, tag) for name, (size, tag) in record["files"].items()}
+            return Listing(record["kind"], record["named"], files)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return None
+
+    def lacks(self, listing: Listing, names: Collection[str]) -> list[str]:
+        """Those of the names that are not here in the listing's version."""
+        known = last.files if (last := self.listing()) else {}
+        return [
+            name
+            for name in names
+            if known.get(name) != listing.files[name] or not _is_whole(self.files / name, listing.files[name][0])
+        ]
+
+    def update(self, subject: str, listing: Listing, needed: Mapping[str, Remote], client: Client) -> None:
+        if self.listing() == listing and not self.lacks(listing, needed):
+            return
+        try:
+            self._update(subject, listing, needed, client)
+        except OSError as error:
+            if is_in_home(error):
+                raise not_kept(subject, error) from None
+            raise
+
+    def _update(self, subject: str, listing: Listing, needed: Mapping[str, Remote], client: Client) -> None:
+        with exclusive(self._lock):
+            incoming = self.folder / "incoming"
+            arrivals = {
+                name: incoming / _short_hash((name, listing.files[name])) for name in self.lacks(listing, needed)
+            }
+            for left in incoming.glob(".*.partial"):
+                left.unlink(missing_ok=True)
+            awaited = [(needed[name], path) for name, path in arrivals.items() if not path.exists()]
+            _fetch_all(subject, awaited, client)
+            self._remove_outdated(listing)
+            self._write_record(subject, listing)
+            for name, path in arrivals.items():
+                (self.files / name).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(self.files / name)
+            shutil.rmtree(incoming, ignore_errors=True)
+
+    def remove(self) -> bool:
+        """False if another process is fetching into it."""
+        try:
+            with exclusive(self._lock, patience=0):
+                shutil.rmtree(self.folder)
+        except TimeoutError:
+            return False
+        return True
+
+    def _remove_outdated(self, listing: Listing) -> None:
+        if (last := self.listing()) is None:
+            shutil.rmtree(self.files, ignore_errors=True)
+            return
+        for name in (name for name, version in last.files.items() if listing.files.get(name) != version):
+            (self.files / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                os.removedirs((self.files / name).parent)
+
+    def _write_record(self, subject: str, listing: Listing) -> None:
+        with atomic_write(self.folder / "record.json") as file:
+            file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
+
+    def hold_places(self, names: Collection[str]) -> None:
+        """Empty files stand in for other splits' images, so that classes are numbered as if all were here."""
+        for path in (self.files / name for name in names if has_image_suffix(name)):
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    path.touch(exist_ok=False)
+
+    @property
+    def _lock(self) -> Path:
+        return self.folder.with_name(f".{self.folder.name}.lock")
+
+    def _record(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / "record.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+
+def copies() -> list[Copy]:
+    """IMFEED_HOME may be a folder with other things in it, so only folders named as copies count."""
+    return [Copy(path) for path in sorted(home().glob("remote/*/")) if re.fullmatch("[0-9a-f]{24}", path.name)]
+
+
+def _fetch_all(subject: str, files: list[tuple[Remote, Path]], client: Client) -> None:
+    sizes = [file.size for file, _ in files]
+    stop = threading.Event()
+    with progress(f"Fetching {subject[-40:]}", None if None in sizes else sum(filter(None, sizes)), "B") as advance:
+        try:
+            for _ in concurrently(lambda each: client.fetch(each[0], each[1], advance, stop), files):
+                pass
+        finally:
+            stop.set()
+
+
+def _endpoint(address: Address, options: Mapping[str, Any]) -> str:
+    """One bucket's name means different data on different servers."""
+    if address.is_web:
+        return repr(options.get("params"))
+    given = (options.get("endpoint_url"), options.get("endpoint"), options.get("client_kwargs", {}).get("endpoint_url"))
+    return str(next(filter(None, (*given, *map(os.environ.get, _ENDPOINT_VARIABLES[address.scheme]))), ""))
+
+
+def _is_whole(path: Path, size: int | None) -> bool:
+    if size is not None:
+        return _size(path) == size
+    return bool(_size(path)) if has_image_suffix(path.name) else path.is_file()  # an empty image holds a place
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]

@@ -1,0 +1,173 @@
+"""Files derived from the user's data, kept under IMFEED_HOME. Any of them can be deleted at any time.
+
+An entry is one file, whose name holds a hash of what it is for and a hash of the version it was made from. So an entry
+is never rewritten, a changed source simply has another name, and a rename makes it appear whole or not at all. A
+checksum tells whether it was damaged since.
+"""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.home import atomic_write, exclusive, home
+from imfeed.core.ndarrays import Bytes
+from imfeed.io.storage.mapped import FileBytes
+
+ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
+"""IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched."""
+
+_VERSION = 3
+# Bytes of content, bytes of the JSON after it, bytes checked at each end of the content, checksum, magic.
+_FOOTER = struct.Struct("<QQQI8s")
+_CHECKED_OF_BULK = 8 << 20
+_MAGIC = b"imfeed\r\n"
+_RESERVE = 64 << 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: FileBytes
+    content: Bytes
+    metadata: dict[str, Any]
+
+
+class Origin(NamedTuple):
+    """What an entry is made from."""
+
+    subject: str
+    """Where the data lies, in words for the user. It stays the same when the data changes."""
+    version: object
+    """Anything whose repr changes whenever the data does, such as a `file_version`."""
+
+
+def cache_folder() -> Path:
+    return home() / "cache"
+
+
+def file_version(path: Path | bytes) -> tuple[int, int, int]:
+    """The change time is included because copying tools restore the modification time."""
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def existing(kind: str, subject: str, version: object) -> Entry | None:
+    return read_entry(_entry_path(kind, subject, version))
+
+
+def cached(
+    kind: str,
+    subject: str,
+    version: object,
+    build: Callable[[BinaryIO], dict[str, Any] | None],
+    *,
+    suffices: Callable[[Entry], bool] = lambda _: True,
+    bulky: bool = False,
+) -> Entry:
+    """Open the entry, building it first if need be. Of several processes, one builds while the others wait.
+
+    `build` writes the content and may return the entry's metadata. An entry that fails `suffices` is built anew.
+    Of `bulky` content only the ends are checked, since reading all of it would hold up the first batch.
+    OSError means that it could not be kept.
+    """
+    path = _entry_path(kind, subject, version)
+    if (entry := read_entry(path)) and suffices(entry):
+        return entry
+    with exclusive(lock_of(path)):
+        if (entry := read_entry(path)) and suffices(entry):
+            return entry
+        _clear_way_for(path)
+        with atomic_write(path) as file:
+            metadata = build(file) or {}
+            _seal(file, {"kind": kind, "subject": subject, **metadata}, bulky)
+        if entry := read_entry(path):
+            return entry
+    raise OSError(f"{path} vanished as soon as it was written")
+
+
+def lock_of(path: Path) -> Path:
+    """All versions of an entry share one, finished or not."""
+    return path.with_name(f".{_stem(path.name)}.lock")
+
+
+def _stem(name: str) -> str:
+    return name.removeprefix(".").rpartition("-")[0]
+
+
+def _clear_way_for(path: Path) -> None:
+    """Remove the other versions of an entry whose lock is held, and whatever killed builds of any entry left."""
+    own = _stem(path.name)
+    for name in os.listdir(path.parent):
+        if _stem(name) == own:
+            path.with_name(name).unlink(missing_ok=True)
+        elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
+            with suppress(OSError), exclusive(lock_of(path.with_name(name)), patience=0):
+                path.with_name(name).unlink()
+
+
+def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
+    """What `derive` makes of a file. It is computed once for each version of the file, if the cache can be written."""
+
+    def write(file: BinaryIO) -> None:
+        file.write(derive(path))
+
+    try:
+        return cached(kind, str(path.resolve()), file_version(path), write).content
+    except OSError:
+        return np.frombuffer(derive(path), np.uint8)
+
+
+def read_entry(path: Path) -> Entry | None:
+    """None for an entry that is absent or damaged."""
+    try:
+        file = FileBytes(path)
+        size, text_size, checked, checksum, magic = _FOOTER.unpack(file.data[-_FOOTER.size :].tobytes())
+        if magic != _MAGIC or size + text_size + _FOOTER.size != len(file.data):
+            return None
+        content, text = file.data[:size], file.data[size : size + text_size].tobytes()
+        return Entry(file, content, dict(json.loads(text))) if _checksum(content, text, checked) == checksum else None
+    except (OSError, DataError, ValueError, TypeError, struct.error):
+        return None
+
+
+def _seal(file: BinaryIO, metadata: dict[str, Any], bulky: bool) -> None:
+    """Append the metadata and the footer."""
+    size, text = file.seek(0, 2), json.dumps(metadata).encode()
+    checked = min(size, _CHECKED_OF_BULK) if bulky else size
+    file.flush()
+    checksum = _checksum(FileBytes(Path(file.name)).data, text, checked)
+    file.write(text + _FOOTER.pack(size, len(text), checked, checksum, _MAGIC))
+
+
+def _checksum(content: Bytes, text: bytes, checked: int) -> int:
+    import google_crc32c
+
+    checksum = google_crc32c.value(text)
+    for end in (content[:checked], content[checked:][-checked:]):
+        checksum = google_crc32c.extend(checksum, end)
+    return int(checksum)
+
+
+def require_space(size: int) -> None:
+    free = shutil.disk_usage(cache_folder()).free
+    if size + _RESERVE > free:
+        raise OSError(errno.ENOSPC, f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
+
+
+def _entry_path(kind: str, subject: str, version: object) -> Path:
+    return cache_folder() / f"{kind}-{_short_hash(subject)}-{_short_hash((_VERSION, version))}"
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

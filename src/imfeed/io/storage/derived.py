@@ -1,0 +1,46 @@
+"""Content that is made from a file and needed to read it: in the cache, or in memory where there can be no cache."""
+
+import io
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+
+from imfeed.core.ndarrays import Bytes
+from imfeed.io.storage.cache import cache_folder, cached
+from imfeed.io.storage.mapped import MemoryBytes, Store
+
+Metadata: TypeAlias = dict[str, Any]
+
+_MOST_IN_MEMORY = 3_000_000_000
+
+
+class Kept(NamedTuple):
+    store: Store
+    content: Bytes
+    metadata: Metadata
+
+
+class _Memory(io.BytesIO):
+    def __init__(self, refusal: str) -> None:
+        super().__init__()
+        self._refusal = refusal
+
+    def write(self, data: Any) -> int:
+        if self.tell() > _MOST_IN_MEMORY:
+            raise OSError(self._refusal)
+        return super().write(data)
+
+
+def kept(kind: str, subject: str, version: object, build: Callable[[BinaryIO], Metadata]) -> Kept:
+    try:
+        entry = cached(kind, subject, version, build, bulky=True)
+        return Kept(entry.file, entry.content, entry.metadata)
+    except OSError as error:
+        memory = _Memory(
+            f"{subject} is too large to hold in memory, and cannot be copied into {cache_folder()}: "
+            f"{error.strerror or error}. Set IMFEED_HOME to a writable folder with enough space."
+        )
+    metadata = build(memory)
+    data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
+    return Kept(MemoryBytes(data), data, metadata)

@@ -1,0 +1,38 @@
+"""What the cache holds, and removing it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from imfeed.core.home import exclusive
+from imfeed.io.storage.cache import ENTRY_NAME, cache_folder, lock_of, read_entry
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    kind: str
+    subject: str
+    size: int
+    lock: Path
+
+    def remove(self) -> bool:
+        """False if another process is building it. A process that has it open goes on reading it."""
+        try:
+            with exclusive(self.lock, patience=0):
+                self.path.unlink(missing_ok=True)
+        except TimeoutError:
+            return False
+        return True
+
+
+def items() -> list[Item]:
+    """Largest first."""
+    found = []
+    for path in cache_folder().glob("*"):
+        if match := ENTRY_NAME.fullmatch(path.name):
+            entry = read_entry(path)
+            subject = str(entry.metadata.get("subject")) if entry else "unfinished or damaged"
+            with suppress(FileNotFoundError):
+                found.append(Item(path, match["kind"], subject, path.stat().st_size, lock_of(path)))
+    return sorted(found, key=lambda item: (-item.size, item.subject))

@@ -1,0 +1,140 @@
+"""Files read through memory maps, which notice when the file changes beneath them."""
+
+import io
+import mmap
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Bytes
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What tells one version of a file from the next."""
+
+    size: int
+    modified: int
+    inode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino)
+
+
+class FileBytes:
+    """All of a file's bytes, mapped read-only. It pickles as its path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        try:
+            with path.open("rb") as file:
+                status = os.fstat(file.fileno())
+                self._stamp = Stamp.of(status)
+                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self._stamp.size else b""
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+        self._map = memory if isinstance(memory, mmap.mmap) else None
+        self.data: Bytes = np.frombuffer(memory, np.uint8)
+        self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        """Of the file that is mapped, which need no longer be the one under its path."""
+
+    def check_unchanged(self) -> None:
+        """A file that was deleted or replaced lives on in the map. One that was rewritten in place does not."""
+        if not self._is_unchanged():
+            raise changed(self.path)
+
+    def _is_unchanged(self) -> bool:
+        with suppress(OSError):
+            if (now := Stamp.of(self.path.stat())).inode == self._stamp.inode:
+                return now == self._stamp
+        try:  # it may have been cut short before it lost its name, or under another one
+            return self._map is None or self._map.size() >= self._stamp.size
+        except OSError:  # a network file system drops a file that another machine deletes
+            return False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self._stamp)
+
+
+def changed(path: Path) -> DataError:
+    return DataError(f"{path} was changed after it was opened. Open it again with imfeed.load.")
+
+
+def changed_since_pickling(path: Path) -> DataError:
+    return DataError(f"{path} has changed since this data set was pickled. Open it again with imfeed.load.")
+
+
+def _reopen(path: Path, stamp: Stamp) -> FileBytes:
+    try:
+        file = FileBytes(path)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"{path} has gone since this data set was pickled. Open the data again with imfeed.load."
+        ) from None
+    if (file._stamp.size, file._stamp.modified) != (stamp.size, stamp.modified):
+        raise changed_since_pickling(path)
+    return file
+
+
+@dataclass(frozen=True)
+class MemoryBytes:
+    """Bytes held in memory, for use wherever a FileBytes is."""
+
+    data: Bytes
+
+    def check_unchanged(self) -> None:
+        """Nothing can change them."""
+
+
+Store = FileBytes | MemoryBytes
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A uint8 array at some place in a store. NumPy refuses one that reaches outside."""
+
+    store: Store
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, store: Store, view: Array) -> "StoredArray":
+        """Describe a view of the store's data."""
+        return cls(store, view.ctypes.data - store.data.ctypes.data if view.size else 0, view.shape, view.strides)
+
+    def array(self) -> Bytes:
+        return np.ndarray(self.shape, np.uint8, self.store.data, self.offset, self.strides)
+
+
+class MemoryFile(io.RawIOBase):
+    """A file over bytes in memory. Unlike io.BytesIO, it does not copy them."""
+
+    def __init__(self, data: Bytes) -> None:
+        self._data, self._at = data, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        chunk = self._data[self._at : None if size < 0 else min(self._at + size, len(self._data))].tobytes()
+        self._at += len(chunk)
+        return chunk
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        at = offset + (0, self._at, len(self._data))[whence]
+        if at < 0:
+            raise OSError("A position before the start of the file.")
+        self._at = at
+        return at

@@ -1,0 +1,275 @@
+"""What every loader shares: epochs, order, ranks, resuming and working ahead."""
+
+import secrets
+import warnings
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+from imfeed.core.arguments import flag, whole_number
+from imfeed.core.ndarrays import Flags, Integers
+from imfeed.engine.render.buffers import BufferPool
+from imfeed.loader.frameworks.adapter import FrameworkAdapter
+from imfeed.loader.order.schedule import Schedule
+from imfeed.loader.order.shuffle import Blocks, block_positions, checked_shuffle, shuffled_positions
+from imfeed.loader.order.state import State
+from imfeed.runtime.cores import own_cores
+from imfeed.runtime.ranks import Ranks
+from imfeed.runtime.threads import ForkedError, Job, work_ahead
+from imfeed.runtime.work_queue import WorkQueue
+
+# Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
+_WINDOW_SAMPLES = 16384
+_MOST_THREADS = 1024
+
+
+class Position(NamedTuple):
+    epoch: int
+    delivered: int
+
+
+class Window(NamedTuple):
+    """Consecutive steps of one size, for which a loader makes the jobs."""
+
+    seed: int
+    epoch: int
+    size: int
+    places: Integers
+    """Where the samples stand in the epoch."""
+    positions: Integers
+    """Where they stand in the data set."""
+    real: Flags | None
+    pool: BufferPool
+    queue: WorkQueue
+
+
+class EpochLoader(ABC):
+    """A subclass says how positions become batches."""
+
+    batch_sampler = None
+    """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
+    _window_samples = _WINDOW_SAMPLES
+    _blocks = Blocks(samples=64, in_a_window=256)
+
+    def __init__(
+        self,
+        samples: int,
+        batch_size: int,
+        *,
+        shuffle: bool | str,
+        seed: int | None,
+        drop_last: bool,
+        pad_last: bool,
+        adapter: FrameworkAdapter,
+        threads: int | None,
+        ranks: Ranks,
+    ) -> None:
+        batch_size = whole_number("batch_size", batch_size, 1)
+        self._whole = Schedule(samples, batch_size, flag("drop_last", drop_last), flag("pad_last", pad_last))
+        if drop_last and pad_last:
+            raise ValueError("drop_last and pad_last are two ways to end an epoch. Choose one.")
+        self._check_has_steps(self._whole)
+        self._shuffle = checked_shuffle(shuffle)
+        self._seed_was_drawn = seed is None
+        self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
+        adapter.check_device_exists()
+        self._adapter, self._ranks = adapter, ranks
+        self._chosen_threads = None if threads is None else min(whole_number("threads", threads), _MOST_THREADS)
+        self._upcoming = Position(0, 0)  # where the next pass starts
+        self._reached: tuple[int, int] = self._upcoming  # what a state says
+        self._restores = 0
+        self._only_peeked = False  # the last pass has delivered one batch of several
+        self._epoch_under_way: int | None = None
+        self._spare_pools: list[BufferPool] = []
+
+    @abstractmethod
+    def _jobs(self, window: Window) -> Iterator[Job[Iterable[Any]]]:
+        """Jobs that give the window's batches, in order."""
+
+    @abstractmethod
+    def _fingerprint(self) -> str: ...
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Called on the consumer's thread before each window."""
+
+    @property
+    def batch_size(self) -> int:
+        """Samples in each batch of this rank."""
+        return self._whole.batch_size
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def sampler(self) -> "Sampler":
+        """For trainers that call `loader.sampler.set_epoch`."""
+        return Sampler(self)
+
+    def __len__(self) -> int:
+        """This rank's steps in a whole epoch."""
+        return len(self._schedule())
+
+    def __iter__(self) -> Iterator[Any]:
+        """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
+        self._warn_after_a_peek()
+        start = self._upcoming
+        if start.delivered and not len(self._schedule(start.delivered)):
+            start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
+        epoch, schedule, seed = start.epoch, self._schedule(start.delivered), self._seed
+        step, steps, restores = 0, len(schedule), self._restores
+        while step < steps:
+            try:
+                with closing(self._batches(seed, epoch, schedule, step, steps)) as batches:
+                    for delivered, batch in batches:
+                        if not step:
+                            self._upcoming = Position(epoch + 1, 0)
+                        step += 1
+                        self._only_peeked = step == 1 < steps
+                        # Rolled over with the last batch, since trainers never ask for the one after it.
+                        self._reached = (epoch, delivered) if step < steps else self._upcoming
+                        self._epoch_under_way = epoch
+                        yield batch
+                        if self._restores != restores:
+                            break
+            except ForkedError:
+                continue
+            finally:
+                self._epoch_under_way = None
+            if self._restores != restores:  # a state was loaded in mid-pass, and the pass follows it
+                yield from self
+                return
+
+    def forever(self) -> Iterator[Any]:
+        """The batches of epoch after epoch, without end."""
+        while True:
+            yield from self
+
+    def batch(self, epoch: int, step: int) -> Any:
+        """Compute this rank's batch at any step of any epoch. The loader's position does not change."""
+        schedule = self._schedule()
+        if whole_number("step", step) >= len(schedule):
+            raise IndexError(f"There is no step {step}: an epoch has {len(schedule)} steps, from 0.")
+        ((_, batch),) = self._batches(self._seed, whole_number("epoch", epoch), schedule, int(step), int(step) + 1)
+        return batch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
+        if whole_number("epoch", epoch) != self._upcoming.epoch:
+            self._upcoming = Position(int(epoch), 0)
+        self._only_peeked = False
+        if epoch != self._epoch_under_way:
+            self._reached = self._upcoming
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch delivered, as plain JSON. It is the same on every rank."""
+        return self._state().to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass continue where the state was saved, with the state's seed."""
+        saved = State.from_dict(state)
+        saved.check_resumes_on(self._state())
+        self._seed, self._seed_was_drawn = saved.seed, False
+        self._reached = self._upcoming = Position(saved.epoch, saved.delivered)
+        self._restores += 1
+        self._only_peeked = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_spare_pools": []}
+
+    def _warn_after_a_peek(self) -> None:
+        peeked, self._only_peeked = self._only_peeked, False
+        if peeked and self._ranks.resolve()[1] > 1:
+            warnings.warn(
+                f"The last pass was abandoned after one batch, so this one is epoch {self._upcoming.epoch}. Unless "
+                "every rank did the same, the ranks now disagree on the order. Look at a batch with "
+                "loader.batch(0, 0), which changes nothing, or call loader.set_epoch before each pass.",
+                stacklevel=3,
+            )
+
+    def _state(self) -> State:
+        epoch, delivered = self._reached
+        return State(self._seed, epoch, delivered, self._shuffle, self._whole.total, self._fingerprint())
+
+    def _schedule(self, start: int = 0) -> Schedule:
+        rank, world_size = self._ranks.resolve()
+        if world_size > 1 and self._seed_was_drawn:
+            raise ValueError(
+                f"With seed=None each of the {world_size} ranks would draw its own order. Give all one seed."
+            )
+        schedule = replace(self._whole, rank=rank, world_size=world_size)
+        self._check_has_steps(schedule)
+        return replace(schedule, start=start)
+
+    @staticmethod
+    def _check_has_steps(schedule: Schedule) -> None:
+        if schedule.drop_last and not len(schedule):
+            ranks = f" on each of {schedule.world_size} ranks" * (schedule.world_size > 1)
+            raise ValueError(
+                f"drop_last=True would drop all {schedule.total} samples, since batch_size is {schedule.batch_size}"
+                f"{ranks}. Lower batch_size, or leave out drop_last."
+            )
+
+    def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
+        if self._shuffle == "blocks":
+            return block_positions(places, self._whole.total, seed, epoch, self._blocks)
+        return shuffled_positions(places, self._whole.total, seed, epoch) if self._shuffle else places
+
+    def _threads(self, cores: int | None = None) -> int:
+        """Threads beside the consumer's own, which works too while it waits, if a core is left for it."""
+        if self._chosen_threads is not None:
+            return self._chosen_threads
+        return max(1, self._useful_threads(cores or own_cores()))
+
+    def _useful_threads(self, cores: int) -> int:
+        """Rendering is bound by memory, which a few cores saturate."""
+        return min(cores - 1, 4)
+
+    def _batches(
+        self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
+    ) -> Generator[tuple[int, Any], None, None]:
+        """The batches of steps first..end-1, each with the count of samples delivered after it."""
+        self._adapter.prepare(schedule)
+        cores = own_cores()
+        threads = self._threads(cores)
+        pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
+        delivered: deque[int] = deque()
+
+        def jobs() -> Iterator[Job[Iterable[Any]]]:
+            step, queue = first, None
+            while step < end:
+                self._prepare()
+                queue = queue or WorkQueue(threads)  # only now, so that all kernels are compiled side by side
+                steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
+                positions = self._positions(steps.places, seed, epoch)
+                delivered.extend(steps.delivered)
+                yield from self._jobs(Window(seed, epoch, steps.size, steps.places, positions, steps.real, pool, queue))
+                step += len(steps.delivered)
+
+        try:
+            with closing(work_ahead(jobs(), threads, consumer_works=threads < cores)) as results:
+                for batch in chain.from_iterable(results):
+                    yield delivered.popleft(), batch
+        finally:
+            self._spare_pools = [pool]
+
+
+class Sampler:
+    """Stands where trainers expect a distributed sampler."""
+
+    def __init__(self, loader: EpochLoader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        """This rank's samples in a whole epoch."""
+        schedule = replace(self._loader._schedule(), with_partner=False)
+        last = range(max(len(schedule) - 2, 0), len(schedule))
+        return last.start * schedule.batch_size + sum(schedule.steps(step, 1).size for step in last)

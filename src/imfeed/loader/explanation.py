@@ -1,0 +1,86 @@
+"""The text of `Loader.explain`."""
+
+from collections.abc import Iterator
+
+from imfeed.core.ndarrays import shape_text
+from imfeed.engine.plan import AnyStage, InPlace, Plan, normalises
+from imfeed.engine.render.cpu.passes import kernel_for
+from imfeed.loader.batches import BatchMaker, Placement
+from imfeed.loader.order.schedule import Schedule
+from imfeed.loader.recipe import Recipe
+from imfeed.runtime.cores import own_cores
+
+
+def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
+    stored = maker.source.stored_shape
+    reading = "rendered from where they lie" if maker.is_ready else "read, and decoded or verified, on the threads"
+    placement = maker.placement()
+    if placement and placement.resident:
+        reading = f"kept on {placement.device} as 8-bit pixels"
+    tail = "dropped" if schedule.drop_last else "padded and masked" if schedule.pad_last else "kept"
+    rank = f"rank {schedule.rank} of {schedule.world_size}"
+    rows = [
+        ("data", f"{schedule.total:,} images, {f'{shape_text(stored)}, ' if stored else ''}{reading}"),
+        ("order", order),
+        ("steps", f"{len(schedule):,} of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
+    ]
+    if placement:
+        rows.append(("device", _device_text(placement, maker.output.dtype)))
+    for view, recipe in enumerate(maker.recipes):
+        rows += [(f"view {view + 1}", "from the same read")] * maker.has_views
+        stages = _shared_stages(recipe, placement, view) if placement and placement.plans else _stages(recipe, "cast")
+        rows += [(f"stage {number}", text) for number, text in enumerate(stages, 1)]
+    if maker.mixer:
+        rows.append(("mixing", f"{maker.mixer.transform!r} on the CPU, with the sample before in the global batch"))
+    shapes = (
+        recipe.shape if maker.layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2]) for recipe in maker.recipes
+    )
+    sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in shapes)
+    where = f", on {placement.device}" if placement else ", pinned" * maker.adapter.pins
+    rows.append(("output", f"{maker.adapter.to} {maker.dtype} {maker.layout} {sizes}{where}"))
+    threads = 0 if placement and placement.resident else threads
+    helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())
+    rows.append(("threads", helping if threads else "the caller's alone"))
+    return "\n".join(f"{name:<9}{text}" for name, text in rows)
+
+
+def _device_text(placement: Placement, sent_as: str) -> str:
+    if placement.resident:
+        return f"the data set stays on {placement.device}, since {placement.why}"
+    sending = f"batches go to {placement.device} as {sent_as}, {placement.transfer}"
+    return f"{sending}; the data set stays on the host, since {placement.why}"
+
+
+def _shared_stages(recipe: Recipe, placement: Placement, view: int) -> Iterator[str]:
+    if not placement.resident:
+        yield from _stages(recipe, "copy")
+    plan = placement.plans[view]
+    yield from (_stage_text(plan, index, "cast", placement.renderer) for index in range(len(plan)))
+
+
+def _stages(recipe: Recipe, ending: str) -> Iterator[str]:
+    for call in recipe.timed_calls():
+        yield from (_stage_text(call.before, index, "copy") for index in range(len(call.before)))
+        yield (
+            f"in Python, one image at a time: {call.name}, at {call.seconds * 1e6:,.0f} microseconds an image. "
+            f"Unless it releases the GIL, that limits the loader to {1 / max(call.seconds, 1e-9):,.0f} images/s"
+        )
+    yield from (_stage_text(recipe.outline, index, ending) for index in range(len(recipe.outline)))
+
+
+def _stage_text(outline: Plan, index: int, ending: str, how: str = "one fused pass on the CPU") -> str:
+    stage = outline[index]
+    work = ["gather"] * (index == 0) + list(stage.names) + [ending] * (index == len(outline) - 1)
+    if kernel_for(stage) != "gather" and normalises(outline[:index]):
+        how = "in NumPy, many times slower than before Normalize"
+    return f"{how}: {', '.join(work)}{f' (apart, since {_why_apart(outline[index - 1], stage)})' if index else ''}"
+
+
+def _why_apart(before: AnyStage, stage: AnyStage) -> str:
+    if isinstance(stage, InPlace) or isinstance(before, InPlace):
+        return f"{'it' if isinstance(stage, InPlace) else 'the stage before'} works on whole images, in place"
+    if before.resampling:
+        return "it needs the resized pixels"
+    if before.holes:
+        return "it needs the holes painted"
+    return "it needs the stage before finished" if before.border == "none" else f"it needs the {before.border} border"

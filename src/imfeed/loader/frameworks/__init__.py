@@ -1,0 +1,1 @@
+"""Delivers rendered arrays as each framework's own types."""

@@ -1,0 +1,116 @@
+"""Gives rendered arrays to the user in their framework's types, without a copy."""
+
+import functools
+from collections import namedtuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from imfeed.core.arguments import flag, one_of
+from imfeed.core.errors import import_extra
+from imfeed.core.ndarrays import Array, is_accelerator
+from imfeed.engine.render.output import STORAGE
+from imfeed.loader.frameworks.jax_arrays import JaxArrays
+from imfeed.loader.frameworks.tensorflow_tensors import TensorFlowTensors
+from imfeed.loader.order.schedule import Schedule
+
+if TYPE_CHECKING:
+    from imfeed.engine.render.device.transfer import Transfer
+
+FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
+
+
+@functools.cache
+def batch_type(fields: tuple[str, ...]) -> Any:
+    """The named tuple of these fields. It pickles by its fields, since it has no place in any module."""
+    kind = cast(Any, namedtuple)("Batch", fields)
+    kind.__reduce__ = lambda batch: (_rebuilt_batch, (fields, tuple(batch)))
+    return kind
+
+
+def _rebuilt_batch(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return batch_type(fields)(*values)
+
+
+class FrameworkAdapter:
+    def __init__(self, to: str, pin_memory: bool, device: Any = None) -> None:
+        self.to = one_of("to", to, FRAMEWORKS)
+        self._wants_pinning = flag("pin_memory", pin_memory)
+        if self.to == "torch":
+            import_extra("torch", 'to="torch"')
+        self._other = JaxArrays(device) if to == "jax" else TensorFlowTensors(device) if to == "tensorflow" else None
+        self.device = None if device is None else self._checked_device(device)
+        self.is_for_accelerator = self.to == "torch" and device is not None and is_accelerator(self.device)
+
+    def _checked_device(self, device: Any) -> Any:
+        if self._other:
+            return self._other.device
+        if self.to != "torch":
+            raise ValueError(f'device is {device!r}, but NumPy arrays live on the host. Pass to="torch" or the like.')
+        try:
+            return self._torch.device(device)
+        except (RuntimeError, TypeError) as error:
+            raise ValueError(f"device is {device!r}, which torch does not take as a device: {error}") from None
+
+    @functools.cached_property
+    def transfer(self) -> "Transfer":
+        """Found at first use, since a script may choose its GPU after it has made its loaders."""
+        from imfeed.engine.render.device.transfer import transfer_to
+
+        return transfer_to(cast(Any, self.device))
+
+    @functools.cached_property
+    def pins(self) -> bool:
+        return self._wants_pinning and self.to == "torch" and self._torch.cuda.is_available()
+
+    @property
+    def _torch(self) -> Any:
+        return import_extra("torch", 'to="torch"')
+
+    def check_device_exists(self) -> None:
+        """Counts devices, which starts no CUDA context: a script may yet fork, or choose its GPU."""
+        device: Any = self.device
+        backend = getattr(self._torch, device.type, None) if self.is_for_accelerator else None
+        if backend and hasattr(backend, "device_count") and (device.index or 0) >= (count := backend.device_count()):
+            raise ValueError(
+                f'device is "{device}", but torch finds {count} {device.type} device(s) here. '
+                f"{'Count from 0, or leave' if count else 'Leave'} out device to get batches on the host."
+            )
+
+    def check_dtype(self, dtype: str) -> None:
+        if dtype == "bfloat16" and self.to == "numpy":
+            import_extra("ml_dtypes", 'dtype="bfloat16" with NumPy')
+
+    def prepare(self, schedule: Schedule) -> None:
+        if self._other:
+            self._other.prepare(schedule)
+
+    def each(self, steps: Array, dtype: str | None = None) -> Iterable[Any]:
+        """One value for each step, from an array whose first axis counts the steps."""
+        if self._other:
+            return self._other.each(steps, dtype)
+        if self.to == "numpy":
+            return steps.view(import_extra("ml_dtypes", "bfloat16").bfloat16) if dtype == "bfloat16" else steps
+        if self.is_for_accelerator:
+            return self.transfer.each(steps, dtype)
+        # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.
+        tensors: Iterable[Any] = map(self._from_numpy, steps)
+        if dtype == "bfloat16":
+            tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
+        # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
+        return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
+
+    @functools.cached_property
+    def _from_numpy(self) -> Callable[[Array], Any]:
+        convert: Callable[[Array], Any] = self._torch.from_numpy
+        return convert
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrameworkAdapter, (self.to, self._wants_pinning, self.device)
+
+
+def dtype_name(dtype: Any) -> str:
+    """Takes NumPy's and torch's dtypes as well as their names."""
+    name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype).removeprefix("torch.")
+    return one_of("dtype", name, STORAGE)

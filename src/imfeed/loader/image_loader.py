@@ -1,0 +1,190 @@
+"""The Loader: batches of images from a data set."""
+
+import keyword
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from imfeed.core.arguments import one_of
+from imfeed.core.ndarrays import Integers
+from imfeed.data import Dataset
+from imfeed.engine.transform import Transforms
+from imfeed.loader.batches import BatchMaker, Jobs
+from imfeed.loader.epochs import EpochLoader, Window
+from imfeed.loader.explanation import explain
+from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
+from imfeed.loader.order.weights import Weights
+from imfeed.runtime.ranks import Ranks
+
+LAYOUTS = ("NCHW", "NHWC", "channels_last")
+
+
+class Loader(EpochLoader):
+    """Batches of transformed images. Order and draws depend only on the data, the transforms, the seed and the epoch.
+
+    Args:
+        dataset: The samples.
+        batch_size: Samples in each batch, on each rank.
+        transforms: Members of `imfeed.transforms`, applied in order.
+        shuffle: Give every epoch its own full shuffle. For data larger than memory, `blocks` shuffles runs of 64
+            neighbours in the files, and then the samples within each 256 such runs.
+        seed: Decides order and draws. None draws one, and shows it as `loader.seed`.
+        drop_last: Leave out the samples that do not fill the last batch.
+        pad_last: Fill the last batch with repeats, for which `mask` is false.
+        weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
+        fields: What a batch holds, out of `image`, `label`, `id`, `mask` and the data set's columns.
+        to: `numpy`, `torch`, `jax` or `tensorflow`.
+        dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
+        layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
+        device: Where batches arrive: a device of that framework, or a JAX sharding.
+        pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
+        threads: Threads that work ahead. With 0, each batch is made when it is asked for.
+        rank: This process's number. By default it is detected.
+        world_size: The number of processes. By default it is detected; 1 gives this process all the data.
+
+    >>> import imfeed
+    >>> loader = imfeed.Loader(imfeed.load("shapes", "test"), batch_size=100)
+    >>> images, labels = next(iter(loader))
+    >>> len(loader), images.shape, labels.shape
+    (20, (100, 32, 32, 3), (100,))
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int = 1,
+        *,
+        transforms: Transforms = (),
+        shuffle: bool | str = False,
+        seed: int | None = 0,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        weights: Any = None,
+        fields: Sequence[str] = ("image", "label"),
+        to: str = "numpy",
+        dtype: Any = "float32",
+        layout: str | None = None,
+        device: Any = None,
+        pin_memory: bool = False,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        _check_dataset(dataset)
+        super().__init__(
+            len(dataset),
+            batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            drop_last=drop_last,
+            pad_last=pad_last,
+            adapter=FrameworkAdapter(to, pin_memory, device),
+            threads=threads,
+            ranks=Ranks(rank, world_size),
+        )
+        fields = _checked_fields(fields, dataset, to)
+        if pad_last and "mask" not in fields:
+            raise ValueError(
+                f"pad_last=True needs a way to tell padding from samples. Pass fields={(*fields, 'mask')}."
+            )
+        layout = ("NCHW" if to == "torch" else "NHWC") if layout is None else one_of("layout", layout, LAYOUTS)
+        if layout == "channels_last" and to != "torch":
+            raise ValueError('layout="channels_last" is torch\'s memory format. Pass to="torch", or layout="NHWC".')
+        self._adapter.check_dtype(dtype_name(dtype))
+        if weights is not None and self._shuffle == "blocks":
+            raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
+        self._weights = None if weights is None else Weights(weights, dataset)
+        self._maker = maker_type(self._adapter)(
+            dataset, transforms, fields, self._adapter, dtype_name(dtype), layout, self.batch_size
+        )
+        if self._weights and dataset._source.skip_errors:
+            self._maker.stand_ins = dataset._ids_at(self._weights.drawable())
+        self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
+        if self._maker.is_bound_by_memory:  # every thread waits while a window is planned, and these plans are small
+            self._window_samples *= 4
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._maker.dataset
+
+    @property
+    def skipped(self) -> dict[int, str]:
+        """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
+        return dict(self._maker.skipped)
+
+    def explain(self) -> str:
+        """Say, as text, which stages run where and why."""
+        order = "a full shuffle in each epoch" if self._shuffle else "as in the data set"
+        if self._shuffle == "blocks":
+            order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
+        order = "drawn by weight, with replacement" if self._weights else order
+        return explain(self._maker, self._schedule(), f"{order}; seed {self.seed}", self._threads())
+
+    def __repr__(self) -> str:
+        return f"<imfeed.Loader: {len(self.dataset):,} images in batches of {self.batch_size}>"
+
+    def _fingerprint(self) -> str:
+        return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
+
+    def _prepare(self) -> None:
+        self._maker.prepare()
+
+    def _useful_threads(self, cores: int) -> int:
+        """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
+        return super()._useful_threads(cores) if self._maker.is_bound_by_memory else min(cores, 32)
+
+    def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
+        positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
+        # Blocks are neighbours in the files, which a split data set's positions are not.
+        stored = self.dataset._stored_order if self._shuffle == "blocks" else None
+        return positions if stored is None else stored[positions]
+
+    def _jobs(self, window: Window) -> Jobs:
+        # Drawn by weight, a sample can stand anywhere any number of times, so its place tells the times apart.
+        if self._weights:
+            return self._maker.jobs(window, window.places)
+        repeats = self.dataset._repeats
+        return self._maker.jobs(window, None if repeats is None else repeats[window.positions])
+
+
+def _check_dataset(dataset: object) -> None:
+    if not isinstance(dataset, Dataset):
+        remedy = "Wrap it with imfeed.from_arrays or imfeed.from_sequence."
+        if hasattr(dataset, "keys"):
+            remedy = f"Choose one of its splits, as in data[{next(iter(dataset.keys()), 'train')!r}]."
+        raise TypeError(f"A Loader takes an imfeed Dataset, but got a {type(dataset).__name__}. {remedy}")
+    if not len(dataset):
+        raise ValueError(
+            "The data set is empty, so a loader has no samples to deliver. Check how it was split or chosen."
+        )
+
+
+def _checked_fields(fields: Sequence[str], dataset: Dataset, to: str) -> tuple[str, ...]:
+    columns = dataset._source.columns
+    chosen = (fields,) if isinstance(fields, str) else tuple(fields)
+    if isinstance(fields, set | frozenset):
+        raise TypeError("fields is a set, which has no order. Give a tuple or a list.")
+    for field in chosen:
+        if field in ("image", "label", "id", "mask") and field in columns:
+            raise ValueError(
+                f"{field!r} is both a column of the data and a field of the loader's own. "
+                f"Give the column another name in its file, or read dataset.columns[{field!r}]."
+            )
+        one_of("Each of fields", field, ("image", "label", "id", "mask", *columns))
+        if not field.isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
+            raise ValueError(
+                f"The column {field!r} cannot name a field of a tuple. Look it up by the field 'id' instead."
+            )
+        if field in columns and to != "numpy" and columns[field].dtype.kind not in "buif":
+            raise ValueError(f"The column {field!r} holds {columns[field].dtype}, which {to} has no tensors of.")
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"fields must name at least one field, and each only once, but is {chosen}.")
+    return chosen
+
+
+def maker_type(adapter: FrameworkAdapter) -> type[BatchMaker]:
+    if not adapter.is_for_accelerator:
+        return BatchMaker
+    from imfeed.loader.device_batches import DeviceMaker  # it needs torch
+
+    return DeviceMaker

@@ -1,0 +1,42 @@
+"""MixUp and CutMix for a loader: the blends of a step, and its soft labels."""
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data import Dataset
+from imfeed.engine.plan import Blend
+from imfeed.engine.transform import Transform
+from imfeed.runtime.draws import Keys
+from imfeed.transforms.mixing import blend_of
+
+
+class Mixer:
+    """A mixing step renders one more sample than it delivers: the partner of its first, which may be another rank's."""
+
+    def __init__(self, transform: Transform, dataset: Dataset, sizes: set[tuple[int, int]], *, labelled: bool) -> None:
+        self.transform = transform
+        if len(sizes) > 1:
+            raise ValueError(f"{transform!r} needs all views to have one size, but they have {sorted(sizes)}.")
+        (self._size,) = sizes
+        named = {mixing.num_classes for mixing in transform._mixings()} - {None}
+        if len(named) > 1:
+            raise ValueError(f"The members of {transform!r} disagree about num_classes.")
+        self._classes = (named.pop() if named else dataset.num_classes if labelled else None) or 0
+        if labelled and not self._classes:
+            raise ValueError(f'{transform!r} mixes labels, and the data has none. Pass fields=("image",).')
+
+    def blend(self, keys: Keys) -> Blend:
+        return blend_of(self.transform, keys, *self._size)
+
+    def soft_labels(self, ids: Integers, labels: Integers, shares: Array) -> Array:
+        """For one step, whose arrays start with the extra partner."""
+        wrong = (labels < 0) | (labels >= self._classes)
+        if wrong.any():
+            raise ValueError(
+                f"{self.transform!r} needs labels on 0..{self._classes - 1}, but the sample with id "
+                f"{ids[wrong.argmax()]} has {labels[wrong.argmax()]}."
+            )
+        soft, rows = np.zeros((len(labels) - 1, self._classes), np.float32), np.arange(len(labels) - 1)
+        soft[rows, labels[1:]] = shares[1:]
+        soft[rows, labels[:-1]] += 1 - shares[1:]
+        return soft

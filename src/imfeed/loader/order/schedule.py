@@ -1,0 +1,82 @@
+"""How the places of an epoch are dealt into steps and among ranks. It is arithmetic alone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from imfeed.core.ndarrays import Flags, Integers
+
+
+class Steps(NamedTuple):
+    """Some consecutive steps of one rank, all of one size."""
+
+    size: int
+    places: Integers
+    """The places in the epoch's order, step after step."""
+    real: Flags | None
+    """False for padding. None where there is none."""
+    delivered: list[int]
+    """After each step, how many samples of the epoch all ranks together have had."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What is dealt next depends only on how many samples remain, so an epoch resumes anywhere, on any world size."""
+
+    total: int
+    batch_size: int
+    drop_last: bool
+    pad_last: bool
+    rank: int = 0
+    world_size: int = 1
+    start: int = 0
+    with_partner: bool = False
+    """Each step begins with an extra place: the one before its first in the global batch, cyclically."""
+
+    @property
+    def _global_size(self) -> int:
+        return self.batch_size * self.world_size
+
+    def _layout(self) -> tuple[int, list[int]]:
+        """The number of full global batches, and the sizes of the short ones after them."""
+        full, tail = divmod(self.total - self.start, self._global_size)
+        if self.drop_last or not tail:
+            return full, []
+        if self.pad_last or tail >= self.world_size:
+            return full, [tail]
+        if full and self.batch_size > 1:
+            both = self._global_size + tail
+            return full - 1, [both - both // 2, both // 2]
+        raise ValueError(
+            f"{self.total - self.start} samples cannot be dealt to {self.world_size} ranks in batches of "
+            f"{self.batch_size} without leaving a rank empty. Pass drop_last=True, or pad_last=True with 'mask' among "
+            "the fields."
+        )
+
+    def __len__(self) -> int:
+        full, short = self._layout()
+        return full + len(short)
+
+    def global_sizes(self) -> list[int]:
+        """The sizes that global batches come in, padding included."""
+        full, short = self._layout()
+        return [self._global_size] if self.pad_last else [self._global_size] * bool(full) + short
+
+    def steps(self, first: int, most: int) -> Steps:
+        """Up to `most` steps from step `first`: as many as have the same size."""
+        full, short = self._layout()
+        if first < full:
+            size, count = self._global_size, self.batch_size
+            own = self.rank * count
+            starts = self.start + size * np.arange(first, min(first + most, full), dtype=np.int64)
+        else:
+            size = short[first - full]
+            share, extra = divmod(size, self.world_size)
+            own, count = self.rank * share + min(self.rank, extra), share + (self.rank < extra)
+            starts = np.array([self.start + full * self._global_size + sum(short[: first - full])], np.int64)
+        # Padding repeats real samples, so that a model sees nothing strange and every label is valid.
+        slots = np.arange(-self.with_partner, self.batch_size if self.pad_last else count, dtype=np.int64)
+        places = starts[:, np.newaxis] + (own + slots) % size
+        real = slots < count if self.pad_last and first >= full else None
+        return Steps(len(slots), places.ravel(), real, (starts + size).tolist())

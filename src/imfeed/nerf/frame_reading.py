@@ -1,0 +1,79 @@
+"""Reads frames into a scene, on all cores."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes
+from imfeed.core.progress import progress
+from imfeed.nerf.camera import FrameError, check_rays_are_finite
+from imfeed.nerf.capture import Frame
+from imfeed.nerf.caster import has_every_ray
+from imfeed.nerf.frame_images import shrunk
+from imfeed.nerf.scene import Scene, Shot
+from imfeed.runtime.threads import Job, usable_cores, work_ahead
+
+_MOST_FRAMES_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Reader:
+    downscale: int | None
+    """None takes the images as they are stored."""
+    background: tuple[float, ...]
+    bounds: tuple[float, float]
+    skip_errors: bool
+
+    def scene(self, frames: Sequence[Frame]) -> Scene:
+        shots: list[Shot] = []
+        skipped: list[str] = []
+        pixels, used = np.empty(0, np.uint8), 0
+        jobs = (Job([partial(self._read, frame)], lambda results: results[0]) for frame in frames)
+        with progress("Reading", len(frames)) as advance, closing(work_ahead(jobs, usable_cores() - 1)) as results:
+            for done, result in enumerate(results):
+                advance(1)
+                if isinstance(result, str):
+                    if not self.skip_errors:
+                        raise DataError(f'{result} To drop such frames instead, pass on_error="skip".')
+                    skipped.append(result)
+                    continue
+                shot, image = result
+                if used + image.size > len(pixels):
+                    # Room for all that remain, so views of one size are never copied again. Unused pages cost nothing.
+                    earlier, pixels = pixels, np.empty(used + image.size * (len(frames) - done), np.uint8)
+                    pixels[:used] = earlier[:used]
+                    del earlier
+                pixels[used : used + image.size].reshape(image.shape)[...] = image
+                used += image.size
+                shots.append(shot)
+        if not shots:
+            raise DataError(f"None of the split's {len(frames)} frames can be read:{_listed(skipped)}")
+        if skipped:
+            warnings.warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}", stacklevel=2)
+        return Scene(shots, pixels[:used], self.background, self.bounds, skipped)
+
+    def _read(self, frame: Frame) -> tuple[Shot, Bytes] | str:
+        """The frame, or what is wrong with it."""
+        factor = self.downscale // frame.factor if self.downscale else 1
+        try:
+            pose, lens, image = frame.pose(), frame.lens(), frame.image()
+            camera = lens.camera(image.shape[0], image.shape[1], frame.factor).shrunk(factor)
+            check_rays_are_finite(camera, pose)
+            if not has_every_ray(camera):
+                raise FrameError(
+                    f"its distortion (k1, k2, k3, k4, p1, p2) = {camera.distortion} folds the image over, so pixels "
+                    "near the border have no ray. Calibrate the camera again, or undistort the images first."
+                )
+        except FrameError as error:
+            return f"{frame}: {error}"
+        return Shot(frame.name or str(frame.number), pose, camera, image.shape[2]), shrunk(image, factor)
+
+
+def _listed(causes: list[str]) -> str:
+    more = len(causes) - _MOST_FRAMES_NAMED
+    return "".join(f"\n  {cause}" for cause in causes[:_MOST_FRAMES_NAMED]) + f"\n  and {more} more." * (more > 0)

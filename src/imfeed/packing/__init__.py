@@ -1,5 +1,0 @@
-"""Writes data sets as TFRecord files."""
-
-from imfeed.packing.writing import pack
-
-__all__ = ["pack"]

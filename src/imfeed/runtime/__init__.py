@@ -1,0 +1,1 @@
+"""What work runs on: compiled kernels, threads, the work queue, keyed draws, and this process's rank."""

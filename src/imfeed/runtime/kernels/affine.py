@@ -1,0 +1,136 @@
+"""Affine warps of a planar 8-bit image, in place.
+
+The image is first copied with each pixel's channels in one 32-bit word, so that one look-up serves them all. Everything
+but the look-ups is a vector loop over a row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from imfeed.runtime.kernels.codes import NO_FILL
+from imfeed.runtime.kernels.levels import clamped, level
+from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
+
+
+@helper
+def warp_bytes(height: int, width: int) -> int:
+    return 4 * (height * width + 1 + 7 * width)
+
+
+@helper
+def _byte(word: Any, channel: int) -> Any:
+    return np.uint8(np.uint32(word) >> np.uint32(8 * channel & 31))
+
+
+@helper
+def _pack(image: int, area: int, channels: int, target: int) -> None:
+    """A channel that the image lacks repeats its last."""
+    last = channels - 1
+    first, second = uint8_at(image), uint8_at(image + min(1, last) * area)
+    third, fourth = uint8_at(image + min(2, last) * area), uint8_at(image + last * area)
+    for at in range(area):
+        uint32_at(target)[at] = first[at] | second[at] << 8 | third[at] << 16 | fourth[at] << 24
+
+
+@helper
+def _look_up(
+    words: int, height: int, width: int, parameters: int, row: int, nudges: tuple[Any, ...], target: int
+) -> None:
+    """For each pixel of the row, the word at `floor(point + nudge)`, moved down and across by the other nudges.
+
+    Beyond the source lies the word after the image's last.
+    """
+    f, found = float32_at(parameters), uint32_at(target)
+    x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
+    rows, columns = np.uint32(min(int(f[6]), height)), np.uint32(min(int(f[7]), width))
+    nudge, down, across = nudges
+    farthest = np.float32(1 << 22)
+    for at in range(width):
+        along = np.float32(np.int32(at))
+        x = np.uint32(np.int32(clamped(along * x_step + x_start + nudge, farthest)) + across)
+        y = np.uint32(np.int32(clamped(along * y_step + y_start + nudge, farthest)) + down)
+        found[at] = np.uint32(y * width + x) if (x < columns) & (y < rows) else np.uint32(height * width)
+    for at in range(width):
+        found[at] = uint32_at(words)[found[at]]
+
+
+@helper
+def _weigh(width: int, parameters: int, row: int, fill: int, target: int) -> None:
+    """Three rows: how far each point is from the pixels to its left and above it, and how much of it is the image."""
+    f, weights = float32_at(parameters), float32_at(target)
+    x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
+    one, two, farthest = np.float32(1), np.float32(2), np.float32(1 << 22)
+    bottom, right = f[6] + two, f[7] + two
+    for at in range(width):
+        along = np.float32(np.int32(at))
+        x, y = clamped(along * x_step + x_start + two, farthest), clamped(along * y_step + y_start + two, farthest)
+        weights[at], weights[width + at] = x - np.float32(np.int32(x)), y - np.float32(np.int32(y))
+        cover = clamped(x - one, clamped(right - x, one)) * clamped(y - one, clamped(bottom - y, one))
+        weights[2 * width + at] = one if fill == NO_FILL else cover
+
+
+@helper
+def _blend(corners: int, weights: int, width: int, channel: int, fill: Any, target: int) -> None:
+    words, shares = uint32_at(corners), float32_at(weights)
+    for at in range(width):
+        a, b = np.float32(_byte(words[at], channel)), np.float32(_byte(words[width + at], channel))
+        c, d = np.float32(_byte(words[2 * width + at], channel)), np.float32(_byte(words[3 * width + at], channel))
+        upper, lower = a + (b - a) * shares[at], c + (d - c) * shares[at]
+        value = upper + (lower - upper) * shares[width + at]
+        uint8_at(target)[at] = level((value - fill) * shares[2 * width + at] + fill + np.float32(0.5))
+
+
+@helper
+def warp(
+    image: int, height: int, width: int, channels: int, parameters: int, fill: int, bilinear: bool, words: int
+) -> None:
+    area, colour = height * width, 0 if fill == NO_FILL else fill
+    corners = words + 4 * (area + 1)
+    weights = corners + 16 * width
+    _pack(image, area, channels, words)
+    uint32_at(words)[area] = 0 if bilinear else colour
+    # Points are moved by 2, so that dropping the fraction rounds down wherever the image shows.
+    nudge = np.float32(2 if bilinear else 2.5)
+    for row in range(height):
+        for corner in range(4 if bilinear else 1):
+            nudges = nudge, corner // 2 - 2, corner % 2 - 2
+            _look_up(words, height, width, parameters, row, nudges, corners + 4 * corner * width)
+        if bilinear:
+            _weigh(width, parameters, row, fill, weights)
+        for channel in range(channels):
+            line = image + channel * area + row * width
+            if bilinear:
+                _blend(corners, weights, width, channel, np.float32(_byte(colour, channel)), line)
+            else:
+                for at in range(width):
+                    uint8_at(line)[at] = _byte(uint32_at(corners)[at], channel)
+
+
+@helper
+def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
+    """Of four neighbours, for a point `t` past the second. Pillow's warps use a sharper cubic than its resizes."""
+    s = np.float32(1) - t
+    return -t * s * s, s + t * s * s, t + t * t * s, -t * t * s
+
+
+@helper
+def warp_bicubic(image: int, height: int, width: int, channels: int, parameters: int, fill: int, copy: int) -> None:
+    """As Pillow does it: the image's edge is hard, and neighbours beyond it repeat the last pixel."""
+    f, half, area = float32_at(parameters), np.float32(0.5), height * width
+    rows, columns = min(int(f[6]), height), min(int(f[7]), width)
+    copy_bytes(image, copy, area * channels)
+    for row in range(height):
+        for column in range(width):
+            x = np.float32(column) * f[0] + (f[1] * np.float32(row) + f[2])
+            y = np.float32(column) * f[3] + (f[4] * np.float32(row) + f[5])
+            inside = -half <= x < np.float32(columns) - half and -half <= y < np.float32(rows) - half
+            left, top = (int(x) - (x < 0), int(y) - (y < 0)) if inside else (0, 0)
+            across, down = _cubic_weights(x - np.float32(left)), _cubic_weights(y - np.float32(top))
+            for channel in range(channels):
+                value = np.float32(0 if inside or fill == NO_FILL else _byte(fill, channel))
+                for i in range(4 if inside else 0):
+                    line = uint8_at(copy + channel * area + min(max(top + i - 1, 0), rows - 1) * width)
+                    for j in range(4):
+                        value += down[i] * across[j] * np.float32(line[min(max(left + j - 1, 0), columns - 1)])
+                uint8_at(image)[channel * area + row * width + column] = level(value + half)

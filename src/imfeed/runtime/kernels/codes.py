@@ -1,0 +1,46 @@
+"""Numbers that kernels and their callers agree on. Importing this module does not import Numba."""
+
+BORDERS = ("none", "constant", "edge", "reflect", "symmetric", "wrap")
+NO_BORDER, CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP = range(len(BORDERS))
+
+DTYPES = ("uint8", "float32", "float16", "bfloat16")
+UINT8, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
+# As a target: float32, written past the CPU's cache wherever it fills whole cache lines.
+STREAMED = len(DTYPES)
+CACHE_LINE = 64
+
+# Per-channel values are repeated to this length, a whole number of pixels and of vectors for any channel count.
+PATTERN_VALUES = 24
+PATTERN_BYTES = 96
+
+# Images are assembled in bands of rows about this large, which stay in the first-level cache.
+BAND_BYTES = 16384
+# What the kernel `crop` takes on.
+NARROWEST_CROP, WIDEST_CROP, CROP_PLANE_BYTES = 8, 128, 16384
+
+DONE = -1
+PENDING = -2
+
+SUBMIT, SERVE, AWAIT = range(3)
+QUEUE_JOBS = 4
+QUEUE_BYTES = 64 + 128 * QUEUE_JOBS
+MOST_PARTS = 62
+CALL_ARGUMENTS = 18
+
+# The lengths of a row in the two tables that describe a scene to the ray kernel.
+VIEW_WORDS = 4
+CAMERA_VALUES = 23
+
+# The kinds of list in a tf.train.Feature. They are its field numbers.
+ABSENT, BYTES_LIST, FLOAT_LIST, INT64_LIST = range(4)
+# A row of a TFRecord index starts with these,
+RECORD_OFFSET, RECORD_LENGTH, RECORD_IS_EXAMPLE, RECORD_WORDS = range(4)
+# and goes on with these for each key, followed by the key's first numbers.
+FEATURE_KIND, FEATURE_COUNT, FEATURE_START, FEATURE_SIZE, FEATURE_WORDS = range(5)
+
+FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
+BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
+WEIGHT_BITS = 22
+
+# In place of a warp's fill, which otherwise has a byte for each channel.
+NO_FILL = -1

@@ -1,0 +1,68 @@
+"""The weights with which each output of a resize reads its source."""
+
+from typing import NamedTuple
+
+from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR_ALIASED, NEAREST, WEIGHT_BITS
+from imfeed.runtime.kernels.memory import helper, int32_at, widened
+from imfeed.runtime.kernels.strided import AxisRow
+
+
+class Taps(NamedTuple):
+    """For each output, a row of int32: its first position in the window, then `each` weights."""
+
+    address: int
+    each: int
+    low: int
+    high: int
+    """The outputs read the window's positions low..high-1."""
+
+
+@helper
+def _filter(distance: float, kind: int) -> float:
+    x = abs(distance)
+    if kind != BICUBIC:
+        return max(1.0 - x, 0.0)
+    return (1.5 * x - 2.5) * x * x + 1.0 if x < 1.0 else (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5 if x < 2.0 else 0.0
+
+
+@helper
+def reach(length: int, scaled: int, kind: int) -> tuple[float, float, int]:
+    """How much the filter is widened, its radius, and the taps that an output needs at most."""
+    widening = 1.0 if kind == BILINEAR_ALIASED else max(length / scaled, 1.0)
+    radius = widening * (2.0 if kind == BICUBIC else 1.0)
+    whole = int(2.0 * radius)
+    return widening, radius, 1 if kind == NEAREST else min(whole + (whole < 2.0 * radius), length)
+
+
+@helper
+def _nearest_taps(axis: AxisRow, scaled: int, address: int) -> None:
+    # Pillow adds up the step as it goes, which decides the ties.
+    step = axis.length / scaled
+    centre = step * 0.5
+    for position in range(scaled):
+        output = (position - axis.shift) * axis.direction
+        if 0 <= output < axis.size:
+            int32_at(address)[2 * output] = min(int(centre), axis.length - 1)
+            int32_at(address)[2 * output + 1] = 1 << WEIGHT_BITS
+        centre += step
+
+
+@helper
+def taps_for(axis: AxisRow, scaled: int, kind: int, address: int) -> Taps:
+    """Every output gets the same number of taps, some of weight 0, so that the loops over them are predictable."""
+    widening, radius, count = reach(axis.length, scaled, kind)
+    table = int32_at(address)
+    if kind == NEAREST:
+        _nearest_taps(axis, scaled, address)
+    for output in range(0 if kind == NEAREST else axis.size):
+        centre = (axis.shift + axis.direction * output + 0.5) * (axis.length / scaled)
+        first = min(max(int(centre - radius + 0.5), 0), axis.length - count)
+        total, narrowing = 0.0, 1.0 / widening
+        for tap in range(count):
+            total += _filter((first + tap - centre + 0.5) * narrowing, kind)
+        table[output * (count + 1)] = first
+        for tap in range(count):
+            weight = _filter((first + tap - centre + 0.5) * narrowing, kind) / total * (1 << WEIGHT_BITS)
+            table[output * (count + 1) + 1 + tap] = int(weight + (0.5 if weight >= 0.0 else -0.5))
+    ends = widened(table[0]), widened(table[(axis.size - 1) * (count + 1)])
+    return Taps(address, count, min(ends), max(ends) + count)

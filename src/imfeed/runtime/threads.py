@@ -1,0 +1,199 @@
+"""Plain threads that work ahead of a consumer, in order, and go away when it does."""
+
+import atexit
+import functools
+import math
+import os
+import queue
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+_Result = TypeVar("_Result")
+_JOIN_SECONDS = 1.0
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if its container's quota pays for fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, quota_cores() or cores)
+
+
+@functools.cache
+def quota_cores(root: Path = Path("/")) -> int | None:
+    """The tightest CPU quota of this process's control group and those above it, rounded up."""
+    quotas = []
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 names no controllers. A container may see its own group at the mount's top, whatever its name.
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            mounted = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / folder
+            words = " ".join(_text(mounted / name) for name in names).split()
+            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(quotas, default=None)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+class Job(NamedTuple, Generic[_Result]):
+    tasks: Sequence[Callable[[], Any]]
+    """They run on any threads, in any order."""
+    finish: Callable[[list[Any]], _Result]
+    """It gets their results, on the consumer's thread."""
+    helpers: Sequence[Callable[[], None]] = ()
+    """They are given to the threads too, but nobody waits for them."""
+
+
+class _Task:
+    __slots__ = ("_error", "_result", "_work", "done")
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._work: Callable[[], Any] | None = work
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+
+    def run(self, catch: type[BaseException]) -> None:
+        # Dropped before anyone is told, so that nothing here keeps a buffer from being used again.
+        work, self._work = self._work, None
+        try:
+            self._result = work() if work else None
+        except catch as error:
+            self._error = error
+        finally:
+            del work
+            self.done.release()
+
+    def result(self) -> Any:
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+class _ThreadPool:
+    def __init__(self, size: int, consumer_works: bool) -> None:
+        self._size, self._consumer_works, self._stopped = size, consumer_works or not size, False
+        self._waiting: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self.process = os.getpid()
+        _pools.add(self)
+
+    def submit(self, work: Callable[[], Any]) -> _Task:
+        task = _Task(work)
+        self._waiting.put(task)
+        if len(self._threads) < self._size:
+            self._threads.append(threading.Thread(target=self._serve, name="imfeed", daemon=True))
+            self._threads[-1].start()
+        return task
+
+    def wait(self, task: _Task) -> Any:
+        """Work while waiting, if there is a core for it: that costs less than sleeping and being woken."""
+        while task.done.locked():
+            if self._stopped:
+                raise RuntimeError("The loader's threads have stopped, because Python is exiting.")
+            other = None
+            if self._consumer_works:
+                with suppress(queue.Empty):
+                    other = self._waiting.get_nowait()
+            if other:
+                other.run(Exception)
+            elif task.done.acquire(timeout=_JOIN_SECONDS):
+                break
+        return task.result()
+
+    def _serve(self) -> None:
+        while task := self._waiting.get():
+            task.run(BaseException)
+            del task
+
+    def stop(self) -> None:
+        if self.process != os.getpid():
+            return
+        self._stopped = True
+        with suppress(queue.Empty):
+            while True:
+                self._waiting.get_nowait()
+        for _ in range(len(self._threads) + 1):
+            self._waiting.put(None)
+        # A thread stuck in the user's own code must not hold up `break` or the exit. It ends when that returns.
+        deadline = time.monotonic() + _JOIN_SECONDS
+        for thread in self._threads:
+            if thread is not threading.current_thread() and thread.is_alive():
+                thread.join(max(deadline - time.monotonic(), 0))
+        self._threads.clear()
+
+
+_pools: "weakref.WeakSet[_ThreadPool]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for pool in list(_pools):
+        pool.stop()
+
+
+class ForkedError(RuntimeError):
+    """The process has forked since the work began, and its threads stayed with the parent."""
+
+
+def work_ahead(
+    jobs: Iterable[Job[_Result]], threads: int, *, consumer_works: bool = True
+) -> Generator[_Result, None, None]:
+    """Yield the jobs' results in order, with `threads` threads beside the consumer's working on those to come.
+
+    An error surfaces at its own job's turn. With no threads, nothing is done before it is asked for. A job without
+    tasks is taken to keep every thread busy through its helpers.
+    """
+    pool, upcoming = _ThreadPool(threads, consumer_works), iter(jobs)
+    ring: deque[tuple[list[_Task], Callable[[list[Any]], _Result]]] = deque()
+    tasks_ahead, jobs_ahead, queued = (threads + min(threads + 1, 8), 2, 0) if threads else (1, 1, 0)
+    failure: Exception | None = None
+    try:
+        while True:
+            if pool.process != os.getpid():
+                raise ForkedError
+            while failure is None and (queued < tasks_ahead or len(ring) < jobs_ahead):
+                try:
+                    job = next(upcoming, None)
+                except Exception as error:
+                    failure, job = error, None
+                if job is None:
+                    break
+                ring.append(([pool.submit(work) for work in job.tasks], job.finish))
+                queued += len(job.tasks) or tasks_ahead
+                for helper in job.helpers:
+                    pool.submit(helper)
+                del job
+            if not ring:
+                if failure:
+                    raise failure
+                return
+            queued -= len(ring[0][0]) or tasks_ahead
+            yield _finished(pool, *ring.popleft())
+    finally:
+        pool.stop()
+
+
+def _finished(pool: _ThreadPool, tasks: list[_Task], finish: Callable[[list[Any]], _Result]) -> _Result:
+    return finish([pool.wait(task) for task in tasks])
+
+
+def in_parallel(tasks: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """The tasks' results in order, computed on all cores."""
+    return work_ahead((Job([task], lambda results: results[0]) for task in tasks), usable_cores() - 1)

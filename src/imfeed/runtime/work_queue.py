@@ -1,0 +1,76 @@
+"""Shares kernel calls among threads without going through Python.
+
+A batch of small images takes a few dozen microseconds, less than passing the GIL from one thread to another. So the
+consumer queues calls in plain memory, cut into small parts, and every thread claims parts from inside a
+kernel. All work on the oldest batch together, which keeps few batches under way.
+"""
+
+import ctypes
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from imfeed.core.ndarrays import address_of
+from imfeed.runtime import native
+from imfeed.runtime.kernels import codes
+
+# A part's first images are not prefetched, so it holds many.
+_PART_BYTES_WRITTEN = 384 << 10
+
+
+class KernelCall:
+    """A call `kernel(count, target, *arguments)` that can start at any sample.
+
+    Each argument is a value for sample 0 and its growth from one sample to the next.
+    """
+
+    def __init__(
+        self, kernel: native.Kernel, sample_bytes: int, arguments: Sequence[tuple[int, int]], owner: object
+    ) -> None:
+        unused = [(0, 0)] * (codes.CALL_ARGUMENTS - len(arguments))
+        function = ctypes.cast(kernel, ctypes.c_void_p).value  # type: ignore[arg-type]
+        self._words = np.array([(function, sample_bytes), *arguments, *unused], np.int64)
+        self.kernel, self._owner = kernel, owner
+        self.address = address_of(self._words)
+        self.grain = max(_PART_BYTES_WRITTEN // sample_bytes, 1)
+
+
+class WorkQueue:
+    """One thread submits and waits, in order, for at most four jobs at a time. Up to `threads` others serve."""
+
+    def __init__(self, threads: int) -> None:
+        self._kernel = native.kernel("dispatch")
+        self._memory = np.zeros(codes.QUEUE_BYTES + codes.CACHE_LINE, np.uint8)
+        self._address = -(-address_of(self._memory) // codes.CACHE_LINE) * codes.CACHE_LINE
+        self._submitted = 0
+        self._in_use: dict[int, object] = {}
+        self._workers = threads + 1
+        self._asleep = list(range(1, self._workers))  # a list, since its pop and append are atomic
+
+    def submit(self, call: KernelCall, first: int, count: int, target: int, owner: object) -> Callable[[], None]:
+        """Queue these samples, and return a function that waits for them. `owner` keeps the target's memory alive."""
+        if len(self._in_use) >= codes.QUEUE_JOBS:
+            raise RuntimeError("Too many calls are under way. This is a fault in imfeed.")
+        grain = max(call.grain, -(-count // codes.MOST_PARTS))
+        slot = self._submitted % codes.QUEUE_JOBS
+        self._in_use[slot] = call, owner
+        self._submitted += 1
+        self._kernel(codes.SUBMIT, self._address, first, count, call.address, target, grain)
+        return partial(self._wait, slot)
+
+    def wanted_helpers(self) -> list[Callable[[], None]]:
+        """What other threads should run, to take the place of those that have gone to sleep."""
+        return [partial(self._serve, self._asleep.pop()) for _ in range(len(self._asleep))] if self._asleep else []
+
+    def _serve(self, worker: int) -> None:
+        self._kernel(codes.SERVE, self._address, worker, self._workers, 0, 0, 0)
+        self._asleep.append(worker)
+
+    def _wait(self, slot: int) -> None:
+        while (result := self._kernel(codes.AWAIT, self._address, 0, self._workers, slot, 0, 0)) == codes.PENDING:
+            time.sleep(5e-5)  # the thread that holds the part may need this core
+        if result != codes.DONE:
+            raise RuntimeError("A plan reaches outside its image. This is a fault in imfeed.")
+        del self._in_use[slot]

@@ -1,0 +1,1 @@
+"""What is built on loading: the audit, packing, configs and the command."""

@@ -1,0 +1,104 @@
+"""Groups of samples that show the same image. The work grows with the number of images, never with that of pairs."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Flags, Integers
+from imfeed.core.progress import progress
+from imfeed.data.sources.source import in_parts
+from imfeed.runtime.threads import in_parallel
+from imfeed.tools.audit.candidates import close_pairs
+from imfeed.tools.audit.comparison import same_images
+from imfeed.tools.audit.survey import Survey
+
+_TREES = 8
+_FREE_TRIES = 2
+_PIXELS_IN_A_TASK = 1 << 18
+
+
+class Duplicates(NamedTuple):
+    originals: Integers
+    """For each sample, the first that has exactly its pixels."""
+    groups: Integers
+    """For each sample, the first that a chain of twins leads to."""
+    links: Integers
+    """The pairs of originals that were compared and found to be the same image."""
+
+
+def find_duplicates(survey: Survey) -> Duplicates:
+    originals = np.arange(len(survey.readable))
+    readable = np.flatnonzero(survey.readable)
+    _, firsts, inverse = np.unique(survey.digests[readable], return_index=True, return_inverse=True)
+    originals[readable] = readable[firsts][inverse]
+    searched = np.flatnonzero((originals == np.arange(len(originals))) & survey.sketches.any(axis=1))
+    search = _Search(survey.sketches[searched])
+    links = [np.empty((0, 2), np.int64)]
+    with progress("Looking for twins", _TREES, "rounds") as advance:
+        for tree in range(_TREES if len(searched) > 1 else 0):
+            pairs, likeness = search.proposals(tree)
+            same = _compared(survey, searched[pairs])
+            search.learn(pairs, likeness, same)
+            links.append(searched[pairs[same]])
+            advance(1)
+    groups = np.arange(len(originals))
+    groups[searched] = searched[search.groups]
+    return Duplicates(originals, groups[originals], np.concatenate(links))
+
+
+class _Search:
+    """In each tree, each image proposes only its closest neighbour from another group."""
+
+    def __init__(self, sketches: Array) -> None:
+        self._sketches, self._count = sketches, len(sketches)
+        self.groups = np.arange(self._count)
+        self._refused = np.array([self._count**2])  # sorted pairs, each as one number, and one beyond them all
+        self._failures = np.zeros(self._count, np.int64)
+        self._closest_failure = np.zeros(self._count, np.float32)
+
+    def proposals(self, tree: int) -> tuple[Integers, Array]:
+        codes, likenesses = [], []
+        for ones, others, likeness in close_pairs(self._sketches, tree):
+            # An image among look-alikes soon stops asking, unless one is closer than all that have failed.
+            hopeful = (self._failures[ones] < _FREE_TRIES) | (likeness > self._closest_failure[ones])
+            kept = np.flatnonzero(hopeful & (self.groups[ones] != self.groups[others]))
+            ones, others, likeness = ones[kept], others[kept], likeness[kept]
+            code = np.minimum(ones, others) * self._count + np.maximum(ones, others)
+            fresh = np.flatnonzero(self._refused[np.searchsorted(self._refused, code)] != code)
+            ranked = fresh[np.argsort(-likeness[fresh], kind="stable")]
+            best = ranked[np.unique(ones[ranked], return_index=True)[1]]
+            codes.append(code[best])
+            likenesses.append(likeness[best])
+        distinct, places = np.unique(np.concatenate(codes), return_index=True)
+        return np.stack(np.divmod(distinct, self._count), axis=1), np.concatenate(likenesses)[places]
+
+    def learn(self, pairs: Integers, likeness: Array, same: Flags) -> None:
+        self.groups = _joined(self.groups, pairs[same])
+        failed = pairs[~same]
+        self._refused = np.sort(np.concatenate([self._refused, failed[:, 0] * self._count + failed[:, 1]]))
+        self._failures += np.bincount(failed.ravel(), minlength=self._count)
+        np.maximum.at(self._closest_failure, failed.ravel(), likeness[~same].repeat(2))
+
+
+def _joined(groups: Integers, pairs: Integers) -> Integers:
+    """Merge the groups of each pair. A group is known by its lowest member."""
+    groups = groups.copy()
+    while len(pairs := pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]):
+        ends = groups[pairs]
+        np.minimum.at(groups, ends.max(axis=1), ends.min(axis=1))
+        while not np.array_equal(groups, shortened := groups[groups]):
+            groups = shortened
+    return groups
+
+
+def _compared(survey: Survey, pairs: Integers) -> Flags:
+    def compare(part: Integers) -> Flags:
+        images = survey.reduced_images(part.ravel())
+        return same_images(images[::2], images[1::2], survey.shapes[part, :2])
+
+    if not len(pairs):
+        return np.zeros(0, bool)
+    largest = int(survey.shapes[pairs.ravel(), :2].prod(axis=1).max())
+    parts = in_parts(pairs, max(1, _PIXELS_IN_A_TASK // largest))
+    return np.concatenate(list(in_parallel(partial(compare, part) for part in parts)))

@@ -1,0 +1,96 @@
+"""The report as one HTML page, with its images inside it and no script."""
+
+import base64
+import html
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from PIL import Image
+
+from imfeed.core.ndarrays import shape_text
+from imfeed.core.printing import printable
+from imfeed.tools.audit.evidence import Evidence
+from imfeed.tools.audit.findings import TITLES, Finding, severity
+
+_MOST_PAIRS, _MOST_SINGLES = 100, 24
+_SIDE = 128
+_HEAD = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>imfeed check</title>
+<style>
+:root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }
+body { max-width: 78rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.5rem; margin-bottom: 0 }
+h2 { font-size: 1.1rem; margin: 2rem 0 0; padding-top: 1rem; border-top: 1px solid #8885 }
+p { margin: .3rem 0 .8rem }
+nav a { display: block; color: inherit; text-decoration: none; padding: .1rem 0 }
+nav a:hover { text-decoration: underline }
+.error, .warning { display: inline-block; width: 4.4rem; margin-right: .5rem; border-radius: 4px; color: white;
+  font: 600 .8rem/1.6 system-ui, sans-serif; text-align: center; background: #946200 }
+.error { background: #c22 }
+.cards { display: flex; flex-wrap: wrap; gap: .7rem }
+.card { display: grid; grid-auto-columns: 128px; align-content: start; gap: .2rem .5rem; padding: .5rem;
+  border: 1px solid #8885; border-radius: 6px; font-size: .8rem }
+.card > b { grid-column: span 2 }
+figure { margin: 0 }
+img { display: block; width: 128px; height: 128px; object-fit: contain; image-rendering: pixelated;
+  background: repeating-conic-gradient(#8883 0 25%, #8881 0 50%) 0 0 / 16px 16px }
+small { display: block; opacity: .7 }
+</style>
+"""
+
+
+def page(scope: str, verdict: str, findings: Sequence[Finding], evidence: Evidence) -> str:
+    links = "".join(f'<a href="#f{number}">{_heading(finding)}</a>\n' for number, finding in enumerate(findings))
+    sections = "".join(_section(number, finding, evidence) for number, finding in enumerate(findings))
+    return f"{_HEAD}<h1>{_text(verdict)}</h1>\n<p>{_text(scope)}</p>\n<nav>\n{links}</nav>\n{sections}</html>\n"
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def _heading(finding: Finding) -> str:
+    word = severity(finding)
+    return f'<span class="{word}">{word}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
+
+
+def _section(number: int, finding: Finding, evidence: Evidence) -> str:
+    samples = evidence.samples(finding, _MOST_SINGLES if finding.twin_split is None else _MOST_PAIRS)
+    more = len(finding.positions) - len(samples)
+    if finding.kind == "unreadable":
+        items = "".join(f"<li><b>{_place(sample)}</b> {_text(sample['error'])}</li>\n" for sample in samples)
+        body = f"<ul>\n{items}</ul>\n"
+    else:
+        body = f'<div class="cards">\n{"".join(_card(sample, evidence) for sample in samples)}</div>\n'
+    rest = f"<p>And {more:,} more, which the JSON lists.</p>\n" * bool(more)
+    return f'<h2 id="f{number}">{_heading(finding)}</h2>\n<p>{_text(finding.message)}</p>\n{body}{rest}'
+
+
+def _card(sample: dict[str, Any], evidence: Evidence) -> str:
+    content = _figure(sample, evidence)
+    if "twin" in sample:
+        content = f"<b>{'Exact' if sample['exact'] else 'Near'} twins</b>{content}{_figure(sample['twin'], evidence)}"
+    return f'<div class="card">{content}</div>\n'
+
+
+def _figure(sample: dict[str, Any], evidence: Evidence) -> str:
+    image = evidence.splits[sample["split"]][sample["position"]][0]
+    pillow_image, encoded = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
+    pillow_image.thumbnail((_SIDE, _SIDE))
+    pillow_image.save(encoded, "PNG")
+    label = sample["class"] or ("" if sample["label"] is None else f"label {sample['label']}")
+    notes = "".join(f"<small>{_text(note)}</small>" for note in (shape_text(sample["shape"]), sample["name"]) if note)
+    address = f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    return (
+        f'<figure><img alt="{_place(sample)}" src="{address}">'
+        f"<figcaption>{_place(sample)}<br>{_text(label)}{notes}</figcaption></figure>"
+    )
+
+
+def _place(sample: dict[str, Any]) -> str:
+    return _text(f"{sample['split']}[{sample['position']}]")

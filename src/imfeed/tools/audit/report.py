@@ -1,0 +1,101 @@
+"""What `imfeed.check` returns, and its forms as text and as plain data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.ndarrays import Integers
+from imfeed.core.printing import printable
+from imfeed.data.split_names import canonical
+from imfeed.tools.audit.duplicates import Duplicates
+from imfeed.tools.audit.evidence import Evidence
+from imfeed.tools.audit.findings import TITLES, Finding, counted, listed, severity
+from imfeed.tools.audit.page import page
+from imfeed.tools.audit.survey import Survey
+
+_JSON_VERSION = 1
+
+
+class _BySplit(dict[str, Integers]):
+    """`val` finds `valid`, as it does in the data."""
+
+    def __missing__(self, split: str) -> Integers:
+        for name, positions in self.items():
+            if isinstance(split, str) and canonical(name) == canonical(split):
+                return positions
+        raise KeyError(split)
+
+
+class Report:
+    """The result of an audit. Print it for a summary.
+
+    Attributes:
+        findings: Each has a `kind`, a `split`, a `message`, and `positions`. Pairs have `twin_split` and `twins` too.
+        leaks: For each split other than `train`, the positions that have a twin in `train`, for `Dataset.drop`.
+        groups: For each split, a number for each position that only twins share, for `Dataset.split(groups=)`.
+    """
+
+    def __init__(self, survey: Survey, twins: Duplicates, findings: Iterable[Finding], others: Iterable[str]) -> None:
+        self.findings = tuple(sorted(findings, key=lambda finding: list(TITLES).index(finding.kind)))
+        self.leaks: dict[str, Integers] = _BySplit({split: np.empty(0, np.int64) for split in others})
+        self.leaks |= {finding.split: finding.positions.copy() for finding in self.findings if finding.kind == "leak"}
+        self.groups: dict[str, Integers] = _BySplit({split: twins.groups[survey.span(split)] for split in survey.names})
+        self._evidence = Evidence(survey, twins)
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing leaks from `train` and everything can be read. Other findings are warnings."""
+        return "error" not in map(severity, self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole report as plain data for JSON, with a format version."""
+        return {
+            "version": _JSON_VERSION,
+            "ok": self.ok,
+            "splits": {split: {"count": len(dataset)} for split, dataset in self._evidence.splits.items()},
+            "leaks": {split: positions.tolist() for split, positions in self.leaks.items()},
+            "findings": [
+                {
+                    "kind": finding.kind,
+                    "severity": severity(finding),
+                    "split": finding.split,
+                    "message": finding.message,
+                    "samples": self._evidence.samples(finding),
+                }
+                for finding in self.findings
+            ],
+        }
+
+    def to_html(self) -> str:
+        """One self-contained page that shows the suspect images, pairs side by side. It reads them again."""
+        return page(self._scope(), self._verdict(), self.findings, self._evidence)
+
+    def __str__(self) -> str:
+        lines = [self._scope()]
+        for finding in self.findings:
+            lines.append(f"{severity(finding):<8} {finding.split}: {TITLES[finding.kind]}. {finding.message}")
+            if finding.kind != "unreadable" or len(finding.positions) > 1:
+                lines += [f"{'':<11}{_example(sample)}" for sample in self._evidence.samples(finding, 1)]
+        return "\n".join(map(printable, [*lines, self._verdict()]))
+
+    def __repr__(self) -> str:
+        return f"<imfeed report: {self._verdict()}>"
+
+    def _scope(self) -> str:
+        sizes = [f"{split} ({counted(len(dataset))})" for split, dataset in self._evidence.splits.items()]
+        return f"Checked {listed(sizes) or 'no images'}."
+
+    def _verdict(self) -> str:
+        errors = sum(severity(finding) == "error" for finding in self.findings)
+        if not self.findings:
+            return "Passed, with nothing found."
+        warnings = counted(len(self.findings) - errors, "warning")
+        return f"Failed, with {counted(errors, 'error')} and {warnings}." if errors else f"Passed, with {warnings}."
+
+
+def _example(sample: dict[str, Any]) -> str:
+    def place(one: dict[str, Any]) -> str:
+        return f"{one['split']}[{one['position']}]" + f" ({one['name']})" * bool(one["name"])
+
+    return f"such as {place(sample)}" + (f" and {place(sample['twin'])}" if "twin" in sample else "")

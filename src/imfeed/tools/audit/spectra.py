@@ -1,0 +1,71 @@
+"""Images as cosine coefficients, in which resizing is cutting off, blurring is scaling and mirroring changes signs."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from imfeed.core.ndarrays import Array, Bytes
+
+LARGEST_SIDE = 128
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def reduced(image: Bytes) -> Bytes:
+    """With 1 or 3 channels, and no side above LARGEST_SIDE. Transparent pixels are laid over white."""
+    height, width, channels = image.shape
+    if channels < 4 and max(height, width) <= LARGEST_SIDE:
+        return image
+    pillow_image = Image.fromarray(image[..., 0] if channels == 1 else image)
+    if channels == 4:
+        pillow_image = Image.alpha_composite(Image.new("RGBA", pillow_image.size, "white"), pillow_image).convert("RGB")
+    size = min(width, LARGEST_SIDE), min(height, LARGEST_SIDE)
+    return np.atleast_3d(np.asarray(pillow_image.resize(size, Image.Resampling.BILINEAR)))
+
+
+def alike_in(keys: Sequence[object]) -> Iterator[list[int]]:
+    """The places of equal keys, so that images of one shape can be stacked."""
+    places: dict[object, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return iter(places.values())
+
+
+def luma(images: Bytes) -> Array:
+    """N×H×W floats from N×H×W×C."""
+    if images.shape[3] == 1:
+        return images[..., 0].astype(np.float32)
+    planes: Array = images[..., 0] * _LUMA[0] + images[..., 1] * _LUMA[1] + images[..., 2] * _LUMA[2]
+    return planes
+
+
+def chroma(images: Bytes) -> Array:
+    """N×2×H×W floats from N×H×W×3: how much redder and bluer than grey each pixel is, on JPEG's scale."""
+    grey = luma(images)
+    return np.stack([(images[..., 0] - grey) * 0.713, (images[..., 2] - grey) * 0.564], axis=1)
+
+
+def spectrum(planes: Array, rows: int, columns: int) -> Array:
+    """The lowest frequencies of each plane. Their squares add up to the plane's mean square, whatever its size."""
+    height, width = planes.shape[-2:]
+    coefficients: Array = (_waves(rows, height) / height) @ planes @ (_waves(columns, width).T.copy() / width)
+    return coefficients
+
+
+def planes_of(spectra: Array) -> Array:
+    rows, columns = spectra.shape[-2:]
+    planes: Array = _waves(rows, rows).T @ spectra @ _waves(columns, columns)
+    return planes
+
+
+def mirror_signs(columns: int) -> Array:
+    return np.where(np.arange(columns) % 2, -1, 1).astype(np.float32)
+
+
+@lru_cache(maxsize=512)
+def _waves(count: int, side: int) -> Array:
+    """A row for each frequency. It is zero for those that so few pixels cannot hold."""
+    frequencies = np.arange(count)[:, np.newaxis]
+    waves = np.cos(np.pi * frequencies * (np.arange(side) + 0.5) / side) * np.where(frequencies, np.sqrt(2), 1)
+    return np.where(frequencies < side, waves, 0).astype(np.float32)

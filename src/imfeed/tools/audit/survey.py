@@ -1,0 +1,120 @@
+"""One pass that decodes every image, and keeps a few numbers about each and none of its pixels."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes, Flags, Integers
+from imfeed.core.progress import progress
+from imfeed.data import Dataset
+from imfeed.data.annotations import NO_LABEL
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.source import Source, in_parts
+from imfeed.runtime.threads import in_parallel
+from imfeed.tools.audit.candidates import SKETCH_LENGTH, sketches
+from imfeed.tools.audit.spectra import LARGEST_SIDE, alike_in, reduced
+
+READ_ERRORS = (DataError, OSError)
+"""The user's own sequence raises OSError where Pillow meets a broken file."""
+
+_DIGEST_BYTES = 16
+_BLANK_RANGE = 2
+_READY_IN_A_TASK = 256
+
+
+class Survey:
+    """A sample's number counts through all the splits, end to end."""
+
+    def __init__(self, splits: Mapping[str, Dataset]) -> None:
+        self.splits, self.names = splits, list(splits)
+        self.starts: Integers = np.cumsum([0, *map(len, splits.values())], dtype=np.int64)
+        total = int(self.starts[-1])
+        self.errors: dict[int, str] = {}
+        self.readable: Flags = np.zeros(total, bool)
+        self.blank: Flags = np.zeros(total, bool)
+        self.labels: Integers = np.full(total, NO_LABEL, np.int64)
+        self.shapes = np.zeros((total, 3), np.int32)
+        """Height, width, and the channels in the file."""
+        self.digests = np.zeros(total, f"S{_DIGEST_BYTES}")
+        self.sketches = np.zeros((total, SKETCH_LENGTH), np.int16)
+        for name in splits:
+            self._read_split(name)
+
+    def span(self, split: str) -> slice:
+        index = self.names.index(split)
+        return slice(int(self.starts[index]), int(self.starts[index + 1]))
+
+    def split_indices(self, samples: Integers) -> Integers:
+        return np.searchsorted(self.starts, samples, side="right") - 1
+
+    def reduced_images(self, samples: Integers) -> list[Bytes]:
+        """Read these readable samples again."""
+        images: dict[int, Bytes] = {}
+        distinct = np.unique(samples)
+        owners = self.split_indices(distinct)
+        for owner in np.unique(owners).tolist():
+            dataset, own = self.splits[self.names[owner]], distinct[owners == owner]
+            pixels = dataset._source.read(dataset._ids[own - self.starts[owner]])
+            images.update(zip(own.tolist(), map(reduced, _images(pixels)), strict=True))
+        return [images[sample] for sample in samples.tolist()]
+
+    def _read_split(self, name: str) -> None:
+        dataset, start = self.splits[name], self.span(name).start
+        if not len(dataset):
+            return
+        source, ids = dataset._source, dataset._ids
+        stored = np.argsort(ids, kind="stable")  # the disk's own order
+        parts = list(in_parts(stored, _READY_IN_A_TASK if source.is_ready(ids) else source.samples_in_a_task))
+        tasks = (partial(self._read_part, source, ids[part], start + part) for part in parts)
+        with progress(f"Reading {name!r}", len(ids)) as advance:
+            for part, _ in zip(parts, in_parallel(tasks), strict=True):
+                advance(len(part))
+
+    def _read_part(self, source: Source, ids: Integers, samples: Integers) -> None:
+        try:
+            images = _images(source.read(ids))
+            self.labels[samples] = source.labels_of(ids)
+        except READ_ERRORS as error:
+            if len(ids) == 1:
+                self.errors[int(samples[0])] = str(error)
+            else:
+                for place in range(len(ids)):
+                    self._read_part(source, ids[place : place + 1], samples[place : place + 1])
+            return
+        self.readable[samples] = True
+        self.shapes[samples, :2] = [image.shape[:2] for image in images]
+        self.shapes[samples, 2] = source.stored_channels(ids)
+        digests, small = [], []
+        for image in map(np.ascontiguousarray, images):
+            digest = hashlib.sha256(b"%d %d %d " % image.shape)
+            digest.update(image.data)
+            digests.append(digest.digest()[:_DIGEST_BYTES])
+            small.append(reduced(image))
+        self.digests[samples] = digests
+        for places in alike_in([image.shape for image in small]):
+            stack = np.array([small[place] for place in places])
+            self.sketches[samples[places]] = sketches(stack)
+            # Shrinking can hide a speck, so the image itself has the last word.
+            for place in np.array(places)[_is_flat(stack)].tolist():
+                self.blank[samples[place]] = _is_blank(images[place])
+
+
+def _images(pixels: Pixels) -> list[Bytes]:
+    """Copying small images together is quicker than making a view of each."""
+    layouts = pixels.layouts
+    is_uniform = (layouts == layouts[0]).all() and layouts[0, :2].max() <= LARGEST_SIDE
+    return list(np.ascontiguousarray(pixels.stacked())) if is_uniform else pixels.images()
+
+
+def _is_flat(images: Bytes) -> Flags:
+    ranges = [np.ptp(images[..., channel].reshape(len(images), -1), axis=1) for channel in range(images.shape[3])]
+    flat: Flags = np.max(ranges, axis=0) <= _BLANK_RANGE
+    return flat
+
+
+def _is_blank(image: Bytes) -> bool:
+    is_invisible = image.shape[2] == 4 and not image[..., 3].any()
+    return bool(is_invisible or _is_flat(image[np.newaxis])[0])

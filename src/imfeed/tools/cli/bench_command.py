@@ -1,0 +1,63 @@
+"""`imfeed bench`: how fast this machine turns this data into batches."""
+
+import json
+import time
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+import imfeed
+from imfeed import transforms as T
+from imfeed.tools.cli.default_transforms import usual_augmentation
+from imfeed.tools.cli.opened import Opened
+from imfeed.tools.cli.source_options import takes_source
+
+
+@click.command()
+@takes_source(configs=True)
+@click.option("--batch-size", type=int, default=256, show_default=True)
+@click.option("--seconds", type=click.FloatRange(0), default=2.0, show_default=True, help="How long to measure.")
+@click.option("--threads", type=int, help="Threads that work ahead. By default, as the loader chooses.")
+@click.option("--to", default="numpy", show_default=True, help="numpy or torch.")
+@click.option("--dtype", default="float32", show_default=True)
+@click.option("--layout", help="NCHW, NHWC or channels_last.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def bench(
+    data: Opened,
+    batch_size: int,
+    seconds: float,
+    threads: int | None,
+    to: str,
+    dtype: str,
+    layout: str | None,
+    as_json: bool,
+) -> None:
+    """Measure shuffled, augmented, normalised batches per second, or a config's loader as it stands."""
+    split, dataset = data.first()
+    options: dict[str, Any] = {"batch_size": batch_size, "to": to, "dtype": dtype, "layout": layout, "threads": threads}
+    if data.config:
+        origin = click.get_current_context().get_parameter_source
+        typed = {name: value for name, value in options.items() if origin(name) is not ParameterSource.DEFAULT}
+        loader = data.config.loader(split, **typed)
+    else:
+        transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (dtype != "uint8")
+        loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, **options)
+    first, rate = measure(loader, seconds)
+    if as_json:
+        click.echo(json.dumps({"images_per_second": rate, "first_batch_seconds": first}))
+    else:
+        click.echo(f"{loader.explain()}\n\n{rate:,.0f} images/s; the first batch took {first:.2f} s")
+
+
+def measure(loader: imfeed.Loader, seconds: float) -> tuple[float, float]:
+    """The seconds to the first batch, and the images per second after it, with a consumer that does nothing."""
+    started = time.perf_counter()
+    batches = loader.forever()
+    next(batches)
+    ready, images = time.perf_counter(), 0
+    for batch in batches:
+        images += len(batch[0][0] if isinstance(batch[0], tuple) else batch[0])
+        if time.perf_counter() - ready >= seconds:
+            break
+    return ready - started, images / (time.perf_counter() - ready)

@@ -1,0 +1,93 @@
+"""`imfeed cache`: list and clear what imfeed keeps on disk."""
+
+from pathlib import Path
+
+import click
+
+from imfeed.core.home import home
+from imfeed.core.printing import printable
+from imfeed.formats.catalog.entries import ENTRIES
+from imfeed.formats.catalog.places import download_folder
+from imfeed.io.remote.address import Address, is_url
+from imfeed.io.remote.copies import copies
+from imfeed.io.storage.inventory import items
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def cache(context: click.Context) -> None:
+    """List or clear the decoded images, indexes, kernels and downloads under IMFEED_HOME."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_all)
+
+
+@cache.command("list")
+def list_all() -> None:
+    """Show each item's size, kind and source."""
+    rows = [(item.size, item.kind, item.subject) for item in items()]
+    rows += [(copy.size(), "remote", copy.subject) for copy in copies()]
+    rows += [(_size_of(file), "download", str(file)) for file in _downloads()]
+    if kernels := _kernels():
+        rows.append((sum(map(_size_of, kernels)), "kernels", f"{len(kernels)} compiled for this machine"))
+    width = max((len(kind) for _, kind, _ in rows), default=0)
+    for size, kind, subject in rows:
+        click.echo(printable(f"{_size_text(size):>9}  {kind:<{width}}  {subject}"))
+    click.echo(f"{_size_text(sum(size for size, *_ in rows)):>9}  in all, in {home()}")
+
+
+@cache.command()
+@click.argument("text", required=False)
+@click.option("--kernels", is_flag=True, help="Also remove compiled kernels.")
+@click.option("--downloads", is_flag=True, help="Also remove the data sets that were downloaded into IMFEED_HOME.")
+def clear(text: str | None, kernels: bool, downloads: bool) -> None:
+    """Remove decoded images and indexes, or only those whose source contains TEXT. They are made again when needed.
+
+    If TEXT is a URL, or the start of one, the files that were fetched from there are removed too.
+    """
+    by_url = is_url(text)
+    text = str(Address.of(text)).rstrip("/") if is_url(text) else text
+    spellings = [text, str(Path(text).absolute())] if text else [""]
+    freed = []
+    for copy in copies() if downloads or by_url else ():
+        if (text or "") in copy.subject:
+            size = copy.size()
+            if copy.remove():
+                freed.append(size)
+                spellings.append(copy.folder.name)
+            else:
+                click.echo(f"Kept {copy.folder}, since another process is writing it.")
+    for item in items():
+        if any(spelling in item.subject for spelling in spellings):
+            if item.remove():
+                freed.append(item.size)
+            else:
+                click.echo(f"Kept {item.path}, since another process is writing it.")
+    asked = [file for file in _downloads() if downloads and (text or "").lower() in str(file).lower()]
+    for file in (*asked, *(_kernels() if kernels else ())):
+        freed.append(_size_of(file))
+        file.unlink()
+    click.echo(f"Removed {len(freed)} item{'s' * (len(freed) != 1)}, {_size_text(sum(freed))}.")
+
+
+def _downloads() -> list[Path]:
+    """Only files that can be downloaded again. The user may keep other data in the same folder."""
+    files = {
+        download_folder(entry, None) / download.name
+        for entry in ENTRIES.values()
+        for downloads in entry.splits.values()
+        for download in downloads
+    }
+    return sorted(filter(Path.is_file, files))
+
+
+def _kernels() -> list[Path]:
+    return sorted((home() / "kernels").glob("*.bin"))
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size
+
+
+def _size_text(size: int) -> str:
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / unit:,.1f} {name}"

@@ -1,0 +1,71 @@
+"""The data that a command works on, opened from a source, from several, or from a config."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import imfeed
+from imfeed.data.split_names import canonical, split_in, split_of_folder
+from imfeed.data.splits import Splits
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.remote.address import Address, is_url
+from imfeed.tools.config import Config
+
+
+@dataclass(frozen=True)
+class Opened:
+    name: str
+    splits: Mapping[str, imfeed.Dataset]
+    """The split that was asked for, or all."""
+    config: Config | None = None
+
+    def first(self) -> tuple[str, imfeed.Dataset]:
+        """The split that was asked for, or else `train` if there is one."""
+        return next(iter(self.splits.items()))
+
+
+def open_source(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
+    what = source[0] if len(source) == 1 else source
+    splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
+    name = str(Address.of(what)) if is_url(what) else source[0] if len(source) == 1 else f"{len(source)} files"
+    return Opened(name, splits)
+
+
+def open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:
+    config = Config(path, **options)
+    return Opened(path, config.datasets if split is None else {canonical(split): config.datasets[split]}, config)
+
+
+def open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
+    """A list is one split, so a glob that the shell has expanded would hide every leak."""
+    groups: dict[str, list[str]] = {}
+    paths = [Path(Address.of(each).local_name if is_url(each) else each).absolute() for each in source]
+    depth = len(Path(os.path.commonpath(paths)).parts)
+    for each, path in zip(source, paths, strict=True):
+        named = None if has_image_suffix(path.name) else split_in(path.name)
+        folders = filter(None, map(split_of_folder, reversed(path.parts[depth:-1])))
+        groups.setdefault(named or next(folders, "train"), []).append(each)
+    if len(groups) == 1:
+        return open_source(source, None, options)
+    openers = {split: partial(_only_split, files, options) for split, files in groups.items()}
+    return Opened(f"{len(source)} files", Splits(openers, "name its files too"))
+
+
+def _only_split(files: list[str], options: dict[str, Any]) -> imfeed.Dataset:
+    splits: Mapping[str, imfeed.Dataset] = imfeed.load(files[0] if len(files) == 1 else files, **options)
+    if len(splits) > 1:
+        raise ValueError(f"{files[0]} holds several splits ({', '.join(splits)}). Check it by itself.")
+    return next(iter(splits.values()))
+
+
+def with_train(data: Opened, split: str | None) -> Opened:
+    if split is None:
+        return data
+    asked = data.splits[split]
+    openers: dict[str, Callable[[], imfeed.Dataset]] = {canonical(split): lambda: asked}
+    if "train" in data.splits:
+        openers["train"] = partial(data.splits.__getitem__, "train")
+    return replace(data, splits=Splits(openers, "leave out --split"))

@@ -1,0 +1,103 @@
+"""The arguments with which every command names its data."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from imfeed.formats.detect.scene_files import IsAScene
+from imfeed.io.remote.address import is_url
+from imfeed.tools.cli.opened import open_by_names, open_config, open_source, with_train
+from imfeed.tools.config import is_config
+
+
+def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"\d+([x×, ]+\d+){0,2}", text):
+        raise click.BadParameter(f"write it as 64x64x3, not {text!r}.")
+    return None if text is None else tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
+    options: dict[str, Any] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter("write it as KEY=VALUE, such as anon=true.")
+        options[key] = value
+        if value.lower() in ("true", "false"):
+            options[key] = value.lower() == "true"
+        elif value.startswith("{"):
+            try:
+                options[key] = json.loads(value)
+            except ValueError as error:
+                raise click.BadParameter(f"the value of {key} is not JSON: {error}.") from None
+    return options or None
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    multiple=True,
+    callback=_parse_pairs,
+    metavar="KEY=VALUE",
+    help="For fsspec, where SOURCE is a URL, as in anon=true.",
+)
+_OPTIONS = {
+    "root": click.option("--root", metavar="FOLDER", help="Where to look for a name, and to download it."),
+    "download": click.option("--download/--no-download", default=None, help="Whether anything may be downloaded."),
+    "storage_options": storage_option,
+    "format": click.option("--format", help="The format, where it cannot be recognised."),
+    "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
+    "image_key": click.option("--image-key", help="The key that holds the images."),
+    "label_key": click.option("--label-key", help="The key that holds the labels."),
+    "variant": click.option("--variant", help="Which of EMNIST's data sets."),
+    "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
+    "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
+    "on_error": click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do with a bad image."),
+}
+
+
+def takes_source(
+    default: str | None = None,
+    for_scenes: Callable[..., None] | None = None,
+    configs: bool = False,
+    against_train: bool = False,
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
+
+    A NeRF scene goes unopened to `for_scenes`, as source, split and options. With `configs`, SOURCE may be a config.
+    With `against_train`, `train` comes along with any --split, and several sources keep the splits of their names.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
+            options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+            if len(source) == 1 and is_config(Path(source[0]).expanduser()):
+                if not configs:
+                    raise ValueError(
+                        f"{source[0]} is a config, which this command does not take. Name the data itself."
+                    )
+                opened = open_config(source[0], None if against_train else split, options)
+                command(with_train(opened, split) if against_train else opened, **arguments)
+                return
+            if against_train:
+                command(with_train(open_by_names(source, options), split), **arguments)
+                return
+            try:
+                command(open_source(source or (default or "",), split, options), **arguments)
+            except IsAScene:
+                if for_scenes is None or is_url(source[0]):
+                    raise
+                for_scenes(source[0], split, options, **arguments)
+
+        decorated: Callable[..., None] = run
+        for option in reversed(_OPTIONS.values()):
+            decorated = option(decorated)
+        decorated = click.option("--split", help="Use this split.")(decorated)
+        return click.argument("source", nargs=-1, required=default is None)(decorated)
+
+    return decorate

@@ -1,0 +1,66 @@
+"""The tables `data` and `split`: the data sets of a config."""
+
+import glob
+import os
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from imfeed.data import Dataset
+from imfeed.data.split_names import canonical
+from imfeed.data.splits import Splits, unfetched_in
+from imfeed.formats.catalog import tiny_nerf
+from imfeed.formats.detect.finding import is_pattern
+from imfeed.formats.detect.registry import FORMATS
+from imfeed.formats.loading import load, name_meant
+from imfeed.io.remote.address import is_url
+from imfeed.tools.config.location import Place, keywords
+
+HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
+
+
+def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
+    """`overrides` are further arguments of `load`, whose paths are not relative to `folder`."""
+    arguments = place.table(table, '{ source = "cifar10" }')
+    options = [option for format in FORMATS.values() for option in keywords(format.open, skip=1)[0]]
+    place.check_keys(arguments, dict.fromkeys([*keywords(load)[0], *options]), ["source"])
+    if (root := arguments.get("root")) is not None:
+        if is_url(root):
+            raise (place / "root").error("root must be a local folder. Give the whole URL as the source.")
+        if not isinstance(root, str | os.PathLike):
+            raise (place / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
+        arguments["root"] = folder / os.path.expanduser(root)
+    arguments.update(overrides)
+    source = arguments["source"]
+    name = name_meant(source, folder, arguments.get("format"), arguments.get("variant"))
+    is_name = name or tiny_nerf.is_its_name(source)
+    if arguments.get("root") is None and not (is_name or is_url(source)):  # for a name, root is also where downloads go
+        arguments["root"] = folder
+        if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):
+            arguments["root"] = glob.escape(str(folder))
+    with place.blamed():
+        opened = load(**arguments)
+    return {canonical(arguments["split"]): opened} if isinstance(opened, Dataset) else opened
+
+
+def carved(data: Mapping[str, Dataset], table: Any, place: Place) -> Mapping[str, Dataset]:
+    """The same splits, with `valid` taken out of `train`."""
+    arguments = place.table(table, "{ held_out = 5000, seed = 0 }")
+    place.check_keys(arguments, *keywords(Dataset.split, skip=1))
+    if "valid" in data:
+        raise place.error("The data has a valid split of its own, which this one would hide. Leave out split.")
+    if "train" not in data:
+        raise place.error(f"valid is carved out of train, but the data has only {', '.join(data)}.")
+
+    @cache
+    def parts() -> tuple[Dataset, Dataset]:
+        whole = data["train"]
+        with place.blamed():
+            return whole.split(**arguments)
+
+    openers: dict[str, Callable[[], Dataset]] = {name: partial(data.__getitem__, name) for name in data}
+    openers["train"] = lambda: parts()[0]
+    if arguments["held_out"] != 0:
+        openers["valid"] = lambda: parts()[1]
+    return Splits(openers, HOW_TO_SPLIT, unfetched_in(data))

@@ -1,0 +1,165 @@
+"""`imfeed.pack`: from a data set to files of records."""
+
+import json
+import os
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, groupby
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.arguments import flag, one_of, whole_number
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data import Dataset
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.scanning import scan
+from imfeed.engine.transform import Transforms, checked_transforms
+from imfeed.formats.tfrecord import schema
+from imfeed.formats.tfrecord.example import Feature, serialize
+from imfeed.formats.tfrecord.framing import framed
+from imfeed.formats.tfrecord.layouts import shape_in_name
+from imfeed.runtime.draws import sample_keys
+from imfeed.tools.packing.destination import shard_paths, staged
+from imfeed.tools.packing.encoding import ENCODINGS, encoded, prepare, transformed
+from imfeed.tools.packing.presets import preset_size, preset_transforms
+from imfeed.transforms import Resize, Transform
+from imfeed.transforms.parameters import size_pair
+
+
+def pack(
+    dataset: Dataset,
+    path: str | os.PathLike[str],
+    *,
+    transforms: Transforms = (),
+    encoding: str = "raw",
+    quality: int = 95,
+    preset: str | None = None,
+    size: int | Sequence[int] | None = None,
+    shards: int = 1,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a data set as TFRecords, in order, and return the files. They appear whole or not at all.
+
+    Args:
+        dataset: The samples. Labels, class names and numeric columns are kept.
+        path: The file. Shards get suffixes such as `-00000-of-00004`.
+        transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
+        encoding: `raw`, `png` or `jpeg`.
+        quality: For `jpeg`, on 1..100.
+        preset: The geometry of `celeba`, `celeba-hq`, `lsun`, `mp3d`, `celeba-syn-inward` or `celeba-syn-outward`.
+        size: (height, width) to scale to. A preset otherwise takes it from a name like `celeba_64x64`, or has its own.
+        shards: The number of files.
+        seed: Decides the draws of random transforms and presets.
+        overwrite: Whether to replace the file, or its shards, if they exist.
+
+    >>> import imfeed
+    >>> (file,) = imfeed.pack(imfeed.load("shapes", "test"), "shapes.tfrecords")
+    >>> imfeed.load(file, "train")
+    <imfeed.Dataset: 2,000 images of 32×32×3, 10 classes>
+    """
+    if not isinstance(dataset, Dataset):
+        raise TypeError(
+            f"pack takes an imfeed Dataset, but got a {type(dataset).__name__}. Choose one split, as in data['train'], "
+            "or wrap your own data with imfeed.from_arrays or imfeed.from_sequence."
+        )
+    if not len(dataset):
+        raise ValueError("The data set is empty, so there is nothing to pack.")
+    if whole_number("shards", shards, 1) > len(dataset):
+        raise ValueError(f"{len(dataset)} samples cannot fill {shards} shards. Choose fewer.")
+    if whole_number("quality", quality, 1) > 100:
+        raise ValueError(f"quality must be on 1..100, but is {quality}.")
+    path = Path(path).expanduser()
+    if not path.name or path.suffix in (".gz", ".zlib"):
+        raise ValueError(f"pack writes a plain file, so {path} is no name for it. Give one like train.tfrecords.")
+    one_of("encoding", encoding, ENCODINGS)
+    steps = (*_geometry(preset, size, path), *checked_transforms(transforms))
+    if steps:
+        prepare(dataset._source, steps)
+    columns, files = _packable_columns(dataset), shard_paths(path, int(shards))
+    examples = _examples(dataset, steps, whole_number("seed", seed), encoding, int(quality), columns)
+    with staged(path, files, flag("overwrite", overwrite)) as folder, closing(examples):
+        for file in files:
+            (folder / file.name).touch()  # skipping can leave a shard empty
+        metadata = _metadata(dataset, columns)
+        for shard, members in groupby(examples, lambda example: example[0] * len(files) // len(dataset)):
+            _write(folder / files[shard].name, (features for _, features in members), metadata)
+        if not any((folder / file.name).stat().st_size for file in files):
+            raise DataError(f"None of the {len(dataset)} samples can be read, so {path} was not written.")
+    return files
+
+
+def _geometry(preset: str | None, size: int | Sequence[int] | None, path: Path) -> list[Transform]:
+    if preset is None:
+        return [] if size is None else [Resize(size_pair("size", size))]
+    named = shape_in_name(path)
+    sides = preset_size(preset, named[:2] if named and size is None else size)
+    if named and named[:2] != sides:
+        raise ValueError(f"The size is {sides[0]}x{sides[1]}, but {path.name} says otherwise. Make the two agree.")
+    return preset_transforms(preset, sides)
+
+
+def _packable_columns(dataset: Dataset) -> dict[str, Array]:
+    columns = {}
+    for name, column in dataset.columns.items():
+        if column.dtype.kind not in "buif" or not column.size:
+            warnings.warn(f"The column {name!r} holds no numbers, and is left out of the records.", stacklevel=3)
+        elif name in ("img", "shape", "label") or name.startswith("imfeed/"):
+            warnings.warn(f"The column {name!r} is left out, since records need its name.", stacklevel=3)
+        else:
+            if column.dtype.kind == "f" and not np.array_equal(column, column.astype(np.float32), equal_nan=True):
+                warnings.warn(f"The column {name!r} is rounded to float32, as records hold it.", stacklevel=3)
+            columns[name] = column
+    return columns
+
+
+def _metadata(dataset: Dataset, columns: dict[str, Array]) -> dict[str, Feature]:
+    """What the first record of each file says about all."""
+    forms = {name: {"dtype": column.dtype.name, "shape": column.shape[1:]} for name, column in columns.items()}
+    metadata: dict[str, Feature] = {schema.COLUMNS_KEY: [json.dumps(forms).encode()]}
+    if dataset.classes:
+        metadata[schema.CLASSES_KEY] = [name.encode(errors="backslashreplace") for name in dataset.classes]
+    return metadata
+
+
+def _examples(
+    dataset: Dataset,
+    transforms: tuple[Transform, ...],
+    seed: int,
+    encoding: str,
+    quality: int,
+    columns: dict[str, Array],
+) -> Generator[tuple[int, dict[str, Feature]], None, None]:
+    """Each sample's position and features. Images are read, transformed and encoded on all cores."""
+    source, labels, repeats = dataset._source, dataset.labels, dataset._repeats
+    numbers = columns if labels is None else {"label": labels, **columns}
+    marks: dict[str, Feature] = {
+        schema.VERSION_KEY: np.array([schema.PACKED_VERSION]),
+        schema.ENCODING_KEY: [encoding.encode()],
+    }
+
+    def examples(positions: Integers, pixels: Pixels) -> list[tuple[int, dict[str, Feature]]]:
+        ids = dataset._ids[positions]
+        keys = sample_keys(seed, 0, ids, None if repeats is None else repeats[positions])
+        images = transformed(source, ids, pixels, transforms, keys)
+        return [
+            (position, features(position, image)) for position, image in zip(positions.tolist(), images, strict=True)
+        ]
+
+    def features(position: int, image: Array) -> dict[str, Feature]:
+        own = {name: np.asarray(values[position]) for name, values in numbers.items()}
+        return {"img": [encoded(image, encoding, quality)], "shape": np.array(image.shape), **own, **marks}
+
+    for part in scan(source, dataset._ids, examples, "Packing"):
+        yield from part
+
+
+def _write(path: Path, examples: Iterator[dict[str, Feature]], metadata: dict[str, Feature]) -> None:
+    with path.open("wb") as file:
+        for features in chain([next(examples) | metadata], examples):
+            file.write(framed(serialize(features)))
+        file.flush()
+        os.fsync(file.fileno())

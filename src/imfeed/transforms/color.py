@@ -1,0 +1,128 @@
+"""Transforms of pixel values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from imfeed.core.arguments import as_tuple, flag, real_number, whole_number
+from imfeed.engine.plan import PlanBuilder, Step
+from imfeed.engine.transform import Transform
+from imfeed.runtime.draws import Draws
+from imfeed.runtime.kernels import operations
+from imfeed.transforms.parameters import channel_values, divisor, optional, span
+
+
+@dataclass(frozen=True, repr=False)
+class Normalize(Transform):
+    """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1.
+
+    `mean` and `std` are one number, or one for each channel. Pass `scale=255` for figures on 0..255.
+    `Normalize(0.5, 0.5)` gives -1..1. `inplace` has no effect: the source is never written to.
+    """
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    scale: float = 1
+    inplace: bool = field(default=False, kw_only=True, repr=False, compare=False)
+
+    _normalises = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.scale, bool):
+            raise TypeError("Normalize's third argument is scale, not torchvision's inplace. Leave it out.")
+        self._check("mean", channel_values)
+        self._check("std", channel_values)
+        self._check("scale", divisor)
+        self._check("inplace", flag)
+        mean, std = as_tuple(self.mean), as_tuple(self.std)
+        if len(mean) != len(std) and 1 not in (len(mean), len(std)):
+            raise ValueError(f"Normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
+        if min(std) <= 0:
+            raise ValueError(
+                f"Normalize's std must be above 0, but is {std}. A channel that never changes has std 0: give it 1."
+            )
+        divisor("Normalize's std", min(std))
+        # A std somewhat above the scale is a real choice (2 gives -0.25..0.25); a mean beyond white is not.
+        if max(map(abs, mean)) > self.scale or max(std) > 8 * self.scale:
+            raise ValueError(
+                f"Normalize has mean {mean} and std {std}, but pixels are on 0..{self.scale:g}. "
+                "For values on 0..255, pass scale=255."
+            )
+        if self.scale == 255 and max(map(abs, mean)) < 1 and max(std) < 1:
+            raise ValueError(f"Normalize has scale=255, but mean {mean} and std {std} are on 0..1. Leave out scale.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        mean, std = np.broadcast_arrays(self.mean, self.std)
+        plan.normalize(as_tuple(self.scale / std), as_tuple(-mean / std))
+
+
+def fitted_normalize(mean: Sequence[float], std: Sequence[float]) -> Normalize:
+    """From a data set's statistics. A channel that never changes is only shifted."""
+    return Normalize(mean, [spread or 1.0 for spread in std])
+
+
+@dataclass(frozen=True, repr=False)
+class Grayscale(Transform):
+    """Keep the luma, 0.299 R + 0.587 G + 0.114 B, in 1 or 3 equal channels. A fourth channel is dropped."""
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        self._check("num_output_channels", whole_number)
+        if self.num_output_channels not in (1, 3):
+            raise ValueError(f"Grayscale's num_output_channels must be 1 or 3, but is {self.num_output_channels}.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        if plan.channels > 1:
+            plan.in_place(Step(operations.GREY))
+        plan.keep_channels(self.num_output_channels)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomGrayscale(Transform):
+    """Replace the colours by their luma, with probability `p`. The number of channels stays."""
+
+    p: float = 0.1
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        if plan.channels > 1:
+            plan.in_place(Step(operations.GREY * draws.chance(0, self.p).astype(np.int64)))
+
+
+@dataclass(frozen=True, repr=False)
+class ColorJitter(Transform):
+    """Change brightness, contrast, saturation and hue, each by a uniformly drawn amount, in a drawn order.
+
+    Args:
+        brightness: A range of factors, or one number `x` for (max(0, 1 - x), 1 + x).
+        contrast: Likewise.
+        saturation: Likewise.
+        hue: A range of turns of the colour circle within -0.5..0.5, or one number `x` for (-x, x).
+    """
+
+    brightness: float | Sequence[float] | None = None
+    contrast: float | Sequence[float] | None = None
+    saturation: float | Sequence[float] | None = None
+    hue: float | Sequence[float] | None = None
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        for name in ("brightness", "contrast", "saturation"):
+            self._check(name, optional(span), 1, 0)
+        self._check("hue", optional(span), 0, -0.5, 0.5)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.white()
+        spans = self.brightness, self.contrast, self.saturation, self.hue
+        used = [slot for slot, still in enumerate((1, 1, 1, 0)) if spans[slot] not in (None, (still, still))]
+        codes = np.array([operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION, operations.HUE])[used]
+        amounts = np.array([draws.uniform(slot, *as_tuple(spans[slot])) for slot in used])
+        for turn in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
+            plan.in_place(Step(codes[turn], amounts[turn, np.arange(len(draws)), np.newaxis]))

@@ -1,0 +1,112 @@
+"""Transforms that paint over a rectangle."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.arguments import as_tuple, flag, one_of, real_number
+from imfeed.core.ndarrays import Array, Flags
+from imfeed.engine.plan import Hole, Numbers, PlanBuilder
+from imfeed.engine.plan.stages import clamp
+from imfeed.engine.transform import Transform
+from imfeed.runtime.draws import Draws
+from imfeed.transforms.boxes import random_boxes
+from imfeed.transforms.parameters import channel_values, pair, positive_range, size_pair
+
+_NOISE_LEVELS = 4096
+
+
+def _paint(name: str, value: Any) -> str | tuple[float, ...]:
+    return one_of(name, value, ("random",)) if isinstance(value, str) else channel_values(name, value)
+
+
+@functools.cache
+def _normal_quantiles() -> Array:
+    from statistics import NormalDist
+
+    return np.array([NormalDist().inv_cdf((level + 0.5) / _NOISE_LEVELS) for level in range(_NOISE_LEVELS)])
+
+
+def _leaves_a_margin(columns: Array, rows: Array, height: Any, width: Any) -> Flags:
+    fitting: Flags = (rows < height) & (columns < width)
+    return fitting
+
+
+def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, paint: Any) -> None:
+    """`box` is the top, left, height and width. Uses slot 5."""
+    top, left, height, width = box
+    if paint == "random":
+        levels = np.arange(256.0) if plan.eight_bit else _normal_quantiles()
+        plan.erase(Hole(top, left, height, width, np.tile(levels, (plan.channels, 1)), draws.words(5)))
+    else:
+        plan.erase(Hole(top, left, height, width, np.array(plan.colour(name, paint))[:, np.newaxis]))
+
+
+@dataclass(frozen=True, repr=False)
+class RandomErasing(Transform):
+    """Paint over a random rectangle, with probability `p`. If ten tries find none that fits, the image stays.
+
+    Args:
+        scale: The range of the rectangle's share of the area.
+        ratio: The range of its height over its width. The logarithm is uniform.
+        value: Its colour: on 0..255, or in normalised units after `Normalize`. `"random"` gives noise, which is
+            standard normal after `Normalize` and on floats, and uniform over the levels of 8-bit pixels.
+        inplace: Has no effect: the source is never written to.
+    """
+
+    p: float = 0.5
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
+    value: float | Sequence[float] | str = 0.0
+    inplace: bool = False
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+        self._check("scale", pair, 0, 1)
+        self._check("ratio", positive_range)
+        self._check("value", _paint)
+        self._check("inplace", flag)
+        if self.scale[0] > self.scale[1]:
+            raise ValueError(f"RandomErasing's scale must be (low, high) with low <= high, but is {self.scale}.")
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        erased = np.flatnonzero(draws.chance(0, self.p))
+        width, height, _ = random_boxes(plan, draws, erased, self.scale, self.ratio, _leaves_a_margin)
+        top, left = draws.below(1, plan.height - height + 1), draws.below(4, plan.width - width + 1)
+        _erase(plan, draws, (top, left, height, width), "value", self.value)
+
+
+@dataclass(frozen=True, repr=False)
+class Cutout(Transform):
+    """Paint over a rectangle of `size`, one number or (height, width), with probability `p`.
+
+    As in DeVries and Taylor's paper, its centre is uniform over the pixels, so it may hang over the edge. `fill` is
+    as `RandomErasing`'s value: after `Normalize`, 0 is the mean colour.
+    """
+
+    size: int | Sequence[int]
+    p: float = 1.0
+    fill: float | Sequence[float] | str = 0
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("size", size_pair)
+        self._check("p", real_number, 0, 1)
+        self._check("fill", _paint)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        erased = draws.chance(0, self.p)
+
+        def extent(slot: int, length: int, side: Numbers) -> tuple[Numbers, Numbers]:
+            start = draws.below(slot, side) - length // 2
+            return clamp(start, side), (clamp(start + length, side) - clamp(start, side)) * erased
+
+        rows, columns = as_tuple(self.size)
+        (top, height), (left, width) = extent(1, rows, plan.height), extent(2, columns, plan.width)
+        _erase(plan, draws, (top, left, height, width), "fill", self.fill)

@@ -1,0 +1,80 @@
+"""Transforms that weigh each pixel's neighbours."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from imfeed.core.arguments import as_tuple, real_number
+from imfeed.core.ndarrays import Array
+from imfeed.engine.plan import PlanBuilder, Step
+from imfeed.engine.transform import Transform
+from imfeed.runtime.draws import Draws
+from imfeed.runtime.kernels import operations
+from imfeed.transforms.parameters import bounded_number, pixel_count, positive_range
+from imfeed.transforms.tones import adjust
+
+_SIGMAS = 5  # farther out, all weights together are below a millionth
+
+
+@dataclass(frozen=True, repr=False)
+class GaussianBlur(Transform):
+    """Blur the image, reflected at its edges.
+
+    Args:
+        kernel_size: One odd number, or (width, height).
+        sigma: The standard deviation in pixels: a range to draw it from uniformly, or one number.
+    """
+
+    kernel_size: int | Sequence[int]
+    sigma: float | Sequence[float] = (0.1, 2.0)
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("kernel_size", _odd_sides)
+        self._check("sigma", _sigmas)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        low, high = as_tuple(self.sigma)
+        columns, rows = (min(side // 2, math.ceil(_SIGMAS * high)) for side in as_tuple(self.kernel_size))
+        sigma = draws.uniform(0, low, high)[:, np.newaxis]
+        weights = np.hstack([_half_bell(sigma, rows), _half_bell(sigma, columns)])
+        plan.in_place(Step(operations.BLUR, weights, reach=(rows, columns)))
+
+
+def _sigmas(name: str, value: object) -> tuple[float, float]:
+    ends = as_tuple(value)
+    return positive_range(name, ends * 2 if len(ends) == 1 else value)
+
+
+def _odd_sides(name: str, value: object) -> tuple[int, int]:
+    sides = [pixel_count(name, side, 1) for side in as_tuple(value)]
+    if len(sides) not in (1, 2) or not all(side % 2 for side in sides):
+        raise ValueError(f"{name} must be one odd number, or (width, height), both odd, but is {value!r}.")
+    return sides[0], sides[-1]
+
+
+def _half_bell(sigma: Array, reach: int) -> Array:
+    distances = np.minimum(np.arange(reach + 1), 2 * _SIGMAS * sigma) / sigma
+    weights = np.exp(-0.5 * distances**2) * (distances <= _SIGMAS)
+    normalised: Array = weights / (2 * weights.sum(axis=1, keepdims=True) - 1)
+    return normalised
+
+
+@dataclass(frozen=True, repr=False)
+class RandomAdjustSharpness(Transform):
+    """Change the sharpness, with probability `p`. A factor of 0 smooths, 1 changes nothing and 2 sharpens."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    _is_random = True
+
+    def __post_init__(self) -> None:
+        self._check("sharpness_factor", bounded_number, 0)
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        adjust(plan, draws.chance(0, self.p), operations.SHARPNESS, self.sharpness_factor)

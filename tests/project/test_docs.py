@@ -1,0 +1,352 @@
+"""The examples in docstrings and in the manual run as they stand, and the manual's links lead somewhere.
+
+A page's blocks run in order and share their names. The page's function in `SETTINGS`, if it has one, first makes the
+files that they speak of, and after its `yield` looks at what they gave.
+"""
+
+import doctest
+import importlib
+import pickle
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import yaml
+from click.testing import CliRunner
+from PIL import Image
+
+import imfeed
+from imfeed.formats.detect.registry import FORMATS
+from imfeed.tools.cli import main
+
+from archives import write_tar, write_zip
+from image_files import encoded, scenery, write_images
+from launching import PROGRAMS, needs
+from manual import PAGES, blocks_of, prose_of
+from scenes import write_blender
+from support import PROJECT, everything, extra, idx_bytes, loopback_server, noise, real, write, write_cifar_batch
+from tfrecords import flip_byte, write_records
+
+SOURCE = PROJECT / "src"
+WITH_EXAMPLES = sorted(
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+    for path in SOURCE.rglob("*.py")
+    if ">>> " in path.read_text(encoding="utf-8")
+)
+# These install, time or test the project, which a test cannot do.
+NOT_RUN = ("python3 -m venv ", "pip install ", "apt-get install ", "pytest ", "python -m benchmarks")
+# These blocks are run by the programs that have already paid for importing their framework.
+IN_PROGRAMS = {"for_keras(": "with_keras.py", "jax.NamedSharding": "with_jax.py", "tf.io": "with_tensorflow.py"}
+SETTINGS = {}
+
+
+def setting(function):
+    SETTINGS[function.__name__.removeprefix("for_")] = contextmanager(function)
+    return function
+
+
+def write_photos(top="photos"):
+    names = [f"{split}/{kind}/{number}.jpg" for split in ("train", "val") for kind in ("cat", "dog") for number in "12"]
+    images = (image[: 300 - 20 * place, : 200 + 14 * place] for place, image in enumerate(scenery(len(names), 300)))
+    return [write(Path(top, name), encoded(image, "JPEG")) for name, image in zip(names, images, strict=True)]
+
+
+def write_cifar10(batch_size):
+    folder = Path("data/cifar-10-batches-py")
+    for seed, name in enumerate([*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]):
+        write_cifar_batch(folder / name, batch_size, seed)
+    write(folder / "batches.meta", pickle.dumps({"label_names": list("abcdefghij")}))
+
+
+def write_shard(path, seed=0):
+    write_tar(Path(path), [(f"{seed}.png", encoded(noise(4, 4, 3, seed=seed))), (f"{seed}.cls", b"1")])
+
+
+def write_pixel_csv(path, seed=0):
+    np.savetxt(path, np.c_[np.arange(5), noise(5, 784, seed=seed)], "%d", ",")
+
+
+def write_parquet(path):
+    columns = {"img": [encoded(image) for image in noise(2, 4, 4, 3)], "fine_label": [9, 5], "coarse_label": [1, 0]}
+    path.parent.mkdir(parents=True)
+    extra("pyarrow.parquet").write_table(extra("pyarrow").table(columns), path)
+
+
+@setting
+def for_quickstart(page):
+    write_photos()
+    yield
+    assert page.names["state"]["epoch"] == 2
+    assert next(iter(page.names["valid_loader"])).image.shape == (4, 224, 224, 3)
+
+
+@setting
+def for_torchvision(page):
+    torch = extra("torch")
+    page.patch.setattr(extra("torchvision").datasets.cifar, "check_integrity", lambda *_: True)
+    write_cifar10(30)
+    write_photos()
+    yield
+    assert len(page.after) == 4
+    for theirs, ours in (page.after[:2], page.after[2:]):
+        assert isinstance(theirs["test_loader"], torch.utils.data.DataLoader)
+        theirs["train_loader"].num_workers = theirs["test_loader"].num_workers = 0
+        assert list(ours["train_loader"].dataset.classes) == theirs["train"].classes
+        torch.testing.assert_close(*([tuple(batch) for batch in side["test_loader"]] for side in (ours, theirs)))
+        epochs = [list(side["train_loader"]) for side in (ours, theirs)]
+        forms = [[(value.shape, value.dtype) for batch in epoch for value in batch] for epoch in epochs]
+        assert forms[0] == forms[1]
+        torch.testing.assert_close(*(torch.cat([labels for _, labels in epoch]).sort().values for epoch in epochs))
+
+
+@setting
+def for_archives(page):
+    write_zip(Path("photos.zip"), [(str(path), path.read_bytes()) for path in write_photos()])
+    for number in range(147):
+        write_shard(f"shards/train-{number:06}.tar", number)
+    yield
+    assert (list(page.names["photos"]), len(page.names["train"])) == (["train", "valid"], 147)
+
+
+@setting
+def for_tables(page):
+    write_parquet(Path("cifar100/data/train-00000-of-00001.parquet"))
+    write_pixel_csv("mnist_train.csv")
+    write_images(Path("dog-breeds/train"), ["a.png", "b.png"])
+    Path("dog-breeds/labels.csv").write_text("id,breed\na,pug\nb,collie\n")
+    yield
+    assert [data["train"].labels.tolist() for data in page.loaded] == [[1, 0], [0, 1, 2, 3, 4], [1, 0]]
+
+
+@setting
+def for_tfrecords(page):
+    shutil.copy(real("tfrecord/celeba_64x64.tfrecords"), ".")
+    shutil.copy(real("tfrecord/dog_train.tfrecords"), "dogs.tfrecords")
+    for name in ("train", "validation"):
+        write_records(Path(f"imagenet/{name}-00000-of-00001"), [{"image/encoded": encoded(noise(8, 8, 3), "JPEG")}])
+    page.patch.setenv("HOME", str(Path.cwd()))
+    mnist = [{"image": encoded(noise(28, 28)), "label": [7]}]
+    write_records(Path("tensorflow_datasets/mnist/3.0.1/mnist-train.tfrecord-00000-of-00001"), mnist)
+    write_images(Path("photos/train/cat"), [f"{number}.png" for number in range(8)])
+    shutil.copytree(real("celeba/img_align_celeba"), "data/CelebA/img_align_celeba")
+    damaged = Path("faces_64x64.tfrecords")
+    flip_byte(damaged, write_records(damaged, [{"img": image.tobytes()} for image in noise(3, 64, 64, 3)])[2] + 999)
+    with pytest.raises(imfeed.DataError) as raised:
+        imfeed.load(damaged, "train").arrays()
+    page.output = f"DataError: {raised.value}"
+    yield
+    assert [data["train"].shape for data in page.loaded[-2:]] == [(64, 64, 3), (218, 178, 3)]
+
+
+@setting
+def for_remote(page):
+    """The web is a loopback server, and a folder stands in for the stores, whose clients `tests/formats/urls` tests."""
+    needs("aiohttp", "s3fs", "huggingface_hub")
+    fsspec, folders = extra("fsspec"), extra("fsspec.implementations.dirfs")
+    write(Path("web/digits/t10k-images-idx3-ubyte.gz"), idx_bytes(noise(3, 28, 28)))
+    write(Path("web/digits/t10k-labels-idx1-ubyte.gz"), idx_bytes(noise(3) % 10))
+    for split, number in np.ndindex(2, 16):
+        write_shard(f"web/shards/{('train', 'val')[split]}-{number:03}.tar", number)
+    write_images(Path("stores/bucket/photos"), ["train/cat/1.png", "test/cat/2.png"])
+    write_parquet(Path("stores/datasets/owner/name/data/train.parquet"))
+    system = fsspec.filesystem
+    store = folders.DirFileSystem(str(Path("stores").absolute()), system("file"), skip_instance_cache=True)
+    page.patch.setattr(fsspec, "filesystem", lambda kind, **given: system(kind, **given) if kind == "http" else store)
+
+    def respond(handler):
+        path = Path("web" + handler.path)
+        handler.reply(*([path.read_bytes()] if path.is_file() else [b"", 404]))
+
+    with loopback_server(respond) as (address, _):
+        page.replacements["https://example.org"] = address
+        yield
+    assert [len(page.loaded[0]["test"].labels), len(page.loaded[1]["valid"]), len(page.loaded[2])] == [3, 16, 1]
+
+
+@setting
+def for_audit(page):
+    write_photos()
+    write_pixel_csv("train.csv"), write_pixel_csv("test.csv", seed=1)
+    Path("cifar.toml").write_text('version = 1\ndata = { source = "photos" }')
+    yield
+    assert Path("report.html").exists()
+
+
+@setting
+def for_config(page):
+    extra("torch")
+    write_cifar10(1020)
+    (toml,) = (code for language, code in blocks_of("config") if language == "toml")
+    Path("cifar.toml").write_text(toml.replace("padding", "pading"))
+    with pytest.raises(ValueError, match="pading") as raised:
+        imfeed.from_config("cifar.toml")
+    page.output = str(raised.value)
+    Path("cifar.toml").write_text(toml)
+    yield
+    assert (page.names["images"].shape, len(page.names["loaders"]["valid"].dataset)) == ((100, 3, 32, 32), 5000)
+
+
+@setting
+def for_distributed(page):
+    accelerate = extra("accelerate")
+    accelerator = accelerate.Accelerator(cpu=True)
+    page.names |= {"imfeed": imfeed, "train": imfeed.load("shapes", "test"), "accelerator": accelerator}
+    yield
+    next(iter(page.names["loader"]))
+    accelerator.save_state("saved")
+    page.names["loader"].set_epoch(5)
+    accelerator.load_state("saved")
+    assert page.names["loader"].state_dict()["delivered"] == 64
+
+
+@setting
+def for_gpu(page):
+    write_cifar10(2)
+    if not extra("torch").cuda.is_available():
+        page.replacements['"cuda"'] = '"cpu"'
+    yield
+    assert page.names["loader"].batch(0, 0).image.shape == (10, 3, 32, 32)
+
+
+@setting
+def for_nerf(page):
+    extra("torch")
+    write_blender(Path("data/lego"))
+    yield
+    assert page.names["inputs"].shape[1:] == (64, 63)
+
+
+@setting
+def for_gallery(page):
+    Path("docs").mkdir()
+    yield
+    with Image.open("docs/gallery.png") as drawn, Image.open(PROJECT / "docs" / "gallery.png") as kept:
+        assert drawn.size == kept.size
+
+
+@setting
+def for_architecture(page):
+    yield
+    page.patch.setitem(FORMATS, "tiles", page.names["TILES"])
+    Path("test.tiles").write_text("# tiles\n" + "1 10 20 30 40\n" * 40)
+    tiles = imfeed.load("test.tiles", "test", classes=["no", "yes"])
+    assert (tiles.labels.tolist(), tiles.classes) == ([1] * 40, ["no", "yes"])
+    images = everything(imfeed.Loader(tiles, 40, transforms=[page.names["RandomHalfTurn"]()], dtype="uint8"))
+    assert np.unique(images.reshape(40, 4), axis=0).tolist() == [[10, 20, 30, 40], [40, 30, 20, 10]]
+    Path("bad.tiles").write_text("# tiles\n1 2 3\n")
+    with pytest.raises(imfeed.DataError, match=r"bad\.tiles"):
+        imfeed.load("bad.tiles", "train")
+
+
+def run_python(page, code):
+    if mark := next((mark for mark in IN_PROGRAMS if mark in code), None):
+        assert f'run_example("{page.name}", "{mark}"' in (PROGRAMS / IN_PROGRAMS[mark]).read_text()
+        return
+    exec(compile(code, f"{page.name}.md", "exec", dont_inherit=True), page.names)
+    page.after.append(dict(page.names))
+
+
+def run_shell(page, code):
+    for line in code.splitlines():
+        if line.startswith(NOT_RUN):
+            continue
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "python":
+            page.patch.setattr(sys, "argv", arguments)
+            runpy.run_path(str(PROJECT / arguments[0]), run_name="__main__")
+        else:
+            assert program == "imfeed", f"nothing runs {line!r}"
+            quickly = ["--seconds=0"] * (arguments[0] == "bench")
+            result = CliRunner().invoke(main, arguments + quickly, catch_exceptions=False)
+            assert result.exit_code == 0, f"{line}\n{result.output}"
+
+
+def run_config(page, code, language):
+    """A whole config in TOML, or the splits' tables in YAML."""
+    if language == "yaml":
+        code += yaml.safe_dump({"version": 1, "data": {"source": "shapes"}})
+    for loader in imfeed.from_config(write(Path(f"block.{language}"), code.encode())).values():
+        assert len(loader.batch(0, 0).image)
+
+
+def compare_output(page, text):
+    assert doctest.OutputChecker().check_output(text.strip(), page.output, doctest.ELLIPSIS), page.output
+
+
+RUNNERS = {
+    "python": run_python,
+    "sh": run_shell,
+    "toml": lambda page, code: run_config(page, code, "toml"),
+    "yaml": lambda page, code: run_config(page, code, "yaml"),
+    "text": compare_output,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*not the official", "ignore:This DataLoader will create")
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks_of(name)])
+def test_examples(name, monkeypatch):
+    page = SimpleNamespace(name=name, patch=monkeypatch, names={}, replacements={}, output="", after=[], loaded=[])
+    load = imfeed.load
+
+    def load_and_read(*arguments, **options):
+        """Splits open lazily, so a bare `load` would prove little."""
+        page.loaded.append(data := load(*arguments, **options))
+        for dataset in [data] if isinstance(data, imfeed.Dataset) else data.values():
+            dataset[0]
+        return data
+
+    with SETTINGS.get(name, nullcontext)(page):
+        monkeypatch.setattr(imfeed, "load", load_and_read)
+        for language, code in blocks_of(name):
+            for written, used in page.replacements.items():
+                code = code.replace(written, used)
+            if language != "diagram":
+                RUNNERS[language](page, code)
+
+
+def test_no_setting_has_lost_its_examples():
+    assert all(map(blocks_of, SETTINGS))
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_docstrings(name):
+    result = doctest.testmod(importlib.import_module(name))
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_links():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for name, path in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(name)):
+            assert (path.parent / target).exists(), f"{name} links to {target}"
+            assert not anchor or anchor in anchors(Path(target).stem or name), f"{name} links to {target}#{anchor}"
+    assert set(re.findall(r"\(docs/(\w+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
+
+
+def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    extra("albumentations"), extra("torchvision")
+    make_loader = runpy.run_path(str(PROJECT / "examples" / "own_transforms.py"))["make_loader"]
+    data = imfeed.load("shapes", "test").take(200)
+    loader = make_loader(data, threads=3, fields=("image", "id"))
+    first, second = (
+        [everything(batches, field) for field in ("image", "id")] for batches in (list(loader), list(loader))
+    )
+    np.testing.assert_array_equal(first[0], everything(make_loader(data, threads=0)))
+    assert (first[0][first[1].argsort()] != second[0][second[1].argsort()]).any(axis=(1, 2, 3)).all()
+
+
+def test_the_gallery_shows_every_transform():
+    script = runpy.run_path(str(PROJECT / "examples" / "gallery.py"))
+    names = set(imfeed.transforms.__all__) - {"Transform"}
+    assert names - {call.partition("(")[0] for call in script["CALLS"]} == {"Map", "Normalize", "Views"}
