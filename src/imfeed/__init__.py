@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from imfeed import transforms
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, DataWarning
 from imfeed.data import Dataset, concat, from_arrays, from_sequence
 from imfeed.engine.augmenting import augment
 from imfeed.formats.loading import load
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DataError",
+    "DataWarning",
     "Dataset",
     "Loader",
     "augment",

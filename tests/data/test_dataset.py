@@ -92,9 +92,9 @@ def test_data_sorted_by_class_is_stratified_or_warned_of():
     data = imfeed.from_arrays(noise(100, 1, 1), np.repeat([0, 1, 2], [50, 33, 17]))
     for shuffle in (False, True):
         assert np.bincount(data.split(0.2, stratify=True, shuffle=shuffle)[1].labels).tolist() == [10, 7, 3]
-    with pytest.warns(UserWarning, match="part lacks.*stratify=True"):
+    with pytest.warns(imfeed.DataWarning, match="part lacks.*stratify=True"):
         data.split(0.2, shuffle=False)
-    with pytest.warns(UserWarning, match=r"held-out part lacks 1 of the classes \(2\)"):
+    with pytest.warns(imfeed.DataWarning, match=r"held-out part lacks 1 of the classes \(2\)"):
         data.split(2, stratify=True)
 
 

@@ -66,7 +66,7 @@ def test_a_column_serves_in_python_and_in_a_config():
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("count", [2, 18])
 def test_coarse_groups_leave_neither_part_empty_and_say_so(count, shuffle):
-    with pytest.warns(UserWarning, match=f"10 samples are held out instead of {count}"):
+    with pytest.warns(imfeed.DataWarning, match=f"10 samples are held out instead of {count}"):
         rest, held = imfeed.from_arrays(noise(20, 2, 2)).split(count, shuffle=shuffle, groups=np.arange(20) // 10)
     assert (len(rest), len(held)) == (10, 10)
 

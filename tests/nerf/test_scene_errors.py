@@ -46,7 +46,7 @@ def test_a_bad_frame_is_named_or_skipped(tmp_path, keys, cause):
     named = rf"transforms\.json, frame 1\b.*{cause}"
     with pytest.raises(DataError, match=f'{named}.*on_error="skip"'):
         nerf.load(tmp_path, "train")
-    with pytest.warns(UserWarning, match=rf"Skipped 1 of 3 frames:\n.*{named}"):
+    with pytest.warns(imfeed.DataWarning, match=rf"Skipped 1 of 3 frames:\n.*{named}"):
         scene = nerf.load(tmp_path, "train", on_error="skip")
     (skipped,) = scene.skipped
     assert re.search(named, skipped)
@@ -134,7 +134,7 @@ def test_skipping_moves_no_view_to_another_split(tmp_path):
     rows[2, 3], rows[3, 16] = np.inf, np.nan
     np.save(tmp_path / "poses_bounds.npy", rows)
     splits = nerf.load(tmp_path, on_error="skip")
-    with pytest.warns(UserWarning, match=r"frame 2 .*not finite.*\n.*frame 3 .*bounds"):
+    with pytest.warns(imfeed.DataWarning, match=r"frame 2 .*not finite.*\n.*frame 3 .*bounds"):
         assert len(splits["train"]) == 6
     assert (splits["test"].names, splits["test"].far) == (("images/00.png", "images/08.png"), 29)
 

@@ -54,7 +54,7 @@ def assert_signature(span, function):
 def test_modules(module):
     names = listed(module.__name__)
     assert set(names) == set(module.__all__)
-    for name in set(names) - {"DataError", "Dataset", "Scene", "View", "nerf", "transforms"}:
+    for name in set(names) - {"DataError", "DataWarning", "Dataset", "Scene", "View", "nerf", "transforms"}:
         assert_signature(names[name], getattr(module, name))
 
 

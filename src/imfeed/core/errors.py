@@ -1,13 +1,30 @@
-"""The errors that imfeed adds to Python's own."""
+"""The errors and warnings that imfeed adds to Python's own."""
 
 import importlib
-from types import ModuleType
+import sys
+import warnings
+from types import FrameType, ModuleType
 
 
 class DataError(Exception):
     """Data that cannot be read. The message names the file, the record (from 0) where there is one, and the cause."""
 
     __module__ = "imfeed"
+
+
+class DataWarning(UserWarning):
+    """The category of every warning about data. `warnings.simplefilter("error", DataWarning)` makes them errors."""
+
+    __module__ = "imfeed"
+
+
+def warn(message: str) -> None:
+    """Give a DataWarning that points at the user's own line."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("imfeed", "functools", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)
 
 
 def import_extra(module: str, purpose: str) -> ModuleType:

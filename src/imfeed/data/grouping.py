@@ -1,11 +1,11 @@
 """Holding out whole groups of samples."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Flags, Integers, to_numpy
 
 _MISS_WORTH_A_WARNING = 0.2
@@ -48,10 +48,9 @@ def whole_groups(groups: Integers, strata: Integers | None, order: Integers, ide
         taken[sizes.argmin() if shuffled else -1] = False
     held: Flags = taken[turns]
     if abs(held.sum() - count) > max(1, _MISS_WORTH_A_WARNING * min(count, len(held) - count)):
-        warnings.warn(
+        warn(
             f"{held.sum():,} samples are held out instead of {count:,}, since groups stay whole and the largest has "
-            f"{sizes.max():,}.",
-            stacklevel=4,
+            f"{sizes.max():,}."
         )
     return held
 

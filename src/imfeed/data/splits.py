@@ -1,9 +1,9 @@
 """The mapping from split name to data set, scene or loader that users are given."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
+from imfeed.core.errors import warn
 from imfeed.data.split_names import canonical, in_usual_order
 
 _Split = TypeVar("_Split")
@@ -58,9 +58,8 @@ def splits_at_hand(data: Mapping[str, object]) -> list[str]:
     """Those to go through when none was named. That is no reason to download a gigabyte."""
     unfetched = unfetched_in(data)()
     for split in unfetched:
-        warnings.warn(
+        warn(
             f"The split {split!r} has not been downloaded, and is left out. "
-            f"To fetch it, run `imfeed download` with --split {split}.",
-            stacklevel=2,
+            f"To fetch it, run `imfeed download` with --split {split}."
         )
     return [split for split in data if split not in unfetched]

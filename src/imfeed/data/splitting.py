@@ -1,12 +1,12 @@
 """Which positions go to which part of a split."""
 
 import numbers
-import warnings
 from fractions import Fraction
 
 import numpy as np
 
 from imfeed.core.arguments import real_number, whole_number
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.data.grouping import whole_groups
 from imfeed.runtime.draws import shuffled
@@ -67,4 +67,4 @@ def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool, uni
                 f"They have too few {units}." if stratify else "If the data is sorted by class, pass stratify=True."
             )
             listed = ", ".join(map(str, missing[:8].tolist())) + ", ..." * (missing.size > 8)
-            warnings.warn(f"The {name} part lacks {missing.size} of the classes ({listed}). {remedy}", stacklevel=4)
+            warn(f"The {name} part lacks {missing.size} of the classes ({listed}). {remedy}")

@@ -1,6 +1,5 @@
 """Reads frames into a scene, on all cores."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
 from imfeed.core.progress import progress
 from imfeed.nerf.camera import FrameError, check_rays_are_finite
@@ -54,7 +53,7 @@ class Reader:
         if not shots:
             raise DataError(f"None of the split's {len(frames)} frames can be read:{_listed(skipped)}")
         if skipped:
-            warnings.warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}", stacklevel=2)
+            warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}")
         return Scene(shots, pixels[:used], self.background, self.bounds, skipped)
 
     def _read(self, frame: Frame) -> tuple[Shot, Bytes] | str:

@@ -177,7 +177,7 @@ def test_bad_files_behave_as_without_the_cache(tmp_path, pixels):
     for _ in range(2):
         with pytest.raises(imfeed.DataError, match=str(bad)):
             imfeed.load(tmp_path, "train").cache()
-        with pytest.warns(UserWarning, match="Skipped") as reports:
+        with pytest.warns(imfeed.DataWarning, match="Skipped") as reports:
             cached = imfeed.load(tmp_path, "train", on_error="skip").cache()
         assert len(reports) == 2
         loader = batches(cached)

@@ -136,7 +136,7 @@ def test_shards_without_labels_keep_their_order(tmp_path):
 
 
 def test_a_missing_label_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match=r"99\.png in .* has no label"):
+    with pytest.warns(imfeed.DataWarning, match=r"99\.png in .* has no label"):
         data = imfeed.load(shard(tmp_path / "x.tar", range(3), cls=lambda at: b"7" if at else None), "train")
     assert data.labels.tolist() == [-1, 7, 7]
 
@@ -170,7 +170,7 @@ def test_a_bad_sample_is_named_or_left_out(tmp_path, fields, cause):
     path = shard(tmp_path / "x.tar", range(3), **fields)
     with pytest.raises(imfeed.DataError, match=rf"sample of 98\.\w+ in .*x\.tar .*{cause}"):
         imfeed.load(path, "train")
-    with pytest.warns(UserWarning, match=cause):
+    with pytest.warns(imfeed.DataWarning, match=cause):
         assert_samples(imfeed.load(path, "train", on_error="skip"), [0, 2])
 
 
@@ -185,7 +185,7 @@ def test_doubts_are_errors(tmp_path):
         imfeed.load(tmp_path)
     write(tmp_path / "set" / "preview.png", FILES[0])
     shard(tmp_path / "set" / "000.tar", [0]), shard(tmp_path / "set" / "001.tar", [1])
-    with pytest.warns(UserWarning, match='format="webdataset"'):
+    with pytest.warns(imfeed.DataWarning, match='format="webdataset"'):
         imfeed.load(tmp_path / "set")
 
 
@@ -197,7 +197,7 @@ def test_shards_that_are_cut_short(tmp_path):
     assert_samples(imfeed.load(tmp_path, "test"), [4])
     with pytest.raises(imfeed.DataError, match=r"train-000\.tar is empty"):
         imfeed.load(tmp_path, "train")
-    with pytest.warns(UserWarning, match=r"train-001\.tar ends too early"):
+    with pytest.warns(imfeed.DataWarning, match=r"train-001\.tar ends too early"):
         assert_samples(imfeed.load(tmp_path, "train", on_error="skip"), [0, 1, 3])
 
 

@@ -43,7 +43,7 @@ def test_batches_one_to_four_train_and_five_validates(tmp_path):
     assert imfeed.load(tmp_path / "data_batch_5", "train").labels.tolist() == made[4][1]
     assert len(imfeed.load(tmp_path / "data_batch_[1-4]", "train")) == 12
     (tmp_path / "data_batch_3").unlink()
-    with pytest.warns(UserWarning, match="data_batch_3 is missing"):
+    with pytest.warns(imfeed.DataWarning, match="data_batch_3 is missing"):
         imfeed.load(tmp_path, "train")
 
 

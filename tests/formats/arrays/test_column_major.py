@@ -305,7 +305,7 @@ def test_downloads_leave_the_large_splits_until_they_are_used(tmp_path, monkeypa
         assert "emnist-balanced test: 2 images" in result.output
         assert [len(imfeed.load(name)["train"]) for name in names] == [3, 4, 5, 5, 5]
         config = write(tmp_path / "svhn.toml", b'version = 1\ndata = {source = "svhn"}\nsplit = {held_out = 1}')
-        with pytest.warns(UserWarning, match="'extra' has not been downloaded"):
+        with pytest.warns(imfeed.DataWarning, match="'extra' has not been downloaded"):
             assert list(imfeed.check(imfeed.from_config(config)).leaks) == ["valid", "test"]
         for command in ("info", "check"):
             with warnings.catch_warnings(action="default"):

@@ -104,7 +104,7 @@ def test_missing_partners_are_reported(tmp_path):
     (tmp_path / "train-labels-idx1-ubyte.gz").unlink()
     (tmp_path / "t10k-images-idx3-ubyte.gz").unlink()
     data = imfeed.load(tmp_path)
-    with pytest.warns(UserWarning, match="no file of labels"):
+    with pytest.warns(imfeed.DataWarning, match="no file of labels"):
         assert data["train"].labels is None
     with pytest.raises(imfeed.DataError, match="images is missing"):
         data["test"]

@@ -168,7 +168,7 @@ def test_arrays_appended_to_an_npy_are_not_passed_over(tmp_path):
 def test_a_shard_whose_labels_are_missing_is_reported(tmp_path):
     for name, array in (("x_1", IMAGES), ("y_1", LABELS), ("x_2", OTHERS)):
         np.save(tmp_path / name, array)
-    with pytest.warns(UserWarning, match=r"x_2\.npy has no labels"):
+    with pytest.warns(imfeed.DataWarning, match=r"x_2\.npy has no labels"):
         assert imfeed.load(tmp_path, "train").labels.tolist() == [*LABELS, -1, -1, -1, -1]
 
 

@@ -53,7 +53,7 @@ def test_keras_copies(tmp_path, monkeypatch, fashion):
     write_cifar_batch(folder / "cifar-100-python-target" / "cifar-100-python" / "test", 3, hundred=True)
     shutil.copy(real("cifar/cifar-10-python-subset.tar.gz"), folder / "cifar-10-batches-py-target_archive")
     names = ("mnist", "fashion-mnist", "CIFAR-10", "cifar100")
-    with pytest.warns(UserWarning, match="test images, not the official 10,000"):
+    with pytest.warns(imfeed.DataWarning, match="test images, not the official 10,000"):
         found = {name: imfeed.load(name, "test", download=False) for name in names}
     assert [len(data) for data in found.values()] == [10000, 10000, 1000, 3]
     assert (found["mnist"][0][1], found["fashion-mnist"][0][1]) == (7, 9)
@@ -81,7 +81,7 @@ def test_unofficial_content_is_taken_only_from_a_folder_of_that_name_and_with_a_
     with pytest.raises(FileNotFoundError):
         imfeed.load("kmnist", download=False)
     write_idx_split(Path("data/KMNIST/raw"), "train", 6)
-    with pytest.warns(UserWarning, match="not the official ones"):
+    with pytest.warns(imfeed.DataWarning, match="not the official ones"):
         data = imfeed.load("kmnist", "train", download=False)
     assert (len(data), data.classes[1]) == (6, "ki")
 
@@ -90,7 +90,7 @@ def test_cifar_10_is_not_cifar_100(tmp_path):
     write_cifar_batch(tmp_path / "cifar100" / "test_batch", 3)
     with pytest.raises(FileNotFoundError, match=r"cifar-100-python\.tar\.gz"):
         imfeed.load("cifar100", root=tmp_path, download=False)
-    with pytest.warns(UserWarning, match="has 10 train images, not the official 50,000"):
+    with pytest.warns(imfeed.DataWarning, match="has 10 train images, not the official 50,000"):
         assert len(imfeed.load("cifar10", "train", root=real("cifar"), download=False)) == 10
 
 
@@ -101,7 +101,7 @@ def test_a_broken_copy_is_named(tmp_path):
 
 def test_root_may_hold_cifars_batches_under_any_name(tmp_path):
     write_cifar_batch(tmp_path / "mine" / "test_batch", 3)
-    with pytest.warns(UserWarning, match="mine is taken for cifar10, though it has 3 test images"):
+    with pytest.warns(imfeed.DataWarning, match="mine is taken for cifar10, though it has 3 test images"):
         assert len(imfeed.load("cifar10", "test", root=tmp_path / "mine", download=False)) == 3
     with pytest.raises(FileNotFoundError):
         imfeed.load("cifar100", "test", root=tmp_path / "mine", download=False)

@@ -98,7 +98,7 @@ def test_links(tmp_path, suffix):
             data[sample]
     with pytest.raises(imfeed.DataError, match="link to a folder"):
         imfeed.load(write_archive(tmp_path / f"y.{suffix}", [("a/1.png", A), ("b", (tarfile.SYMTYPE, "a"))]))
-    with pytest.warns(UserWarning, match="b in .* is left out"):
+    with pytest.warns(imfeed.DataWarning, match="b in .* is left out"):
         imfeed.load(write_archive(tmp_path / f"z.{suffix}", [("a/1.png", A), ("b", (tarfile.SYMTYPE, "../b"))]))
 
 
@@ -112,7 +112,7 @@ def test_hard_links_and_joined_tars(tmp_path):
 def test_the_last_of_a_repeated_name_counts(tmp_path, suffix):
     path = write_archive(tmp_path / f"x.{suffix}", [("1.png", A), ("2.png", B), ("./1.png", C)])
     for _ in range(2):  # the second time from the cache
-        with pytest.warns(UserWarning, match=r"holds 1\.png more than once"):
+        with pytest.warns(imfeed.DataWarning, match=r"holds 1\.png more than once"):
             assert_images(imfeed.load(path, "train"), PIXELS[[2, 1]])
 
 
@@ -172,19 +172,19 @@ def test_archives_that_cannot_be_read(tmp_path):
 
 
 def test_what_is_left_out_is_named(tmp_path):
-    with pytest.warns(UserWarning, match=r"2\.heic"):
+    with pytest.warns(imfeed.DataWarning, match=r"2\.heic"):
         imfeed.load(write_zip(tmp_path / "x.zip", [("1.png", A), ("2.heic", b"?")]))
-    with pytest.warns(UserWarning, match="without its cameras"):
+    with pytest.warns(imfeed.DataWarning, match="without its cameras"):
         imfeed.load(write_zip(tmp_path / "lego.zip", [("train/r_0.png", A), ("transforms_train.json", b"{}")]))
-    with pytest.warns(UserWarning, match=r"no labels, since labels\.csv in .*z\.zip"):
+    with pytest.warns(imfeed.DataWarning, match=r"no labels, since labels\.csv in .*z\.zip"):
         imfeed.load(write_zip(tmp_path / "z.zip", [("train/1.png", A), ("labels.csv", b"id,label")]), "train")
     classes = write_zip(tmp_path / "classes.zip", [("a/1.png", A), ("b/1.png", B), ("labels.csv", b"id,label")])
     assert imfeed.load(classes, "train").classes == ["a", "b"]
     write_tar(tmp_path / "imagenet" / "img_val.tar", [("1.png", A)])
     write_tar(tmp_path / "imagenet" / "img_train.tar", [("n01440764.tar", b"?")])
-    with pytest.warns(UserWarning, match=r"left out, such as n01440764\.tar in .*img_train\.tar"):
+    with pytest.warns(imfeed.DataWarning, match=r"left out, such as n01440764\.tar in .*img_train\.tar"):
         assert list(imfeed.load(tmp_path / "imagenet")) == ["valid"]
-    with pytest.warns(UserWarning, match=r"To read train\.csv, unpack it"):
+    with pytest.warns(imfeed.DataWarning, match=r"To read train\.csv, unpack it"):
         imfeed.load(write_zip(tmp_path / "y.zip", [("preview.png", A), ("train.csv", bytes(2 << 20))]))
 
 
@@ -247,7 +247,7 @@ def test_a_bad_image_is_named_or_skipped(tmp_path, suffix):
     with pytest.raises(imfeed.DataError, match=rf"b/1\.jpg in .*x\.{suffix} cannot be decoded"):
         imfeed.load(path, "train")[1]
     loader = imfeed.Loader(imfeed.load(path, "train", on_error="skip"), 3, fields=("image", "mask"))
-    with pytest.warns(UserWarning, match=r"b/1\.jpg"):
+    with pytest.warns(imfeed.DataWarning, match=r"b/1\.jpg"):
         assert everything(loader, "mask").tolist() == [True, False, True]
 
 

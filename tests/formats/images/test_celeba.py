@@ -124,7 +124,7 @@ def test_a_complete_copy_without_annotations_is_split_by_number(tmp_path, monkey
 def test_missing_and_unlisted_images(tmp_path):
     write_celeba(tmp_path)
     (tmp_path / "img_align_celeba" / NAMES[0]).unlink()
-    with pytest.warns(UserWarning, match="only 5 of the 6 images"):
+    with pytest.warns(imfeed.DataWarning, match="only 5 of the 6 images"):
         assert imfeed.load(tmp_path, "train").columns["identity"].tolist() == [8, 9]
     write_images(tmp_path, ["img_align_celeba/000007.jpg"])
     with pytest.raises(imfeed.DataError, match=r"gives no split for 000007\.jpg"):

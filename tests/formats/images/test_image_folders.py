@@ -114,14 +114,14 @@ def test_hidden_and_system_entries_are_ignored_and_listed(tmp_path, caplog):
 )
 def test_images_that_are_left_out_are_reported(tmp_path, names, count, message):
     write_images(tmp_path, [f"{name}.png" for name in names.split()])
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(imfeed.DataWarning, match=message):
         assert len(imfeed.load(tmp_path, "train")) == count
 
 
 def test_images_in_an_unread_format_are_reported(tmp_path):
     write_images(tmp_path, ["1.png"])
     write(tmp_path / "2.HEIC", b"\0\0\0\x18ftypheic")
-    with pytest.warns(UserWarning, match=r"2\.HEIC"):
+    with pytest.warns(imfeed.DataWarning, match=r"2\.HEIC"):
         assert len(imfeed.load(tmp_path, "train")) == 1
 
 
@@ -262,7 +262,7 @@ def test_a_bad_image_is_named_or_skipped(tmp_path, content):
     with pytest.raises(imfeed.DataError, match=f"{bad} cannot be decoded"):
         list(imfeed.Loader(dataset, 3))
     skipping = imfeed.load(tmp_path, "train", on_error="skip")
-    with pytest.warns(UserWarning, match=str(bad)):
+    with pytest.warns(imfeed.DataWarning, match=str(bad)):
         (batch,) = imfeed.Loader(skipping, 3, dtype="uint8", fields=("image", "mask"))
     assert batch.mask.tolist() == [True, False, True]
     np.testing.assert_array_equal(batch.image[batch.mask], pixels)
@@ -310,5 +310,5 @@ def test_splits_within_classes_are_refused_and_a_glob_reads_each(tmp_path):
 def test_classes_that_are_named_as_splits_get_a_warning(tmp_path):
     folders = ["a", "b", "c", "train", "test"]
     write_images(tmp_path, [f"{folder}/1.png" for folder in folders])
-    with pytest.warns(UserWarning, match="test and .*train look like splits"):
+    with pytest.warns(imfeed.DataWarning, match="test and .*train look like splits"):
         assert len(imfeed.load(tmp_path, "train")) == len(folders)

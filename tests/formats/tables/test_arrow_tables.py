@@ -79,7 +79,7 @@ def test_fine_and_coarse_labels(tmp_path):
 def test_a_label_column_of_an_unknown_name_is_pointed_out(tmp_path, suffix):
     notes = {"file_name": ["a", "b"], "caption": ["A four", "A two"]}
     path = save(tmp_path / f"a.{suffix}", faces(2, classes=None, digit=[4, 2], **notes)[0])
-    with pytest.warns(UserWarning, match=r"without labels.*It has 'digit'\. .*label_key="):
+    with pytest.warns(imfeed.DataWarning, match=r"without labels.*It has 'digit'\. .*label_key="):
         assert imfeed.load(path, "train").labels is None
     assert imfeed.load(path, "train", label_key="digit").labels.tolist() == [4, 2]
     assert imfeed.load(save(tmp_path / f"b.{suffix}", faces(2, classes=None, **notes)[0]), "train").labels is None
@@ -254,7 +254,7 @@ def test_a_changed_file_is_read_anew_and_no_cache_is_needed(tmp_path, monkeypatc
 def test_a_folder_that_has_other_data_stays_that_data(tmp_path):
     (table,) = save_faces(tmp_path, ["data/train-00000-of-00001.parquet"])
     pixels = write_images(tmp_path, ["banner.png"])
-    with pytest.warns(UserWarning, match='format="parquet"'):
+    with pytest.warns(imfeed.DataWarning, match='format="parquet"'):
         assert_images(imfeed.load(tmp_path, "train"), pixels.values())
     assert_images(imfeed.load(tmp_path, "train", format="parquet"), table)
 

@@ -99,7 +99,7 @@ def test_an_unnamed_label_at_the_end(tmp_path):
     rows = np.loadtxt(real("other/mnist_train_100.csv"), np.uint8, delimiter=",")
     rows = rows[rows[:, 0].argsort()]
     content = text(np.roll(rows, -1, axis=1).tolist())
-    with pytest.warns(UserWarning, match='label_key="last"'):
+    with pytest.warns(imfeed.DataWarning, match='label_key="last"'):
         guessed = load(tmp_path, content)
     for data in (guessed, load(tmp_path, content, label_key="last"), load(tmp_path, text(rows.tolist()), "b.csv")):
         assert_images(data, rows[:, 1:].reshape(-1, 28, 28, 1))
@@ -108,7 +108,7 @@ def test_an_unnamed_label_at_the_end(tmp_path):
 
 def test_a_label_that_takes_the_place_of_a_lost_pixel_warns(tmp_path):
     rows = np.loadtxt(real("other/mnist_train_100.csv"), np.uint8, delimiter=",")
-    with pytest.warns(UserWarning, match="If a column is lost"):
+    with pytest.warns(imfeed.DataWarning, match="If a column is lost"):
         load(tmp_path, text(rows[:, :-1].tolist()))
     assert_images(load(tmp_path, text(rows[:, 1:].tolist())), rows[:, 1:].reshape(-1, 28, 28, 1))
 
@@ -267,7 +267,7 @@ def test_each_split_takes_its_own_folder_and_all_share_a_numbering(tmp_path):
     with pytest.raises(imfeed.DataError, match=r"'1' of line 3 of .* is not in .*train_images .*on_error"):
         imfeed.load(tmp_path / "train.csv", "train")
     skipping = imfeed.load(tmp_path / "train.csv", "train", on_error="skip")
-    with pytest.warns(UserWarning, match="Skipped"):
+    with pytest.warns(imfeed.DataWarning, match="Skipped"):
         assert next(iter(imfeed.Loader(skipping, 3, fields=("image", "mask")))).mask.tolist() == [True, False, True]
 
 
@@ -315,7 +315,7 @@ def test_a_split_column_and_further_columns(tmp_path, column, cells):
 )
 def test_doubtful_lists_warn(tmp_path, content, message, labels):
     write_images(tmp_path, FILES)
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(imfeed.DataWarning, match=message):
         data = load(tmp_path, content)
     assert (None if data.labels is None else data.labels.tolist()) == labels
 

@@ -170,7 +170,7 @@ def test_no_flipped_byte_goes_unnoticed():
 def test_skipping_leaves_a_corrupt_record_without_a_label():
     _, offsets = raw(labelled=True)
     flip_byte(FILE, FILE.read_bytes().index(b"label", offsets[1]) + 11)
-    with pytest.warns(UserWarning, match="1 corrupt records have no label.*record 1 at"):
+    with pytest.warns(imfeed.DataWarning, match="1 corrupt records have no label.*record 1 at"):
         assert imfeed.load(FILE, "train", on_error="skip").labels.tolist() == [0, -1, 2]
 
 
@@ -190,7 +190,7 @@ def test_a_cut_tail_is_an_error_unless_skipped(kept):
     problem = f"{FILE}, record 2 at offset {offsets[2]}: the file is truncated"
     with pytest.raises(imfeed.DataError, match=problem):
         imfeed.load(FILE, "train")
-    with pytest.warns(UserWarning, match=problem):
+    with pytest.warns(imfeed.DataWarning, match=problem):
         assert_holds(imfeed.load(FILE, "train", on_error="skip"), images[:2])
 
 
@@ -449,7 +449,7 @@ def test_a_skipped_record_gets_a_stand_in_with_its_own_label_after_pickling_too(
     flip_byte(FILE, offsets[3] + 100)
     dataset = pickle.loads(pickle.dumps(imfeed.load(FILE, "train", on_error="skip")))
     loader = imfeed.Loader(dataset, 5, dtype="uint8", fields=("image", "label", "mask"))
-    with pytest.warns(UserWarning, match="Skipped.*record 3 at"):
+    with pytest.warns(imfeed.DataWarning, match="Skipped.*record 3 at"):
         (batch,) = loader
     assert batch.mask.tolist() == [True, True, True, False, True]
     np.testing.assert_array_equal(batch.image, images[batch.label])
@@ -550,7 +550,7 @@ def test_a_huge_compressed_file_is_not_unpacked_in_memory(monkeypatch):
 
 def test_labels_stored_as_raw_bytes_are_not_taken_for_class_names():
     write_records(FILE, [{"img": bytes(48), "label": np.int64(label).tobytes()} for label in (3, 1)])
-    with pytest.warns(UserWarning, match="raw bytes of an unknown type under 'label'"):
+    with pytest.warns(imfeed.DataWarning, match="raw bytes of an unknown type under 'label'"):
         data = imfeed.load(FILE, "train")
     assert (data.labels, data.classes) == (None, None)
 

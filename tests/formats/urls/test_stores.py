@@ -76,7 +76,7 @@ def test_s3(s3):
     client.put_object(Bucket="bucket", Key="data/test.npz", Body=npz(4))  # of the same size
     assert_seed("s3://bucket/data", 1, download=False)
     client.put_object(Bucket="bucket", Key=f"data/{'../' * 6}test-2.npz", Body=npz(5))
-    with pytest.warns(UserWarning, match="is left out"):
+    with pytest.warns(imfeed.DataWarning, match="is left out"):
         assert_seed("s3://bucket/data", 4)
     assert not list(home().parent.rglob("test-2.npz"))
 

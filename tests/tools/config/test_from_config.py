@@ -219,7 +219,7 @@ def test_yaml_is_imported_only_for_yaml():
 
 def test_a_split_that_was_forgotten_when_train_was_normalised_gets_a_warning(digits):
     train = {"transforms": ["Normalize"]}
-    with pytest.warns(UserWarning, match="train is normalised, but test has no transforms"):
+    with pytest.warns(imfeed.DataWarning, match="train is normalised, but test has no transforms"):
         from_tables(train=train)["test"]
     from_tables(train=train, valid={"transforms": []})["test"]
 

@@ -76,7 +76,7 @@ def test_shards_keep_order_labels_classes_and_columns():
 
 def test_a_column_that_records_cannot_hold_is_reported():
     np.savez("a.npz", images=noise(2, 5, 5), files=["a", "b"], weight=[0.1, 0.2])
-    with pytest.warns(UserWarning, match="column") as caught:
+    with pytest.warns(imfeed.DataWarning, match="column") as caught:
         imfeed.pack(imfeed.load("a.npz", "train"), OUT)
     assert "'files' holds no numbers" in str(caught[0].message)
     assert "'weight' is rounded" in str(caught[1].message)
@@ -117,7 +117,7 @@ def test_a_bad_sample_leaves_the_old_file_or_is_left_out():
     with pytest.raises(imfeed.DataError, match="record 1"):
         imfeed.pack(imfeed.load(source, "train"), OUT, shards=2, overwrite=True)
     assert (os.listdir("out"), OUT.read_bytes()) == ([OUT.name], before)
-    with pytest.warns(UserWarning, match="record 1"):
+    with pytest.warns(imfeed.DataWarning, match="record 1"):
         imfeed.pack(imfeed.load(source, "train", on_error="skip"), OUT, shards=3, overwrite=True)
     np.testing.assert_array_equal(imfeed.load("./out", "train").arrays()[0], images[[0, 2]])
 

@@ -1,14 +1,13 @@
 """What every source provides."""
 
 import hashlib
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers, Shape
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.pixels import Pixels
@@ -107,7 +106,7 @@ class Source(ABC):
             raise error
         if sample not in self.skipped:
             self.skipped[sample] = str(error)
-            warnings.warn(f"Skipped a sample ({len(self.skipped)} so far): {error}", stacklevel=2)
+            warn(f"Skipped a sample ({len(self.skipped)} so far): {error}")
 
     def check_unchanged(self) -> None:
         """Raise DataError if a file was rewritten beneath the source."""

@@ -1,7 +1,6 @@
 """The images that unpacking an archive would give. Names only ever label bytes: nothing is written under them."""
 
 import posixpath
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.archive_bytes import Archive
@@ -41,7 +40,7 @@ def images_in(path: Path) -> tuple[list[str], Integers]:
     """Their names, sorted, and for each the row that MemberBlobs needs."""
     index = _index_of(path)
     for problem in index.metadata["warnings"]:
-        warnings.warn(problem, stacklevel=2)
+        warn(problem)
     return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
 
 

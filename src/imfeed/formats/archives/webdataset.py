@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.arguments import suggestion
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.labels import class_names
 from imfeed.data.sources.all_splits import require_all_splits
@@ -143,7 +142,7 @@ class _Shards:
             raise DataError(f'{problems[0]} To read the rest, pass on_error="skip".')
         if problems:
             count = index.metadata["problem_count"]
-            warnings.warn(f"Left out what cannot be read ({count:,} in all): {' '.join(problems)}", stacklevel=2)
+            warn(f"Left out what cannot be read ({count:,} in all): {' '.join(problems)}")
         if self.label_key and not places:
             raise DataError(f"{first} has no field, nor key of a json field, {self.label_key!r} for label_key=. {held}")
         if len(places) > 1:
@@ -168,10 +167,9 @@ class _Shards:
                 "Pass another label_key=, or the right classes=."
             )
         if (codes < 0).any():
-            warnings.warn(
+            warn(
                 f"{blobs.describe(int(codes.argmin()))} has no label, unlike other samples, and gets -1 "
-                f"({(codes < 0).sum():,} in all).",
-                stacklevel=2,
+                f"({(codes < 0).sum():,} in all)."
             )
         return Annotations(np.array([*numbers, NO_LABEL], np.int64)[codes], classes)
 

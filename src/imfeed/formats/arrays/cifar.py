@@ -2,7 +2,6 @@
 
 import re
 import tarfile
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import one_of
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in
@@ -170,10 +169,9 @@ def _check_complete(members: list[_Member], parts: list[Part]) -> None:
     official = all(len(part.images) == _OFFICIAL_BATCH for part in parts)
     missing = [number for number in range(1, 6) if number not in numbers]
     if numbers and missing and (official or missing[0] < max(numbers)):
-        warnings.warn(
+        warn(
             f"data_batch_{missing[0]} is missing beside {members[0]}, so the training set is incomplete. "
-            "Restore it, or list the batches that you mean.",
-            stacklevel=2,
+            "Restore it, or list the batches that you mean."
         )
 
 

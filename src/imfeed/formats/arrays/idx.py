@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, shape_text
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
@@ -96,7 +95,7 @@ def _open_split(
     for pair in pairs:
         if labelled and not pair.labels:
             read_first_valid(pair.images)  # a broken file is the more useful thing to report
-            warnings.warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.", stacklevel=2)
+            warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.")
     if classes is None and all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs):
         classes = qmnist.CLASSES
     return source_of([part_of(pair) for pair in pairs], classes, quantize)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from imfeed.core.arguments import as_tuple, suggestion, whole_number
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, as_text, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.labels import class_names
@@ -155,9 +154,7 @@ def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Op
         check_no_copies(parts)
     bare = [part.origin for part in parts if part.labels is None]
     if 0 < len(bare) < len(parts):
-        warnings.warn(
-            f"{bare[0]} has no labels, unlike other files of its split, so its samples have the label -1.", stacklevel=2
-        )
+        warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples have the label -1.")
     classes = options.classes
     if classes is None:
         classes = _listed_classes([array for array in arrays if array.file == images[0].file])

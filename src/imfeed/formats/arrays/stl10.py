@@ -2,7 +2,6 @@
 
 import re
 import tarfile
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -10,7 +9,7 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
 from imfeed.core.progress import progress
 from imfeed.data.sources.source import Source
@@ -81,7 +80,7 @@ def _part_of(place: Path, split: str, held: Mapping[str, _Content], class_count:
                 f"{labels[wrong[0]] + 1}, but they run from 1 to {class_count}."
             )
     elif split != "unlabeled":
-        warnings.warn(f"{images_name} in {place} has no {labels_name} beside it, so no labels.", stacklevel=2)
+        warn(f"{images_name} in {place} has no {labels_name} beside it, so no labels.")
     return Part(f"{images_name} in {place}", images, labels, store, "NCHW")
 
 

@@ -1,6 +1,5 @@
 """Opens a data set by name: from a copy that is already here, or else from a download."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import canonical
 from imfeed.formats.arrays import lookalikes
@@ -128,10 +127,9 @@ class NamedData:
         if source.labels is None and split != "unlabeled":
             return False
         if len(source) != count and not is_official(place, self.entry.splits[split][0]):
-            warnings.warn(
+            warn(
                 f"{place} is taken for {name}, though it has {len(source):,} {split} images, "
-                f"not the official {count:,}.",
-                stacklevel=2,
+                f"not the official {count:,}."
             )
         return True
 
@@ -152,8 +150,5 @@ class NamedData:
         elif len(source) == lookalikes.COUNTS[split]:
             return False
         if telling:
-            warnings.warn(
-                f"{place} is taken for {name}, though its {len(source)} {split} labels are not the official ones.",
-                stacklevel=2,
-            )
+            warn(f"{place} is taken for {name}, though its {len(source)} {split} labels are not the official ones.")
         return telling

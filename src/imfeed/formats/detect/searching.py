@@ -2,13 +2,12 @@
 
 import itertools
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.detect.claims import (
@@ -82,10 +81,9 @@ def _with_other_splits(archives: list[Path], top: Folder) -> list[Path]:
 def _warn_of_shards(top: Folder) -> None:
     shards = [name for name in top.others if tars.SUFFIX.search(name) and webdataset.is_numbered(Path(name))]
     if len(shards) > 1 and _some_images(top)[0] < MANY_IMAGES:
-        warnings.warn(
+        warn(
             f"The few image files in {top.path} are read, and not its {len(shards):,} tars such as {shards[0]}. "
-            'To read those, pass format="webdataset".',
-            stacklevel=2,
+            'To read those, pass format="webdataset".'
         )
 
 
@@ -97,10 +95,9 @@ def _first_yielding(top: Folder) -> tuple[str, Path] | None:
 def _warn_of_yielding(top: Folder) -> None:
     with suppress(DataError):
         if _some_images(top)[0] < MANY_IMAGES and (found := _first_yielding(top)):
-            warnings.warn(
+            warn(
                 f"The few image files in {top.path} are read, and not {found[1]}. "
-                f'To read that, pass format="{found[0]}".',
-                stacklevel=2,
+                f'To read that, pass format="{found[0]}".'
             )
 
 

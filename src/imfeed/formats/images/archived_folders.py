@@ -1,14 +1,13 @@
 """Folders of images inside zip and tar archives, read as if they had been unpacked."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
@@ -62,10 +61,7 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
 def _warning_of_table(open_split: Callable[[], tuple[Blobs, Annotations]], table: str) -> tuple[Blobs, Annotations]:
     blobs, annotations = open_split()
     if annotations.labels is None:
-        warnings.warn(
-            f"The images have no labels, since {table} is not read. Unpack the archive, and load that table.",
-            stacklevel=2,
-        )
+        warn(f"The images have no labels, since {table} is not read. Unpack the archive, and load that table.")
     return blobs, annotations
 
 
@@ -88,7 +84,7 @@ class _ArchivedImages:
         unread = {file: unread_in(file) for file in files}
         self.tables = [f"{name} in {file}" for file in files for name in unread[file].tables]
         if nested := [f"{name} in {file}" for file in files for name in unread[file].archives]:
-            warnings.warn(f"Archives inside an archive are left out, such as {nested[0]}. Unpack it.", stacklevel=2)
+            warn(f"Archives inside an archive are left out, such as {nested[0]}. Unpack it.")
         self._archives = open_all(self.files)
         counts = [len(names) for names, _ in self._images.values()]
         self._names = [name for names, _ in self._images.values() for name in names]

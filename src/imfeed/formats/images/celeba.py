@@ -1,7 +1,6 @@
 """CelebA: its faces in a folder or a zip, with the official splits, and its annotations as columns."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.annotations import Annotations
 from imfeed.data.sources.blobs import Blobs
@@ -150,10 +149,7 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
             f"If it is cut short, download it again. Otherwise move those images out of {faces.path}."
         )
     if len(stems) < len(table.stems):
-        warnings.warn(
-            f"{faces.path} holds only {len(stems):,} of the {len(table.stems):,} images that {path} lists.",
-            stacklevel=2,
-        )
+        warn(f"{faces.path} holds only {len(stems):,} of the {len(table.stems):,} images that {path} lists.")
     return table.values[:, 0].take(rows)
 
 

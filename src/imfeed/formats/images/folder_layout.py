@@ -1,10 +1,9 @@
 """Which sub-folders of a folder of images are splits, and which are classes."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.split_names import split_in, split_of_folder, words
 from imfeed.formats.folder_tree import Folder
@@ -88,10 +87,9 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
         warn_of_loose(folder, "class")
         _check_for_joined_splits(folder)
         return Layout(classes, [])
-    warnings.warn(
+    warn(
         f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
-        f"are left out. To read all, load {str(folder.path / '**' / '*')!r}.",
-        stacklevel=2,
+        f"are left out. To read all, load {str(folder.path / '**' / '*')!r}."
     )
     return Layout({}, [folder.images])
 
@@ -108,10 +106,9 @@ def _check_for_joined_splits(folder: Folder) -> None:
                 f"images into training. Load each with a glob, such as {example!r}."
             )
         if len(splits) > 1:
-            warnings.warn(
+            warn(
                 f"{splits[0]} and {splits[1]} look like splits, but are read together, with the sub-folders of "
-                f"{folder.path} as classes. To keep them apart, load each split by its path or with a glob.",
-                stacklevel=2,
+                f"{folder.path} as classes. To keep them apart, load each split by its path or with a glob."
             )
             return
 
@@ -125,8 +122,7 @@ def _past_wrappers(folder: Folder) -> Folder:
 
 def warn_of_loose(folder: Folder, kind: str) -> None:
     if folder.images.count:
-        warnings.warn(
+        warn(
             f"Images that lie directly in {folder.path} belong to no {kind} and are left out: "
-            f"{folder.images.sorted_names()[0]} ({folder.images.count:,} in all). Move them to a {kind}'s folder.",
-            stacklevel=2,
+            f"{folder.images.sorted_names()[0]} ({folder.images.count:,} in all). Move them to a {kind}'s folder."
         )

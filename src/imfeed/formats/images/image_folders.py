@@ -2,14 +2,13 @@
 
 import hashlib
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
 from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
@@ -126,4 +125,4 @@ def _subject_of_chosen(groups: list[FileGroup]) -> str:
 
 def _warn_of_unread(top: Folder) -> None:
     if problem := unread_images((each.path, name) for each in top.walk() for name in each.others):
-        warnings.warn(problem, stacklevel=2)
+        warn(problem)

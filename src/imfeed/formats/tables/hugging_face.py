@@ -1,12 +1,11 @@
 """The folders that Hugging Face's tools write: which of their files are the data, and of which split."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import canonical, split_in, split_of_folder
 from imfeed.formats.format import Selection, json_in
 from imfeed.formats.shards import SHARD, check_one_split, missing_shards
@@ -88,7 +87,7 @@ def check_shards(files: Sequence[Path], split: str, selection: Selection) -> Non
     if gap := missing_shards(bare):
         if not selection.skip_errors:
             raise DataError(f"{gap} Copy the rest, or name the files to read with a glob or a list.")
-        warnings.warn(gap, stacklevel=2)
+        warn(gap)
 
 
 def _is_split(folder: Path) -> bool:

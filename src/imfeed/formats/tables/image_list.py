@@ -1,12 +1,11 @@
 """CSV that names an image file in each line."""
 
 import csv
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.tables import table
@@ -61,10 +60,9 @@ class ImageList(Table):
         names = [self._files[row] for row in chosen]
         paths = self._locator.paths(names, split, lambda at: self.where(chosen[at]), self._options.skip_errors)
         if repeats := len(paths) - len(set(paths)):
-            warnings.warn(
+            warn(
                 f"{self.path} names {Counter(paths).most_common(1)[0][0]} more than once ({repeats:,} repeats in all). "
-                "Each row is a sample.",
-                stacklevel=2,
+                "Each row is a sample."
             )
         return ListedFiles(paths, f"{self.path.absolute()} ({split})")
 

@@ -1,7 +1,6 @@
 """Which column holds the labels, and one numbering of them for all splits."""
 
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.annotations import NO_LABEL
 from imfeed.data.sources.all_splits import require_all_splits
@@ -52,10 +51,7 @@ class Labels:
         chosen = np.arange(len(labels)) if rows is None else rows
         gaps = chosen[(values[chosen] == "") | (values[chosen] != values[chosen])]
         if table.is_text and 0 < len(gaps) < len(chosen):
-            warnings.warn(
-                f"There is no label in {table.where(int(gaps[0]))} ({len(gaps):,} rows in all). These get -1.",
-                stacklevel=2,
-            )
+            warn(f"There is no label in {table.where(int(gaps[0]))} ({len(gaps):,} rows in all). These get -1.")
         return labels[chosen], classes
 
     @cached_property
@@ -74,10 +70,9 @@ class Labels:
         if found is None and first.is_text and len(others) == 1:
             found = others[0]
         elif found is None and others:
-            warnings.warn(
+            warn(
                 f"{first.path} is read without labels, since no column is named as labels are. {listed(others)} "
-                "To choose one, pass label_key=.",
-                stacklevel=2,
+                "To choose one, pass label_key=."
             )
         return None if found in first.names and _are_measurements(first, found) else found
 
@@ -104,10 +99,9 @@ class Labels:
         for name in names:
             twin = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
             if twin != name and len(name) > 1:
-                warnings.warn(
+                warn(
                     f"The labels {twin!r} and {name!r} of {columns[0][0].path} count as two classes. "
-                    "If they are one, spell them alike.",
-                    stacklevel=2,
+                    "If they are one, spell them alike."
                 )
                 break
         return tuple(names)

@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.core.progress import progress
 from imfeed.formats.arrays import emnist
@@ -151,10 +150,9 @@ class PixelCsv(Table):
             return
         if fits(len(self._pixels), shape):
             if not self._places and _varies_on_background(*self._ends(examples)[:2]):
-                warnings.warn(
+                warn(
                     f"{self.path} has no column left over for a label, but its first looks like one. "
-                    "It is read as a pixel. If a column is lost or empty, export the file again.",
-                    stacklevel=2,
+                    "It is read as a pixel. If a column is lost or empty, export the file again."
                 )
             return
         counts = [number_in(cells[self._pixels[0]]) for cells in examples]
@@ -187,10 +185,9 @@ class PixelCsv(Table):
         is_narrow = first.max() > 4 * last.max() and len(set(first)) > 2 * len(set(last)) > 2 and second.max() > 0
         if len(first) < _FEWEST_ROWS_TO_JUDGE or not (stands_out or is_narrow):
             return False
-        warnings.warn(
+        warn(
             f"{self.path} does not name its label column. The last is taken, since the first looks like a pixel. "
-            'Pass label_key="last" to confirm that, or label_key="first".',
-            stacklevel=2,
+            'Pass label_key="last" to confirm that, or label_key="first".'
         )
         return True
 

@@ -1,11 +1,10 @@
 """A column that says which split each row belongs to."""
 
 import unicodedata
-import warnings
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.tables.delimited import plain
@@ -32,10 +31,9 @@ def rows_by_split(table: Table, label_key: str | None) -> tuple[str, dict[str, I
         meanings = {cell: _meaning(wanted, cell) for cell in dict.fromkeys(cells)}
         if not any(split_in(split) for split in meanings.values()):
             if wanted in ("split", "partition") and len(meanings) > 1:
-                warnings.warn(
+                warn(
                     f"The column {name!r} of {table.path} holds {', '.join(list(meanings)[:4])}, and not train, valid "
-                    f"or test, so all rows are read as one split. Part them with subset and columns[{name!r}].",
-                    stacklevel=2,
+                    f"or test, so all rows are read as one split. Part them with subset and columns[{name!r}]."
                 )
             continue
         if blanks := [cell for cell, split in meanings.items() if not split]:

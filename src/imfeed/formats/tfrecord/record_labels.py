@@ -1,11 +1,11 @@
 """Labels and columns, out of the index. Records that were corrupt when it was built have no say in them."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.formats.tfrecord.records import Found, Records
@@ -18,10 +18,9 @@ _BINARY = re.compile(r"[\x00-\x08]")
 def annotations_of(records: Records, classes: Sequence[str] | None) -> Annotations:
     key, names = records.schema.label, None if classes is None else tuple(classes)
     if records.skip_errors and records.damaged.any() and (key or records.schema.columns):
-        warnings.warn(
+        warn(
             f"{int(records.damaged.sum()):,} corrupt records have no label and no columns. "
-            f"The first is {records.describe(int(records.damaged.argmax()))}.",
-            stacklevel=2,
+            f"The first is {records.describe(int(records.damaged.argmax()))}."
         )
     columns = {
         name: _column(records.found(name), records.parsed, dtype, shape)
@@ -33,10 +32,9 @@ def annotations_of(records: Records, classes: Sequence[str] | None) -> Annotatio
     found = records.found(key)
     if has_named_labels(records):
         if any(map(_BINARY.search, set(label_names(records).values()))):
-            warnings.warn(
+            warn(
                 f"{records.paths[0]} has raw bytes of an unknown type under {key!r}, and neither numbers nor class "
-                "names, so it is read without labels. Write them as an int64 list, or pass another label_key=.",
-                stacklevel=2,
+                "names, so it is read without labels. Write them as an int64 list, or pass another label_key=."
             )
             return Annotations(None, None, columns)
         return Annotations(_numbered(records, names or ()), names, columns)

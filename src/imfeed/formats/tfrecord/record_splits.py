@@ -1,7 +1,6 @@
 """From the files that the user pointed at to a source for each split."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.arguments import flag
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import shape_text
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import annotate, class_names
@@ -133,7 +132,7 @@ class _RecordSplits:
     def _report(self, problem: str, remedy: str) -> None:
         if not self.selection.skip_errors:
             raise DataError(f"{problem} {remedy}")
-        warnings.warn(problem, stacklevel=2)
+        warn(problem)
 
     def _image_files(self, split: str, records: Records) -> Source:
         channels = self.channels or _packed_channels(records)

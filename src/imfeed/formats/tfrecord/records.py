@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, address_of
 from imfeed.data.sources.source import spread
 from imfeed.formats.format import refusal
@@ -157,7 +156,7 @@ def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | 
             problem = f"{_place(path, count, end)}: {breakage(data, end)}."
             if not skip_errors:
                 raise DataError(f"{problem} {REMEDY}")
-            warnings.warn(f"{problem} Only the {count:,} records before it are used.", stacklevel=2)
+            warn(f"{problem} Only the {count:,} records before it are used.")
     return Records(paths, stores, schema, origin, skip_errors, table, counts, white)
 
 

@@ -4,14 +4,13 @@ import hashlib
 import html
 import posixpath
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from imfeed.core.errors import DataError, import_extra
+from imfeed.core.errors import DataError, import_extra, warn
 from imfeed.io.braces import expand
 from imfeed.io.file_names import is_hidden, suffix_of
 from imfeed.io.remote.address import Address
@@ -113,7 +112,7 @@ def _matches(client: Client, pattern: Address) -> list[Remote]:
 
 def _visible(files: list[Remote], top: str) -> list[Remote]:
     if climbing := [file.address for file in files if ".." in file.address.path.split("/")]:
-        warnings.warn(f"{climbing[0]} is left out, since no file can have .. in its path.", stacklevel=2)
+        warn(f"{climbing[0]} is left out, since no file can have .. in its path.")
     depth = top.rstrip("/").count("/") + 1
     return [file for file in files if not any(map(is_hidden, file.address.path.split("/")[depth:]))]
 

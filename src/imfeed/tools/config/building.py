@@ -2,13 +2,13 @@
 
 import os
 import reprlib
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from imfeed.core.arguments import suggestion
+from imfeed.core.errors import warn
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits
 from imfeed.loader.image_loader import Loader
@@ -102,10 +102,9 @@ class Config:
         key, table = self._settings["train"]
         trained = transform_list(table.get("transforms", []), self._top / key / "transforms", self._unfitted)
         if any(isinstance(transform, Normalize) for transform in trained):
-            warnings.warn(
+            warn(
                 f"{self._top}: {key} is normalised, but {split} has no transforms, so its pixels are on another scale. "
-                f"Give {split} the same Normalize, or transforms = [] if this is meant.",
-                stacklevel=2,
+                f"Give {split} the same Normalize, or transforms = [] if this is meant."
             )
 
     def _tables(self, split: str) -> list[tuple[str, dict[str, Any]]]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, groupby
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.arguments import flag, one_of, whole_number
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
@@ -106,12 +105,12 @@ def _packable_columns(dataset: Dataset) -> dict[str, Array]:
     columns = {}
     for name, column in dataset.columns.items():
         if column.dtype.kind not in "buif" or not column.size:
-            warnings.warn(f"The column {name!r} holds no numbers, and is left out of the records.", stacklevel=3)
+            warn(f"The column {name!r} holds no numbers, and is left out of the records.")
         elif name in ("img", "shape", "label") or name.startswith("imfeed/"):
-            warnings.warn(f"The column {name!r} is left out, since records need its name.", stacklevel=3)
+            warn(f"The column {name!r} is left out, since records need its name.")
         else:
             if column.dtype.kind == "f" and not np.array_equal(column, column.astype(np.float32), equal_nan=True):
-                warnings.warn(f"The column {name!r} is rounded to float32, as records hold it.", stacklevel=3)
+                warn(f"The column {name!r} is rounded to float32, as records hold it.")
             columns[name] = column
     return columns
 
