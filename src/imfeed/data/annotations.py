@@ -13,8 +13,11 @@ NO_LABEL = -1
 @dataclass(frozen=True)
 class Annotations:
     labels: Array | None = None
+    """int64 N with NO_LABEL for none, or float32 N×K of 0 and 1 for tags, or float32 N×... for values."""
     classes: tuple[str, ...] | None = None
     columns: Mapping[str, Array] = field(default_factory=dict)
+    label_type: str = "class"
+    """`class`, `tags` or `value`."""
 
 
 def joined_labels(parts: Sequence[Integers | None], counts: Sequence[int]) -> Integers | None:

@@ -17,6 +17,10 @@ Openers: TypeAlias = dict[str, Callable[[], Source]]
 """For each split, what opens it. Reading is left to these, so that a broken split does not block the others."""
 
 
+class AllSplitsNeeded(Exception):
+    """The split would come out differently with the files of the others."""
+
+
 @dataclass(frozen=True)
 class Selection:
     """The files that the user pointed at, in order."""
@@ -28,6 +32,13 @@ class Selection:
     skip_errors: bool = False
     folder: Folder | None = None
     """What has been listed of the root, where the origin is a folder. Its images are not among `files`."""
+    is_partial: bool = False
+    """Whether the files of other splits may be missing."""
+
+    def require_all_splits(self) -> None:
+        """Call this before looking into other splits, whether or not any are to be seen."""
+        if self.is_partial:
+            raise AllSplitsNeeded
 
     def split_of(self, file: Path, key: str = "") -> str:
         """From the key within the file, else the file's name, else its folders up to the root."""

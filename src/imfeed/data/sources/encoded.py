@@ -13,7 +13,6 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, Shape, keep_freed_pages
 from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.headers import Headers
 from imfeed.data.sources.source import Begun, Source, spread, task_size
@@ -67,7 +66,7 @@ class EncodedSource(Source):
         check_decoding(channels, exif_rotate)
         super().__init__(annotations)
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
-        self._channels = None if channels is None else int(channels)
+        self._channels = self._chosen_channels = None if channels is None else int(channels)
         self._headers, self._top_rows = Headers(blobs), TopRows(blobs, self._exif_rotate)
         keep_freed_pages()
 
@@ -135,10 +134,13 @@ class EncodedSource(Source):
         except ImageError as error:
             raise DataError(f"{self.describe(sample)} cannot be decoded. {error}") from error
 
+    def depends_on_other_splits(self) -> bool:
+        """Whether they decide its number of channels."""
+        return self._chosen_channels is None and not self._headers.has_colour()
+
     def _all_grey(self) -> bool:
         if self._headers.has_colour():
             return False
-        require_all_splits()
         any_grey = self._headers.has_grey()
         for open_split in self._other_splits:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one

@@ -15,7 +15,6 @@ from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.labels import class_names
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.formats.archives import tars
@@ -82,7 +81,7 @@ def open_splits(
     check_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
     if selection.origin != "list":
         _check_no_duplicates(selection.files)
-    shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection.skip_errors)
+    shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection)
     return encoded_splits({split: partial(shards.open, split) for split in shards.files}, channels, exif_rotate)
 
 
@@ -100,7 +99,7 @@ class _Shards:
     image_key: str | None
     label_key: str | None
     classes: tuple[str, ...] | None
-    skip_errors: bool
+    selection: Selection
     _indexes: dict[object, Index] = field(default_factory=dict)
     _opened: dict[str, tuple[Blobs, Annotations]] = field(default_factory=dict)
 
@@ -138,7 +137,7 @@ class _Shards:
                 close = suggestion(self.image_key, fields)
                 raise DataError(f"{first} has no field {self.image_key!r} for image_key=. {held}{close}")
             raise DataError(f"{first} holds no image files. {held} Arrays and pickles in shards are not read.")
-        if problems and not self.skip_errors:
+        if problems and not self.selection.skip_errors:
             raise DataError(f'{problems[0]} To read the rest, pass on_error="skip".')
         if problems:
             count = index.metadata["problem_count"]
@@ -175,7 +174,7 @@ class _Shards:
 
     def _names_in_all_splits(self) -> tuple[str, ...]:
         """So that a label means the same in each."""
-        require_all_splits()
+        self.selection.require_all_splits()
         names: set[str] = set()
         for split in self.files:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one

@@ -14,7 +14,6 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, as_text, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.labels import class_names
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
@@ -38,7 +37,7 @@ class _Options:
     layout: str | None
     classes: Iterable[str] | None
     quantize: bool
-    origin: str
+    selection: Selection
 
 
 def claims(path: Path, start: bytes) -> bool:
@@ -71,7 +70,7 @@ def open_splits(
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
     if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
         return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
-    options = _Options(image_key, label_key, sides, layout, class_names(classes), quantize, selection.origin)
+    options = _Options(image_key, label_key, sides, layout, class_names(classes), quantize, selection)
     arrays: list[SavedArray] = []
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection):
@@ -146,11 +145,11 @@ def _no_images(arrays: list[SavedArray], selection: Selection, options: _Options
 
 def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Options) -> Source:
     kinds = {tuple(word for word in (*_file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
-    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.origin == "folder"):
+    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.selection.origin == "folder"):
         first, second, *_ = kinds.values() if len(kinds) > 1 else images
         raise DataError(f"Both {first} and {second} could be the images. Pass image_key=, or list the files to join.")
     parts = [_part_of(each, arrays, len(images) == 1, options) for each in images]
-    if options.origin != "list":
+    if options.selection.origin != "list":
         check_no_copies(parts)
     bare = [part.origin for part in parts if part.labels is None]
     if 0 < len(bare) < len(parts):
@@ -170,7 +169,7 @@ def _listed_classes(arrays: list[SavedArray]) -> list[str] | None:
 
 def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[str]:
     """A class that one split lacks must not shift the numbers of the others there."""
-    require_all_splits()
+    options.selection.require_all_splits()
     names: set[str] = set()
     for array in arrays:
         if array.dtype.kind in "US" and _holds_labels(array, options):

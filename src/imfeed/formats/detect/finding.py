@@ -41,12 +41,19 @@ def _is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
-def open_path(source: Any, format_name: str | None, options: dict[str, Any], *, skip_errors: bool = False) -> Openers:
+def open_path(
+    source: Any,
+    format_name: str | None,
+    options: dict[str, Any],
+    *,
+    skip_errors: bool = False,
+    is_partial: bool = False,
+) -> Openers:
     format, selection = _find(source, format_name, refuse_scenes=format_name is None and "image_key" not in options)
     if format_name in (None, IMAGES) and format.name in (ARCHIVE, IMAGES) and selection.files:
         format, selection = _of_archives(format, selection, format_name, options)
     check_options(options, list(inspect.signature(format.open).parameters)[1:], f"the {format.name} format")
-    return format.open(replace(selection, skip_errors=skip_errors), **options)
+    return format.open(replace(selection, skip_errors=skip_errors, is_partial=is_partial), **options)
 
 
 def format_at(path: Path) -> str | None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import NO_LABEL, Annotations
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import FileGroup
@@ -44,13 +43,13 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
         ((split, root),) = roots.items()
         split = split_of_folder(root.name) or split
         if (child := only_child(root)) and child.images.count and not split_in(child.name):
-            require_all_splits()  # beside the archives of other splits, it may be a class
+            selection.require_all_splits()  # beside the archives of other splits, it may be a class
         roots = {split: only_child(root) or root}  # it is the folder that was packed, and no class
     elif all(len(files) == 1 and _wraps_images(roots[split]) for split, files in by_split.items()):
         roots = {split: only_child(root) or root for split, root in roots.items()}
     roots = {split: unwrapped(root) for split, root in roots.items()}
     official = celeba.splits_of_bare_copy(next(iter(roots.values())), contents.blobs) if len(roots) == 1 else {}
-    splits = official or splits_of(roots, contents.blobs)
+    splits = official or splits_of(roots, selection, contents.blobs)
     if selection.origin == "list":
         splits = {"train": partial(contents.in_order, splits)}
     if "train" in splits and contents.tables:

@@ -10,7 +10,6 @@ import numpy as np
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
@@ -35,10 +34,10 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     root = unwrapped(selection.folder or Folder.of_images(selection.root, relative))
     if selection.folder and (official := celeba.splits_of_bare_copy(root)):
         return encoded_splits(official, channels, exif_rotate)
-    return encoded_splits(splits_of({"train": root}, is_glob=selection.origin == "glob"), channels, exif_rotate)
+    return encoded_splits(splits_of({"train": root}, selection), channels, exif_rotate)
 
 
-def splits_of(roots: Mapping[str, Folder], blobs_of: BlobsOf = FileBlobs, *, is_glob: bool = False) -> SplitOpeners:
+def splits_of(roots: Mapping[str, Folder], selection: Selection, blobs_of: BlobsOf = FileBlobs) -> SplitOpeners:
     """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
     splits: dict[str, list[Folder]] = {}
     for default, root in roots.items():
@@ -48,15 +47,16 @@ def splits_of(roots: Mapping[str, Folder], blobs_of: BlobsOf = FileBlobs, *, is_
             return by_name
         for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
             splits.setdefault(name, []).extend(folders)
-    tree = _Tree(splits, blobs_of, is_glob=is_glob)
+    tree = _Tree(splits, selection, blobs_of)
     return {name: partial(tree.open, name) for name in splits}
 
 
 class _Tree:
     """The splits of one folder, which share a numbering of classes."""
 
-    def __init__(self, splits: Mapping[str, list[Folder]], blobs_of: BlobsOf, *, is_glob: bool) -> None:
-        self.splits, self._blobs_of, self._is_glob = splits, blobs_of, is_glob
+    def __init__(self, splits: Mapping[str, list[Folder]], selection: Selection, blobs_of: BlobsOf) -> None:
+        self.splits, self._selection, self._blobs_of = splits, selection, blobs_of
+        self._is_glob = selection.origin == "glob" and blobs_of is FileBlobs  # one that chose archives chose no images
         self._layouts: dict[str, Layout] = {}
 
     def open(self, split: str) -> tuple[Blobs, Annotations]:
@@ -88,7 +88,7 @@ class _Tree:
     def _classes(self) -> list[str]:
         if "train" in self.splits and (trained := self._layout("train").classes):
             return list(trained)
-        require_all_splits()
+        self._selection.require_all_splits()
         return sorted({name for split in self.splits for name in self._layout(split).classes})
 
 

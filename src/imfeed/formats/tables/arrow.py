@@ -36,9 +36,7 @@ def open_splits(
     channels: int | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
-    options = Options.checked(
-        image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection.skip_errors
-    )
+    options = Options.checked(image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection)
     chosen = hugging_face.data_files(selection)
     named = hugging_face.splits_named(chosen, selection)
     if selection.origin == "folder":

@@ -62,7 +62,7 @@ class ArrowTable(Table):
         named = np.flatnonzero(spans[:, 1] == NAMED)
         names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:].tolist()]
         paths = Locator(self.path).paths(
-            names, split, lambda at: self.where(spans[named[at], 0]), self._options.skip_errors
+            names, split, lambda at: self.where(spans[named[at], 0]), self._options.selection.skip_errors
         )
         spans[named, 2] = np.arange(len(named))
         subject = f"{self.path.resolve()} ({key}{f', {split}' * (rows is not None)})"

@@ -53,9 +53,7 @@ def open_splits(
     channels: int | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
-    options = Options.checked(
-        image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection.skip_errors
-    )
+    options = Options.checked(image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection)
 
     @cache
     def read(path: Path) -> Table:

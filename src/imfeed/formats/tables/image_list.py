@@ -58,7 +58,9 @@ class ImageList(Table):
     def images(self, split: str, rows: Integers | None) -> ListedFiles:
         chosen = range(len(self._files)) if rows is None else rows.tolist()
         names = [self._files[row] for row in chosen]
-        paths = self._locator.paths(names, split, lambda at: self.where(chosen[at]), self._options.skip_errors)
+        paths = self._locator.paths(
+            names, split, lambda at: self.where(chosen[at]), self._options.selection.skip_errors
+        )
         if repeats := len(paths) - len(set(paths)):
             warn(
                 f"{self.path} names {Counter(paths).most_common(1)[0][0]} more than once ({repeats:,} repeats in all). "

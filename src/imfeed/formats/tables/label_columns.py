@@ -12,7 +12,6 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.annotations import NO_LABEL
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.formats.tables.delimited import is_number, plain
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, listed, no_such_column
@@ -77,7 +76,7 @@ class Labels:
         return None if found in first.names and _are_measurements(first, found) else found
 
     def _columns(self, read: Callable[[Table, str], _Read]) -> Iterable[tuple[Table, _Read]]:
-        require_all_splits()
+        self._options.selection.require_all_splits()
         for table in (*self._tables, *self._relatives()):
             with suppress(DataError):  # a broken split must not block the others
                 if (name := self.column_in(table)) is not None:

@@ -13,6 +13,7 @@ from imfeed.data.labels import class_names
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.format import Selection
 from imfeed.formats.options import check_keys, checked_shape
 from imfeed.formats.tables.delimited import plain
 
@@ -41,7 +42,7 @@ class Options:
     quantize: bool
     channels: int | None
     exif_rotate: bool
-    skip_errors: bool
+    selection: Selection
 
     @classmethod
     def checked(
@@ -54,7 +55,7 @@ class Options:
         quantize: bool,
         channels: int | None,
         exif_rotate: bool,
-        skip_errors: bool,
+        selection: Selection,
     ) -> "Options":
         check_decoding(channels, exif_rotate)
         check_keys(image_key, label_key, "a column")
@@ -62,7 +63,7 @@ class Options:
         if layout is not None:
             one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
         names, rounds = class_names(classes), flag("quantize", quantize)
-        return cls(image_key, label_key, sides, layout, names, rounds, channels, exif_rotate, skip_errors)
+        return cls(image_key, label_key, sides, layout, names, rounds, channels, exif_rotate, selection)
 
 
 class Table(ABC):

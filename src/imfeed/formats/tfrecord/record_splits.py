@@ -14,7 +14,6 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import shape_text
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import annotate, class_names
-from imfeed.data.sources.all_splits import require_all_splits
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source, spread
 from imfeed.formats.format import Openers, Selection, errors_from
@@ -166,7 +165,7 @@ class _RecordSplits:
 
     def _names_in_all_splits(self) -> tuple[str, ...]:
         """So that a label means the same in each."""
-        require_all_splits()
+        self.selection.require_all_splits()
         names: set[str] = set()
         for split in self.files:
             with suppress(DataError, FileNotFoundError):  # a broken split must not block this one

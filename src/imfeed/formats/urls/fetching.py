@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from imfeed.data.sources.all_splits import AllSplitsNeeded, one_split_only
+from imfeed.data.sources.encoded import EncodedSource
 from imfeed.formats.detect.finding import format_at, open_path
-from imfeed.formats.format import Openers, Selection
+from imfeed.formats.format import AllSplitsNeeded, Openers, Selection
 from imfeed.formats.tables.table import NoImages
 from imfeed.formats.urls.companions import companions_of
 from imfeed.formats.urls.split_files import of_other_splits, root_of
@@ -42,11 +42,12 @@ class RemoteData:
     def _openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
         listing, absent = self.fetch(split)
         if split is not None and absent:
-            with suppress(AllSplitsNeeded), one_split_only():
-                openers = open_path(self._local(listing, absent), format, options, skip_errors=skip_errors)
-                if split in openers:
-                    source = openers[split]()
-                    assert source.channels  # it may depend on the other splits, and is found only when asked for
+            with suppress(AllSplitsNeeded):
+                openers = open_path(
+                    self._local(listing, absent), format, options, skip_errors=skip_errors, is_partial=True
+                )
+                source = openers[split]() if split in openers else None
+                if source is not None and not (isinstance(source, EncodedSource) and source.depends_on_other_splits()):
                     return {split: lambda: source}
             listing, absent = self.fetch(None)
         return open_path(self._local(listing, absent), format, options, skip_errors=skip_errors)
