@@ -46,7 +46,7 @@ def start_program(name, *arguments, **environment):
         import os, runpy, sys
         del sys.argv[0]
         sys.path.insert(0, os.path.dirname(sys.argv[0]))
-        sys.path.append(os.path.join(sys.path[0], os.pardir, os.pardir))  # for the manual's examples
+        sys.path.append(os.path.join(sys.path[0], *[os.pardir] * 3))  # for the manual's examples
         runpy.run_path(sys.argv[0], run_name="__main__")
     """
     return start_python(code, PROGRAMS / name, *arguments, **OFFLINE, **environment)

@@ -126,7 +126,7 @@ def test_transforms_that_do_not_suit_are_refused_before_the_first_batch(transfor
     ],
     ids=lambda transform: type(transform).__name__,
 )
-def test_the_most_extreme_figures_do_not_overflow(before, transform):
+def test_the_most_extreme_parameters_do_not_overflow(before, transform):
     assert np.isfinite(imfeed.augment(numbered(4).arrays()[0], [*before, transform], step=0)).all()
 
 

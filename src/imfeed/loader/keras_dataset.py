@@ -33,10 +33,10 @@ def for_keras(loader: Loader) -> Any:
             "The loader deals its samples among the processes, and Keras would deal them again and lose some. "
             "Give the distribution auto_shard_dataset=False."
         )
-    return type("KerasDataset", (_Steps, keras.utils.PyDataset), {})(loader)
+    return type("KerasDataset", (_KerasSteps, keras.utils.PyDataset), {})(loader)
 
 
-class _Steps:
+class _KerasSteps:
     """Keras looks at a few batches before it trains, and ends epochs that it never ran. So the loader moves on only
     once every step of its epoch has been asked for.
     """

@@ -255,7 +255,7 @@ def test_only_the_middle_of_a_bulky_entry_goes_unchecked(monkeypatch, bulky):
     monkeypatch.setattr(cache, "_CHECKED_OF_BULK", 4)
     path = cache.cached("kind", "subject", 1, lambda file: {"size": file.write(bytes(10))}, bulky=bulky).file.path
     unnoticed = []
-    for at in range(len(path.read_bytes()) - 20):  # up to the footer's own figures
+    for at in range(len(path.read_bytes()) - 20):  # up to the footer's own numbers
         flip_byte(path, at)
         unnoticed += [at] * bool(cache.read_entry(path))
         flip_byte(path, at)

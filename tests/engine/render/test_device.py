@@ -58,7 +58,7 @@ def test_triton_kernel_compiles_for_cuda(source, target, border, planar, ones, t
     triton, kernel = extra("triton"), extra("imfeed.engine.render.device.triton_gather").kernel
     constants = {"CHANNELS": 3, "PLANAR": planar, "BORDER": border, "FILL_IS_FINAL": border == "constant", "BLOCK": 512}
     constants |= dict.fromkeys(ones, 1)  # as a launch does with arguments that equal 1
-    pointers = {"images": f"*{source}", "table": "*i32", "figures": "*fp32", "target": f"*{target}"}
+    pointers = {"images": f"*{source}", "table": "*i32", "parameters": "*fp32", "target": f"*{target}"}
     signature = {name: "constexpr" if name in constants else pointers.get(name, "i32") for name in kernel.arg_names}
     compiled = triton.compile(
         triton.compiler.ASTSource(kernel, signature, constants),

@@ -216,7 +216,7 @@ def test_writing_past_the_cache_gives_the_same_pixels(size, channels, planar):
 def through_the_queue(plan, pixels, output, result):
     """The name of the kernel that a loader would run, after running it."""
     call = FusedRenderer(plan, pixels, output).as_one_call()
-    WorkQueue(0).post(call, 0, len(pixels), result.ctypes.data, None)()
+    WorkQueue(0).submit(call, 0, len(pixels), result.ctypes.data, None)()
     return next(name for name in ("crop", "gather") if native.kernel(name) is call.kernel)
 
 
@@ -269,7 +269,7 @@ def test_other_crops_are_left_to_gather(images, size, planar):
 
 
 @pytest.mark.parametrize("channels", [1, 3], ids=["crop", "gather"])
-def test_a_kernels_complaint_comes_back_from_the_board(channels):
+def test_a_kernels_complaint_comes_back_from_the_queue(channels):
     larger, pixels = (Pixels.of_batch(noise(1, side, side, channels)) for side in (40, 9))
     plan = planned((T.RandomCrop(8, padding=1),), larger, np.zeros(1, np.uint64), True)
     with pytest.raises(RuntimeError, match="outside its image"):

@@ -132,7 +132,7 @@ class Config:
 
     def _unfitted(self, place: Place) -> Normalize:
         if "train" not in self.datasets:
-            raise place.error("With no mean and std it is fitted on train, which the data lacks. Give them.")
+            raise place.error("With no arguments it is fitted on train, which the data lacks. Give mean and std.")
         return Normalize(0, 1)
 
     def _fitted(self, _: Place) -> Normalize:

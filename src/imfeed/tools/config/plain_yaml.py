@@ -8,28 +8,28 @@ import yaml
 _MOST_VALUES = 1_000_000
 
 
-class _Loader(yaml.SafeLoader):
+class _StrictLoader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
         _check(node)
         return super().construct_document(node)
 
 
-def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int:
+def _whole_number(loader: _StrictLoader, node: yaml.ScalarNode) -> int:
     if re.fullmatch(r"[-+]?0[0-9_]+|.*:.*", node.value):
         raise ValueError(f"YAML reads {node.value} in base 8 or 60 {_at(node.start_mark)}. Write a plain number")
     return loader.construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
+_StrictLoader.add_constructor("tag:yaml.org,2002:int", _whole_number)
 # YAML 1.1 takes 1e-3 for text.
-_Loader.add_implicit_resolver(
+_StrictLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
 
 
 def parse(content: bytes) -> Any:
     try:
-        return yaml.load(content, _Loader)
+        return yaml.load(content, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         remedy = ". A config holds plain values, and runs no code" * ("constructor for the tag" in problem)

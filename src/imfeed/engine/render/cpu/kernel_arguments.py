@@ -10,7 +10,7 @@ from imfeed.engine.render.output import stored_as
 from imfeed.runtime.kernels import codes
 
 
-class Columns:
+class NumberTable:
     """What `kernels.views.number_at` reads: an address and a mask for each number. Arrays are used where they lie."""
 
     def __init__(self, numbers: tuple[Numbers, ...], count: int) -> None:

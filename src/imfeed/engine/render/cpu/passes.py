@@ -10,7 +10,7 @@ import numpy as np
 from imfeed.core.ndarrays import Array, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan import AnyStage, InPlace, Numbers, Stage
-from imfeed.engine.render.cpu.kernel_arguments import Columns, affine_patterns, fill_patterns
+from imfeed.engine.render.cpu.kernel_arguments import NumberTable, affine_patterns, fill_patterns
 from imfeed.engine.render.output import Output, Target, stored_as
 from imfeed.engine.render.reference import numpy_renderer
 from imfeed.runtime import native
@@ -82,7 +82,7 @@ class Pass(ABC):
 class GatherPass(Pass):
     def __init__(self, stage: Stage, count: int, source_dtype: str, output: Output) -> None:
         super().__init__(stage, output)
-        self._stage, self._columns = stage, Columns((*stage.y, *stage.x), count)
+        self._stage, self._columns = stage, NumberTable((*stage.y, *stage.x), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
         self._fill = fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
@@ -138,7 +138,7 @@ class ResamplePass(Pass):
         super().__init__(stage, output)
         assert stage.resampling
         kind, height, width = stage.resampling
-        self._columns = Columns((*stage.y, *stage.x, height, width), count)
+        self._columns = NumberTable((*stage.y, *stage.x, height, width), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
         dtype = _target_code(output)
@@ -173,7 +173,7 @@ class InPlacePass(Pass):
                 fill,
                 *step.reach,
             ]
-        self._columns = Columns(tuple(numbers), count)
+        self._columns = NumberTable(tuple(numbers), count)
 
     def onward(self, span: Span) -> Span:
         arguments = (*span.tables(), self._columns.address, span.first, len(self._parameters), self.stage.channels)
@@ -199,7 +199,7 @@ class PaintPass(Pass):
         numbers = list(stage.size)
         for hole, palette in zip(stage.holes, self._palettes, strict=True):
             numbers += [*hole[:4], hole.pattern, address_of(palette), palette.shape[1]]
-        self._columns = Columns(tuple(numbers), count)
+        self._columns = NumberTable(tuple(numbers), count)
         self._settings = (len(stage.holes), stage.channels, rest.output.planar, self._palettes[0].itemsize)
 
     def into(self, span: Span, target: Target) -> None:

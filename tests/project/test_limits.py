@@ -1,0 +1,54 @@
+"""The manual's table of limits states the numbers that the code holds."""
+
+import pkgutil
+import re
+
+from support import PROJECT
+
+UNITS = {"": 1, "times": 1, "MiB": 2**20, "GiB": 2**30, "GB": 10**9}
+CONSTANTS = {
+    "Pixels of an encoded image": "header:MAX_PIXELS",
+    "A side that a transform is given or makes": "builder:MAX_SIDE",
+    "Any parameter of a transform, either side of 0": "parameters:_LARGEST",
+    "`num_magnitude_bins`": "policies:_MOST_BINS",
+    "A side of the image in a TFRecord record": "options:MOST_SIDE",
+    "Numbers in a column of a TFRecord record": "schema:_MOST_COLUMN_VALUES",
+    "Unnamed classes in a TFDS description": "side_files:_MOST_CLASSES",
+    "Expansion of a compressed file, archive or table": "compressed:MAX_EXPANSION",
+    "One image file in an archive": "members:MOST_BYTES",
+    "A tar member's extended header": "tars:_MOST_EXTENDED_BYTES",
+    "The field that holds a WebDataset label": "shard_samples:_MOST_LABEL_BYTES",
+    "Characters of a WebDataset class name": "shard_samples:_LONGEST_NAME",
+    "Folders within folders in an archive": "image_members:_DEEPEST",
+    "Links followed in a row in an archive": "image_members:_MOST_HOPS",
+    "Archives of a split that stay mapped": "archive_bytes:_MOST_MAPPED",
+    "Unmapped archives that a process keeps open": "file_pool:_MOST_HELD",
+    "A `.npz` array whose checksum is verified": "npy:_MOST_BYTES_CHECKED",
+    "Checksummed bytes at each end of decoded or unpacked data in the cache": "cache:_CHECKED_OF_BULK",
+    "Levels of folders searched for files of data": "searching:_DEPTH",
+    "Levels of folders searched for a table's images": "locating:_DEPTH",
+    "Folders searched for a table's images": "locating:_MOST_FOLDERS",
+    "Levels of a web server's index pages": "remote_files:_DEEPEST",
+    "Names that braces stand for": "braces:_MOST_NAMES",
+    "A named download of unknown size": "download:_MOST_OF_UNKNOWN_SIZE",
+    "A compressed file unpacked in memory, where no cache can be written": "compressed:_MOST_IN_MEMORY",
+    "Data converted in memory, where no cache can be written": "derived:_MOST_IN_MEMORY",
+    "A config file": "parsing:_MOST_BYTES",
+    "Values in a YAML config, with aliases expanded": "plain_yaml:_MOST_VALUES",
+    "Transforms within transforms in a config": "transform_lists:_DEEPEST",
+    "Samples between two looks for a changed file": "epochs:_WINDOW_SAMPLES",
+}
+
+
+def constant(name):
+    """A module's name is enough, since no two share one."""
+    module, _, constant = name.partition(":")
+    (path,) = (PROJECT / "src").rglob(f"{module}.py")
+    return pkgutil.resolve_name(".".join(path.relative_to(PROJECT / "src").with_suffix("").parts) + f":{constant}")
+
+
+def test_every_number_in_the_table_is_that_of_its_constant():
+    table = (PROJECT / "docs/limits.md").read_text(encoding="utf-8").partition("\n## Limits\n")[2]
+    rows = re.findall(r"^\| (.+?) \| (\d[\d,]*) ?(\w*) \|", table, re.MULTILINE)
+    stated = {what: int(figure.replace(",", "")) * UNITS[unit] for what, figure, unit in rows}
+    assert stated == {what: constant(name) for what, name in CONSTANTS.items()}
