@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from imfeed.core.arguments import one_of
 from imfeed.core.ndarrays import Array, Integers, as_text, to_numpy
 from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.labels.raw_labels import RawLabels, object_array
+from imfeed.data.labels.tag_labels import TagLists, is_matrix, read_matrix
+from imfeed.data.labels.value_labels import read_values
 
 
 def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:
@@ -19,16 +23,27 @@ def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:
     return None if classes is None else tuple(map(str, classes))
 
 
-def annotate(count: int, labels: Any, classes: Iterable[object] | None = None) -> Annotations:
-    """Labels may be whole numbers, one-hot rows or class names. Other rows become the column `targets`."""
+def annotate(
+    count: int, labels: Any, classes: Iterable[object] | None = None, label_type: str | None = None
+) -> Annotations:
+    """For labels in memory. Without a type, rows that are not one-hot become the column `targets`."""
     names = class_names(classes)
+    if label_type is not None and one_of("label_type", label_type, ("class", "tags", "value")) == "value" and names:
+        raise ValueError('Values have no classes. Leave out classes=, or label_type="value".')
     if labels is None:
         return Annotations(classes=names)
-    values = to_numpy(labels)
+    has_cells = label_type in ("tags", "value") and isinstance(labels, list | tuple)
+    has_cells = has_cells and not all(isinstance(cell, int | float | np.number | np.bool_) for cell in labels)
+    values = object_array(labels) if has_cells else to_numpy(labels)
     if values.ndim == 0 or len(values) != count:
         raise ValueError(
             f"There are {count} images, but labels of shape {values.shape}. Give one label for each image."
         )
+    raw = RawLabels(values, keys=tuple(map(str, getattr(labels, "columns", ()))), error_type=ValueError)
+    if label_type == "value":
+        return read_values(raw)
+    if label_type == "tags":
+        return read_matrix(raw, names) if is_matrix(raw) else TagLists([raw], names).read(raw)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim > 1:
