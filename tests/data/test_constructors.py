@@ -68,8 +68,8 @@ def test_labels_in_their_usual_forms(labels):
     ("arguments", "message"),
     [
         ({"labels": [0, 1]}, r"3 images, but labels of shape \(2,\)"),
-        ({"labels": [0, 1.5, 1]}, "Sample 1 has the label 1.5"),
-        ({"labels": [0, 1, 2], "classes": ["a", "b"]}, "Sample 2 has the label 2"),
+        ({"labels": [0, 1.5, 1]}, "label in sample 1 is 1.5"),
+        ({"labels": [0, 1, 2], "classes": ["a", "b"]}, "label in sample 2 is 2"),
         ({"images": noise(3, 784)}, "reshape"),
         ({"images": noise(3, 28, 28, 28)}, "Volumes"),
         ({"images": [noise(2, 2), noise(3, 3)]}, "from_sequence"),

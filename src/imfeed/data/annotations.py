@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Integers
+from imfeed.core.ndarrays import Array
 
 NO_LABEL = -1
 
@@ -20,9 +20,16 @@ class Annotations:
     """`class`, `tags` or `value`."""
 
 
-def joined_labels(parts: Sequence[Integers | None], counts: Sequence[int]) -> Integers | None:
-    """End to end, with NO_LABEL for the samples of a part that has none. None where no part has any."""
-    if all(labels is None for labels in parts):
-        return None
-    each = zip(parts, counts, strict=True)
-    return np.concatenate([np.full(count, NO_LABEL) if labels is None else labels for labels, count in each])
+def joined(parts: Sequence[Annotations], counts: Sequence[int]) -> Annotations:
+    """End to end, with NO_LABEL for a part that has no labels, and with the columns that all have."""
+    if len(parts) == 1:
+        return parts[0]
+    if len(classes := {part.classes for part in parts} - {None}) > 1:
+        raise ValueError("These files are from different data sets, so a label would mean two things.")
+    labels = None
+    if any(part.labels is not None for part in parts):
+        each = zip(parts, counts, strict=True)
+        labels = np.concatenate([np.full(count, NO_LABEL) if own.labels is None else own.labels for own, count in each])
+    shared = [name for name in parts[0].columns if all(name in part.columns for part in parts)]
+    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
+    return Annotations(labels, next(iter(classes), None), columns)

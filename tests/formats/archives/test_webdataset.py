@@ -120,7 +120,7 @@ def test_labels_from_json_and_from_text(tmp_path):
         ({"label_key": "boxes"}, "neither a whole number nor a class name"),
         ({"label_key": "lable"}, "'lable' for label_key=. Its samples have the fields json, png, txt"),
         ({"image_key": "jpg"}, "no field 'jpg' for image_key="),
-        ({"classes": ["one"]}, r"98\.png in .* has the label 1, which is not one of the 1 classes"),
+        ({"classes": ["one"]}, r"98\.png in .* is 1, but .* for 1 classes"),
     ]:
         with pytest.raises(imfeed.DataError, match=cause):
             imfeed.load(tmp_path, "train", **options)
@@ -136,7 +136,7 @@ def test_shards_without_labels_keep_their_order(tmp_path):
 
 
 def test_a_missing_label_is_reported(tmp_path):
-    with pytest.warns(imfeed.DataWarning, match=r"99\.png in .* has no label"):
+    with pytest.warns(imfeed.DataWarning, match=r"no label in 99\.png in "):
         data = imfeed.load(shard(tmp_path / "x.tar", range(3), cls=lambda at: b"7" if at else None), "train")
     assert data.labels.tolist() == [-1, 7, 7]
 

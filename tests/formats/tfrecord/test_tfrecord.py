@@ -364,7 +364,7 @@ def test_labels_may_be_names_one_hot_rows_or_absent():
     write_records(FILE, [{"img": bytes(48), "label": [0, 0, 1]}, {"img": bytes(48)}])
     assert imfeed.load(FILE, "train").labels.tolist() == [2, -1]
     write_records(FILE, [{"img": bytes(48), "label": 0.5}])
-    with pytest.raises(imfeed.DataError, match=r"record 0 at offset 0: its 'label' is 0\.5"):
+    with pytest.raises(imfeed.DataError, match=r"'label' in .* record 0 at offset 0 is 0\.5"):
         imfeed.load(FILE, "train")
 
 

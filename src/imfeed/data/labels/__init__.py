@@ -1,6 +1,9 @@
-"""From labels as people store them to class numbers, tags or values, in one way for every format."""
+"""From labels as people store them to class numbers, tags or values, in one way for every format.
 
-from imfeed.data.labels.raw_labels import RawLabels
-from imfeed.data.labels.reader import annotate, class_names
+A format finds `RawLabels`, and a `LabelReader` checks and numbers them.
+"""
 
-__all__ = ["RawLabels", "annotate", "class_names"]
+from imfeed.data.labels.raw_labels import RawLabels, TextPolicy, object_array
+from imfeed.data.labels.reader import LabelReader, annotate, class_names
+
+__all__ = ["LabelReader", "RawLabels", "TextPolicy", "annotate", "class_names", "object_array"]

@@ -9,8 +9,21 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Flags
 
-GAP_WORDS = frozenset({"nan", "na", "n/a", "#n/a", "null"})
-"""What spreadsheets and data frames write for a missing cell, in lower case."""
+
+@dataclass(frozen=True)
+class TextPolicy:
+    """Where formats differ in how they number class labels. Saved models and loader states depend on each result.
+
+    Text is a class name even if it is all digits, unless the format has parsed it, as CSV and WebDataset do.
+    """
+
+    is_table: bool = False
+    """Empty text is a gap, names are compared in Unicode's form NFC, and a name with two spellings is reported."""
+    warns_of_gaps: bool = False
+    refuses_stray_words: bool = False
+    """A few words among numbers are taken for typing mistakes."""
+    follows_other_splits: bool = False
+    """Parsed numbers are names after all if another split has names."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,15 @@ class RawLabels:
     """The name of the column, or of each column of a row."""
     texts: Callable[[], Sequence[str | None]] | None = None
     """Gives the labels as they are written, where `values` may be numbers that were parsed from text."""
+    gaps: Flags | None = None
+    """Which samples have no label, where `values` are numbers."""
+    policy: TextPolicy = TextPolicy()
     error_type: type[Exception] = DataError
+
+    @property
+    def is_text(self) -> bool:
+        kind = self.values.dtype.kind
+        return kind in "US" or (kind == "O" and all(isinstance(cell, str | None) for cell in self.values.flat))
 
     def error(self, row: int, value: object, problem: str, column: int = 0) -> Exception:
         shown = f"{value:.15g}" if isinstance(value, float) else repr(value)
@@ -39,7 +60,7 @@ class RawLabels:
             column = place[1] if len(self.keys) > 1 and wrong.ndim > 1 else 0
             raise self.error(place[0], values[tuple(place)].item(), problem, column)
 
-    def warn_of_gaps(self, gaps: Flags, result: str) -> None:
+    def warn_of_gaps(self, gaps: Flags | np.bool_, result: str) -> None:
         if gaps.any():
             warn(f"There is no label in {self.where(int(gaps.argmax()))} ({gaps.sum():,} in all). These get {result}.")
 

@@ -1,16 +1,74 @@
-"""From labels as people store them to numbers and class names."""
+"""Reads the labels of one data set, so that each means the same in all of its splits."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from imfeed.core.arguments import one_of
-from imfeed.core.ndarrays import Array, Integers, as_text, to_numpy
-from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Flags, to_numpy
+from imfeed.data.annotations import Annotations
+from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, sorted_names
 from imfeed.data.labels.raw_labels import RawLabels, object_array
 from imfeed.data.labels.tag_labels import TagLists, is_matrix, read_matrix
 from imfeed.data.labels.value_labels import read_values
+
+AllSplits: TypeAlias = Callable[[], Iterable[Callable[[], RawLabels | None]]]
+"""Gives what reads the labels of each split, or of each of its files."""
+
+
+class LabelReader:
+    """`classes` and `label_type` are the user's. `all_splits` is called only if one split cannot settle its labels."""
+
+    def __init__(self, classes: Iterable[object] | None, label_type: str | None, all_splits: AllSplits = tuple) -> None:
+        self.classes, self._all_splits = class_names(classes), all_splits
+        self.label_type = None if label_type is None else one_of("label_type", label_type, ("class", "tags", "value"))
+        if label_type == "value" and self.classes:
+            raise ValueError('Values have no classes. Leave out classes=, or label_type="value".')
+
+    def read(self, raw: RawLabels | None) -> Annotations:
+        if raw is None:
+            return Annotations(classes=self.classes)
+        classes = self.classes or raw.classes
+        if self.label_type == "value":
+            return read_values(raw)
+        if self.label_type == "tags":
+            return read_matrix(raw, classes) if is_matrix(raw) else TagLists([raw], classes).read(raw)
+        return self._one_class(raw, classes)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The class names that occur in any split, sorted as text."""
+        return sorted_names(self._splits)
+
+    @cached_property
+    def _splits(self) -> list[RawLabels]:
+        found = []
+        for read in self._all_splits():
+            with suppress(DataError, FileNotFoundError):  # a broken split must not block the others
+                found.append(read())
+        return [raw for raw in found if raw is not None and len(raw.values)]
+
+    def _one_class(self, raw: RawLabels, classes: tuple[str, ...] | None) -> Annotations:
+        if raw.values.shape[1:] == (1,):
+            raw = replace(raw, values=raw.values[:, 0])
+        elif raw.values.ndim > 1:
+            if not is_one_hot(raw):
+                return Annotations(classes=classes, columns={"targets": raw.values.copy()})
+            raw = replace(raw, values=raw.values.argmax(axis=1))
+        if raw.is_text or (raw.policy.follows_other_splits and any(other.is_text for other in self._splits)):
+            classes = classes or self.names
+            labels = from_names(raw, classes)
+            gaps: Flags | None = labels < 0
+        else:
+            labels, gaps = from_numbers(raw, classes), raw.gaps
+        if raw.policy.warns_of_gaps and gaps is not None and not gaps.all():
+            raw.warn_of_gaps(gaps, "-1")
+        return Annotations(labels, classes)
 
 
 def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:
@@ -27,11 +85,9 @@ def annotate(
     count: int, labels: Any, classes: Iterable[object] | None = None, label_type: str | None = None
 ) -> Annotations:
     """For labels in memory. Without a type, rows that are not one-hot become the column `targets`."""
-    names = class_names(classes)
-    if label_type is not None and one_of("label_type", label_type, ("class", "tags", "value")) == "value" and names:
-        raise ValueError('Values have no classes. Leave out classes=, or label_type="value".')
+    reader = LabelReader(classes, label_type, lambda: [lambda: raw])
     if labels is None:
-        return Annotations(classes=names)
+        return reader.read(None)
     has_cells = label_type in ("tags", "value") and isinstance(labels, list | tuple)
     has_cells = has_cells and not all(isinstance(cell, int | float | np.number | np.bool_) for cell in labels)
     values = object_array(labels) if has_cells else to_numpy(labels)
@@ -40,40 +96,4 @@ def annotate(
             f"There are {count} images, but labels of shape {values.shape}. Give one label for each image."
         )
     raw = RawLabels(values, keys=tuple(map(str, getattr(labels, "columns", ()))), error_type=ValueError)
-    if label_type == "value":
-        return read_values(raw)
-    if label_type == "tags":
-        return read_matrix(raw, names) if is_matrix(raw) else TagLists([raw], names).read(raw)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim > 1:
-        if not (values.ndim == 2 and values.size and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
-            return Annotations(classes=names, columns={"targets": values.copy()})
-        values = values.argmax(axis=1)
-    if values.dtype.kind in "US" or (values.dtype == object and all(isinstance(value, str) for value in values)):
-        return _from_names(as_text(values), names)
-    return Annotations(_class_numbers(values, names), names)
-
-
-def _from_names(values: Array, names: tuple[str, ...] | None) -> Annotations:
-    found, inverse = np.unique(values, return_inverse=True)
-    names = names or tuple(found.tolist())
-    numbers = {name: number for number, name in enumerate(names)}
-    if unknown := [name for name in found.tolist() if name not in numbers]:
-        raise ValueError(f"The label {unknown[0]!r} is not among the classes.")
-    return Annotations(np.array([numbers[name] for name in found.tolist()], np.int64)[inverse], names)
-
-
-def _class_numbers(values: Array, names: tuple[str, ...] | None) -> Integers:
-    if values.dtype.kind not in "buif":
-        raise TypeError(f"Labels must be whole numbers or class names, but are {values.dtype}.")
-    limit = 2**53 if names is None else len(names)
-    with np.errstate(all="ignore"):
-        wrong = ~((values >= NO_LABEL) & (values < limit) & (values == np.floor(values.astype(np.float64))))
-    if wrong.any():
-        sample = int(wrong.argmax())
-        allowed = "whole numbers from 0" if names is None else f"on 0..{limit - 1} for {limit} classes"
-        raise ValueError(
-            f"Sample {sample} has the label {values[sample]}, but labels must be {allowed}, or -1 for none."
-        )
-    return values.astype(np.int64)
+    return reader.read(raw)

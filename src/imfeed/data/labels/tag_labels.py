@@ -13,8 +13,9 @@ import numpy as np
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array
+from imfeed.core.number_text import GAP_WORDS
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels.raw_labels import GAP_WORDS, RawLabels, object_array, plain_cell
+from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 from imfeed.data.labels.value_labels import as_numbers
 
 _Items: TypeAlias = tuple[str | float, ...]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Array
+from imfeed.core.number_text import GAP_WORDS
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels.raw_labels import GAP_WORDS, RawLabels, plain_cell
+from imfeed.data.labels.raw_labels import RawLabels, plain_cell
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0} | dict.fromkeys(("", *GAP_WORDS), np.nan)
 _MISSING_COMMA = re.compile(r"(?<=[\d.\]])\s+(?=[-\d\[])")  # NumPy prints none

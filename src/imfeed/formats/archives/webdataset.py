@@ -3,24 +3,24 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
-from imfeed.data.annotations import NO_LABEL, Annotations
-from imfeed.data.labels import class_names
+from imfeed.data.annotations import Annotations
+from imfeed.data.labels import LabelReader, RawLabels, TextPolicy, class_names, object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.formats.archives import tars
 from imfeed.formats.archives.archive_bytes import open_all
 from imfeed.formats.archives.member_index import Index, cached_index, subject_of
-from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs
+from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, decoded_name
 from imfeed.formats.archives.shard_samples import LABEL_FIELDS, Indexer, image_fields, is_number, label_of, samples_of
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import check_keys
@@ -110,7 +110,7 @@ class _Shards:
             used, rows = np.unique(index.rows[:, 0]), index.rows[:, :-1].copy()
             rows[:, 0] = used.searchsorted(rows[:, 0])
             blobs = MemberBlobs(open_all([files[at] for at in used]), index.names, rows, self._subject(split))
-            self._opened[split] = blobs, self._annotations(index, blobs)
+            self._opened[split] = blobs, self._labels.read(self._raw_labels(split))
         return self._opened[split]
 
     def _subject(self, split: str) -> str:
@@ -147,36 +147,22 @@ class _Shards:
         if len(places) > 1:
             raise DataError(f"The labels of {first} lie under {' and under '.join(places)}. Choose with label_key=.")
 
-    def _annotations(self, index: Index, blobs: Blobs) -> Annotations:
-        texts, codes, classes = index.metadata["labels"], index.rows[:, -1], self.classes
-        if not texts:
-            return Annotations(classes=classes)
-        if all(map(is_number, texts)):
-            numbers = list(map(int, texts))
-            wrong = [not NO_LABEL <= number < (len(classes) if classes else 2**53) for number in numbers]
-        else:
-            classes = classes or self._names_in_all_splits()
-            places = {name: number for number, name in enumerate(classes)}
-            numbers, wrong = [places.get(text, NO_LABEL) for text in texts], [text not in places for text in texts]
-        if any(wrong):
-            code = wrong.index(True)
-            allowed = f"one of the {len(classes)} classes" if classes else "a whole number from 0"
-            raise DataError(
-                f"{blobs.describe(int((codes == code).argmax()))} has the label {texts[code]}, which is not {allowed}. "
-                "Pass another label_key=, or the right classes=."
-            )
-        if (codes < 0).any():
-            warn(
-                f"{blobs.describe(int(codes.argmin()))} has no label, unlike other samples, and gets -1 "
-                f"({(codes < 0).sum():,} in all)."
-            )
-        return Annotations(np.array([*numbers, NO_LABEL], np.int64)[codes], classes)
+    @cached_property
+    def _labels(self) -> LabelReader:
+        def all_splits() -> list[Callable[[], RawLabels | None]]:
+            self.selection.require_all_splits()
+            return [partial(self._raw_labels, split) for split in self.files]
 
-    def _names_in_all_splits(self) -> tuple[str, ...]:
-        """So that a label means the same in each."""
-        self.selection.require_all_splits()
-        names: set[str] = set()
-        for split in self.files:
-            with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
-                names.update(self._index(split).metadata["labels"])
-        return tuple(sorted(names))
+        return LabelReader(self.classes, None, all_splits)
+
+    def _raw_labels(self, split: str) -> RawLabels | None:
+        def where(row: int) -> str:
+            return f"{decoded_name(index.names[row])} in {self.files[split][index.rows[row, 0]]}"
+
+        index = self._index(split)
+        if not (labels := index.metadata["labels"]):
+            return None
+        codes = index.rows[:, -1]
+        texts = object_array([*labels, None])[codes]
+        values = np.array([*map(int, labels), 0])[codes] if all(map(is_number, labels)) else texts
+        return RawLabels(values, where, texts=texts.tolist, gaps=codes < 0, policy=TextPolicy(warns_of_gaps=True))

@@ -13,10 +13,9 @@ import numpy as np
 from imfeed.core.arguments import one_of
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
-from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in
 from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
-from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.arrays.stored_arrays import Part, array_splits, check_no_copies
 from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
 from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
 from imfeed.io.storage.compressed import head, unpacked
@@ -101,7 +100,7 @@ def open_splits(selection: Selection, *, label_key: str = "label") -> Openers:
         if files[0].name in _NAMES_FILES:
             _names_in(_Member(files[0]))
         raise DataError(f"{files[0]} holds no CIFAR batches, and none lie beside it. Open data_batch_1 or its folder.")
-    return {name: partial(_open_split, batches, selection, coarse) for name, batches in splits.items()}
+    return array_splits({name: partial(_parts_of, batches, selection, coarse) for name, batches in splits.items()})
 
 
 def _loose_members(file: Path) -> list[_Member]:
@@ -125,7 +124,7 @@ def _archive_members(file: Path) -> list[_Member]:
     return sorted(wanted, key=lambda member: member.inner)
 
 
-def _open_split(batches: Sequence[tuple[_Member, list[_Member]]], selection: Selection, coarse: bool) -> Source:
+def _parts_of(batches: Sequence[tuple[_Member, list[_Member]]], selection: Selection, coarse: bool) -> list[Part]:
     members = [member for member, _ in batches]
     if selection.origin in ("folder", "glob"):
         _check_one_data_set(members)
@@ -149,8 +148,8 @@ def _open_split(batches: Sequence[tuple[_Member, list[_Member]]], selection: Sel
     key = "coarse_label_names" if coarse else "fine_label_names" if hundred else "label_names"
     classes = next((found[key] for found in map(_names_in, batches[0][1]) if key in found), None)
     if classes is None and not hundred and all(_CIFAR10_BATCH.fullmatch(member.name) for member in members):
-        classes = list(CIFAR10_CLASSES)
-    return source_of(parts, classes)
+        classes = CIFAR10_CLASSES
+    return [replace(part, classes=classes) for part in parts]
 
 
 def _check_one_data_set(members: list[_Member]) -> None:
@@ -232,11 +231,11 @@ def _unpickled(member: _Member, data: Bytes) -> dict[str, Any]:
         raise DataError(f"{member} {error}") from None
 
 
-def _names_in(member: _Member) -> dict[str, list[str]]:
+def _names_in(member: _Member) -> dict[str, tuple[str, ...]]:
     with errors_from(member):
         if member.name.endswith(".txt"):
             raw = member.stored()[1].tobytes()
-            names = [line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip()]
+            names = tuple(line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip())
             return {member.name.removesuffix(".txt").replace("batches.meta", "label_names"): names}
         meta = _unpickled(member, member.read()[1])
-        return {key: list(map(text_of, names)) for key, names in meta.items() if key.endswith("label_names")}
+        return {key: tuple(map(text_of, names)) for key, names in meta.items() if key.endswith("label_names")}

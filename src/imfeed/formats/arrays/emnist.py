@@ -19,10 +19,9 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array
 from imfeed.data.conversion import to_eight_bit
 from imfeed.data.labels import class_names
-from imfeed.data.sources.source import Source
 from imfeed.formats.arrays import idx
 from imfeed.formats.arrays.npy import ZIP_MAGIC
-from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.stored_arrays import Part, array_splits
 from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.format import Openers, Selection, errors_from, refusal
 from imfeed.io.storage.compressed import MAX_EXPANSION
@@ -70,7 +69,9 @@ def open_splits(
         if variant in (None, each):
             splits.setdefault("train" if listed else split, []).extend((each, split, copy) for copy in copies)
     may_join = selection.origin != "folder"
-    return {name: partial(_open_split, sets, may_join, class_names(classes), quantize) for name, sets in splits.items()}
+    names = class_names(classes)
+    readers = {name: partial(_parts_of, sets, may_join, names, quantize) for name, sets in splits.items()}
+    return array_splits(readers, names, quantize)
 
 
 def _sets_in(selection: Selection) -> dict[tuple[str, str], list[idx.Pair | Path]]:
@@ -89,9 +90,9 @@ def _sets_in(selection: Selection) -> dict[tuple[str, str], list[idx.Pair | Path
     return found
 
 
-def _open_split(
+def _parts_of(
     sets: list[tuple[str, str, idx.Pair | Path]], may_join: bool, classes: tuple[str, ...] | None, quantize: bool
-) -> Source:
+) -> list[Part]:
     parts = [
         _loose_part(copy, quantize) if isinstance(copy, idx.Pair) else _archived_part(copy, f"emnist-{each}-{split}")
         for each, split, copy in sets
@@ -104,7 +105,7 @@ def _open_split(
         if classes and len(classes) != len(own):
             raise ValueError(f"EMNIST's letters count from 0, so classes must have {len(own)} names.")
         parts = list(map(_from_zero, parts))
-    return source_of(parts, classes or own)
+    return [replace(part, classes=tuple(own)) for part in parts]
 
 
 def _from_zero(part: Part) -> Part:

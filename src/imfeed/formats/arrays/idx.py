@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +12,9 @@ import numpy as np
 
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, shape_text
-from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays import qmnist
-from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.stored_arrays import Part, array_splits
 from imfeed.formats.format import Openers, Selection, refusal
 from imfeed.io.storage.compressed import head, unpacked
 from imfeed.io.storage.mapped import Store
@@ -41,7 +40,8 @@ def open_splits(selection: Selection, *, classes: Iterable[str] | None = None, q
         apart = qmnist.is_all_of_nist(first) and len(found) > 1 and selection.origin != "list"
         splits.setdefault("nist" if apart else selection.split_of(first), []).append(pair)
     labelled = any(pair.labels for pairs in splits.values() for pair in pairs)
-    return {name: partial(_open_split, pairs, selection, labelled, classes, quantize) for name, pairs in splits.items()}
+    readers = {name: partial(_parts_of, pairs, selection, labelled) for name, pairs in splits.items()}
+    return array_splits(readers, classes, quantize)
 
 
 @dataclass
@@ -84,9 +84,7 @@ def _pair_key(file: Path) -> tuple[Path, str]:
     return folder, " ".join(words(_ROLE.sub("", stem)))
 
 
-def _open_split(
-    pairs: list[Pair], selection: Selection, labelled: bool, classes: Iterable[str] | None, quantize: bool
-) -> Source:
+def _parts_of(pairs: list[Pair], selection: Selection, labelled: bool) -> list[Part]:
     if selection.origin == "folder" and len(pairs) > 1:
         first, second = ((pair.images + pair.labels)[0] for pair in pairs[:2])
         raise DataError(
@@ -96,9 +94,8 @@ def _open_split(
         if labelled and not pair.labels:
             read_first_valid(pair.images)  # a broken file is the more useful thing to report
             warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.")
-    if classes is None and all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs):
-        classes = qmnist.CLASSES
-    return source_of([part_of(pair) for pair in pairs], classes, quantize)
+    is_qmnist = all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs)
+    return [replace(part_of(pair), classes=qmnist.CLASSES if is_qmnist else None) for pair in pairs]
 
 
 def part_of(pair: Pair) -> Part:

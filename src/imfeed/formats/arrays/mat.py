@@ -10,9 +10,8 @@ import numpy as np
 from imfeed.core.errors import DataError, import_extra
 from imfeed.core.ndarrays import Array, shape_text
 from imfeed.data.conversion import to_eight_bit
-from imfeed.data.sources.source import Source
 from imfeed.formats.arrays.cifar import CIFAR10_CLASSES
-from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.arrays.stored_arrays import Part, array_splits, check_no_copies
 from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.format import Openers, Selection, errors_from, refusal
 from imfeed.io.storage.compressed import head
@@ -30,25 +29,25 @@ def claims(path: Path, start: bytes) -> bool:
 
 
 def open_splits(selection: Selection) -> Openers:
-    return {name: partial(_open_split, files, selection) for name, files in selection.by_split().items()}
+    return array_splits({name: partial(_parts_of, files, selection) for name, files in selection.by_split().items()})
 
 
-def _open_split(files: list[Path], selection: Selection) -> Source:
-    parts, classes = zip(*map(_part_of, files), strict=True)
-    if len(set(classes)) > 1:
+def _parts_of(files: list[Path], selection: Selection) -> list[Part]:
+    parts = list(map(_part_of, files))
+    if len({part.classes for part in parts}) > 1:
         raise DataError(f"{', '.join(map(str, files))} are from different data sets, so a label would mean two things.")
     if selection.origin != "list":
         check_no_copies(parts)
-    return source_of(parts, classes[0])
+    return parts
 
 
-def _part_of(path: Path) -> tuple[Part, tuple[str, ...] | None]:
+def _part_of(path: Path) -> Part:
     store, data, metadata = converted(path, partial(_convert, path))
     end = metadata["count"] * _PIXELS
     columns = dict(zip(metadata["columns"], data[end:].view(np.int64).reshape(-1, metadata["count"]), strict=True))
     images, labels = data[:end].reshape(-1, *_IMAGE), columns.pop("label")
     classes = tuple("0123456789") if metadata["svhn"] else _cifar_classes(path, hundred=bool(columns))
-    return Part(str(path), images, labels, store, "NCHW", columns), classes
+    return Part(str(path), images, labels, store, "NCHW", columns, classes)
 
 
 def _convert(path: Path, target: BinaryIO) -> dict[str, Any]:

@@ -3,17 +3,19 @@
 import math
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from imfeed.core.arguments import as_tuple, suggestion, whole_number
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, as_text, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout
-from imfeed.data.labels import class_names
+from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays.npy import NPY_MAGIC, ZIP_MAGIC, SavedArray, arrays_in
@@ -35,7 +37,7 @@ class _Options:
     label_key: str | None
     shape: tuple[int, ...] | None
     layout: str | None
-    classes: Iterable[str] | None
+    labels: LabelReader
     quantize: bool
     selection: Selection
 
@@ -70,8 +72,9 @@ def open_splits(
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
     if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
         return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
-    options = _Options(image_key, label_key, sides, layout, class_names(classes), quantize, selection)
     arrays: list[SavedArray] = []
+    labels = LabelReader(classes, None, lambda: _all_labels(arrays, options))
+    options: _Options = _Options(image_key, label_key, sides, layout, labels, quantize, selection)
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection):
         try:
@@ -154,28 +157,25 @@ def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Op
     bare = [part.origin for part in parts if part.labels is None]
     if 0 < len(bare) < len(parts):
         warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples have the label -1.")
-    classes = options.classes
-    if classes is None:
-        classes = _listed_classes([array for array in arrays if array.file == images[0].file])
-    if classes is None and any(part.labels is not None and part.labels.dtype.kind in "US" for part in parts):
-        classes = _listed_classes(arrays) or _names_in_all_splits(arrays, options)
-    return source_of(parts, classes, options.quantize)
+    classes = _listed_classes([array for array in arrays if array.file == images[0].file])
+    if not (classes or options.labels.classes) and any(
+        p.labels is not None and p.labels.dtype.kind in "US" for p in parts
+    ):
+        classes = _listed_classes(arrays) or options.labels.names
+    return source_of([replace(part, classes=classes) for part in parts], options.labels, options.quantize)
 
 
-def _listed_classes(arrays: list[SavedArray]) -> list[str] | None:
+def _listed_classes(arrays: list[SavedArray]) -> tuple[str, ...] | None:
     lists = (array for array in arrays if array.key in _CLASS_KEYS and array.dtype.kind in "US")
-    return next((as_text(array.read()[1]).ravel().tolist() for array in lists), None)
+    return next((tuple(as_text(array.read()[1]).ravel().tolist()) for array in lists), None)
 
 
-def _names_in_all_splits(arrays: list[SavedArray], options: _Options) -> list[str]:
-    """A class that one split lacks must not shift the numbers of the others there."""
+def _all_labels(arrays: list[SavedArray], options: _Options) -> list[Callable[[], RawLabels]]:
+    def read(array: SavedArray) -> RawLabels:
+        return RawLabels(np.atleast_1d(array.read()[1]), lambda row: f"sample {row} of {array}")
+
     options.selection.require_all_splits()
-    names: set[str] = set()
-    for array in arrays:
-        if array.dtype.kind in "US" and _holds_labels(array, options):
-            with suppress(DataError):  # it is reported when its own split is opened
-                names.update(as_text(array.read()[1]).ravel().tolist())
-    return sorted(names)
+    return [partial(read, array) for array in arrays if _holds_labels(array, options)]
 
 
 def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _Options) -> Part:

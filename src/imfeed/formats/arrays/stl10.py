@@ -12,8 +12,7 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
 from imfeed.core.progress import progress
-from imfeed.data.sources.source import Source
-from imfeed.formats.arrays.stored_arrays import Part, source_of
+from imfeed.formats.arrays.stored_arrays import Part, array_splits
 from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
 from imfeed.formats.arrays.upright import converted, write_rows
 from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
@@ -44,24 +43,24 @@ def open_splits(selection: Selection) -> Openers:
     splits: dict[str, list[tuple[Path, str]]] = {}
     for place, split in places:
         splits.setdefault("train" if selection.origin == "list" else split, []).append((place, split))
-    return {name: partial(_open_split, found, selection.origin == "list") for name, found in splits.items()}
+    return array_splits({name: partial(_parts_of, found, selection.origin == "list") for name, found in splits.items()})
 
 
 def _splits_in(archives: list[Path]) -> list[tuple[Path, str]]:
     return [(file, name[:-6]) for file in archives for name in sorted(_members(file)) if name.endswith("_X.bin")]
 
 
-def _open_split(places: list[tuple[Path, str]], listed: bool) -> Source:
+def _parts_of(places: list[tuple[Path, str]], listed: bool) -> list[Part]:
     if len(places) > 1 and not listed:
         raise DataError(f"{places[0][0]} and {places[1][0]} are different copies of STL-10. Open one of them.")
     contents = [_loose(place, split) if place.is_dir() else _members(place) for place, split in places]
     with errors_from(f"{_NAMES_FILE} in {places[0][0]}"):
         text = contents[0][_NAMES_FILE][1].tobytes().decode("utf-8-sig") if _NAMES_FILE in contents[0] else ""
-    classes = [line.strip() for line in text.splitlines() if line.strip()] or list(_CLASSES)
-    return source_of([_part_of(*at, held, len(classes)) for at, held in zip(places, contents, strict=True)], classes)
+    classes = tuple(line.strip() for line in text.splitlines() if line.strip()) or _CLASSES
+    return [_part_of(*at, held, classes) for at, held in zip(places, contents, strict=True)]
 
 
-def _part_of(place: Path, split: str, held: Mapping[str, _Content], class_count: int) -> Part:
+def _part_of(place: Path, split: str, held: Mapping[str, _Content], classes: tuple[str, ...]) -> Part:
     images_name, labels_name = f"{split}_X.bin", f"{split}_y.bin"
     if images_name not in held:
         raise DataError(f"{place} has the labels {labels_name}, but not their images. Put {images_name} beside them.")
@@ -74,14 +73,14 @@ def _part_of(place: Path, split: str, held: Mapping[str, _Content], class_count:
                 f"{images_name} in {place} holds {len(images)} images, but {labels_name} holds {len(labels)} labels. "
                 "Download or copy both again."
             )
-        if len(wrong := np.flatnonzero((labels < 0) | (labels >= class_count))):
+        if len(wrong := np.flatnonzero((labels < 0) | (labels >= len(classes)))):
             raise DataError(
                 f"{labels_name} in {place} is damaged or not STL-10's: record {wrong[0]} has the label "
-                f"{labels[wrong[0]] + 1}, but they run from 1 to {class_count}."
+                f"{labels[wrong[0]] + 1}, but they run from 1 to {len(classes)}."
             )
     elif split != "unlabeled":
         warn(f"{images_name} in {place} has no {labels_name} beside it, so no labels.")
-    return Part(f"{images_name} in {place}", images, labels, store, "NCHW")
+    return Part(f"{images_name} in {place}", images, labels, store, "NCHW", classes=classes)
 
 
 def _loose(folder: Path, split: str) -> dict[str, _Content]:

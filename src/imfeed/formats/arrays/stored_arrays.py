@@ -1,18 +1,19 @@
 """From arrays that a format has found in files to a source."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes, as_text
-from imfeed.data.annotations import Annotations, joined_labels
+from imfeed.core.ndarrays import Array, Bytes
+from imfeed.data.annotations import joined
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
-from imfeed.data.labels import annotate
+from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.stored import StoredSource
 from imfeed.formats.arrays import lookalikes
-from imfeed.formats.format import errors_from
+from imfeed.formats.format import Openers, errors_from
 from imfeed.formats.shards import series_of
 from imfeed.io.storage.mapped import Store, StoredArray
 
@@ -29,10 +30,22 @@ class Part:
     """The store that `images` may be a view of."""
     layout: str | None = None
     columns: Mapping[str, Array] = field(default_factory=dict)
+    classes: tuple[str, ...] | None = None
+    """The class names that come with the data."""
+
+    def raw_labels(self) -> RawLabels | None:
+        if self.labels is None:
+            return None
+        if self.labels.shape[:1] != self.images.shape[:1]:
+            raise DataError(
+                f"{self.origin}: There are {len(self.images)} images, but labels of shape {self.labels.shape}. "
+                "Give one label for each image."
+            )
+        return RawLabels(self.labels, lambda row: f"sample {row} of {self.origin}", self.classes)
 
 
 def check_no_copies(parts: Sequence[Part]) -> None:
-    """A backup, a second download or a packed twin beside a file would make each of its samples occur twice."""
+    """A backup, a second download or a packed copy beside a file would make each of its samples occur twice."""
     first_of: dict[object, Part] = {}
     for part in parts:
         first = first_of.setdefault((part.images.shape, part.images[:1].tobytes()), part)
@@ -44,32 +57,25 @@ def check_no_copies(parts: Sequence[Part]) -> None:
             )
 
 
-def source_of(parts: Sequence[Part], classes: Iterable[str] | None = None, quantize: bool = False) -> StoredSource:
+def array_splits(
+    splits: Mapping[str, Callable[[], Sequence[Part]]], classes: Iterable[str] | None = None, quantize: bool = False
+) -> Openers:
+    """`splits` has what reads the parts of each split."""
+    reader = LabelReader(classes, None)
+    return {name: partial(lambda read: source_of(read(), reader, quantize), read) for name, read in splits.items()}
+
+
+def source_of(parts: Sequence[Part], reader: LabelReader, quantize: bool) -> StoredSource:
     pixels: list[Bytes | StoredArray] = []
     annotations = []
-    named = [part.labels.ravel() for part in parts if part.labels is not None and part.labels.dtype.kind in "US"]
-    if classes is None and named:
-        classes = np.unique(np.concatenate([as_text(names) for names in named])).tolist()
     for part in parts:
         with errors_from(part.origin):
             images = to_eight_bit(as_nhwc(part.images, batch_layout(part.images.shape, part.layout)), quantize=quantize)
-            pixels.append(
-                StoredArray.of(part.store, images)
-                if part.store and np.may_share_memory(images, part.store.data)
-                else images
-            )
-            own = annotate(len(images), part.labels, classes)
+            is_mapped = part.store and np.may_share_memory(images, part.store.data)
+            pixels.append(StoredArray.of(part.store, images) if part.store and is_mapped else images)
+            own = reader.read(part.raw_labels())
             known = lookalikes.known_classes(images, own.labels)
-            annotations.append(replace(own, classes=own.classes or known, columns={**own.columns, **part.columns}))
+        classes = own.classes or part.classes or known
+        annotations.append(replace(own, classes=classes, columns={**own.columns, **part.columns}))
     with errors_from(", ".join(part.origin for part in parts)):
-        return StoredSource(pixels, _joined(annotations, [len(part.images) for part in parts]))
-
-
-def _joined(annotations: list[Annotations], counts: list[int]) -> Annotations:
-    labels = joined_labels([own.labels for own in annotations], counts)
-    names = {own.classes for own in annotations} - {None}
-    if len(names) > 1:
-        raise ValueError("These files are from different data sets, so a label would mean two things.")
-    shared = [name for name in annotations[0].columns if all(name in own.columns for own in annotations)]
-    columns = {name: np.concatenate([own.columns[name] for own in annotations]) for name in shared}
-    return Annotations(labels, names.pop() if names else None, columns)
+        return StoredSource(pixels, joined(annotations, [len(part.images) for part in parts]))

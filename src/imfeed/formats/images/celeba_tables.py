@@ -10,7 +10,8 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.formats.tables.delimited import bad_line, cells_of, lines_of, number_in, plain
+from imfeed.core.number_text import number_in
+from imfeed.formats.tables.delimited import bad_line, cells_of, lines_of, plain
 from imfeed.io.storage.cache import remembered
 from imfeed.io.storage.mapped import FileBytes
 

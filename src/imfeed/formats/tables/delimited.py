@@ -12,13 +12,12 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes
+from imfeed.core.number_text import GAP_WORDS, number_in
 from imfeed.formats.format import diagnose
 from imfeed.io.storage.mapped import MemoryFile
 
 Line: TypeAlias = tuple[int, str]
 """A line's number, from 1, and its text."""
-
-_NO_NUMBER = frozenset({"", "nan", "na", "n/a", "#n/a", "null"})
 
 
 def lines_of(path: Path, data: Bytes) -> Iterator[Line]:
@@ -63,22 +62,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def number_in(cell: str) -> float:
-    """NaN where there is none. Python alone would read the name `1_2` as 12."""
-    try:
-        return np.nan if "_" in cell else float(cell)
-    except ValueError:
-        return np.nan
-
-
-def is_number(cell: str) -> bool:
-    return bool(np.isfinite(number_in(cell)))
-
-
 def typed(cells: Sequence[str]) -> Array:
     """Integers, else floats with NaN for the gaps, else the text."""
     numbers = {cell: number_in(cell) for cell in set(cells)}
-    if not all(abs(number) < 2**53 or cell.lower() in _NO_NUMBER for cell, number in numbers.items()):
+    if not all(abs(number) < 2**53 or cell.lower() in GAP_WORDS or not cell for cell, number in numbers.items()):
         return np.array(cells, object)
     values = np.array([numbers[cell] for cell in cells], np.float64)
     return values.astype(np.int64) if (values == np.floor(values)).all() else values

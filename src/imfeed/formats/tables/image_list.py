@@ -7,9 +7,11 @@ from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.core.number_text import is_number
+from imfeed.data.labels import TextPolicy
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.tables import table
-from imfeed.formats.tables.delimited import bad_line, is_number, lines_of, plain, typed
+from imfeed.formats.tables.delimited import bad_line, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, Table, column_named
 from imfeed.formats.tables.table_blobs import ListedFiles
@@ -20,6 +22,7 @@ _FIRST_ROWS = 64
 
 class ImageList(Table):
     is_text = True
+    policy = TextPolicy(is_table=True, warns_of_gaps=True, refuses_stray_words=True, follows_other_splits=True)
 
     def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
         self.path, self._options, self._locator = path, options, Locator(path)

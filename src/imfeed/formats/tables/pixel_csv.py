@@ -14,10 +14,12 @@ import numpy as np
 
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.core.number_text import is_number, number_in
 from imfeed.core.progress import progress
+from imfeed.data.labels import TextPolicy
 from imfeed.formats.arrays import emnist
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.tables.delimited import Line, bad_line, cells_of, is_number, lines_of, number_in, typed
+from imfeed.formats.tables.delimited import Line, bad_line, cells_of, lines_of, typed
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
 from imfeed.formats.tables.table import LABEL_NAMES, Options, Table, column_named, is_row_index
@@ -86,6 +88,7 @@ def _varies_on_background(column: Array, neighbour: Array) -> bool:
 
 class PixelCsv(Table):
     is_text, is_quick = True, False
+    policy = TextPolicy(is_table=True, warns_of_gaps=True, refuses_stray_words=True)
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from imfeed.core.arguments import flag, one_of, suggestion
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.data.labels import class_names
+from imfeed.data.labels import TextPolicy, class_names
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.formats.arrays.stored_arrays import Part
@@ -78,6 +78,7 @@ class Table(ABC):
     """Whether the file leaves open if a cell is a number or a name."""
     is_quick = True
     """Whether a column can be read without the images."""
+    policy = TextPolicy(is_table=True)
 
     @abstractmethod
     def column(self, name: str) -> Array:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, shape_text
-from imfeed.data.annotations import Annotations, joined_labels
+from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source, spread
@@ -20,7 +21,7 @@ from imfeed.data.split_names import in_usual_order, split_in, words
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
 from imfeed.formats.format import Openers, errors_from
-from imfeed.formats.tables.label_columns import Labels
+from imfeed.formats.tables.label_columns import LabelColumns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import Options, Table
 from imfeed.formats.tables.table_blobs import JoinedBlobs
@@ -79,7 +80,7 @@ class _TableSplits:
     ) -> None:
         self._shares, self._broken, self._read, self._options = shares, broken, read, options
         self._tables = list(dict.fromkeys(share.table for each in shares.values() for share in each))
-        self._labels = Labels(self._tables, lambda: self._relatives, options)
+        self._labels = LabelColumns(self._tables, lambda: self._relatives, options)
 
     def source(self, split: str) -> Source:
         images = self._images(split)
@@ -98,7 +99,7 @@ class _TableSplits:
         with errors_from(", ".join(part.origin for part in parts)):
             classes = annotations.classes or lookalikes.known_classes(parts[0].images, annotations.labels)
             pixels = [StoredArray.of(part.store, part.images) if part.store else part.images for part in parts]
-            return StoredSource(pixels, Annotations(annotations.labels, classes, annotations.columns))
+            return StoredSource(pixels, replace(annotations, classes=classes))
 
     def _images(self, split: str) -> list[Blobs | Part]:
         if split in self._broken:
@@ -127,8 +128,7 @@ class _TableSplits:
 
     def _annotations(self, shares: list[_Share], counts: list[int]) -> Annotations:
         each = [self._labels.of(share.table, share.rows) for share in shares]
-        labels = joined_labels([own for own, _ in each], counts)
-        if len({classes for own, classes in each if own is not None}) > 1:
+        if len({own.classes for own in each if own.labels is not None}) > 1:
             raise DataError(
                 f"Some of the tables from {shares[0].table.path} on have class names as labels, and some have numbers. "
                 "Pass the names in classes=, in the order of their numbers."
@@ -136,7 +136,7 @@ class _TableSplits:
         used = {name for share in shares for name in (self._labels.column_in(share.table), share.split_column)}
         names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
         columns = _Columns(shares, [name for name in names if name not in used])
-        return Annotations(labels, next((classes for _, classes in each if classes), None), columns)
+        return replace(joined(each, counts), columns=columns)
 
     @cached_property
     def _relatives(self) -> list[Table]:

@@ -1,10 +1,9 @@
 """From the files that the user pointed at to a source for each split."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +12,16 @@ from imfeed.core.arguments import flag
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import shape_text
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels import annotate, class_names
+from imfeed.data.labels import LabelReader, RawLabels, class_names
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source, spread
-from imfeed.formats.format import Openers, Selection, errors_from
+from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import check_keys, checked_shape
 from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import side_files
 from imfeed.formats.tfrecord.framing import begins_with_record
 from imfeed.formats.tfrecord.layouts import layouts_of
-from imfeed.formats.tfrecord.record_labels import annotations_of, has_named_labels, label_names
+from imfeed.formats.tfrecord.record_labels import class_labels, columns_of
 from imfeed.formats.tfrecord.record_sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.io.decoding import kind_of
@@ -150,27 +149,25 @@ class _RecordSplits:
         return RecordBlobs(self._records(split))
 
     def _annotations(self, records: Records) -> Annotations:
-        key, classes = records.schema.label, self.classes or records.schema.classes
-        if key and not classes:
-            folder, root = records.paths[0].parent, self.selection.root
-            classes = side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
-        if not classes and has_named_labels(records):
-            classes = self._names_in_all_splits()
-        annotations = annotations_of(records, classes)
-        if not key and (beside := side_files.progan_labels(records.paths, records.counts)):
-            with errors_from(beside[0]):
-                given = annotate(len(records), beside[1] if beside[1].size else None, classes)
-            return replace(given, columns={**annotations.columns, **given.columns})
-        return annotations
+        columns = columns_of(records)
+        own = self._labels.read(self._raw_labels(records))
+        return replace(own, classes=own.classes or records.schema.classes, columns={**columns, **own.columns})
 
-    def _names_in_all_splits(self) -> tuple[str, ...]:
-        """So that a label means the same in each."""
-        self.selection.require_all_splits()
-        names: set[str] = set()
-        for split in self.files:
-            with suppress(DataError, FileNotFoundError):  # a broken split must not block this one
-                names.update(label_names(self._records(split)).values())
-        return tuple(sorted(names))
+    @cached_property
+    def _labels(self) -> LabelReader:
+        def all_splits() -> list[Callable[[], RawLabels | None]]:
+            self.selection.require_all_splits()
+            return [partial(lambda split: self._raw_labels(self._records(split)), split) for split in self.files]
+
+        return LabelReader(self.classes, None, all_splits)
+
+    def _raw_labels(self, records: Records) -> RawLabels | None:
+        key, classes = records.schema.label, records.schema.classes
+        if not key:
+            return side_files.progan_labels(records.paths, records.counts)
+        folder, root = records.paths[0].parent, self.selection.root
+        classes = classes or side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
+        return (raw := class_labels(records, key)) and replace(raw, classes=classes)
 
 
 def _holds_image_files(records: Records) -> bool:

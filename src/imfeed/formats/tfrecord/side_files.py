@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array
+from imfeed.data.labels import RawLabels
 from imfeed.data.split_names import canonical
 from imfeed.formats.arrays.npy import NPY_MAGIC, arrays_in
 from imfeed.formats.format import errors_from, json_in, refusal
@@ -71,7 +71,7 @@ def check_one_data_set(files: Sequence[Path]) -> None:
         raise DataError(f"{first} and {second} seem to be different data sets. Open one, or list the files to join.")
 
 
-def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, Array] | None:
+def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> RawLabels | None:
     """The rows of `name-rxx.labels`, which line up with the records."""
     parts = []
     for file, count in zip(files, counts, strict=True):
@@ -86,7 +86,8 @@ def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> tuple[Path, A
                 f"{file} holds {count:,} records, but {path} has the shape {parts[-1].shape}. Export both again."
             )
     with errors_from(path):
-        return path, np.concatenate(parts)
+        rows = np.concatenate(parts)
+    return RawLabels(rows, lambda row: f"row {row} of {path}") if rows.size else None
 
 
 def listed_classes(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | None:
