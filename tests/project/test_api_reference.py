@@ -9,7 +9,7 @@ import pytest
 
 import imfeed
 from imfeed import nerf, transforms
-from imfeed.formats.detect.registry import FORMATS
+from imfeed.formats.detect.precedence import FORMATS
 from imfeed.tools.cli import main
 
 from manual import PROJECT, prose_of

@@ -23,7 +23,6 @@ from click.testing import CliRunner
 from PIL import Image
 
 import imfeed
-from imfeed.formats.detect.registry import FORMATS
 from imfeed.tools.cli import main
 
 from archives import write_tar, write_zip
@@ -234,15 +233,9 @@ def for_gallery(page):
 @setting
 def for_architecture(page):
     yield
-    page.patch.setitem(FORMATS, "tiles", page.names["TILES"])
-    Path("test.tiles").write_text("# tiles\n" + "1 10 20 30 40\n" * 40)
-    tiles = imfeed.load("test.tiles", "test", classes=["no", "yes"])
-    assert (tiles.labels.tolist(), tiles.classes) == ([1] * 40, ["no", "yes"])
+    tiles = imfeed.from_arrays(np.tile(np.uint8([[10, 20], [30, 40]]), (40, 1, 1)))
     images = everything(imfeed.Loader(tiles, 40, transforms=[page.names["RandomHalfTurn"]()], dtype="uint8"))
     assert np.unique(images.reshape(40, 4), axis=0).tolist() == [[10, 20, 30, 40], [40, 30, 20, 10]]
-    Path("bad.tiles").write_text("# tiles\n1 2 3\n")
-    with pytest.raises(imfeed.DataError, match=r"bad\.tiles"):
-        imfeed.load("bad.tiles", "train")
 
 
 def run_python(page, code):

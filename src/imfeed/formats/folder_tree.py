@@ -98,6 +98,14 @@ class Folder:
         """By name, sorted."""
         return self._listed().folders
 
+    def add(self, images: "Folder") -> None:
+        """Take in the images of another tree at the same path, whether or not their files exist."""
+        contents = self._listed()
+        contents.images = FileGroup.of(self.path, list({*self.images.sorted_names(), *images.images.sorted_names()}))
+        for name in images.folders.keys() & contents.folders.keys():
+            contents.folders[name].add(images.folders[name])
+        contents.folders = dict(sorted((images.folders | contents.folders).items()))
+
     def walk(self) -> Iterator["Folder"]:
         yield self
         for folder in self.folders.values():

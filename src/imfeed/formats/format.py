@@ -1,5 +1,6 @@
 """What a format is given and what it provides, and how it tells of a bad file."""
 
+import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -32,6 +33,8 @@ class Selection:
     skip_errors: bool = False
     folder: Folder | None = None
     """What has been listed of the root, where the origin is a folder. Its images are not among `files`."""
+    is_named: bool = False
+    """Whether the user named each file, so that none may be left out."""
     is_partial: bool = False
     """Whether the files of other splits may be missing."""
 
@@ -59,13 +62,24 @@ class Selection:
 
 @dataclass(frozen=True)
 class Format:
+    """A row of the table in `detect.precedence`."""
+
     name: str
+    priority: int
     claims: Callable[[Path, bytes], bool]
     """Whether a file is this format's, given its first unpacked bytes. A broken file is claimed by its name."""
     open: Callable[..., Openers]
     """Takes a Selection. Its keyword-only arguments are the format's options."""
     owns_images: bool = False
     """Whether images beside its files are a part of it, rather than another data set."""
+    only_in: Literal["folder", "glob"] | None = None
+    """The one origin of a selection for which the row counts."""
+    suffix: str | None = None
+    """Files that all have this suffix are its own when the user points at them, though `claims` may not know them."""
+
+    @property
+    def options(self) -> list[str]:
+        return list(inspect.signature(self.open).parameters)[1:]
 
 
 def is_tar(start: bytes) -> bool:

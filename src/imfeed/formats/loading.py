@@ -17,8 +17,9 @@ from imfeed.formats.catalog.entries import ENTRIES, NAMES, entry_of, known_name
 from imfeed.formats.catalog.local import open_local
 from imfeed.formats.catalog.named import NamedData
 from imfeed.formats.catalog.record_sets import RECORD_SETS
-from imfeed.formats.detect.finding import check_options, format_at, is_pattern, open_path
+from imfeed.formats.detect.opening import check_options, format_at, open_path
 from imfeed.formats.detect.scene_files import IsAScene
+from imfeed.formats.detect.selecting import is_pattern
 from imfeed.io.remote.address import is_url, with_braces_expanded
 
 if TYPE_CHECKING:

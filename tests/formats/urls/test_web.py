@@ -140,6 +140,21 @@ def test_one_split_of_a_folder_of_images_is_numbered_as_all_are(web):
     assert len(web.sent) == 3
 
 
+@pytest.mark.parametrize("source", ["", "**/*.png", "{train/ant,train/bee,val/bee}/1.png"])
+@pytest.mark.parametrize("with_empty_files", [False, True])
+def test_images_that_are_not_fetched_count_by_name(web, source, with_empty_files):
+    """Earlier versions left an empty file for each."""
+    for name in ("train/ant/1.png", "train/bee/1.png", "val/bee/1.png"):
+        image(web.folder / name)
+    imfeed.load(f"{web.url}/{source}", "val")
+    (fetched,) = (path for path in kept() if path.suffix == ".png")
+    for name in ("ant", "bee") * with_empty_files:
+        write(fetched.parents[2] / "train" / name / "1.png", b"")
+    valid = imfeed.load(f"{web.url}/{source}", "val", download=False)
+    assert (valid.labels.tolist(), valid.classes, web.sent) == ([1], ["ant", "bee"], ["val/bee/1.png"])
+    assert_same(imfeed.load(f"{web.url}/{source}"), imfeed.load(web.folder))
+
+
 def test_other_splits_are_fetched_where_they_settle_labels_or_channels(web):
     save(web.folder / "named" / "train.npz", 2, labels=np.array(["ant", "bee"]))
     save(web.folder / "named" / "test.npz", 1, 1, labels=np.array(["bee"]))

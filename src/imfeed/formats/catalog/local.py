@@ -13,7 +13,7 @@ from imfeed.core.errors import DataError
 from imfeed.formats.catalog.entries import known_name
 from imfeed.formats.catalog.places import names_in, own_folder
 from imfeed.formats.catalog.record_sets import RECORD_SETS, RecordSet
-from imfeed.formats.detect.finding import open_path
+from imfeed.formats.detect.opening import open_path
 from imfeed.formats.format import Openers
 from imfeed.formats.options import checked_shape
 from imfeed.formats.shards import missing_shards

@@ -14,7 +14,7 @@ from imfeed.formats.arrays import lookalikes
 from imfeed.formats.catalog.download import fetch, is_official, mirrors_of
 from imfeed.formats.catalog.entries import CatalogEntry
 from imfeed.formats.catalog.places import download_folder, own_files, places
-from imfeed.formats.detect.finding import open_path
+from imfeed.formats.detect.opening import open_path
 from imfeed.formats.format import Openers
 
 

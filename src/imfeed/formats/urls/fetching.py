@@ -4,12 +4,15 @@ import glob
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from imfeed.data.sources.encoded import EncodedSource
-from imfeed.formats.detect.finding import format_at, open_path
+from imfeed.formats.detect.opening import format_at, open_path
+from imfeed.formats.detect.selecting import select
+from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import AllSplitsNeeded, Openers, Selection
 from imfeed.formats.tables.table import NoImages
 from imfeed.formats.urls.companions import companions_of
@@ -43,14 +46,12 @@ class RemoteData:
         listing, absent = self.fetch(split)
         if split is not None and absent:
             with suppress(AllSplitsNeeded):
-                openers = open_path(
-                    self._local(listing, absent), format, options, skip_errors=skip_errors, is_partial=True
-                )
+                openers = open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors)
                 source = openers[split]() if split in openers else None
                 if source is not None and not (isinstance(source, EncodedSource) and source.depends_on_other_splits()):
                     return {split: lambda: source}
             listing, absent = self.fetch(None)
-        return open_path(self._local(listing, absent), format, options, skip_errors=skip_errors)
+        return open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors)
 
     def paths(self) -> list[Path]:
         """Fetch everything, and give the local file or folder for each that was named."""
@@ -71,9 +72,7 @@ class RemoteData:
         else:
             assert usable
             listing = usable
-        absent = set(self._copy.lacks(listing, of_other_splits(listing, split)))
-        self._copy.hold_places(absent)
-        return listing, absent
+        return listing, set(self._copy.lacks(listing, of_other_splits(listing, split)))
 
     @property
     def folder(self) -> Path:
@@ -92,14 +91,22 @@ class RemoteData:
             logging.getLogger("imfeed").warning("%s Using the copy that was fetched before.", error)
         return self._found
 
-    def _local(self, listing: Listing, absent: set[str]) -> Path | list[Path] | Selection:
+    def _selection(self, listing: Listing, absent: set[str]) -> Selection:
+        """Absent images are in it by name, so that splits and classes come out as if all were here."""
         top = self._copy.files
+        images = {top / name for name in absent if has_image_suffix(name)}
         if listing.kind == "list":
-            return [top / name for name in listing.named]
+            return select([top / name for name in listing.named])
         if listing.kind == "braces":
-            files = [top / name for name in listing.named if (top / name).exists() or name not in absent]
-            return Selection(files, "glob", top / root_of(listing))
-        return Path(glob.escape(str(top)) if listing.kind == "glob" else top, listing.named[0])
+            files = [top / name for name in listing.named if name not in absent or top / name in images]
+            return Selection(files, "glob", top / root_of(listing), is_named=True, is_partial=bool(absent))
+        selection = select(Path(glob.escape(str(top)) if listing.kind == "glob" else top, listing.named[0]))
+        if images and selection.folder:
+            depth = len(selection.root.parts)
+            selection.folder.add(Folder.of_images(selection.root, (image.parts[depth:] for image in images)))
+        elif images:
+            selection = replace(selection, files=sorted({*selection.files, *images}, key=str))
+        return replace(selection, is_partial=bool(absent))
 
 
 def _explaining_lone_tables(subject: str, copy: Copy, format: str | None, action: Callable[[], Any]) -> Any:

@@ -9,7 +9,7 @@ from imfeed.formats.images.folder_layout import split_folders, unwrapped
 from imfeed.io.file_names import has_image_suffix, suffix_of
 from imfeed.io.remote.remote_files import Listing
 
-_NOTES = ("txt", "md", "json", "yaml", "yml", "pdf")
+_DOCUMENTS = ("txt", "md", "json", "yaml", "yml", "pdf")
 
 
 def root_of(listing: Listing) -> Path:
@@ -29,15 +29,15 @@ def of_other_splits(listing: Listing, split: str | None) -> set[str]:
         return set()
     root = root_of(listing)
     images = [name for name in listing.files if has_image_suffix(name)]
-    others = [name for name in listing.files if not has_image_suffix(name) and not _is_note(name)]
+    others = [name for name in listing.files if not has_image_suffix(name) and not _is_document(name)]
     if images and others:  # a table may take any split's images from any folder
         return set()
     splits = _of_images(images, root) if images else {name: _of_file(name, root) for name in others}
     return {name for name, its in splits.items() if its not in (None, split)} if split in splits.values() else set()
 
 
-def _is_note(name: str) -> bool:
-    return suffix_of(name) in _NOTES or Path(name).name.upper() in ("LICENSE", "README") or "list_eval" in name
+def _is_document(name: str) -> bool:
+    return suffix_of(name) in _DOCUMENTS or Path(name).name.upper() in ("LICENSE", "README") or "list_eval" in name
 
 
 def _of_file(name: str, root: Path) -> str | None:

@@ -119,14 +119,6 @@ class Copy:
         with atomic_write(self.folder / "record.json") as file:
             file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
 
-    def hold_places(self, names: Collection[str]) -> None:
-        """Empty files stand in for other splits' images, so that classes are numbered as if all were here."""
-        for path in (self.files / name for name in names if has_image_suffix(name)):
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with suppress(FileExistsError):
-                    path.touch(exist_ok=False)
-
     @property
     def _lock(self) -> Path:
         return self.folder.with_name(f".{self.folder.name}.lock")
@@ -165,7 +157,8 @@ def _endpoint(address: Address, options: Mapping[str, Any]) -> str:
 def _is_whole(path: Path, size: int | None) -> bool:
     if size is not None:
         return _size(path) == size
-    return bool(_size(path)) if has_image_suffix(path.name) else path.is_file()  # an empty image holds a place
+    # Copies made by earlier versions have empty files in place of the images that were not fetched.
+    return bool(_size(path)) if has_image_suffix(path.name) else path.is_file()
 
 
 def _size(path: Path) -> int | None:

@@ -11,8 +11,8 @@ from imfeed.data import Dataset
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits, unfetched_in
 from imfeed.formats.catalog import tiny_nerf
-from imfeed.formats.detect.finding import is_pattern
-from imfeed.formats.detect.registry import FORMATS
+from imfeed.formats.detect.precedence import FORMATS
+from imfeed.formats.detect.selecting import is_pattern
 from imfeed.formats.loading import load, name_meant
 from imfeed.io.remote.address import is_url
 from imfeed.tools.config.location import Place, keywords

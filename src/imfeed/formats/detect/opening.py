@@ -1,0 +1,49 @@
+"""Opens local files in the format that they are found to be in."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from imfeed.core.arguments import one_of, suggestion
+from imfeed.core.errors import DataError
+from imfeed.formats.detect.archive_kinds import by_members
+from imfeed.formats.detect.detection import detect
+from imfeed.formats.detect.precedence import FORMATS
+from imfeed.formats.detect.scene_files import IsAScene, is_scene
+from imfeed.formats.detect.selecting import select
+from imfeed.formats.format import Openers, Selection
+
+
+def open_path(
+    source: Path | Iterable[Path] | Selection,
+    format_name: str | None,
+    options: dict[str, Any],
+    *,
+    skip_errors: bool = False,
+) -> Openers:
+    chosen = None if format_name is None else FORMATS[one_of("format", format_name, FORMATS)]
+    selection = source if isinstance(source, Selection) else select(source)
+    if selection.origin in ("file", "folder") and not chosen and "image_key" not in options:
+        path = selection.root if selection.folder else selection.files[0]
+        if is_scene(path, selection.folder.others if selection.folder else None):
+            raise IsAScene(path)
+    format, selection = detect(selection, chosen)
+    format = by_members(format, selection.files, chosen, options)
+    check_options(options, format.options, f"the {format.name} format")
+    return format.open(replace(selection, skip_errors=skip_errors), **options)
+
+
+def format_at(path: Path) -> str | None:
+    """The name of the format that a file or folder would be opened as."""
+    try:
+        return detect(select(path), None)[0].name
+    except (DataError, OSError, ValueError):
+        return None
+
+
+def check_options(options: dict[str, Any], known: list[str], owner: str) -> None:
+    for option in options:
+        if option not in known:
+            close = suggestion(option, [*known, "split", "root", "download", "format", "on_error"])
+            raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")
