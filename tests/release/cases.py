@@ -133,7 +133,7 @@ def parameters(function):
 @case("signatures", {"imfeed": imfeed, "transforms": T, "nerf": nerf})
 def module_signatures(module):
     members = {name: getattr(module, name) for name in module.__all__ if not name.startswith("_")}
-    never_called = {"Dataset", "DataError", "Transform", "Scene", "View"}
+    never_called = {"Dataset", "DataError", "DataWarning", "Transform", "Scene", "View"}
     return {name: name in never_called or not callable(each) or parameters(each) for name, each in members.items()}
 
 
@@ -172,7 +172,7 @@ def flags(command):
         head = re.split(r"  |\n", entry)[0]
         value = re.sub(r"(^|(?<= ))(-[\w-]+,?|/)", "", head).strip()
         choices = dict.fromkeys(value.strip("[]").split("|"), True) if "|" in value else bool(value)
-        default = re.search(r"\[default: ([^;\]]*)", " ".join(entry.split()))
+        default = re.search(r"\[default: ([^;\]]*)", " ".join(re.sub(r"-\n +", "-", entry).split()))
         for flag in re.findall(r"(?:^|(?<= ))-[\w-]+", head):
             found[flag] = {"takes": choices} | ({"default": default[1]} if default else {})
     return found
