@@ -184,3 +184,15 @@ def test_a_sequences_labels_must_be_among_its_classes():
     for attempt in (lambda: data.labels, lambda: data[1], lambda: list(imfeed.Loader(data, 8))):
         with pytest.raises(imfeed.DataError, match=r"item 1 of the Pets .* label is 2, but .* has 2 names"):
             attempt()
+
+
+def test_concat_nests_to_any_depth():
+    images = noise(1200, 2, 2, 1)
+    joined = imfeed.from_arrays(images[:1], [0])
+    for number in range(1, len(images)):
+        joined = imfeed.concat([joined, imfeed.from_arrays(images[number : number + 1], [number])])
+    loader = imfeed.Loader(pickle.loads(pickle.dumps(joined)), len(images), shuffle=True, dtype="uint8")
+    loader.load_state_dict(imfeed.Loader(joined, shuffle=True).state_dict())
+    ((delivered, labels),) = loader
+    assert sorted(labels) == list(range(len(images)))
+    np.testing.assert_array_equal(delivered, images[labels])

@@ -80,7 +80,7 @@ def test_batches_equal_those_of_the_host(device, fits, options, monkeypatch):
     for _ in range(2):
         assert_same(loader, host, device)
     assert_same([loader.batch(5, 1)], [host.batch(5, 1)], device)
-    assert (loader._maker._resident is not None) == fits
+    assert (loader._maker.device._resident is not None) == fits
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_files_of_several_formats_stay_on_the_device_together(device, tmp_path):
     parts = [imfeed.load([tmp_path / name], "train") for name in ("cifar/data_batch_1", "train.tfrecords")]
     loader, host = pair(imfeed.concat(parts), device, shuffle="blocks")
     assert_same(loader, host, device)
-    assert loader._maker._resident.shape == (35, 32, 32, 3)
+    assert loader._maker.device._resident.shape == (35, 32, 32, 3)
 
 
 def test_a_bad_sample_is_named_or_masked_as_on_the_host(device, tmp_path):
@@ -162,11 +162,11 @@ def test_only_the_view_is_uploaded_once_and_each_window_sends_once(device, monke
     send = kind.send
     monkeypatch.setattr(kind, "send", lambda self, arrays: sent.append(arrays) or send(self, arrays))
     assert_same(loader, host, device)
-    (images,) = loader._maker._resident.images.claim()
+    (images,) = loader._maker.device._resident.images.claim()
     assert (images.dtype, images.untyped_storage().nbytes()) == (torch.uint8, 60 * 108)
     assert len(sent) == 2  # the plan and the labels, for 15 steps
     assert_same(loader, host, device)
-    assert loader._maker._resident.images.claim()[0] is images
+    assert loader._maker.device._resident.images.claim()[0] is images
 
 
 @pytest.mark.parametrize("free", [1 << 30, 0])
@@ -185,7 +185,7 @@ def test_a_copy_resumes_and_carries_no_pixels_of_the_device(device):
     loader, host = pair(numbered(40), device)
     next(iter(loader))
     copy = pickle.loads(pickle.dumps(loader))
-    assert "_resident" not in vars(copy._maker)
+    assert "_resident" not in vars(copy._maker.device)
     copy.load_state_dict(loader.state_dict())
     assert_same(copy, list(host)[1:], device)
 
@@ -238,7 +238,7 @@ def test_no_host_tensor_strays_into_the_work_of_a_device(free, monkeypatch):
 
 def test_the_cpu_is_no_device():
     loader, host = pair(numbered(20), "cpu", pin_memory=True)
-    assert type(loader._maker) is type(host._maker)
+    assert loader._maker.device is None
     assert "device" not in loader.explain()
     assert_same(loader, host, "cpu")
 

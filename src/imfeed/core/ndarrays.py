@@ -1,6 +1,7 @@
 """Array types and small helpers that every part uses."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -66,3 +67,13 @@ def with_valid_text(values: Array) -> Array:
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))
+
+
+def spread(count: int, most: int) -> Integers:
+    """Up to `most` numbers, evenly spaced over 0..count-1."""
+    taken = min(count, most)
+    return np.arange(taken, dtype=np.int64) * (count - 1) // max(taken - 1, 1)
+
+
+def in_parts(ids: Integers, size: int) -> Iterator[Integers]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))

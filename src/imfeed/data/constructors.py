@@ -8,10 +8,11 @@ import numpy as np
 from imfeed.core.arguments import flag
 from imfeed.core.ndarrays import to_numpy
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
-from imfeed.data.dataset import Dataset
+from imfeed.data.dataset import Dataset, assembled
+from imfeed.data.field import Fields
 from imfeed.data.labels import annotate
-from imfeed.data.sources.joined import JoinedSource
 from imfeed.data.sources.sequence import SequenceSource
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.sources.stored import StoredSource
 
 
@@ -67,7 +68,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         if not isinstance(part, Dataset):
             hint = " For all splits, pass data.values()." if isinstance(part, str) else ""
             raise TypeError(f"concat takes imfeed data sets, but got a {type(part).__name__}.{hint}")
-    source = JoinedSource([part._source for part in parts])
-    return Dataset(
-        source, np.concatenate([part._ids + start for part, start in zip(parts, source.starts, strict=False)])
-    )
+    starts = np.cumsum([0, *(len(part._reader) for part in parts)])
+    ids = np.concatenate([part._ids + start for part, start in zip(parts, starts, strict=False)])
+    reader = Reader.joined([part._reader for part in parts])
+    return assembled(reader, Fields.joined([part._fields for part in parts]), ids)

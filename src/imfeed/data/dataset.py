@@ -12,11 +12,13 @@ import numpy as np
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
+from imfeed.data.field import Fields
 from imfeed.data.grouping import group_numbers
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.cached import cached_source
+from imfeed.data.sources.cached import cached_reader
 from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.source import Source
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.splitting import held_out_count, split_positions
 from imfeed.data.statistics import channel_statistics
 
@@ -30,9 +32,10 @@ class Dataset:
     def __init__(self, source: Source, ids: Integers | None = None) -> None:
         if not isinstance(source, Source):
             raise TypeError("A Dataset comes from imfeed.load, imfeed.from_arrays or imfeed.from_sequence.")
-        self._source = source
+        self._reader, self._fields, self._is_whole = Reader.of(source), source.fields(), ids is None
         self._ids = np.arange(len(source), dtype=np.int64) if ids is None else ids
-        self._is_whole = ids is None
+        if ids is not None:
+            self._fields = self._fields.at(ids)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -43,15 +46,15 @@ class Dataset:
             raise TypeError(f"A data set takes one position, not {position!r}. For several, use subset or take.")
         if not -len(self) <= operator.index(position) < len(self):
             raise IndexError(f"There is no position {position} in a data set of {len(self)} samples.")
-        ids = self._ids[[operator.index(position)]]
-        self._source.check_unchanged()
-        return self._source.read(ids).image(0).copy(), int(self._source.labels_of(ids)[0])
+        positions = np.array([operator.index(position) % len(self)])
+        self._reader.check_unchanged()
+        return self._reader.read(self._ids[positions]).image(0).copy(), int(self._fields.label.take(positions)[0])
 
     def __iter__(self) -> Iterator[tuple[Bytes, int]]:
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
-        shape, classes = self._source.stored_shape, self._source.classes
+        shape, classes = self._reader.stored_shape, self.classes
         return (
             f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
             f"{f' of {shape_text(shape)}' if shape else ''}"
@@ -59,7 +62,7 @@ class Dataset:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self._source, None if self._is_whole else self._ids)
+        return assembled, (self._reader, self._fields, None if self._is_whole else self._ids)
 
     @property
     def shape(self) -> Shape | None:
@@ -69,15 +72,14 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The class names, by label, or None where the data has none."""
-        return None if self._source.classes is None else list(self._source.classes)
+        return None if self._fields.label.classes is None else list(self._fields.label.classes)
 
     @property
     def num_classes(self) -> int | None:
         """The number of class names. Without names, one more than the highest label in the data that was opened."""
-        if self._source.classes is not None:
-            return len(self._source.classes)
-        labels = self._source.labels
-        return None if labels is None else int(labels.max(initial=-1)) + 1 or None
+        if self._fields.label.classes is not None:
+            return len(self._fields.label.classes)
+        return self._fields.label.highest_label() + 1 or None
 
     @property
     def labels(self) -> Integers | None:
@@ -129,7 +131,7 @@ class Dataset:
 
     def take(self, n: int) -> "Dataset":
         """The first `n` samples, or all if there are fewer."""
-        return Dataset(self._source, self._ids[: whole_number("n", n)])
+        return self._view(np.arange(min(whole_number("n", n), len(self))))
 
     def stats(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """`(mean, std)` of each channel on 0..1, over all pixels, from exact integer sums."""
@@ -145,14 +147,14 @@ class Dataset:
             for place, image in zip(places.tolist(), pixels.images(), strict=True):
                 if image.shape != images.shape[1:]:  # NumPy would spread one pixel, row or column over the image
                     raise DataError(
-                        f"{self._source.describe(int(self._ids[place]))} has the shape {shape_text(image.shape)}, and "
+                        f"{self._reader.describe(int(self._ids[place]))} has the shape {shape_text(image.shape)}, and "
                         f"not {shape_text(images.shape[1:])}. If it was changed, open the data again with imfeed.load."
                     )
                 images[place] = image
             return len(places)
 
-        if sum(scan(self._source, self._ids, copy, "Reading images")) < len(self):
-            bad = np.flatnonzero(np.isin(self._ids, list(self._source.skipped)))
+        if sum(scan(self._reader, self._ids, copy, "Reading images")) < len(self):
+            bad = np.flatnonzero(np.isin(self._ids, list(self._reader.skipped)))
             raise DataError(f"The images at positions {bad.tolist()} cannot be read. Leave them out with drop().")
         return images, None if self.labels is None else self.labels.copy()
 
@@ -163,27 +165,30 @@ class Dataset:
             max_side: Shrink larger images, keeping their proportions, until their longer side has this many pixels.
         """
         side = None if max_side is None else whole_number("max_side", max_side, minimum=1)
-        return Dataset(cached_source(self._source, self._ids, side), None if self._is_whole else self._ids)
+        return assembled(
+            cached_reader(self._reader, self._ids, side), self._fields, None if self._is_whole else self._ids
+        )
 
     @cached_property
     def _shape(self) -> Shape | None:
-        self._source.check_unchanged()
-        return self._source.common_shape(self._ids)
+        self._reader.check_unchanged()
+        return self._reader.common_shape(self._ids)
 
     @cached_property
     def _labels(self) -> Integers | None:
-        labels = self._source.labels
-        return None if labels is None else read_only(labels[self._ids])
+        label = self._fields.label
+        return read_only(label.take(np.arange(len(self)))) if label.has_labels() else None
 
     @cached_property
     def _columns(self) -> Mapping[str, Array]:
-        return MappingProxyType({name: read_only(column[self._ids]) for name, column in self._source.columns.items()})
+        every = np.arange(len(self))
+        return MappingProxyType({name: read_only(field.take(every)) for name, field in self._fields.columns.items()})
 
     @cached_property
     def _statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         if not len(self):
             raise ValueError("An empty data set has no statistics.")
-        return channel_statistics(self._source, np.sort(self._ids))
+        return channel_statistics(self._reader, np.sort(self._ids))
 
     @cached_property
     def _repeats(self) -> Integers | None:
@@ -205,14 +210,14 @@ class Dataset:
 
     @cached_property
     def _fingerprint(self) -> str:
-        self._source.check_unchanged()
-        return hashlib.sha256(self._source.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
+        return hashlib.sha256(self._reader.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
 
     def _ids_at(self, positions: Integers) -> Integers:
         return positions if self._is_whole else self._ids.take(positions)
 
     def _view(self, positions: Integers) -> "Dataset":
-        return Dataset(self._source, self._ids[positions])
+        positions = np.where(positions < 0, positions + len(self), positions)
+        return assembled(self._reader, self._fields.at(positions), self._ids_at(positions))
 
     def _column_or_values(self, groups: Any) -> Any:
         if not isinstance(groups, str):
@@ -237,3 +242,11 @@ class Dataset:
         if outside.size:
             raise IndexError(f"There is no position {outside[0]} in a data set of {len(self)} samples.")
         return given.astype(np.int64)
+
+
+def assembled(reader: Reader, fields: Fields, ids: Integers | None) -> Dataset:
+    """A data set from its parts. Without `ids` it has all of the reader's samples, in order."""
+    dataset = Dataset.__new__(Dataset)
+    dataset._reader, dataset._fields, dataset._is_whole = reader, fields, ids is None
+    dataset._ids = np.arange(len(reader), dtype=np.int64) if ids is None else ids
+    return dataset

@@ -56,12 +56,9 @@ class Pixels:
         stride = self.layouts.strides[0] if len(self.layouts) > 1 else 0
         return address_of(self.addresses), address_of(self.layouts), stride
 
-    def sizes(self) -> tuple[int | Integers, int | Integers]:
-        """The height and width that all samples share, or else each sample's."""
-        sizes = self.layouts[:, :2]
-        if len(sizes) == 1 or (sizes == sizes[0]).all():
-            return int(sizes[0, 0]), int(sizes[0, 1])
-        return sizes[:, 0].copy(), sizes[:, 1].copy()
+    def size_rows(self) -> Integers:
+        """Each sample's height and width."""
+        return np.broadcast_to(self.layouts[:, :2], (len(self), 2))
 
     def image(self, index: int) -> Array:
         """A read-only H×W×C view of one sample."""

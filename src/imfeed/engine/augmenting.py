@@ -11,17 +11,16 @@ from imfeed.core.ndarrays import Array, is_accelerator, is_tensor
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain, taken_apart
-from imfeed.engine.plan import NeedsPixels, Plan, PlanBuilder, largest_magnitude, normalises
-from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.plan import NeedsPixels, Plan, largest_magnitude, normalises
+from imfeed.engine.planning import ImageForm, planned
 from imfeed.engine.render.device.device_plan import is_gather
-from imfeed.engine.render.output import FLOAT16_OVERFLOW, STORAGE, Output, Target, check_fits_float16
-from imfeed.engine.render.reference import numpy_renderer
+from imfeed.engine.render.output import FLOAT16_OVERFLOW, STORAGE, Output, check_fits_float16
 from imfeed.engine.transform import Transforms
-from imfeed.engine.user_code import PlanningContext
 from imfeed.runtime.draws import Keys, sample_keys
 from imfeed.runtime.ranks import detect_ranks
 
 _Batch = TypeVar("_Batch")
+_DESCRIBE = "image {} of the batch".format
 _PLAINLY_ABOVE_ONE = 8  # added noise may take a pixel on 0..1 well past 1
 
 
@@ -99,11 +98,11 @@ def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) ->
 
     batch = tensor[..., None] if layout == "NHW" else tensor.permute(0, 2, 3, 1) if layout == "NCHW" else tensor
     dtype = str(tensor.dtype).removeprefix("torch.")
+    form = ImageForm(batch.shape[1], batch.shape[2], batch.shape[3], eight_bit=dtype == "uint8")
     try:
-        builders = [chain.plan(PlanBuilder(*batch.shape[1:], eight_bit=dtype == "uint8"), keys) for chain in chains]
+        plans = [planned(chain, form, keys, _DESCRIBE).plan for chain in chains]
     except NeedsPixels:
         return None
-    plans = [builder.finish(to_float=False) for builder in builders]
     if not (len(batch) and dtype in (*STORAGE, "float64") and all(map(is_gather, itertools.chain(*plans)))):
         return None
     if dtype == "float16" and any(largest_magnitude(plan, 1) >= FLOAT16_OVERFLOW for plan in plans):
@@ -142,19 +141,10 @@ def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
         batch, keys = np.zeros((1, *batch.shape[1:]), batch.dtype), np.zeros(1, np.uint64)
     if batch.dtype != np.uint8:
         batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
-    context = PlanningContext(Pixels.of_batch(batch), "image {} of the batch".format)
-    builder = chain.plan(context.builder(), keys)
-    plan, heights, widths = builder.finish(to_float=False), np.unique(builder.height), np.unique(builder.width)
-    if len(heights) > 1 or len(widths) > 1:
-        raise ValueError("The transforms give images of different sizes. End them with one that evens the sizes.")
-    output = Output("float32" if batch.dtype == np.uint8 and normalises(plan) else batch.dtype.name, planar)
-    if batch.dtype == np.float64:  # the kernels would lose precision
-        result = numpy_renderer.render(plan, list(batch), output)
-    else:
-        shape = output.memory_shape((heights[0], widths[0], builder.channels))
-        target = Target.empty((len(batch), *shape), output.dtype)
-        FusedRenderer(plan, context.pixels, output).render(0, len(batch), target)
-        result = target.array
+    ready = planned(chain, Pixels.of_batch(batch), keys, _DESCRIBE)
+    result = ready.as_batch(
+        Output("float32" if batch.dtype == np.uint8 and normalises(ready.plan) else batch.dtype.name, planar)
+    )
     return (result.transpose(0, 2, 3, 1) if planar else result)[:count]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, is_tensor
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import Numbers, Plan, PlanBuilder
+from imfeed.engine.plan import Numbers, Plan, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output
 
@@ -28,11 +28,7 @@ class PlanningContext:
         self.pixels, self._describe = pixels, describe
         self.calls: list[Call] = []
 
-    def builder(self) -> PlanBuilder:
-        pixels = self.pixels
-        return PlanBuilder(*pixels.sizes(), pixels.channels, eight_bit=pixels.dtype == np.uint8, run_now=self._run)
-
-    def _run(self, plan: Plan, name: str, function: Callable[[int, Bytes], Any]) -> tuple[Numbers, Numbers, int]:
+    def run(self, plan: Plan, name: str, function: Callable[[int, Bytes], Any]) -> tuple[Numbers, Numbers, int]:
         images = FusedRenderer(plan, self.pixels, Output("uint8", planar=False)).as_pixels().images()
         started = time.perf_counter()
         results = [self._result(name, function, index, image) for index, image in enumerate(images)]
@@ -44,7 +40,7 @@ class PlanningContext:
                     f"{self._describe(0)}. All images must have the same number of channels."
                 )
         self.pixels = Pixels.of_images(results)
-        return *self.pixels.sizes(), self.pixels.channels
+        return *sides_of(self.pixels.layouts), self.pixels.channels
 
     def _result(self, name: str, function: Callable[[int, Bytes], Any], index: int, image: Array) -> Bytes:
         try:

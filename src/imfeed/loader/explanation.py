@@ -5,57 +5,53 @@ from collections.abc import Iterator
 from imfeed.core.ndarrays import shape_text
 from imfeed.engine.plan import AnyStage, InPlace, Plan, normalises
 from imfeed.engine.render.cpu.passes import kernel_for
-from imfeed.loader.batches import BatchMaker, Placement
+from imfeed.loader.batches import BatchMaker
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.recipe import Recipe
 from imfeed.runtime.cores import own_cores
 
 
 def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
-    stored = maker.source.stored_shape
-    reading = "rendered from where they lie" if maker.is_ready else "read, and decoded or verified, on the threads"
-    placement = maker.placement()
-    if placement and placement.resident:
-        reading = f"kept on {placement.device} as 8-bit pixels"
+    stored, device = maker.dataset._reader.stored_shape, maker.adapter.transfer.device if maker.device else None
+    is_resident, why = maker.device.residency if maker.device else (False, "")
+    reading = "rendered from where they lie" if maker.host.is_ready else "read, and decoded or verified, on the threads"
+    if is_resident:
+        reading = f"kept on {device} as 8-bit pixels"
     tail = "dropped" if schedule.drop_last else "padded and masked" if schedule.pad_last else "kept"
     rank = f"rank {schedule.rank} of {schedule.world_size}"
     rows = [
         ("data", f"{schedule.total:,} images, {f'{shape_text(stored)}, ' if stored else ''}{reading}"),
         ("order", order),
-        ("steps", f"{len(schedule):,} of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
+        ("batches", f"{len(schedule):,} batches of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
-    if placement:
-        rows.append(("device", _device_text(placement, maker.output.dtype)))
-    for view, recipe in enumerate(maker.recipes):
-        rows += [(f"view {view + 1}", "from the same read")] * maker.has_views
-        stages = _shared_stages(recipe, placement, view) if placement and placement.plans else _stages(recipe, "cast")
-        rows += [(f"stage {number}", text) for number, text in enumerate(stages, 1)]
+    if is_resident:
+        rows.append(("device", f"the data set stays on {device}, since {why}"))
+    elif device:
+        sending = f"batches go to {device} as {maker.host.output.dtype}, {maker.adapter.transfer.manner}"
+        rows.append(("device", f"{sending}; the data set stays on the host, since {why}"))
+    for view in range(len(maker.recipes)):
+        rows += [(f"view {view + 1}", "from the same read")] * maker.collator.has_views
+        rows += [(f"stage {number}", text) for number, text in enumerate(_view_stages(maker, view, is_resident), 1)]
     if maker.mixer:
         rows.append(("mixing", f"{maker.mixer.transform!r} on the CPU, with the sample before in the global batch"))
     shapes = (
         recipe.shape if maker.layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2]) for recipe in maker.recipes
     )
     sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in shapes)
-    where = f", on {placement.device}" if placement else ", pinned" * maker.adapter.pins
+    where = f", on {device}" if device else ", pinned" * maker.adapter.pins
     rows.append(("output", f"{maker.adapter.to} {maker.dtype} {maker.layout} {sizes}{where}"))
-    threads = 0 if placement and placement.resident else threads
     helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())
-    rows.append(("threads", helping if threads else "the caller's alone"))
+    rows.append(("threads", helping if threads and not is_resident else "the caller's alone"))
     return "\n".join(f"{name:<9}{text}" for name, text in rows)
 
 
-def _device_text(placement: Placement, sent_as: str) -> str:
-    if placement.resident:
-        return f"the data set stays on {placement.device}, since {placement.why}"
-    sending = f"batches go to {placement.device} as {sent_as}, {placement.transfer}"
-    return f"{sending}; the data set stays on the host, since {placement.why}"
-
-
-def _shared_stages(recipe: Recipe, placement: Placement, view: int) -> Iterator[str]:
-    if not placement.resident:
-        yield from _stages(recipe, "copy")
-    plan = placement.plans[view]
-    yield from (_stage_text(plan, index, "cast", placement.renderer) for index in range(len(plan)))
+def _view_stages(maker: BatchMaker, view: int, is_resident: bool) -> Iterator[str]:
+    device = maker.device if maker.device and (is_resident or maker.device.endings) else None
+    if not is_resident:
+        yield from _stages(maker.host.recipes[view], "copy" if device else "cast")
+    if device:
+        plan = maker.recipes[view].outline if is_resident else device.endings[view]
+        yield from (_stage_text(plan, index, "cast", device.renderer_text()) for index in range(len(plan)))
 
 
 def _stages(recipe: Recipe, ending: str) -> Iterator[str]:

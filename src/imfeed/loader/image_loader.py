@@ -1,6 +1,5 @@
 """The Loader: batches of images from a data set."""
 
-import keyword
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,10 +8,12 @@ from imfeed.core.arguments import one_of
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.engine.transform import Transforms
-from imfeed.loader.batches import BatchMaker, Jobs
+from imfeed.loader.batches import BatchMaker
+from imfeed.loader.collation import checked_fields
 from imfeed.loader.epochs import EpochLoader, Window
 from imfeed.loader.explanation import explain
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
+from imfeed.loader.host_jobs import Jobs
 from imfeed.loader.order.weights import Weights
 from imfeed.runtime.ranks import Ranks
 
@@ -82,7 +83,7 @@ class Loader(EpochLoader):
             threads=threads,
             ranks=Ranks(rank, world_size),
         )
-        fields = _checked_fields(fields, dataset, to)
+        fields = checked_fields(fields, dataset, to)
         if pad_last and "mask" not in fields:
             raise ValueError(
                 f"pad_last=True needs a way to tell padding from samples. Pass fields={(*fields, 'mask')}."
@@ -94,13 +95,14 @@ class Loader(EpochLoader):
         if weights is not None and self._shuffle == "blocks":
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
-        self._maker = maker_type(self._adapter)(
-            dataset, transforms, fields, self._adapter, dtype_name(dtype), layout, self.batch_size
+        stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
+        self._maker = BatchMaker(
+            dataset, transforms, fields, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
         )
-        if self._weights and dataset._source.skip_errors:
-            self._maker.stand_ins = dataset._ids_at(self._weights.drawable())
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
-        if self._maker.is_bound_by_memory:  # every thread waits while a window is planned, and these plans are small
+        if (
+            self._maker.host.is_bound_by_memory
+        ):  # every thread waits while a window is planned, and these plans are small
             self._window_samples *= 4
 
     @property
@@ -110,7 +112,7 @@ class Loader(EpochLoader):
     @property
     def skipped(self) -> dict[int, str]:
         """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
-        return dict(self._maker.skipped)
+        return dict(self._maker.host.skipped)
 
     def explain(self) -> str:
         """Say, as text, which stages run where and why."""
@@ -127,11 +129,11 @@ class Loader(EpochLoader):
         return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
 
     def _prepare(self) -> None:
-        self._maker.prepare()
+        self._maker.host.prepare()
 
     def _useful_threads(self, cores: int) -> int:
         """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
-        return super()._useful_threads(cores) if self._maker.is_bound_by_memory else min(cores, 32)
+        return super()._useful_threads(cores) if self._maker.host.is_bound_by_memory else min(cores, 32)
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
@@ -157,34 +159,3 @@ def _check_dataset(dataset: object) -> None:
         raise ValueError(
             "The data set is empty, so a loader has no samples to deliver. Check how it was split or chosen."
         )
-
-
-def _checked_fields(fields: Sequence[str], dataset: Dataset, to: str) -> tuple[str, ...]:
-    columns = dataset._source.columns
-    chosen = (fields,) if isinstance(fields, str) else tuple(fields)
-    if isinstance(fields, set | frozenset):
-        raise TypeError("fields is a set, which has no order. Give a tuple or a list.")
-    for field in chosen:
-        if field in ("image", "label", "id", "mask") and field in columns:
-            raise ValueError(
-                f"{field!r} is both a column of the data and a field of the loader's own. "
-                f"Give the column another name in its file, or read dataset.columns[{field!r}]."
-            )
-        one_of("Each of fields", field, ("image", "label", "id", "mask", *columns))
-        if not field.isidentifier() or keyword.iskeyword(field) or field.startswith("_"):
-            raise ValueError(
-                f"The column {field!r} cannot name a field of a tuple. Look it up by the field 'id' instead."
-            )
-        if field in columns and to != "numpy" and columns[field].dtype.kind not in "buif":
-            raise ValueError(f"The column {field!r} holds {columns[field].dtype}, which {to} has no tensors of.")
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise ValueError(f"fields must name at least one field, and each only once, but is {chosen}.")
-    return chosen
-
-
-def maker_type(adapter: FrameworkAdapter) -> type[BatchMaker]:
-    if not adapter.is_for_accelerator:
-        return BatchMaker
-    from imfeed.loader.device_batches import DeviceMaker  # it needs torch
-
-    return DeviceMaker

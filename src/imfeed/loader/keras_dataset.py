@@ -21,7 +21,7 @@ def for_keras(loader: Loader) -> Any:
         raise TypeError(f"for_keras takes an imfeed.Loader, but got a {type(loader).__name__}.")
     if loader._adapter.to != "numpy":
         raise ValueError(f"Keras converts batches itself, so leave out to={loader._adapter.to!r}.")
-    fields = loader._maker.fields
+    fields = loader._maker.collator.names
     if len(fields) > 3 or "mask" in fields[:2] or fields[2:] in (("id",), ("label",), ("image",)):
         raise ValueError(
             f"Keras reads a batch as (inputs, targets, sample weights), but fields is {fields}. "

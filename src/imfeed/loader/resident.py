@@ -9,10 +9,10 @@ from imfeed.core.ndarrays import Array, Integers, Shape
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.scanning import scan
-from imfeed.engine.plan import PlanBuilder
-from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.chains import Chain
+from imfeed.engine.planning import NO_KEYS, planned
 from imfeed.engine.render.device.transfer import Transfer
-from imfeed.engine.render.output import Output, Target
+from imfeed.engine.render.output import Output
 
 _MOST_BYTES_ON_MPS = (1 << 31) - 1  # not all of its operations index with 64 bits
 
@@ -37,17 +37,14 @@ class Resident:
         """For each position in the data set, the number of its image here."""
         self.shape = (len(ids), *shape)
         output = Output("uint8", planar)
-        copy = PlanBuilder(*shape).finish(to_float=False)
         stored = torch.empty((len(ids), *output.memory_shape(shape)), dtype=torch.uint8, device=transfer.device)
 
         def gathered(places: Integers, pixels: Pixels) -> tuple[int, Array]:
-            target = Target.empty((len(pixels), *output.memory_shape(shape)), "uint8")
-            FusedRenderer(copy, pixels, output).render(0, len(pixels), target)
-            return int(places[0]), target.array
+            return int(places[0]), planned(Chain(()), pixels, NO_KEYS, str).as_batch(output)
 
         # In pieces, so that the host never holds a second copy.
         filled = 0
-        for first, piece in scan(dataset._source, ids, gathered, f"Copying images to {transfer.device}"):
+        for first, piece in scan(dataset._reader, ids, gathered, f"Copying images to {transfer.device}"):
             stored[first : first + len(piece)].copy_(torch.from_numpy(piece))
             filled += len(piece)
         if filled != len(ids):

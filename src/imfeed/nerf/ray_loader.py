@@ -9,8 +9,9 @@ import numpy as np
 
 from imfeed.core.arguments import flag, one_of
 from imfeed.core.ndarrays import Array, Integers, address_of
+from imfeed.loader.collation import batch_type
 from imfeed.loader.epochs import EpochLoader, Window
-from imfeed.loader.frameworks.adapter import FrameworkAdapter, batch_type
+from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.order.shuffle import Blocks
 from imfeed.nerf.scene import Scene
 from imfeed.runtime import native

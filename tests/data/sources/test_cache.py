@@ -50,9 +50,9 @@ def test_cold_and_warm_give_the_same_pixels_from_one_decoding(tmp_path, pixels, 
         cached = imfeed.load(tmp_path, "train").cache()
         assert_images(cached, pixels)
         assert len(decodes) == 12
-    assert cached._source.is_ready(cached._ids)
+    assert cached._reader.is_ready(cached._ids)
     assert (cached.shape, cached.classes, cached.labels.tolist()) == (None, ["0", "1"], [0] * 6 + [1] * 6)
-    assert cached.cache()._source is cached._source
+    assert cached.cache()._reader is cached._reader
 
 
 def test_batches_and_saved_states_carry_over(tmp_path, pixels):
@@ -105,7 +105,7 @@ def test_max_side_shrinks_only_larger_images(tmp_path, pixels):
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_stored_pixels_are_copied_only_to_shrink_them(channels):
     dataset = numbered(3, size=8, channels=channels)
-    assert dataset.cache()._source is dataset.cache(8)._source is dataset._source
+    assert dataset.cache()._reader is dataset.cache(8)._reader is dataset._reader
     assert len(dataset.take(0).cache(4)) == 0
     assert not entries()
     planes = np.moveaxis(dataset[2][0], 2, 0)
@@ -115,7 +115,7 @@ def test_stored_pixels_are_copied_only_to_shrink_them(channels):
 
 def test_raw_records_are_checked_rather_than_copied():
     dataset = imfeed.load(real("tfrecord/celeba_64x64.tfrecords"), "train").cache()
-    assert dataset._source.is_ready(dataset._ids)
+    assert dataset._reader.is_ready(dataset._ids)
     assert not entries()
 
 

@@ -56,8 +56,9 @@ def is_valid(data, frame):
     return jpeg.decode_if_valid(data, frame, 3) is not None
 
 
+@pytest.mark.parametrize("joined", [False, True])
 @pytest.mark.parametrize("transforms", RECIPES, ids=str)
-def test_batches_equal_those_of_whole_images(tmp_path, monkeypatch, transforms):
+def test_batches_equal_those_of_whole_images(tmp_path, monkeypatch, transforms, joined):
     files = [photo(seed, **options) for seed, options in enumerate([*KINDS, {"progressive": True}])]
     files += [encoded(noise(150, 120), "JPEG", quality=95), encoded(noise(90, 90, 3)), photo(7, exif=UPSIDE_DOWN)]
     for number, content in enumerate(files):
@@ -72,9 +73,12 @@ def test_batches_equal_those_of_whole_images(tmp_path, monkeypatch, transforms):
         stopped.append(rows)
 
     monkeypatch.setattr(jpeg, "decode_top", spoiling_the_rest)
+    photos = imfeed.load(tmp_path, "train")
+    if joined:  # so that the ids, and with them the draws, are those of the folder
+        photos = imfeed.concat([imfeed.concat([photos]), imfeed.load(tmp_path, "train").take(0)])
     ours, whole = (
         imfeed.Loader(dataset, len(files), transforms=transforms, dtype="uint8")
-        for dataset in (imfeed.load(tmp_path, "train"), imfeed.from_sequence([(image, 0) for image in images]))
+        for dataset in (photos, imfeed.from_sequence([(image, 0) for image in images]))
     )
     for epoch in range(6):
         np.testing.assert_array_equal(ours.batch(epoch, 0).image, whole.batch(epoch, 0).image)
@@ -92,3 +96,12 @@ def test_damage_below_the_crop_is_found_in_every_epoch(tmp_path, after_a_valid_e
     for _ in range(2):
         with pytest.raises(imfeed.DataError, match=r"a\.jpg cannot be decoded"):
             list(loader)
+
+
+def test_a_file_that_changes_its_size_is_planned_anew(tmp_path):
+    write(tmp_path / "a.jpg", photo(0))
+    loader = imfeed.Loader(imfeed.load(tmp_path, "train"), transforms=[T.CenterCrop(9)], dtype="uint8")
+    list(loader)
+    write(tmp_path / "a.jpg", photo(40))
+    for _ in range(2):
+        np.testing.assert_array_equal(next(iter(loader)).image[0], by_pillow(photo(40))[65:74, 56:65])

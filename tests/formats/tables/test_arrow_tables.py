@@ -199,7 +199,7 @@ def test_a_column_for_each_pixel(tmp_path, suffix, scale):
     table = pa.table({**dict(sorted(columns.items())), "class": range(7), "__index_level_0__": range(7)})
     data = imfeed.load(save(tmp_path / f"a{suffix}", table), "train")
     assert_images(data, pixels)
-    assert (data.labels.tolist(), dict(data.columns), data.cache()._source) == (list(range(7)), {}, data._source)
+    assert (data.labels.tolist(), dict(data.columns), data.cache()._reader) == (list(range(7)), {}, data._reader)
 
 
 def test_pixels_as_lists(tmp_path):

@@ -95,7 +95,7 @@ def test_shards_get_one_full_shuffle_on_both_paths_of_the_loader():
     dataset = imfeed.load("set", "train")
     loader = imfeed.Loader(dataset, 16, shuffle=True, dtype="uint8", fields=("image", "id"))
     for ready in (False, True):
-        assert dataset._source.is_ready(np.arange(60)) == ready
+        assert dataset._reader.is_ready(np.arange(60)) == ready
         pixels, ids = map(np.concatenate, zip(*loader, strict=True))
         assert sorted(ids) == list(range(60))
         assert set(ids[:16] // 20) == {0, 1, 2}
@@ -275,7 +275,7 @@ def test_an_odd_record_is_named(odd, cause):
     with pytest.raises(imfeed.DataError, match=f"record 1 at offset {offsets[1]}: .*{cause}"):
         imfeed.load(FILE, "train")
     with pytest.raises(imfeed.DataError, match="record 1 at"):
-        imfeed.load(FILE, "train", on_error="skip")._source.read(np.array([1]))
+        imfeed.load(FILE, "train", on_error="skip")._reader.read(np.array([1]))
 
 
 def test_float_bytes_are_not_taken_for_rgba():

@@ -10,15 +10,14 @@ import numpy as np
 
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, Shape, keep_freed_pages
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, keep_freed_pages, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.headers import Headers
-from imfeed.data.sources.source import Begun, Source, spread, task_size
+from imfeed.data.sources.source import Source, even_task_size, label_bytes
 from imfeed.data.sources.top_rows import TopRows
 from imfeed.io.decoding import ImageError, decode, stored_channels
-from imfeed.io.decoding.header import Encoded
 from imfeed.io.storage.cache import Origin
 
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
@@ -67,7 +66,8 @@ class EncodedSource(Source):
         super().__init__(annotations)
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = self._chosen_channels = None if channels is None else int(channels)
-        self._headers, self._top_rows = Headers(blobs), TopRows(blobs, self._exif_rotate)
+        self._headers, self._top_rows = Headers(blobs), TopRows(len(blobs), self._exif_rotate)
+        self._decoded_sizes = np.zeros((len(blobs), 2), np.int32)
         keep_freed_pages()
 
     def __len__(self) -> int:
@@ -79,33 +79,21 @@ class EncodedSource(Source):
             self._channels = 1 if self._all_grey() else 3
         return self._channels
 
-    @property
-    def samples_in_a_task(self) -> int:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
+        bottoms = [None] * len(ids) if regions is None else regions[:, 2].tolist()
+        pixels = Pixels.of_images(list(map(self._decoded, ids.tolist(), bottoms)))
+        self._decoded_sizes[ids] = pixels.layouts[:, :2]
+        return pixels
+
+    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
+        """A size counts as known once the image has been decoded. Before that, reading its header gains nothing."""
+        return self._decoded_sizes[ids].astype(np.int64) if known_only else self._headers.sizes(ids, self._exif_rotate)
+
+    def task_size(self) -> int:
         return self._task_size
 
-    def read(self, ids: Integers) -> Pixels:
-        return Pixels.of_images([self._decoded(sample, self._blobs.read(sample)) for sample in ids.tolist()])
-
-    def begin_reading(self, ids: Integers) -> Begun | None:
-        with suppress(DataError):
-            return self._top_rows.begin(ids, self.channels, self._decoded)
-        return None
-
-    def sizes(self, ids: Integers) -> Integers:
-        """Each sample's height and width, from its header. Both are 0 where that cannot be read."""
-        return self._headers.sizes(ids, self._exif_rotate)
-
-    def common_shape(self, ids: Integers) -> Shape | None:
-        sizes = self._headers.distinct_sizes(ids, self._exif_rotate)
-        if len(ids) and not sizes:
-            self.read(ids[:1])  # raises with the cause
-        return (*sizes[0], self.channels) if len(sizes) == 1 else None
-
-    def expected_shape(self, ids: Integers) -> Shape | None:
-        probes = ids[spread(len(ids), _PROBES)]
-        return self.common_shape(probes if self.sizes(probes).any() else ids)
-
     def stored_channels(self, ids: Integers) -> Integers:
+        """How many channels each of these readable samples has in its file, before decoding evens them."""
         return np.array([stored_channels(self._blobs.read(sample)) for sample in ids.tolist()], np.int64)
 
     def describe(self, sample: int) -> str:
@@ -124,13 +112,15 @@ class EncodedSource(Source):
         for sample in spread(len(self), _PROBES).tolist():
             with suppress(DataError):
                 digest.update(hashlib.sha256(bytes(self._blobs.read(sample))).digest())
-        if self.labels is not None:
-            digest.update(self.labels.astype("<i8").tobytes())
+        if self.annotations.labels is not None:
+            digest.update(label_bytes(self.annotations.labels))
         return digest.digest()
 
-    def _decoded(self, sample: int, data: Encoded | Bytes) -> Bytes:
+    def _decoded(self, sample: int, bottom: int | None) -> Bytes:
+        data, channels = self._blobs.read(sample), self.channels
         try:
-            return decode(data, self.channels, exif_rotate=self._exif_rotate)
+            image = self._top_rows.decode(sample, data, channels, bottom)
+            return decode(data, channels, exif_rotate=self._exif_rotate) if image is None else image
         except ImageError as error:
             raise DataError(f"{self.describe(sample)} cannot be decoded. {error}") from error
 
@@ -154,7 +144,7 @@ class EncodedSource(Source):
     def _task_size(self) -> int:
         areas = self.sizes(spread(len(self), _PROBES)).prod(axis=1)
         fitting = _PIXELS_IN_A_TASK * len(areas) // max(int(areas.sum()), 1)
-        return task_size(fitting, 32)
+        return even_task_size(fitting, 32)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_channels": self.channels, "_other_splits": ()}

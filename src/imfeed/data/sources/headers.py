@@ -7,10 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Integers
+from imfeed.core.ndarrays import Array, Integers, in_parts, spread
 from imfeed.core.progress import progress
 from imfeed.data.sources.blobs import Blobs
-from imfeed.data.sources.source import in_parts, spread
 from imfeed.io.decoding import ImageError, header_within, read_header
 from imfeed.io.storage.cache import Entry, Origin, cached, existing
 
@@ -36,20 +35,9 @@ class Headers:
     def sizes(self, ids: Integers, exif_rotate: bool) -> Integers:
         """The height and width of each. Both are 0 where the header cannot be read."""
         self._any(ids, lambda _: False)
-        return _sizes(self._rows[ids], exif_rotate)
-
-    def distinct_sizes(self, ids: Integers, exif_rotate: bool) -> list[tuple[int, int]]:
-        """No size if no header can be read, the one that all share, or else two of those that occur."""
-        found: set[tuple[int, int]] = set()
-
-        def two_sizes(rows: Array) -> bool:
-            sizes = _sizes(rows[rows[:, 2] > _UNREADABLE], exif_rotate)
-            unlike = sizes[(sizes != sizes[:1]).any(axis=1)]
-            found.update((height, width) for height, width in (*sizes[:1].tolist(), *unlike[:1].tolist()))
-            return len(found) > 1
-
-        self._any(ids, two_sizes)
-        return sorted(found)[:2]
+        rows = self._rows[ids]
+        turned = (rows[:, 2:] & _TURNED != 0) & exif_rotate
+        return np.where(turned, rows[:, 1::-1], rows[:, :2]).astype(np.int64)
 
     def _any(self, ids: Integers, settles: Callable[[Array], bool]) -> bool:
         """Show the samples' rows to `settles`, the cheapest to get first, until it says yes."""
@@ -109,8 +97,3 @@ class Headers:
 
 def _rows_of(entry: Entry) -> Array:
     return entry.content.view(np.int32).reshape(-1, 3)
-
-
-def _sizes(rows: Array, exif_rotate: bool) -> Integers:
-    turned = (rows[:, 2:] & _TURNED != 0) & exif_rotate
-    return np.where(turned, rows[:, 1::-1], rows[:, :2]).astype(np.int64)

@@ -11,7 +11,7 @@ from imfeed.core.ndarrays import Integers
 from imfeed.core.progress import progress
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_valid
-from imfeed.data.sources.source import Source
+from imfeed.data.sources.source_reader import Reader
 from imfeed.runtime.threads import in_parallel
 
 _Result = TypeVar("_Result")
@@ -19,22 +19,20 @@ _STORED_PART_BYTES = 4 << 20
 
 
 def scan(
-    source: Source, ids: Integers, use: Callable[[Integers, Pixels], _Result], description: str
+    reader: Reader, ids: Integers, use: Callable[[Integers, Pixels], _Result], description: str
 ) -> Iterator[_Result]:
     """Read the samples part by part and yield, in order, what `use` makes of their places among `ids` and their pixels.
 
-    Samples that the source may skip are left out.
+    Samples that may be skipped are left out.
     """
     if not len(ids):
         return
-    source.check_unchanged()
-    shape = source.stored_shape
-    size = (
-        max(1, _STORED_PART_BYTES // math.prod(shape)) if shape and source.is_ready(ids) else source.samples_in_a_task
-    )
+    reader.check_unchanged()
+    shape = reader.stored_shape
+    size = max(1, _STORED_PART_BYTES // math.prod(shape)) if shape and reader.is_ready(ids) else reader.task_size()
 
     def read(start: int) -> list[_Result]:
-        pixels, valid = read_valid(source, ids[start : start + size])
+        pixels, valid = read_valid(reader, ids[start : start + size])
         return [] if pixels is None else [use(start + np.flatnonzero(valid), pixels)]
 
     starts = range(0, len(ids), size)
@@ -42,4 +40,4 @@ def scan(
         for start, results in zip(starts, in_parallel(partial(read, start) for start in starts), strict=True):
             yield from results
             advance(min(size, len(ids) - start))
-    source.check_unchanged()  # or the results could be of two versions
+    reader.check_unchanged()  # or the results could be of two versions

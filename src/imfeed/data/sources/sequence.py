@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, is_tensor, to_numpy
+from imfeed.core.ndarrays import Array, Bytes, Integers, is_tensor, spread, to_numpy
 from imfeed.core.progress import progress
 from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.columns import ComputedColumn
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.data.field import Field, Fields
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.source import Source, spread
+from imfeed.data.sources.source import Source
 
 _UNREAD = -2
 _PROBES = 16
@@ -45,18 +47,13 @@ class SequenceSource(Source):
     def channels(self) -> int:
         return self._channels
 
-    @property
-    def labels(self) -> Integers | None:
-        labels = self.labels_of(np.arange(len(self)))
-        return labels if (labels != NO_LABEL).any() else None
-
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         return Pixels.of_images([self._eight_bit(sample) for sample in ids.tolist()])
 
-    def expected_shape(self, ids: Integers) -> Shape | None:
-        return self.common_shape(ids[spread(len(ids), _PROBES)])
+    def fields(self) -> Fields:
+        return Fields(Field.of(ComputedColumn(len(self), self._labels_of), "class", self.annotations.classes), {})
 
-    def labels_of(self, ids: Integers) -> Integers:
+    def _labels_of(self, ids: Integers) -> Integers:
         unread = ids[self._labels[ids] == _UNREAD].tolist()
         if unread:
             with progress("Reading labels", len(unread)) as advance:
@@ -82,7 +79,7 @@ class SequenceSource(Source):
                 raise
             try:
                 image, label = item if isinstance(item, tuple | list) else (item, None)
-                self._labels[sample] = _label_number(label, self.classes)
+                self._labels[sample] = _label_number(label, self.annotations.classes)
                 return _image_array(image)
             except (TypeError, ValueError) as error:
                 raise DataError(

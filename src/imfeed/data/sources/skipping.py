@@ -7,47 +7,47 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.source import Source
+from imfeed.data.sources.source_reader import Reader
 from imfeed.runtime.draws import key, keys_for
 
 _RANDOM_TRIES = 32
 
 
-def read_valid(source: Source, ids: Integers) -> tuple[Pixels | None, Flags]:
+def read_valid(reader: Reader, ids: Integers) -> tuple[Pixels | None, Flags]:
     """The pixels of the samples that can be read, if any can, and which those are. Without skipping, that is all."""
     try:
-        return source.read(ids), np.ones(len(ids), bool)
+        return reader.read(ids), np.ones(len(ids), bool)
     except DataError:
-        each = [_read_one(source, sample) for sample in ids.tolist()]
+        each = [_read_one(reader, sample) for sample in ids.tolist()]
     return _joined([pixels for pixels in each if pixels is not None]), np.array([one is not None for one in each])
 
 
-def read_with_stand_ins(source: Source, ids: Integers, among: Integers) -> tuple[Pixels, Integers, Flags]:
-    """The pixels and ids of the samples, each bad one replaced by one of `among`, and which were not replaced."""
-    pixels, valid = read_valid(source, ids)
+def read_with_stand_ins(reader: Reader, ids: Integers, among: Integers) -> tuple[Pixels, dict[int, int]]:
+    """The samples' pixels, with one of the ids `among` for each bad one, and for those slots its index there."""
+    pixels, valid = read_valid(reader, ids)
     if pixels is not None and valid.all():
-        return pixels, ids, valid
-    ids, parts = ids.copy(), [] if pixels is None else [(pixels, np.flatnonzero(valid))]
+        return pixels, {}
+    replaced, parts = {}, [] if pixels is None else [(pixels, np.flatnonzero(valid))]
     for slot in np.flatnonzero(~valid).tolist():
-        ids[slot], stand_in = _stand_in(source, int(ids[slot]), among)
+        replaced[slot], stand_in = _stand_in(reader, int(ids[slot]), among)
         parts.append((stand_in, np.array([slot])))
-    return Pixels.merged(parts), ids, valid
+    return Pixels.merged(parts), replaced
 
 
-def _stand_in(source: Source, sample: int, among: Integers) -> tuple[int, Pixels]:
+def _stand_in(reader: Reader, sample: int, among: Integers) -> tuple[int, Pixels]:
     """The choice depends on the data alone, so it is the same on any threads and ranks."""
     drawn = keys_for(np.arange(_RANDOM_TRIES), key("stand-in", sample)) % np.uint64(len(among))
-    for position in chain(drawn.tolist(), range(len(among))):
-        if (pixels := _read_one(source, int(among[position]))) is not None:
-            return int(among[position]), pixels
-    raise DataError(f"None of the {len(among)} samples can be read. {source.skipped[sample]}")
+    for index in chain(drawn.tolist(), range(len(among))):
+        if (pixels := _read_one(reader, int(among[index]))) is not None:
+            return index, pixels
+    raise DataError(f"None of the {len(among)} samples can be read. {reader.skipped[sample]}")
 
 
-def _read_one(source: Source, sample: int) -> Pixels | None:
+def _read_one(reader: Reader, sample: int) -> Pixels | None:
     try:
-        return source.read(np.array([sample], np.int64))
+        return reader.read(np.array([sample], np.int64))
     except DataError as error:
-        source.pass_over(sample, error)
+        reader.pass_over(sample, error)
         return None
 
 

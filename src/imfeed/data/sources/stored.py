@@ -26,7 +26,7 @@ class StoredSource(Source):
         if len({array.shape[1:] for array in arrays}) != 1:
             raise ValueError(f"The parts of a data set have different shapes: {[array.shape for array in arrays]}.")
         height, width, channels = arrays[0].shape[1:]
-        self._shape: Shape = height, width, channels
+        self.stored_shape: Shape = height, width, channels
         # Views of our own, since the user may reshape theirs in place.
         self._arrays = [array.view() for array in arrays]
         self._length = sum(map(len, arrays))
@@ -45,16 +45,12 @@ class StoredSource(Source):
 
     @property
     def channels(self) -> int:
-        return self._shape[2]
-
-    @property
-    def stored_shape(self) -> Shape:
-        return self._shape
+        return self.stored_shape[2]
 
     def is_ready(self, ids: Integers) -> bool:
         return True
 
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         part = self._part_of(ids)
         layouts = self._layouts[:1] if self._one_layout else self._layouts[part]
         addresses: Any = ids * (self._steps[0] if self._one_step else self._steps.take(part))
@@ -84,10 +80,10 @@ class StoredSource(Source):
                 places.append(("pixels in memory", len(array), _digest(array[:1])))
                 versions.append(_digest(array))
         which = hashlib.sha256(ascii(places).encode()).hexdigest()[:8]
-        return Origin(f"{places[0][0]}, {shape_text(self._shape)} ({which})", versions)
+        return Origin(f"{places[0][0]}, {shape_text(self.stored_shape)} ({which})", versions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._parts, self._annotations)
+        return type(self), (self._parts, self.annotations)
 
 
 def _digest(images: Bytes) -> str:

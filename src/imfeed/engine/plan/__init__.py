@@ -13,6 +13,8 @@ from imfeed.engine.plan.stages import (
     Step,
     largest_magnitude,
     normalises,
+    regions_read,
+    sides_of,
 )
 
 __all__ = [
@@ -30,4 +32,6 @@ __all__ = [
     "Step",
     "largest_magnitude",
     "normalises",
+    "regions_read",
+    "sides_of",
 ]

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.conversion import to_eight_bit, white_level
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.source import Source, spread
+from imfeed.data.sources.source import Source
 from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.format import errors_from
 from imfeed.io.storage.cache import Origin, file_version
@@ -64,7 +64,7 @@ class NpyImages(Source):
             with suppress(DataError):
                 probes.append(_values(files[index]))
         height, width, channels = (probes or [_values(files[0])])[0].shape
-        self._shape: Shape = height, width, channels
+        self.stored_shape: Shape = height, width, channels
         with errors_from(files[0].parent):
             self._white = white_level(probes)
 
@@ -73,21 +73,17 @@ class NpyImages(Source):
 
     @property
     def channels(self) -> int:
-        return self._shape[2]
+        return self.stored_shape[2]
 
-    @property
-    def stored_shape(self) -> Shape:
-        return self._shape
-
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         return Pixels.of_images([self._image(self._files[sample]) for sample in ids.tolist()])
 
     def _image(self, file: Path) -> Bytes:
         values = _values(file)
-        if values.shape != self._shape:
+        if values.shape != self.stored_shape:
             raise DataError(
                 f"{file} holds an image of {shape_text(values.shape)}, but the files beside it hold "
-                f"{shape_text(self._shape)}. Move it away."
+                f"{shape_text(self.stored_shape)}. Move it away."
             )
         with errors_from(file):
             return to_eight_bit(values, quantize=self._quantize, white=self._white)

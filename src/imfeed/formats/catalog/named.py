@@ -122,9 +122,9 @@ class NamedData:
 
     def _has_its_layout(self, source: Source, split: str, place: Path) -> bool:
         name, count = self.entry.name, self.entry.counts[split]
-        if self.entry.format == "cifar" and bool(source.columns) != (name == "cifar100"):
+        if self.entry.format == "cifar" and bool(source.annotations.columns) != (name == "cifar100"):
             return False
-        if source.labels is None and split != "unlabeled":
+        if source.annotations.labels is None and split != "unlabeled":
             return False
         if len(source) != count and not is_official(place, self.entry.splits[split][0]):
             warn(
@@ -137,15 +137,17 @@ class NamedData:
         name = self.entry.name
         if name not in lookalikes.CLASSES:
             return self._has_its_layout(source, split, place)
-        if source.labels is None:
+        if source.annotations.labels is None:
             return False
-        if found := lookalikes.by_labels(source.labels):
+        if found := lookalikes.by_labels(source.annotations.labels):
             return found == name
         if (name, split) == ("kmnist", "test"):
             # No hash of these labels is published. Their packed file, or the training labels beside them, must vouch.
             labels = self.entry.splits[split][1]
             train = self._openers_at(place).get("train")
-            if is_official(place / labels.name, labels) or (train and lookalikes.by_labels(train().labels) == name):
+            if is_official(place / labels.name, labels) or (
+                train and lookalikes.by_labels(train().annotations.labels) == name
+            ):
                 return True
         elif len(source) == lookalikes.COUNTS[split]:
             return False

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from imfeed.core.errors import DataError
-from imfeed.data.sources.source import spread
+from imfeed.core.ndarrays import spread
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.tables.table import NoImages
 from imfeed.io.file_names import has_image_suffix, is_hidden

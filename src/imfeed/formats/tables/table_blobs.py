@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes, Integers
+from imfeed.data.segments import Segments
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import FileBlobs
 from imfeed.io.storage.cache import Origin
@@ -73,31 +72,27 @@ class EmbeddedFiles(Blobs):
 
 class JoinedBlobs(Blobs):
     def __init__(self, parts: Sequence[Blobs]) -> None:
-        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+        self._segments = Segments(parts)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return len(self._segments)
 
     def read(self, sample: int) -> bytes | memoryview | Bytes:
-        part, own = self._locate(sample)
+        part, own = self._segments.locate(sample)
         return part.read(own)
 
     def start(self, sample: int) -> bytes | memoryview | Bytes:
-        part, own = self._locate(sample)
+        part, own = self._segments.locate(sample)
         return part.start(own)
 
     def describe(self, sample: int) -> str:
-        part, own = self._locate(sample)
+        part, own = self._segments.locate(sample)
         return part.describe(own)
 
     def origin(self) -> Origin:
-        subjects, versions = zip(*(part.origin() for part in self._parts), strict=True)
+        subjects, versions = zip(*(part.origin() for part in self._segments.parts), strict=True)
         return Origin(", ".join(subjects), versions)
 
     def check_unchanged(self) -> None:
-        for part in self._parts:
+        for part in self._segments.parts:
             part.check_unchanged()
-
-    def _locate(self, sample: int) -> tuple[Blobs, int]:
-        owner = int(self._starts.searchsorted(sample, "right")) - 1
-        return self._parts[owner], sample - int(self._starts[owner])

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Integers, shape_text
+from imfeed.core.ndarrays import Array, Integers, shape_text, spread
 from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
-from imfeed.data.sources.source import Source, spread
+from imfeed.data.sources.source import Source
 from imfeed.data.sources.stored import StoredSource
 from imfeed.data.split_names import in_usual_order, split_in, words
 from imfeed.formats.arrays import lookalikes

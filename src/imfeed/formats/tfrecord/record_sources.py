@@ -1,20 +1,21 @@
 """Sources over records of raw bytes, of numbers and of encoded images. Each checks a record's CRC before using it."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, Shape
-from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.core.ndarrays import Bytes, Flags, Integers
+from imfeed.data.annotations import Annotations
 from imfeed.data.conversion import to_eight_bit
+from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
-from imfeed.data.sources.source import Begun, Source, task_size
+from imfeed.data.sources.source import Source, even_task_size
 from imfeed.formats.tfrecord.layouts import Layouts
 from imfeed.formats.tfrecord.records import Records
 from imfeed.io.storage.cache import Origin
@@ -48,29 +49,13 @@ class _RecordSource(Source):
 
     _records: Records
 
-    def _require_known(self, ids: Integers | None = None) -> None:
-        records = self._records
-        damaged = np.flatnonzero(records.damaged) if ids is None else ids[records.damaged[ids]]
-        if len(damaged) and not records.skip_errors:
-            raise records.error(int(damaged[0]))
+    def fields(self) -> Fields:
+        can_refuse = self._records.damaged.any() and not self._records.skip_errors
+        return Fields.of(self.annotations, len(self), self._require_known if can_refuse else None)
 
-    @property
-    def labels(self) -> Integers | None:
-        if self._annotations.labels is not None:
-            self._require_known()
-        return self._annotations.labels
-
-    @property
-    def columns(self) -> Mapping[str, Array]:
-        if self._annotations.columns:
-            self._require_known()
-        return self._annotations.columns
-
-    def labels_of(self, ids: Integers) -> Integers:
-        if self._annotations.labels is None:
-            return np.full(len(ids), NO_LABEL, np.int64)
-        self._require_known(ids)
-        return self._annotations.labels.take(ids)
+    def _require_known(self, ids: Integers) -> None:
+        if len(damaged := ids[self._records.damaged[ids]]):
+            raise self._records.error(int(damaged[0]))
 
     def describe(self, sample: int) -> str:
         return self._records.describe(sample)
@@ -88,6 +73,8 @@ class RawSource(_RecordSource):
         self._checks = _Checks(records, layouts.fitting)
         self._addresses = records.image_addresses()
         self._largest = int(layouts.rows[:, :2].prod(axis=1).max()) * layouts.channels
+        if len(layouts.rows) == 1:
+            self.stored_shape = int(layouts.rows[0, 0]), int(layouts.rows[0, 1]), layouts.channels
 
     def __len__(self) -> int:
         return len(self._records)
@@ -96,30 +83,21 @@ class RawSource(_RecordSource):
     def channels(self) -> int:
         return self._layouts.channels
 
-    @property
-    def stored_shape(self) -> Shape | None:
-        rows = self._layouts.rows
-        return (int(rows[0, 0]), int(rows[0, 1]), self.channels) if len(rows) == 1 else None
-
     def is_ready(self, ids: Integers) -> bool:
         return bool(self._checks.passed.take(ids).all())
 
-    @property
-    def samples_in_a_task(self) -> int:
-        return task_size(_BYTES_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
+    def task_size(self) -> int:
+        return even_task_size(_BYTES_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         self._checks.require(ids)
         return Pixels(self._addresses.take(ids), self._rows(ids), self.channels, self._records)
 
+    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
+        return np.broadcast_to(self._rows(ids)[:, :2], (len(ids), 2))
+
     def _rows(self, ids: Integers) -> Integers:
         return self._layouts.rows if len(self._layouts.rows) == 1 else self._layouts.rows[ids]
-
-    def common_shape(self, ids: Integers) -> Shape | None:
-        sizes = self._rows(ids)[:, :2]
-        if not len(sizes) or (sizes != sizes[0]).any():
-            return None
-        return int(sizes[0, 0]), int(sizes[0, 1]), self.channels
 
     def origin(self) -> Origin:
         subject, version = self._records.origin
@@ -148,11 +126,10 @@ class NumberSource(RawSource):
     def is_ready(self, ids: Integers) -> bool:
         return False
 
-    @property
-    def samples_in_a_task(self) -> int:
-        return task_size(_NUMBERS_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
+    def task_size(self) -> int:
+        return even_task_size(_NUMBERS_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         self._checks.require(ids)
         images = [self._levels(record) for record in ids.tolist()]
         return Pixels(np.array([image.ctypes.data for image in images]), self._rows(ids), self.channels, images)
@@ -210,12 +187,6 @@ class ImageFileSource(_RecordSource, EncodedSource):
         )
         self._records, self._checks = records, blobs.checks
 
-    def read(self, ids: Integers) -> Pixels:
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         self._checks.require(ids)  # together, which costs less than one by one
-        return super().read(ids)
-
-    def begin_reading(self, ids: Integers) -> Begun | None:
-        with suppress(DataError):
-            self._checks.require(ids)
-            return super().begin_reading(ids)
-        return None
+        return super().read(ids, regions)

@@ -10,11 +10,11 @@ import numpy as np
 
 from imfeed.core.arguments import flag
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import shape_text
+from imfeed.core.ndarrays import shape_text, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels, class_names
 from imfeed.data.sources.encoded import check_decoding
-from imfeed.data.sources.source import Source, spread
+from imfeed.data.sources.source import Source
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import check_keys, checked_shape
 from imfeed.formats.shards import check_one_split, missing_shards

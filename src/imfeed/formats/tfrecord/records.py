@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, address_of
-from imfeed.data.sources.source import spread
+from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, address_of, spread
 from imfeed.formats.format import refusal
 from imfeed.formats.tfrecord.example import Feature, parse
 from imfeed.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, are_valid, breakage, open_file, valid_payloads

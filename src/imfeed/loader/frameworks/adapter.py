@@ -1,7 +1,6 @@
 """Gives rendered arrays to the user in their framework's types, without a copy."""
 
 import functools
-from collections import namedtuple
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,18 +18,6 @@ if TYPE_CHECKING:
     from imfeed.engine.render.device.transfer import Transfer
 
 FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
-
-
-@functools.cache
-def batch_type(fields: tuple[str, ...]) -> Any:
-    """The named tuple of these fields. It pickles by its fields, since it has no place in any module."""
-    kind = cast(Any, namedtuple)("Batch", fields)
-    kind.__reduce__ = lambda batch: (_rebuilt_batch, (fields, tuple(batch)))
-    return kind
-
-
-def _rebuilt_batch(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return batch_type(fields)(*values)
 
 
 class FrameworkAdapter:

@@ -82,5 +82,5 @@ def _opened(name: str, split: object) -> Dataset:
             f"The split {name!r} is a {type(split).__name__}, not an imfeed Dataset or Loader. "
             "Wrap it with imfeed.from_arrays or imfeed.from_sequence."
         )
-    split._source.check_unchanged()
+    split._reader.check_unchanged()
     return split

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Flags, Integers
+from imfeed.core.ndarrays import Array, Flags, Integers, in_parts
 from imfeed.core.progress import progress
-from imfeed.data.sources.source import in_parts
 from imfeed.runtime.threads import in_parallel
 from imfeed.tools.audit.candidates import close_pairs
 from imfeed.tools.audit.comparison import same_images

@@ -28,13 +28,12 @@ class Evidence:
 
     def _sample(self, split: str, position: int) -> dict[str, Any]:
         dataset, number = self.splits[split], self._starts[split] + position
-        source, sample = dataset._source, int(dataset._ids[position])
-        name = source.describe(sample)
+        name = dataset._reader.describe(int(dataset._ids[position]))
         # A sample without a file of its own is described by a bare number, which would be taken for its position.
         place = {"split": split, "position": position, "name": None if name.removeprefix("sample ").isdigit() else name}
         if number in self._errors:
             return place | {"error": self._errors[number]}
-        label, classes = int(self._labels[number]), source.classes or ()
+        label, classes = int(self._labels[number]), dataset._fields.label.classes or ()
         return place | {
             "label": None if label < 0 else label,
             "class": classes[label] if 0 <= label < len(classes) else None,

@@ -41,7 +41,7 @@ class LoaderSettings(NamedTuple):
     def of_loader(cls, loader: Loader) -> "LoaderSettings":
         maker = loader._maker
         mixing = maker.mixer.transform if maker.mixer else None
-        return cls(maker.chains, mixing, maker.dtype)
+        return cls([recipe.chain for recipe in maker.recipes], mixing, maker.dtype)
 
     @classmethod
     def of_config(cls, config: Config, split: str) -> "LoaderSettings":

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Flags, Integers
+from imfeed.core.ndarrays import Bytes, Flags, Integers, in_parts
 from imfeed.core.progress import progress
 from imfeed.data import Dataset
 from imfeed.data.annotations import NO_LABEL
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.source import Source, in_parts
+from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.source import Source
 from imfeed.runtime.threads import in_parallel
 from imfeed.tools.audit.candidates import SKETCH_LENGTH, sketches
 from imfeed.tools.audit.spectra import LARGEST_SIDE, alike_in, reduced
@@ -57,7 +58,7 @@ class Survey:
         owners = self.split_indices(distinct)
         for owner in np.unique(owners).tolist():
             dataset, own = self.splits[self.names[owner]], distinct[owners == owner]
-            pixels = dataset._source.read(dataset._ids[own - self.starts[owner]])
+            pixels = dataset._reader.read(dataset._ids[own - self.starts[owner]])
             images.update(zip(own.tolist(), map(reduced, _images(pixels)), strict=True))
         return [images[sample] for sample in samples.tolist()]
 
@@ -65,28 +66,29 @@ class Survey:
         dataset, start = self.splits[name], self.span(name).start
         if not len(dataset):
             return
-        source, ids = dataset._source, dataset._ids
+        reader, ids = dataset._reader, dataset._ids
         stored = np.argsort(ids, kind="stable")  # the disk's own order
-        parts = list(in_parts(stored, _READY_IN_A_TASK if source.is_ready(ids) else source.samples_in_a_task))
-        tasks = (partial(self._read_part, source, ids[part], start + part) for part in parts)
+        parts = list(in_parts(stored, _READY_IN_A_TASK if reader.is_ready(ids) else reader.task_size()))
+        tasks = (partial(self._read_part, dataset, part, start + part) for part in parts)
         with progress(f"Reading {name!r}", len(ids)) as advance:
             for part, _ in zip(parts, in_parallel(tasks), strict=True):
                 advance(len(part))
 
-    def _read_part(self, source: Source, ids: Integers, samples: Integers) -> None:
+    def _read_part(self, dataset: Dataset, positions: Integers, samples: Integers) -> None:
+        reader, ids = dataset._reader, dataset._ids[positions]
         try:
-            images = _images(source.read(ids))
-            self.labels[samples] = source.labels_of(ids)
+            images = _images(reader.read(ids))
+            self.labels[samples] = dataset._fields.label.take(positions)
         except READ_ERRORS as error:
             if len(ids) == 1:
                 self.errors[int(samples[0])] = str(error)
             else:
                 for place in range(len(ids)):
-                    self._read_part(source, ids[place : place + 1], samples[place : place + 1])
+                    self._read_part(dataset, positions[place : place + 1], samples[place : place + 1])
             return
         self.readable[samples] = True
         self.shapes[samples, :2] = [image.shape[:2] for image in images]
-        self.shapes[samples, 2] = source.stored_channels(ids)
+        self.shapes[samples, 2] = reader.serving.gather(ids, _stored_channels)
         digests, small = [], []
         for image in map(np.ascontiguousarray, images):
             digest = hashlib.sha256(b"%d %d %d " % image.shape)
@@ -100,6 +102,10 @@ class Survey:
             # Shrinking can hide a speck, so the image itself has the last word.
             for place in np.array(places)[_is_flat(stack)].tolist():
                 self.blank[samples[place]] = _is_blank(images[place])
+
+
+def _stored_channels(source: Source, ids: Integers) -> Integers:
+    return source.stored_channels(ids) if isinstance(source, EncodedSource) else np.full(len(ids), source.channels)
 
 
 def _images(pixels: Pixels) -> list[Bytes]:

@@ -37,7 +37,7 @@ def pack(data: Opened, out: str, size: tuple[int, ...] | None, all_splits: bool,
     dataset = imfeed.concat([data.splits[split] for split in splits]) if len(splits) > 1 else data.splits[splits[0]]
     files = imfeed.pack(dataset, path, size=size, **options)
     written = files[0] if len(files) == 1 else f"{len(files)} shards, from {files[0]}"
-    count, megabytes = len(dataset) - len(dataset._source.skipped), sum(file.stat().st_size for file in files) / 1e6
+    count, megabytes = len(dataset) - len(dataset._reader.skipped), sum(file.stat().st_size for file in files) / 1e6
     click.echo(printable(f"Packed {count:,} images of {', '.join(splits)} into {written} ({megabytes:,.1f} MB)"))
     if left := [split for split in data.splits if split not in splits]:
         click.echo(

@@ -39,7 +39,7 @@ def draw_samples(
     from imfeed.tools.cli.grid import save_grid
 
     chosen = dataset.subset(shuffled(len(dataset), "show", seed)[:count])
-    chosen = chosen.subset(read_valid(chosen._source, chosen._ids)[1]) if len(chosen) else chosen
+    chosen = chosen.subset(read_valid(chosen._reader, chosen._ids)[1]) if len(chosen) else chosen
     if len(dataset) and not len(chosen):
         raise imfeed.DataError("None of the chosen samples can be read. Choose others with --seed or --count.")
     normalizes = set(_normalizes_in(transforms))

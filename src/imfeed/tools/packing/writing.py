@@ -77,7 +77,7 @@ def pack(
     one_of("encoding", encoding, ENCODINGS)
     steps = (*_geometry(preset, size, path), *checked_transforms(transforms))
     if steps:
-        prepare(dataset._source, steps)
+        prepare(dataset._reader, steps)
     columns, files = _packable_columns(dataset), shard_paths(path, int(shards))
     examples = _examples(dataset, steps, whole_number("seed", seed), encoding, int(quality), columns)
     with staged(path, files, flag("overwrite", overwrite)) as folder, closing(examples):
@@ -133,7 +133,7 @@ def _examples(
     columns: dict[str, Array],
 ) -> Generator[tuple[int, dict[str, Feature]], None, None]:
     """Each sample's position and features. Images are read, transformed and encoded on all cores."""
-    source, labels, repeats = dataset._source, dataset.labels, dataset._repeats
+    reader, labels, repeats = dataset._reader, dataset.labels, dataset._repeats
     numbers = columns if labels is None else {"label": labels, **columns}
     marks: dict[str, Feature] = {
         schema.VERSION_KEY: np.array([schema.PACKED_VERSION]),
@@ -143,7 +143,7 @@ def _examples(
     def examples(positions: Integers, pixels: Pixels) -> list[tuple[int, dict[str, Feature]]]:
         ids = dataset._ids[positions]
         keys = sample_keys(seed, 0, ids, None if repeats is None else repeats[positions])
-        images = transformed(source, ids, pixels, transforms, keys)
+        images = transformed(reader, ids, pixels, transforms, keys)
         return [
             (position, features(position, image)) for position, image in zip(positions.tolist(), images, strict=True)
         ]
@@ -152,7 +152,7 @@ def _examples(
         own = {name: np.asarray(values[position]) for name, values in numbers.items()}
         return {"img": [encoded(image, encoding, quality)], "shape": np.array(image.shape), **own, **marks}
 
-    for part in scan(source, dataset._ids, examples, "Packing"):
+    for part in scan(reader, dataset._ids, examples, "Packing"):
         yield from part
 
 

@@ -1,11 +1,9 @@
 """The renderer that runs the compiled kernels: one call, without the GIL, for each stage of a plan."""
 
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 
-from imfeed.core.ndarrays import Integers
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan import InPlace, Plan, Stage
 from imfeed.engine.render.cpu.passes import Span, kernel_for, pass_for
@@ -26,7 +24,7 @@ class FusedRenderer:
     def __init__(self, plan: Plan, pixels: Pixels, output: Output) -> None:
         if pixels.channels != plan[0].channels:
             raise RuntimeError(f"A plan does not fit images of {pixels.channels} channels. This is a fault in imfeed.")
-        self._pixels, self._first, self._passes = pixels, cast(Stage, plan[0]), []
+        self._pixels, self._passes = pixels, []
         dtype = "uint8" if pixels.dtype == np.uint8 else "float32"
         for stage, following in pairwise(plan):
             planar = output.planar or isinstance(stage, InPlace) or isinstance(following, InPlace)
@@ -37,13 +35,6 @@ class FusedRenderer:
         height, width = (size if isinstance(size, int) else int(size.max()) for size in plan[-1].size)
         self._sample_values = height * width * plan[-1].channels
         self._storage = np.dtype(STORAGE[output.dtype])
-
-    def rows_read(self) -> Integers:
-        """For each sample, how far down its image the rendering reads."""
-        stage = self._first
-        y = stage.y.tightened() if not stage.resampling and stage.border in ("none", "constant") else stage.y
-        lowest = np.maximum(y.start, y.start + y.step * (y.length - 1))
-        return np.broadcast_to(np.maximum(lowest, 0) + 1, len(self._pixels))
 
     def as_one_call(self) -> KernelCall | None:
         """The rendering of any of the samples as a single call, if it needs no memory but the target."""

@@ -1,0 +1,111 @@
+"""A data set's fields other than the image: their kinds, and their values by position."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data.annotations import Annotations
+from imfeed.data.columns import Column, ComputedColumn, StoredColumn, no_labels
+from imfeed.data.segments import Segments
+
+_NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Views and joins change only `rows` and the list of columns, so they read nothing and never nest."""
+
+    columns: Segments[Column]
+    stated_kind: str | None = None
+    """None leaves it to the dtype."""
+    classes: tuple[str, ...] | None = None
+    rows: Integers | None = None
+    """For each position, its row among the columns. None where the two are the same."""
+
+    @classmethod
+    def of(cls, column: Column, kind: str | None = None, classes: tuple[str, ...] | None = None) -> "Field":
+        return cls(Segments([column]), kind, classes)
+
+    @property
+    def kind(self) -> str:
+        return self.stated_kind or ("value" if self.empty.dtype.kind in "buif" else "text")
+
+    @property
+    def empty(self) -> Array:
+        """No rows, which shows the dtype and the shape of one."""
+        return self.columns.gather(_NO_ROWS, lambda column, ids: column.take(ids))
+
+    def take(self, positions: Integers) -> Array:
+        rows = positions if self.rows is None else self.rows.take(positions)
+        if len(self.columns.parts) == 1:
+            return self.columns.parts[0].take(rows)
+        return self.columns.gather(rows, lambda column, ids: column.take(ids)).astype(self.empty.dtype, copy=False)
+
+    def has_labels(self) -> bool:
+        return any(column.has_labels() for column in self.columns.parts)
+
+    def highest_label(self) -> int:
+        """In all the data that was opened, so that every view of it agrees."""
+        return max(int(column.whole().max(initial=-1)) for column in self.columns.parts)
+
+
+@dataclass(frozen=True)
+class Fields:
+    label: Field
+    columns: Mapping[str, Field]
+
+    @classmethod
+    def of(cls, annotations: Annotations, count: int, check: Callable[[Integers], None] | None = None) -> "Fields":
+        labels, columns = annotations.labels, annotations.columns
+        label = ComputedColumn(count, no_labels) if labels is None else StoredColumn(count, {"": labels}, "", check)
+        return cls(
+            Field.of(label, "class" if labels is None else annotations.label_type, annotations.classes),
+            {name: Field.of(StoredColumn(count, columns, name, check)) for name in columns},
+        )
+
+    def at(self, positions: Integers) -> "Fields":
+        """Fields that shared their rows go on sharing them."""
+        chosen = {id(None): positions}
+
+        def selected(field: Field) -> Field:
+            if id(field.rows) not in chosen:
+                chosen[id(field.rows)] = np.asarray(field.rows)[positions]
+            return replace(field, rows=chosen[id(field.rows)])
+
+        return Fields(selected(self.label), {name: selected(field) for name, field in self.columns.items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fields"]) -> "Fields":
+        """End to end, with the columns that all have in one shape."""
+        shared = {
+            name: _joined([part.columns[name] for part in parts])
+            for name, field in parts[0].columns.items()
+            if all(name in part.columns and part.columns[name].empty.shape == field.empty.shape for part in parts)
+        }
+        return cls(_joined([part.label for part in parts]), shared)
+
+
+def _joined(fields: Sequence[Field]) -> Field:
+    rows, start = [], 0
+    for field in fields:
+        rows.append(start + (np.arange(len(field.columns)) if field.rows is None else field.rows))
+        start += len(field.columns)
+    columns = Segments(column for field in fields for column in field.columns.parts)
+    return replace(fields[0], columns=columns, classes=_shared_classes(fields), rows=np.concatenate(rows))
+
+
+def _shared_classes(fields: Sequence[Field]) -> tuple[str, ...] | None:
+    named = list(dict.fromkeys(field.classes for field in fields if field.classes is not None))
+    if len(named) > 1:
+        raise ValueError(
+            f"Data sets with different classes cannot be joined, since a label would mean two things: one has "
+            f"{len(named[0])} classes starting {named[0][:3]}, another {len(named[1])} starting {named[1][:3]}."
+        )
+    for field in fields if named else ():
+        if field.classes is None and field.kind == "class" and field.highest_label() >= len(named[0]):
+            raise ValueError(
+                f"One data set has {len(named[0])} classes, but another has the label {field.highest_label()}."
+            )
+    return named[0] if named else None

@@ -1,0 +1,139 @@
+"""A data set's way to its pixels: one flat list of sources, whatever joins and caches made it."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Integers, Shape, spread
+from imfeed.data.pixels import Pixels
+from imfeed.data.segments import Segments
+from imfeed.data.sources.source import Source
+from imfeed.io.storage.cache import Origin
+
+_PROBES = 16
+
+
+class Reader:
+    """Its methods are those of `Source`, for ids that count through all the sources.
+
+    Args:
+        opened: The sources as they were opened. They name the samples and say whether a bad one may be skipped.
+        serving: The sources that pixels come from: the same ones, or caches of them.
+        lineage: How the reader came about, as a postfix program, since saved states hold a hash that nests likewise.
+    """
+
+    def __init__(self, opened: Sequence[Source], serving: Sequence[Source], lineage: Sequence[tuple[str, int]]) -> None:
+        self.opened, self.serving, self._lineage = Segments(opened), Segments(serving), lineage
+        shapes = {source.stored_shape for source in serving}
+        self.stored_shape = shapes.pop() if len(shapes) == 1 else None
+        self.skipped: dict[int, str] = {}
+        """Why each sample that was passed over could not be read."""
+
+    @classmethod
+    def of(cls, source: Source) -> "Reader":
+        return cls([source], [source], [("open", 0)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Reader"]) -> "Reader":
+        if len({part.channels for part in parts}) > 1:
+            raise ValueError(f"Data sets with {[part.channels for part in parts]} channels cannot be joined.")
+        return cls(
+            [source for part in parts for source in part.opened.parts],
+            [source for part in parts for source in part.serving.parts],
+            [*chain.from_iterable(part._lineage for part in parts), ("join", len(parts))],
+        )
+
+    def served_by(self, cache: Source, max_side: int | None) -> "Reader":
+        reader = Reader(self.opened.parts, [cache], [*self._lineage, *([("shrink", max_side)] if max_side else [])])
+        reader.skipped = self.skipped
+        return reader
+
+    def __len__(self) -> int:
+        return len(self.opened)
+
+    @property
+    def channels(self) -> int:
+        return self.serving.parts[0].channels
+
+    @property
+    def skips_errors(self) -> bool:
+        return any(source.skip_errors for source in self.opened.parts)
+
+    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
+        if len(self.serving.parts) == 1:
+            return self.serving.parts[0].read(ids, regions)
+        return Pixels.merged(
+            [
+                (source.read(own, None if regions is None else regions[places]), places)
+                for source, own, places in self.serving.route(ids)
+            ]
+        )
+
+    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
+        return self.serving.gather(ids, lambda source, own: source.sizes(own, known_only=known_only))
+
+    def common_shape(self, ids: Integers, *, guess: bool = False) -> Shape | None:
+        """The shape that these images share, or None. Certainty may take reading them all; a guess reads a few."""
+        if self.stored_shape or not len(ids):
+            return self.stored_shape
+        probes = np.concatenate([places[spread(len(places), _PROBES)] for *_, places in self.serving.route(ids)])
+        sizes = _one_or_two(self.sizes(ids[probes]))
+        if len(sizes) < 2 and len(probes) < len(ids):
+            sizes = _one_or_two(np.vstack([sizes, self.sizes(ids, known_only=guess and len(sizes) == 1)]))
+        if not len(sizes):
+            sizes = self.read(ids[:1]).size_rows()  # raises with the cause
+        return (int(sizes[0, 0]), int(sizes[0, 1]), self.channels) if len(sizes) == 1 else None
+
+    def is_ready(self, ids: Integers) -> bool:
+        if len(self.serving.parts) == 1:
+            return self.serving.parts[0].is_ready(ids)
+        return all(source.is_ready(own) for source, own, _ in self.serving.route(ids))
+
+    def task_size(self) -> int:
+        return min(source.task_size() for source in self.serving.parts)
+
+    def describe(self, sample: int) -> str:
+        source, own = self.opened.locate(sample)
+        return source.describe(own)
+
+    def pass_over(self, sample: int, error: DataError) -> None:
+        """Report a bad sample, once, or raise its error if skipping was not asked for."""
+        source, own = self.opened.locate(sample)
+        if not source.skip_errors:
+            raise error
+        self.skipped.setdefault(sample, str(error))
+        if own not in source.reported:
+            source.reported.add(own)
+            warn(f"Skipped a sample ({len(source.reported)} so far): {error}")
+
+    def check_unchanged(self) -> None:
+        for source in self.serving.parts:
+            source.check_unchanged()
+
+    def origin(self) -> Origin | None:
+        origins = [origin for source in self.serving.parts if (origin := source.origin())]
+        if len(origins) < len(self.serving.parts):
+            return None
+        return Origin(" + ".join(origin.subject for origin in origins), [origin.version for origin in origins])
+
+    def fingerprint(self) -> bytes:
+        for source in (*self.serving.parts, *self.opened.parts):
+            source.check_unchanged()
+        sources, stack = iter(self.opened.parts), []
+        for step, number in self._lineage:
+            if step == "open":
+                stack.append(next(sources).fingerprint())
+            elif step == "join":
+                stack[-number:] = [hashlib.sha256(b"".join(stack[-number:])).digest()]
+            else:
+                stack[-1] = hashlib.sha256(b"%b%d" % (stack[-1], number)).digest()
+        return stack[0]
+
+
+def _one_or_two(sizes: Integers) -> Integers:
+    """The first known size, and the first that differs from it."""
+    known = sizes[sizes[:, 0] > 0]
+    return np.vstack([known[:1], known[(known != known[:1]).any(axis=1)][:1]])

@@ -1,0 +1,97 @@
+"""The one way from a chain of transforms to pixels, which the loader, `augment`, `pack` and devices all take."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data.pixels import Pixels
+from imfeed.engine.chains import Chain
+from imfeed.engine.plan import NeedsPixels, Numbers, Plan, PlanBuilder, SampleError, sides_of
+from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.render.output import Output, Target
+from imfeed.engine.render.reference import numpy_renderer
+from imfeed.engine.user_code import Call, PlanningContext
+from imfeed.runtime.draws import Keys
+
+NO_KEYS = np.empty(0, np.uint64)
+_NO_SIZES = np.empty(0, np.int64)
+
+
+class ImageForm(NamedTuple):
+    """All that planning needs to know of images, unless a function of the user's has to see them."""
+
+    height: Numbers
+    width: Numbers
+    channels: int
+    eight_bit: bool = True
+
+    @classmethod
+    def of_unknown_size(cls, channels: int) -> "ImageForm":
+        return cls(_NO_SIZES, _NO_SIZES, channels)
+
+    @classmethod
+    def of_sizes(cls, sizes: Integers, channels: int) -> "ImageForm":
+        return cls(*sides_of(sizes), channels)
+
+
+class Planned(NamedTuple):
+    """A plan for some images, and the size of its results."""
+
+    plan: Plan
+    height: Numbers
+    width: Numbers
+    channels: int
+    pixels: Pixels | None = None
+    """What the plan starts from: the images, or what the user's last function made of them."""
+    calls: Sequence[Call] = ()
+
+    def renderer(self, output: Output) -> FusedRenderer:
+        assert self.pixels is not None
+        return FusedRenderer(self.plan, self.pixels, output)
+
+    def as_batch(self, output: Output) -> Array:
+        """The results as one array. They must have one size."""
+        assert self.pixels is not None
+        heights, widths = np.unique(self.height), np.unique(self.width)
+        if len(heights) > 1 or len(widths) > 1:
+            raise ValueError("The transforms give images of different sizes. End them with one that evens the sizes.")
+        if self.pixels.dtype == np.float64:  # the kernels would lose precision
+            return numpy_renderer.render(self.plan, self.pixels.images(), output)
+        count = len(self.pixels)
+        target = Target.empty((count, *output.memory_shape((heights[0], widths[0], self.channels))), output.dtype)
+        self.renderer(output).render(0, count, target)
+        return target.array
+
+    def as_images(self) -> list[Array]:
+        """The results as 8-bit H×W×C images, whose sizes may differ."""
+        return self.renderer(Output("uint8", planar=False)).as_pixels().images()
+
+
+def planned(
+    chain: Chain, images: Pixels | ImageForm, keys: Keys, describe: Callable[[int], str], *, to_float: bool = False
+) -> Planned:
+    """Plan the images that have these keys. The user's functions run now, and need pixels rather than a form.
+
+    `describe` names an image, by its index, in errors. `to_float` takes 8-bit levels to 0..1.
+    """
+    context = None
+    if isinstance(images, Pixels):
+        context = PlanningContext(images, describe)
+        images = ImageForm(*sides_of(images.layouts), images.channels, images.dtype == np.uint8)
+    builder = PlanBuilder(*images[:3], eight_bit=images.eight_bit, run_now=context.run if context else None)
+    try:
+        chain.plan(builder, keys)
+    except SampleError as error:
+        raise ValueError(f"{describe(error.index)}: {error}" if len(keys) else str(error)) from None
+    result = Planned(builder.finish(to_float=to_float), builder.height, builder.width, builder.channels)
+    return result._replace(pixels=context.pixels, calls=context.calls) if context else result
+
+
+def outlined(chain: Chain, form: ImageForm, *, to_float: bool = False) -> Planned | None:
+    """Planning no samples checks the transforms and finds the stages. None if a function of the user's needs pixels."""
+    try:
+        return planned(chain, form, NO_KEYS, str, to_float=to_float)
+    except NeedsPixels:
+        return None

@@ -1,0 +1,202 @@
+"""The jobs that read and render a window's images on the CPU."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
+from imfeed.data import Dataset
+from imfeed.data.sources.skipping import read_with_stand_ins
+from imfeed.engine.plan import Blend, regions_read
+from imfeed.engine.planning import ImageForm, Planned
+from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
+from imfeed.engine.render.cpu.fused import load_kernels
+from imfeed.engine.render.cpu.passes import kernel_for
+from imfeed.engine.render.output import STORAGE, Output, Target
+from imfeed.loader.collation import Collator
+from imfeed.loader.epochs import Window
+from imfeed.loader.recipe import Recipe
+from imfeed.runtime import native
+from imfeed.runtime.draws import Keys
+from imfeed.runtime.threads import Job
+from imfeed.runtime.work_queue import KernelCall
+
+# Small batches are rendered together up to this size. Less, and Python's share grows; more, and the batches under
+# way fall out of the CPU's cache.
+_JOB_BYTES = 3 << 20
+# A larger batch is not in the cache when its buffer comes round again, so it is written past the cache.
+_CACHED_BATCH_BYTES = 4 << 20
+# Small batches share a buffer, and one that the user keeps holds it all.
+_MOST_STEPS_IN_A_BUFFER = 16
+_MAPPED_IN_A_TASK = 32
+
+Jobs: TypeAlias = Iterator[Job[Iterable[Any]]]
+Deliver: TypeAlias = Callable[[int, Array], Iterable[Any]]
+"""From a view's number and its images, with an axis of steps in front, to what each step's batch holds."""
+_Render: TypeAlias = Callable[[slice, list[Target], int], dict[int, int]]
+"""Renders a part of the window into targets from some sample on. Returns the stand-ins' positions, by place."""
+
+
+class HostRenderer:
+    """`candidates` are the positions that may stand in for a skipped sample, where not all may."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        recipes: list[Recipe],
+        output: Output,
+        batch_size: int,
+        collator: Collator,
+        deliver: Deliver,
+        candidates: Integers | None,
+    ) -> None:
+        self.recipes, self.output, self._collator, self._deliver = recipes, output, collator, deliver
+        self._dataset, self._reader, self._mixer = dataset, dataset._reader, collator.mixer
+        self._candidates = candidates
+        self._stand_in_ids = dataset._ids if candidates is None else dataset._ids_at(candidates)
+        # Samples are blended at full precision, and cast afterwards.
+        self._rendered = replace(output, dtype="float32") if self._mixer and output.dtype != "uint8" else output
+        value_bytes = np.dtype(STORAGE[self._rendered.dtype]).itemsize
+        self._sample_bytes = sum(math.prod(recipe.shape) for recipe in recipes) * value_bytes
+        if not self._mixer and batch_size * self._sample_bytes > _CACHED_BATCH_BYTES:
+            self.output = self._rendered = replace(output, streams=True)
+        self._runs_user_code = any(recipe.runs_user_code for recipe in recipes)
+        self.skipped: dict[int, str] = {}
+        keep_freed_pages()
+
+    @property
+    def is_ready(self) -> bool:
+        return self._reader.is_ready(self._dataset._ids[spread(len(self._dataset), 16)])
+
+    @property
+    def is_bound_by_memory(self) -> bool:
+        kernels = {kernel_for(stage) for recipe in self.recipes for stage in recipe.outline}
+        return kernels == {"gather"} and not self._runs_user_code and self.is_ready
+
+    def prepare(self) -> None:
+        self._reader.check_unchanged()
+        for recipe in self.recipes:
+            load_kernels(recipe.outline)
+        if self._mixer:
+            native.kernel("blend")
+
+    def jobs(self, window: Window, ids: Integers, keys: Keys) -> Jobs:
+        ready = self._reader.is_ready(ids)
+        if not ready or self._runs_user_code:
+            # A job is one step, so that a sample's error does not cost the valid batches before it.
+            task_size = _MAPPED_IN_A_TASK if ready else self._reader.task_size()
+            return self._task_jobs(window, ids, keys, partial(self._read_and_render, ids, keys), task_size, 1)
+        # The pixels lie ready, so the whole window is planned at once.
+        pixels = self._reader.read(ids)
+        renderers = [recipe.planned(ids, keys, pixels).renderer(self._rendered) for recipe in self.recipes]
+        task_size = max(1, _JOB_BYTES // self._sample_bytes)
+        steps = 1 if self._mixer else min(max(task_size // window.size, 1), _MOST_STEPS_IN_A_BUFFER)
+        if len(renderers) == 1 and not self._mixer and (call := renderers[0].as_one_call()):
+            return self._queued_jobs(window, call, steps)
+
+        def render(part: slice, targets: list[Target], at: int) -> dict[int, int]:
+            for renderer, target in zip(renderers, targets, strict=True):
+                renderer.render(part.start, part.stop - part.start, target, at)
+            return {}
+
+        return self._task_jobs(window, ids, keys, render, task_size, steps)
+
+    def _read_and_render(
+        self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int
+    ) -> dict[int, int]:
+        """Each task plans its own samples, since their sizes may not be known before."""
+        ids, keys = ids[part].copy(), keys[part]
+        replaced: dict[int, int] = {}
+        if not (views := self._planned_then_read(ids, keys)):
+            pixels, replaced = read_with_stand_ins(self._reader, ids, self._stand_in_ids)
+            ids[list(replaced)] = self._stand_in_ids[list(replaced.values())]
+            views = [recipe.planned(ids, keys, pixels) for recipe in self.recipes]
+        for view, target in zip(views, targets, strict=True):
+            view.renderer(self._rendered).render(0, len(ids), target, at)
+        candidates = self._candidates
+        return {at + slot: index if candidates is None else candidates[index] for slot, index in replaced.items()}
+
+    def _planned_then_read(self, ids: Integers, keys: Keys) -> list[Planned] | None:
+        """Read only what the plans show. None if a size is not known or has changed, or if a sample is bad."""
+        if self._runs_user_code or not (sizes := self._reader.sizes(ids, known_only=True)).all():
+            return None
+        views = [recipe.planned(ids, keys, ImageForm.of_sizes(sizes, self._reader.channels)) for recipe in self.recipes]
+        boxes = np.array([regions_read(view.plan, len(ids)) for view in views])
+        with suppress(DataError):
+            pixels = self._reader.read(ids, np.hstack([boxes[..., :2].min(axis=0), boxes[..., 2:].max(axis=0)]))
+            if (pixels.size_rows() == sizes).all():
+                return [view._replace(pixels=pixels) for view in views]
+        return None
+
+    def _queued_jobs(self, window: Window, call: KernelCall, steps: int) -> Jobs:
+        """The fastest way, for a single kernel call: a job costs Python next to nothing."""
+        values, total = self._collator.values_of(window), len(window.positions) // window.size
+        shape = (window.size, *self.output.memory_shape(self.recipes[0].shape))
+
+        def finish(images: Array, wait: Callable[[], None], _: object) -> Iterable[Any]:
+            wait()
+            return self._collator.batches([self._deliver(0, images)], len(images), values)
+
+        def job(first: int, steps: int) -> Job[Iterable[Any]]:
+            target = window.pool.take((steps, *shape), self.output.dtype)
+            wait = window.queue.submit(call, first * window.size, steps * window.size, target.address, target)
+            return Job((), partial(finish, target.array, wait), window.queue.wanted_helpers())
+
+        return (job(first, min(steps, total - first)) for first in range(0, total, steps))
+
+    def _task_jobs(
+        self, window: Window, ids: Integers, keys: Keys, render: _Render, task_size: int, steps: int
+    ) -> Jobs:
+        blend = self._mixer.blend(keys) if self._mixer else None
+        job_size = window.size * steps
+
+        def job(span: slice) -> Job[Iterable[Any]]:
+            def targets_of(output: Output) -> list[Target]:
+                leading = (span.stop - span.start) // window.size, window.size
+                shapes = (output.memory_shape(recipe.shape) for recipe in self.recipes)
+                return [window.pool.take((*leading, *shape), output.dtype) for shape in shapes]
+
+            targets = targets_of(self._rendered)
+            finals = targets if self._rendered == self.output else targets_of(self.output)
+            own_blend = Blend(*(values[span] for values in blend)) if blend else None
+            starts, finished = range(span.start, span.stop, task_size), count(1)
+
+            def task(start: int) -> dict[int, int]:
+                replaced = render(slice(start, min(start + task_size, span.stop)), targets, start - span.start)
+                if own_blend and next(finished) == len(starts):  # the last to finish has every partner at hand
+                    self._blend(own_blend, targets, finals)
+                return replaced
+
+            own = window._replace(
+                positions=window.positions[span], real=None if window.real is None else window.real[span]
+            )
+            return Job([partial(task, start) for start in starts], partial(self._finish, own, own_blend, finals))
+
+        return (job(slice(start, min(start + job_size, len(ids)))) for start in range(0, len(ids), job_size))
+
+    def _blend(self, blend: Blend, targets: list[Target], finals: list[Target]) -> None:
+        for target, final in zip(targets, finals, strict=True):
+            blend_in_place(target.array[0], blend, self.output.planar)
+            if final is not target:
+                cast_into(target.array[0], self.output, final)
+
+    def _finish(
+        self, window: Window, blend: Blend | None, targets: list[Target], results: list[dict[int, int]]
+    ) -> Iterable[Any]:
+        if replaced := {place: position for result in results for place, position in result.items()}:
+            places, positions = list(replaced), window.positions.copy()
+            self.skipped.update(
+                (each, self._reader.skipped[each]) for each in self._dataset._ids[positions[places]].tolist()
+            )
+            real = np.ones(len(positions), bool) if window.real is None else window.real.copy()
+            positions[places], real[places] = list(replaced.values()), False
+            window = window._replace(positions=positions, real=real)
+        views = [self._deliver(view, target.array[:, 1 if blend else 0 :]) for view, target in enumerate(targets)]
+        return self._collator.batches(views, len(targets[0].array), self._collator.values_of(window, blend))
