@@ -6,7 +6,7 @@ import pytest
 
 import imfeed
 
-from support import noise, run_python, write_cifar_batch, write_idx_split
+from support import extra, noise, run_python, write_cifar_batch, write_idx_split
 
 
 def test_the_mapping_is_read_only_and_knows_the_usual_spellings(tmp_path):
@@ -86,3 +86,24 @@ def test_importing_imfeed_loads_nothing_heavy():
 def test_a_misspelt_scene_name_gets_its_suggestion():
     with pytest.raises(ValueError, match=r"Did you mean .?tiny-nerf"):
         imfeed.load("tiny-nref")
+
+
+@pytest.mark.parametrize(("module", "maker"), [("builtins", "dict"), ("pandas", "DataFrame"), ("pyarrow", "table")])
+def test_a_table_in_memory_is_sent_to_from_table(module, maker):
+    np.save("image.npy", noise(2, 4, 4))  # iterating over a frame gives its column names, which may be files
+    with pytest.raises(TypeError, match=r"write imfeed\.from_table\("):
+        imfeed.load(getattr(extra(module), maker)({"image.npy": ["a.png"]}))
+
+
+def test_a_column_of_paths_is_a_list_of_files():
+    np.save("images.npy", images := noise(2, 4, 4, 3))
+    np.testing.assert_array_equal(imfeed.load(extra("pandas").Series(["images.npy"]), "train").arrays()[0], images)
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"),
+    [("transform", r"Loader\(.*transforms=\["), ("target_transform", "with_fields"), ("train", r'source, "train"\)')],
+)
+def test_torchvisions_arguments_get_advice_before_anything_is_looked_for(option, advice):
+    with pytest.raises(TypeError, match=f"'{option}' is not an option of load.*{advice}"):
+        imfeed.load("cifar10", download=False, **{option: True})

@@ -1,7 +1,7 @@
 """`imfeed.load`: from a name, a path, a URL, a glob or a list of files to data sets."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -20,6 +20,7 @@ from imfeed.formats.catalog.record_sets import RECORD_SETS
 from imfeed.formats.detect.opening import check_options, format_at, open_path
 from imfeed.formats.detect.scene_files import IsAScene
 from imfeed.formats.detect.selecting import is_pattern
+from imfeed.formats.options import MISPLACED_OPTIONS
 from imfeed.io.remote.address import is_url, with_braces_expanded
 
 if TYPE_CHECKING:
@@ -83,6 +84,8 @@ def load(
     skip_errors = one_of("on_error", on_error, ("raise", "skip")) == "skip"
     if not (split is None or isinstance(split, str)):
         raise TypeError(f"split must be a name such as 'train', but is {split!r}.")
+    if option := next(filter(MISPLACED_OPTIONS.get, options), None):
+        raise TypeError(f"{option!r} is not an option of load. {MISPLACED_OPTIONS[option]}")
     if is_url(root):
         raise ValueError("root must be a local folder. Give the whole URL as the source.")
     folder = None if root is None else Path(root).expanduser()
@@ -155,6 +158,11 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
                 f"{suggestion(source, names)}"
             )
         return path
+    if _is_table(source):
+        raise TypeError(
+            f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. "
+            "For a table in memory, write imfeed.from_table(table, image_key=..., label_key=...)."
+        )
     files = list(source) if isinstance(source, Iterable) and not isinstance(source, set | Mapping) else [source]
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise TypeError(
@@ -165,6 +173,13 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
     urls = list(filter(is_url, files))
     fetched = iter(remote(urls).paths() if urls else ())
     return [next(fetched) if is_url(file) else (root or Path()) / os.path.expanduser(file) for file in files]
+
+
+def _is_table(source: object) -> bool:
+    """Going by the type, so that no library is imported and no lazy frame is computed."""
+    if isinstance(source, Mapping):
+        return any(isinstance(column, Sized) and not isinstance(column, str) for column in source.values())
+    return not isinstance(source, Dataset) and any(hasattr(type(source), name) for name in ("columns", "column_names"))
 
 
 class _NoSuchSource(FileNotFoundError, ValueError):

@@ -6,6 +6,14 @@ from imfeed.core.arguments import as_tuple, whole_number
 from imfeed.core.ndarrays import CHANNEL_COUNTS
 
 MOST_SIDE = 1 << 24  # so that a record's own numbers cannot overflow when they are multiplied
+_TO_THE_LOADER = "Transforms go to the loader: imfeed.Loader(dataset, batch_size, transforms=[...])."
+MISPLACED_OPTIONS = {
+    "train": 'Write the name of the split, as in imfeed.load(source, "train") or imfeed.load(source, "test").',
+    "transform": _TO_THE_LOADER,
+    "transforms": _TO_THE_LOADER,
+    "target_transform": f"{_TO_THE_LOADER} To change the labels, use dataset.with_fields(label=...).",
+}
+"""What torchvision's data sets take, and what to write in its place."""
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
