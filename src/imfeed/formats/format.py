@@ -68,8 +68,8 @@ class Format:
     priority: int
     claims: Callable[[Path, bytes], bool]
     """Whether a file is this format's, given its first unpacked bytes. A broken file is claimed by its name."""
-    open: Callable[..., Openers]
-    """Takes a Selection. Its keyword-only arguments are the format's options."""
+    open: Callable[..., dict[str, Callable[[], Any]]]
+    """Takes a Selection, and gives what opens each split as a Source or a Dataset. Its keywords are the options."""
     owns_images: bool = False
     """Whether images beside its files are a part of it, rather than another data set."""
     only_in: Literal["folder", "glob"] | None = None

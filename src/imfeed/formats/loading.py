@@ -130,8 +130,10 @@ def name_meant(source: object, root: Path | None, format: object, variant: objec
     return None if found == "idx" and not any(map(qmnist.is_its_file, path.rglob("*"))) else name
 
 
-def _dataset(opener: Callable[[], Source], skip_errors: bool) -> Dataset:
+def _dataset(opener: Callable[[], Source | Dataset], skip_errors: bool) -> Dataset:
     source = opener()
+    if isinstance(source, Dataset):
+        return source
     source.skip_errors = skip_errors
     return Dataset(source)
 

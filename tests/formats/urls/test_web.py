@@ -17,6 +17,7 @@ from PIL import Image
 
 import imfeed
 from imfeed.core.home import home
+from imfeed.formats.detect import plugins
 from imfeed.io.remote import failures
 from imfeed.tools.cli import main
 
@@ -153,6 +154,15 @@ def test_images_that_are_not_fetched_count_by_name(web, source, with_empty_files
     valid = imfeed.load(f"{web.url}/{source}", "val", download=False)
     assert (valid.labels.tolist(), valid.classes, web.sent) == ([1], ["ant", "bee"], ["val/bee/1.png"])
     assert_same(imfeed.load(f"{web.url}/{source}"), imfeed.load(web.folder))
+
+
+def test_one_split_of_a_plugins_format_is_fetched_alone(web, monkeypatch):
+    monkeypatch.setattr(plugins, "_registered", {})
+    plugins.register_format(
+        "raw", lambda files: imfeed.from_arrays(np.fromfile(files[0], np.uint8).reshape(1, 2, 2)), suffixes=".raw"
+    )
+    write(web.folder / "train.raw", bytes(4)), write(web.folder / "test.raw", bytes([1, 2, 3, 4]))
+    assert (imfeed.load(web.url, "test")[0][0].ravel().tolist(), web.sent) == ([1, 2, 3, 4], ["test.raw"])
 
 
 def test_other_splits_are_fetched_where_they_settle_labels_or_channels(web):

@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from imfeed.data.split_names import split_of_folder
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.detect.precedence import ARCHIVE, IMAGES, WEBDATASET
-from imfeed.formats.detect.searches import FolderSearch, several_formats
+from imfeed.formats.detect.searches import several_formats
 from imfeed.formats.folder_tree import Folder
-from imfeed.formats.format import Format, Selection
+from imfeed.formats.format import Format
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.compressed import head
 
@@ -23,14 +22,6 @@ def by_members(format: Format, files: Collection[Path], chosen: Format | None, o
     if zips := sorted(set(files) - set(shards)):
         raise several_formats({WEBDATASET.name: shards, ARCHIVE.name: zips})
     return WEBDATASET
-
-
-def with_other_splits(archives: list[Path], top: Folder) -> list[Path]:
-    """One split may be a single archive, and the next a folder of them, as ImageNet's are."""
-    had = set(map(Selection([], "folder", top.path).split_of, archives))
-    lacking = [folder for name, folder in top.folders.items() if split_of_folder(name) not in (None, *had)]
-    found = (FolderSearch(folder, keeps_all=False).find([ARCHIVE]) for folder in lacking)
-    return sorted([*archives, *(file for claims in found for file in claims.get(ARCHIVE.name, ()))], key=str)
 
 
 def numbered_tars(folder: Folder) -> list[str]:

@@ -1,6 +1,6 @@
 """Opens local files in the format that they are found to be in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
 from imfeed.formats.detect.archive_kinds import by_members
 from imfeed.formats.detect.detection import detect
+from imfeed.formats.detect.plugins import plugin_formats
 from imfeed.formats.detect.precedence import FORMATS
 from imfeed.formats.detect.scene_files import IsAScene, is_scene
+from imfeed.formats.detect.searches import claims_among
 from imfeed.formats.detect.selecting import select
-from imfeed.formats.format import Openers, Selection
+from imfeed.formats.format import Format, Selection
 
 
 def open_path(
@@ -21,21 +23,33 @@ def open_path(
     options: dict[str, Any],
     *,
     skip_errors: bool = False,
-) -> Openers:
-    chosen = None if format_name is None else FORMATS[one_of("format", format_name, FORMATS)]
+) -> dict[str, Callable[[], Any]]:
+    """What opens each split. A built-in format gives a Source, and a plug-in a Dataset."""
+    chosen = None if format_name is None else _format_named(format_name)
     selection = source if isinstance(source, Selection) else select(source)
     if selection.origin in ("file", "folder") and not chosen and "image_key" not in options:
         path = selection.root if selection.folder else selection.files[0]
         if is_scene(path, selection.folder.others if selection.folder else None):
             raise IsAScene(path)
-    format, selection = detect(selection, chosen)
+    format, selection = detect(selection, chosen, plugin_formats)
     format = by_members(format, selection.files, chosen, options)
     check_options(options, format.options, f"the {format.name} format")
-    return format.open(replace(selection, skip_errors=skip_errors), **options)
+    try:
+        return format.open(replace(selection, skip_errors=skip_errors), **options)
+    except DataError as error:
+        # A plug-in's files may be zips or tables too, and then a built-in format gets them first.
+        for name in () if chosen else claims_among(selection.files[:1], plugin_formats().values()):
+            error.args = (f'{error} To read it with the plug-in, pass format="{name}".',)
+        raise
+
+
+def _format_named(name: str) -> Format:
+    formats = FORMATS if isinstance(name, str) and name in FORMATS else FORMATS | plugin_formats()
+    return formats[one_of("format", name, formats)]
 
 
 def format_at(path: Path) -> str | None:
-    """The name of the format that a file or folder would be opened as."""
+    """The name of the built-in format that a file or folder would be opened as."""
     try:
         return detect(select(path), None)[0].name
     except (DataError, OSError, ValueError):

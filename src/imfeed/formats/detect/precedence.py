@@ -45,6 +45,7 @@ TABLE = (
     Format("csv", 21, csv_files.claims, csv_files.open_splits),
 )
 WARNED_OF = range(10, 20)
+PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 
 FORMATS = {row.name: row for row in TABLE}
 IMAGES, ARCHIVE, WEBDATASET = FORMATS["images"], FORMATS["archive"], FORMATS["webdataset"]

@@ -53,31 +53,14 @@ class FolderSearch:
         """The files nearest the top decide: those of `MNIST/raw` or `cifar-10-batches-py` are found from above."""
         if IMAGES in rows:  # they count at any depth, and stay in the Folder, since there may be millions
             return {IMAGES.name: []} if self._top.has_images() else {}
-        for depth, folders in enumerate(self._levels(_MOST_FOLDERS)):
+        for depth, folders in enumerate(_levels(self._top, _MOST_FOLDERS)):
             claims = claims_among(self._files(folders, _MOST_FOLDERS), rows)
-            if claims and (self._keeps_all or not _accompany_images(claims, rows, *self.images())):
+            if claims and (self._keeps_all or not _accompany_images(claims, rows, *some_images(self._top))):
                 # A few folders tell the format, but the data is in all that lie as deep.
-                level = next(itertools.islice(self._levels(None), depth, None))
+                level = next(itertools.islice(_levels(self._top, None), depth, None))
                 is_whole = len(level) == len(folders) and len(_below(folders)) <= _MOST_FOLDERS
                 return claims if is_whole else claims_among(self._files(level, None), rows)
         return {}
-
-    def images(self) -> tuple[int, Path]:
-        """How many images lie near the top, counted only until they are many, and a folder that holds some."""
-        count, holder = 0, self._top.path
-        with suppress(DataError):  # a folder that cannot be listed must not block the data beside it
-            for folder in itertools.chain.from_iterable(self._levels(_MOST_FOLDERS)):
-                if folder.images.count:
-                    count, holder = count + folder.images.count, folder.path
-                if count >= MANY_IMAGES:
-                    break
-        return count, holder
-
-    def _levels(self, most: int | None) -> Iterator[list[Folder]]:
-        folders = [self._top]
-        for _ in range(_DEPTH + 1):
-            yield folders[:most]
-            folders = sorted(_below(folders[:most]), key=lambda folder: str(folder.path))
 
     def _files(self, folders: list[Folder], most: int | None) -> Sequence[Path]:
         """The files to look into. Among many images, each may have a caption, so a few must do."""
@@ -111,6 +94,22 @@ def claims_among(files: Sequence[Path], formats: Collection[Format]) -> Claims:
     return claims
 
 
+def some_images(top: Folder) -> tuple[int, Path]:
+    """How many images lie near the top, counted only until they are many, and a folder that holds some."""
+    count, holder = 0, top.path
+    with suppress(DataError):  # a folder that cannot be listed must not block the data beside it
+        for folder in itertools.chain.from_iterable(_levels(top, _MOST_FOLDERS)):
+            if folder.images.count:
+                count, holder = count + folder.images.count, folder.path
+            if count >= MANY_IMAGES:
+                break
+    return count, holder
+
+
+def are_companions(claims: Claims) -> bool:
+    return all(is_companion(file.name) for files in claims.values() for file in files)
+
+
 def several_formats(claims: Claims) -> DataError:
     found = " and ".join(f"{name} ({files[0]})" for name, files in claims.items())
     return DataError(f"There is data in more than one format: {found}. Pass format=, or name the files to read.")
@@ -120,7 +119,7 @@ def _accompany_images(claims: Claims, rows: Sequence[Format], count: int, exampl
     """Whether the claimed files only accompany `count` images, as `mean.npy` does. Beside many, they must."""
     if not count or any(row.owns_images for row in rows if row.name in claims):
         return False
-    if all(is_companion(file.name) for files in claims.values() for file in files):
+    if are_companions(claims):
         return True
     if count >= MANY_IMAGES:
         raise several_formats({**claims, IMAGES.name: [example]})
@@ -135,6 +134,13 @@ def _without_shard_metadata(files: Sequence[Path]) -> Sequence[Path]:
     """img2dataset writes a table of addresses and captions, `00000.parquet`, beside `00000.tar`."""
     tables = {file.with_suffix(".parquet") for file in files if file.name.endswith(".tar")}
     return [file for file in files if file not in tables] if tables else files
+
+
+def _levels(top: Folder, most: int | None) -> Iterator[list[Folder]]:
+    folders = [top]
+    for _ in range(_DEPTH + 1):
+        yield folders[:most]
+        folders = sorted(_below(folders[:most]), key=lambda folder: str(folder.path))
 
 
 def _below(folders: list[Folder]) -> list[Folder]:

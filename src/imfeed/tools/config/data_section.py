@@ -11,6 +11,7 @@ from imfeed.data import Dataset
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits, unfetched_in
 from imfeed.formats.catalog import tiny_nerf
+from imfeed.formats.detect.plugins import plugin_formats
 from imfeed.formats.detect.precedence import FORMATS
 from imfeed.formats.detect.selecting import is_pattern
 from imfeed.formats.loading import load, name_meant
@@ -23,8 +24,10 @@ HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
     """`overrides` are further arguments of `load`, whose paths are not relative to `folder`."""
     arguments = place.table(table, '{ source = "cifar10" }')
-    options = [option for format in FORMATS.values() for option in keywords(format.open, skip=1)[0]]
-    place.check_keys(arguments, dict.fromkeys([*keywords(load)[0], *options]), ["source"])
+    known = [*keywords(load)[0], *(option for format in FORMATS.values() for option in format.options)]
+    if arguments.keys() - known:
+        known += [option for format in plugin_formats().values() for option in format.options]
+    place.check_keys(arguments, dict.fromkeys(known), ["source"])
     if (root := arguments.get("root")) is not None:
         if is_url(root):
             raise (place / "root").error("root must be a local folder. Give the whole URL as the source.")
