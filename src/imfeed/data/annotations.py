@@ -22,8 +22,6 @@ class Annotations:
 
 def joined(parts: Sequence[Annotations], counts: Sequence[int]) -> Annotations:
     """End to end, with NO_LABEL for a part that has no labels, and with the columns that all have."""
-    if len(parts) == 1:
-        return parts[0]
     if len(classes := {part.classes for part in parts} - {None}) > 1:
         raise ValueError("These files are from different data sets, so a label would mean two things.")
     labels = None
