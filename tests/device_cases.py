@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from imfeed import transforms as T
-from imfeed.engine.plan import PlanBuilder, normalises
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import normalises
 from imfeed.engine.render.device.device_renderer import DeviceRenderer
 from imfeed.engine.render.output import Output
 from imfeed.engine.render.reference import numpy_renderer

@@ -11,7 +11,8 @@ from imfeed.core.ndarrays import Array, is_accelerator, is_tensor
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain, taken_apart
-from imfeed.engine.plan import NeedsPixels, Plan, largest_magnitude, normalises
+from imfeed.engine.plan.builder import NeedsPixels
+from imfeed.engine.plan.stages import Plan, largest_magnitude, normalises
 from imfeed.engine.planning import ImageForm, planned
 from imfeed.engine.render.device.device_plan import is_gather
 from imfeed.engine.render.output import FLOAT16_OVERFLOW, STORAGE, Output, check_fits_float16

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Transforms, checked_transforms, plan_transforms
 from imfeed.runtime.draws import Keys, key, keys_for
 

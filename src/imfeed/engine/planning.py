@@ -8,7 +8,8 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain
-from imfeed.engine.plan import NeedsPixels, Numbers, Plan, PlanBuilder, SampleError, sides_of
+from imfeed.engine.plan.builder import NeedsPixels, PlanBuilder, SampleError
+from imfeed.engine.plan.stages import Numbers, Plan, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 from imfeed.core.arguments import suggestion
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.runtime.draws import Draws, Keys
 
 CONVERSIONS = (

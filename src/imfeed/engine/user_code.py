@@ -8,7 +8,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, is_tensor
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import Numbers, Plan, sides_of
+from imfeed.engine.plan.stages import Numbers, Plan, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data import Dataset
 from imfeed.engine.chains import taken_apart
-from imfeed.engine.plan import largest_magnitude
+from imfeed.engine.plan.stages import largest_magnitude
 from imfeed.engine.planning import NO_KEYS
 from imfeed.engine.render.output import Output, check_fits_float16
 from imfeed.engine.transform import Transforms

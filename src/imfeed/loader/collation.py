@@ -12,7 +12,7 @@ import numpy as np
 from imfeed.core.arguments import one_of
 from imfeed.core.ndarrays import Array
 from imfeed.data import Dataset
-from imfeed.engine.plan import Blend
+from imfeed.engine.plan.stages import Blend
 from imfeed.loader.epochs import Window
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.mixer import Mixer

@@ -11,7 +11,7 @@ import torch
 from imfeed.core.ndarrays import Array, Integers, Shape
 from imfeed.data import Dataset
 from imfeed.engine.chains import Chain
-from imfeed.engine.plan import Plan, Stage
+from imfeed.engine.plan.stages import Plan, Stage
 from imfeed.engine.planning import NO_KEYS, ImageForm, planned
 from imfeed.engine.render.device.device_plan import is_gather
 from imfeed.engine.render.device.device_renderer import DeviceRenderer, gatherer_for

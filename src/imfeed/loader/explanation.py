@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from imfeed.core.ndarrays import shape_text
-from imfeed.engine.plan import AnyStage, InPlace, Plan, normalises
+from imfeed.engine.plan.stages import AnyStage, InPlace, Plan, normalises
 from imfeed.engine.render.cpu.passes import kernel_for
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.order.schedule import Schedule

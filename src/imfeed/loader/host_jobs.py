@@ -14,7 +14,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
 from imfeed.data import Dataset
 from imfeed.data.sources.skipping import read_with_stand_ins
-from imfeed.engine.plan import Blend, regions_read
+from imfeed.engine.plan.stages import Blend, regions_read
 from imfeed.engine.planning import ImageForm, Planned
 from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
 from imfeed.engine.render.cpu.fused import load_kernels

@@ -4,7 +4,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data import Dataset
-from imfeed.engine.plan import Blend
+from imfeed.engine.plan.stages import Blend
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Keys
 from imfeed.transforms.mixing import blend_of

@@ -9,7 +9,7 @@ from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_with_stand_ins
 from imfeed.engine.chains import Chain
-from imfeed.engine.plan import normalises
+from imfeed.engine.plan.stages import normalises
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
 from imfeed.runtime.draws import Keys, sample_keys

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags, Integers
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.runtime.draws import Draws
 
 _TRIES = 10

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, real_number, whole_number
-from imfeed.engine.plan import PlanBuilder, Step
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Step
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations

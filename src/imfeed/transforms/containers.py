@@ -9,7 +9,7 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, real_number
 from imfeed.core.ndarrays import Integers
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Unabridged, checked_transforms, plan_members
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.parameters import bounded_number, optional

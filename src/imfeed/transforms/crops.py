@@ -7,9 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, one_of
-from imfeed.engine.plan import Numbers, PlanBuilder
-from imfeed.engine.plan.builder import MAX_SIDE
-from imfeed.engine.plan.stages import clamp
+from imfeed.engine.plan.builder import MAX_SIDE, PlanBuilder
+from imfeed.engine.plan.stages import Numbers, clamp
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.parameters import PADDING_MODES, channel_values, four_sides, optional, pixel_count, size_pair

@@ -9,8 +9,8 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, one_of, real_number
 from imfeed.core.ndarrays import Array, Flags
-from imfeed.engine.plan import Hole, Numbers, PlanBuilder
-from imfeed.engine.plan.stages import clamp
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Hole, Numbers, clamp
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.boxes import random_boxes

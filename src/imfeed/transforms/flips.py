@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from imfeed.core.arguments import real_number
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 

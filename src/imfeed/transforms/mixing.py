@@ -8,7 +8,8 @@ import numpy as np
 
 from imfeed.core.arguments import whole_number
 from imfeed.core.ndarrays import Array
-from imfeed.engine.plan import Blend, PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Blend
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws, Keys
 from imfeed.transforms.containers import RandomApply

@@ -9,7 +9,7 @@ import numpy as np
 
 from imfeed.core.arguments import one_of, real_number, whole_number
 from imfeed.core.ndarrays import Array, Flags, Integers
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations as op

@@ -8,7 +8,8 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag
 from imfeed.core.ndarrays import Array, Flags
-from imfeed.engine.plan import Numbers, PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Numbers
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.boxes import random_boxes

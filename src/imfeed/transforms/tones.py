@@ -6,7 +6,8 @@ import numpy as np
 
 from imfeed.core.arguments import real_number, whole_number
 from imfeed.core.ndarrays import Flags
-from imfeed.engine.plan import PlanBuilder, Step
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Step
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Bytes
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Transforms, checked_transforms
 from imfeed.runtime.draws import Draws
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag
 from imfeed.core.ndarrays import Array
-from imfeed.engine.plan import Numbers, PlanBuilder, Step
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Numbers, Step
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from imfeed.engine.plan import Axis, Stage
+from imfeed.engine.plan.stages import Axis, Stage
 from imfeed.engine.render.device.device_plan import is_gather
 from imfeed.engine.render.output import Output
 

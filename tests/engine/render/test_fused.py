@@ -9,7 +9,8 @@ import pytest
 import imfeed
 from imfeed import transforms as T
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import PlanBuilder, SampleError, normalises
+from imfeed.engine.plan.builder import PlanBuilder, SampleError
+from imfeed.engine.plan.stages import normalises
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer

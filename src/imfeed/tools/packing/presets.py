@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imfeed.core.arguments import one_of
-from imfeed.engine.plan import PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.formats.catalog.record_sets import RECORD_SETS
 from imfeed.runtime.draws import Draws
 from imfeed.transforms import CenterCrop, Resize, Transform

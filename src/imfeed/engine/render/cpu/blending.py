@@ -4,7 +4,8 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, address_of
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import Blend, PlanBuilder
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Blend
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.runtime import native

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import InPlace, Plan, Stage
+from imfeed.engine.plan.stages import InPlace, Plan, Stage
 from imfeed.engine.render.cpu.passes import Span, kernel_for, pass_for
 from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.runtime import native

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Bytes, address_of
-from imfeed.engine.plan import Numbers
+from imfeed.engine.plan.stages import Numbers
 from imfeed.engine.render.output import stored_as
 from imfeed.runtime.kernels import codes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, address_of
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan import AnyStage, InPlace, Numbers, Stage
+from imfeed.engine.plan.stages import AnyStage, InPlace, Numbers, Stage
 from imfeed.engine.render.cpu.kernel_arguments import NumberTable, affine_patterns, fill_patterns
 from imfeed.engine.render.output import Output, Target, stored_as
 from imfeed.engine.render.reference import numpy_renderer

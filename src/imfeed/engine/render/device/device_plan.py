@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.engine.plan import AnyStage, Axis, Numbers, Stage
+from imfeed.engine.plan.stages import AnyStage, Axis, Numbers, Stage
 
 BORDERS = ("none", "constant", "edge", "wrap", "reflect", "symmetric")
 _UNDERSTOOD = ("y", "x", "channels", "scale", "bias", "border", "fill", "fill_is_final", "normalises", "names")

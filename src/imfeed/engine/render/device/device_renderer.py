@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.engine.plan import Plan
+from imfeed.engine.plan.stages import Plan
 from imfeed.engine.render.device import torch_gather
 from imfeed.engine.render.device.device_plan import Gather, is_gather, packed
 from imfeed.engine.render.output import Output

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Array
-from imfeed.engine.plan import Step
+from imfeed.engine.plan.stages import Step
 from imfeed.engine.render.reference.numpy_spatial import blurred, smoothed, warped, warped_bicubic
 from imfeed.runtime.kernels import operations as op
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags, Integers
-from imfeed.engine.plan import AnyStage, Axis, InPlace, Numbers, Plan, normalises
+from imfeed.engine.plan.stages import AnyStage, Axis, InPlace, Numbers, Plan, normalises
 from imfeed.engine.render.output import Output, stored_as
 from imfeed.engine.render.reference.numpy_in_place import with_step_applied
 from imfeed.engine.render.reference.numpy_resize import resized
