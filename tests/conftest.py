@@ -9,7 +9,7 @@ import pytest
 from imfeed.core.home import home
 from imfeed.formats.catalog import places
 from imfeed.runtime import native
-from imfeed.runtime.threads import usable_cores
+from imfeed.runtime.cores import usable_cores
 
 LAUNCHERS_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
 MOST_WORKERS = 4  # each imports the frameworks, and takes a gigabyte or two

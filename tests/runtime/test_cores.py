@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import imfeed
-from imfeed.runtime import cores, threads
+from imfeed.runtime import cores
 
 from support import numbered, write
 
@@ -31,14 +31,14 @@ def test_the_quota_is_read_from_control_groups_of_both_versions(tmp_path, groups
         write(tmp_path / "proc/self/cgroup", groups.encode())
     for name, text in files.items():
         write(tmp_path / "sys/fs/cgroup" / name, f"{text}\n".encode())
-    assert threads.quota_cores(tmp_path) == expected
+    assert cores.quota_cores(tmp_path) == expected
 
 
 @pytest.fixture
 def machine(monkeypatch):
     def make(affinity=24, quota=None, gpus=0, torch_ranks=None, **variables):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(affinity), raising=False)
-        monkeypatch.setattr(threads, "quota_cores", lambda: quota)
+        monkeypatch.setattr(cores, "quota_cores", lambda: quota)
         monkeypatch.setattr(cores, "torch_ranks", lambda: torch_ranks)
         monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(device_count=lambda: gpus)))
         for name, value in variables.items():

@@ -15,7 +15,8 @@ from imfeed.nerf.capture import Frame
 from imfeed.nerf.caster import has_every_ray
 from imfeed.nerf.frame_images import shrunk
 from imfeed.nerf.scene import Scene, Shot
-from imfeed.runtime.threads import Job, usable_cores, work_ahead
+from imfeed.runtime.cores import usable_cores
+from imfeed.runtime.threads import Job, work_ahead
 
 _MOST_FRAMES_NAMED = 10
 

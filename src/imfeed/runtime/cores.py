@@ -1,14 +1,49 @@
-"""This rank's share of the machine's cores."""
+"""How many cores this process may use, and this rank's share of them."""
 
+import functools
+import math
 import os
 import re
 import sys
+from pathlib import Path
 
 from imfeed.runtime.ranks import torch_ranks, variable
-from imfeed.runtime.threads import usable_cores
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if its container's quota pays for fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, quota_cores() or cores)
+
+
+@functools.cache
+def quota_cores(root: Path = Path("/")) -> int | None:
+    """The tightest CPU quota of this process's control group and those above it, rounded up."""
+    quotas = []
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 names no controllers. A container may see its own group at the mount's top, whatever its name.
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            mounted = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / folder
+            words = " ".join(_text(mounted / name) for name in names).split()
+            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(quotas, default=None)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
 
 
 def own_cores() -> int:
+    """The usable cores, divided among the ranks on this machine."""
     cores = usable_cores()
     if "LOCAL_WORLD_SIZE" not in os.environ and (tasks := _slurm_tasks()):
         # Slurm may have bound each task to cores of its own, which must not be divided again.

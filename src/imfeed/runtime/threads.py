@@ -1,8 +1,6 @@
 """Plain threads that work ahead of a consumer, in order, and go away when it does."""
 
 import atexit
-import functools
-import math
 import os
 import queue
 import threading
@@ -11,43 +9,12 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from imfeed.runtime.cores import usable_cores
 
 _Result = TypeVar("_Result")
 _JOIN_SECONDS = 1.0
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, or fewer if its container's quota pays for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, quota_cores() or cores)
-
-
-@functools.cache
-def quota_cores(root: Path = Path("/")) -> int | None:
-    """The tightest CPU quota of this process's control group and those above it, rounded up."""
-    quotas = []
-    for line in _text(root / "proc/self/cgroup").splitlines():
-        controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        # Version 2 names no controllers. A container may see its own group at the mount's top, whatever its name.
-        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
-            mounted = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / folder
-            words = " ".join(_text(mounted / name) for name in names).split()
-            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-                quotas.append(math.ceil(int(words[0]) / int(words[1])))
-    return min(quotas, default=None)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 class Job(NamedTuple, Generic[_Result]):
