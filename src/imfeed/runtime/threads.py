@@ -1,5 +1,10 @@
-"""Plain threads that work ahead of a consumer, in order, and go away when it does."""
+"""A thread pool that works ahead of a consumer, delivers results in order, and ends when the consumer does.
 
+Ctrl-C can interrupt the consumer's thread between any two steps, in a `finally` block too. So starting a worker and
+ending it each take a single call into C, which cannot be left half done.
+"""
+
+import _thread
 import atexit
 import os
 import queue
@@ -53,10 +58,28 @@ class _Task:
         return self._result
 
 
+def _serve(waiting: "queue.SimpleQueue[object]", _pool: object) -> None:
+    """Run tasks until something else arrives. `_pool` is a weak reference, held here so that its callback can run."""
+    while isinstance(task := waiting.get(), _Task):
+        task.run(BaseException)
+        del task
+    waiting.put(None)  # ends the next worker, so nobody has to count them
+
+
+def _start(thread: threading.Thread) -> None:
+    """Start it from a bare thread, which gets no signals. An interrupted `start` can leave it blocked for ever."""
+    starting = _Task(thread.start)
+    _thread.start_new_thread(starting.run, (BaseException,))
+    starting.done.acquire()
+    starting.result()
+
+
 class _ThreadPool:
+    """Its workers end when it is stopped, or else when it is freed. They must never hold a strong reference to it."""
+
     def __init__(self, size: int, consumer_works: bool) -> None:
         self._size, self._consumer_works, self._stopped = size, consumer_works or not size, False
-        self._waiting: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self.process = os.getpid()
         _pools.add(self)
@@ -65,8 +88,9 @@ class _ThreadPool:
         task = _Task(work)
         self._waiting.put(task)
         if len(self._threads) < self._size:
-            self._threads.append(threading.Thread(target=self._serve, name="imfeed", daemon=True))
-            self._threads[-1].start()
+            arguments = self._waiting, weakref.ref(self, self._waiting.put)
+            self._threads.append(threading.Thread(target=_serve, args=arguments, name="imfeed", daemon=True))
+            _start(self._threads[-1])
         return task
 
     def wait(self, task: _Task) -> Any:
@@ -78,16 +102,11 @@ class _ThreadPool:
             if self._consumer_works:
                 with suppress(queue.Empty):
                     other = self._waiting.get_nowait()
-            if other:
+            if isinstance(other, _Task):
                 other.run(Exception)
             elif task.done.acquire(timeout=_JOIN_SECONDS):
                 break
         return task.result()
-
-    def _serve(self) -> None:
-        while task := self._waiting.get():
-            task.run(BaseException)
-            del task
 
     def stop(self) -> None:
         if self.process != os.getpid():
@@ -96,8 +115,7 @@ class _ThreadPool:
         with suppress(queue.Empty):
             while True:
                 self._waiting.get_nowait()
-        for _ in range(len(self._threads) + 1):
-            self._waiting.put(None)
+        self._waiting.put(None)
         # A thread stuck in the user's own code must not hold up `break` or the exit. It ends when that returns.
         deadline = time.monotonic() + _JOIN_SECONDS
         for thread in self._threads:
