@@ -1,4 +1,6 @@
+import ast
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -93,3 +95,47 @@ def test_a_zipped_package_keeps_its_kernels_and_isolated_python_stays_so():
     variables = os.environ | {"PYTHONHOME": "nowhere"}
     assert subprocess.check_output([sys.executable, "-I", "-c", code], env=variables, text=True) == expected
     assert kernel_files().keys() == before.keys()
+
+
+def test_the_build_key_covers_every_file_that_kernels_import(monkeypatch):
+    hashed, read = set(), pkgutil.get_data
+    monkeypatch.setattr(pkgutil, "get_data", lambda package, file: hashed.add(file) or read(package, file))
+    native._build_key.__wrapped__()
+    runtime, imported = native._PACKAGE / "runtime", set()
+    for file in (runtime / "kernels").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                imported |= {prefix + alias.name for alias in node.names}
+    covered = tuple(f"imfeed.runtime.{file.removesuffix('.py').replace('/', '.')}." for file in hashed)
+    assert "imfeed.runtime.kernels.memory.helper" in imported
+    assert {name for name in imported if name.startswith("imfeed.") and not f"{name}.".startswith(covered)} == set()
+    assert {f"kernels/{name}.py" for name in native.KERNELS} <= hashed
+
+
+OFF_LINUX = """
+import numba, numpy as np
+from imfeed.runtime import native
+native._ON_LINUX = False
+settings, word = dict(vars(numba.config)), np.zeros(1, np.uint64)
+native.kernel("scramble")(1, word.ctypes.data, word.ctypes.data, 1, 0x9E3779B97F4A7C15, 0)
+assert dict(vars(numba.config)) == settings
+print(word[0], native._code_owners[0].cache_hits)
+"""
+
+
+def test_off_linux_an_edited_helper_is_compiled_again_and_an_unchanged_build_is_not(monkeypatch):
+    shutil.copytree(native._PACKAGE, "copy/imfeed", ignore=shutil.ignore_patterns("__pycache__"))
+    kernels = Path("copy/imfeed/runtime/kernels")
+    (kernels / "__pycache__").touch()  # nothing can be written beside the sources, even by root
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
+    def result_and_cache_hits():
+        output = run_python(OFF_LINUX, PYTHONPATH=os.path.abspath("copy"), XDG_CACHE_HOME=os.path.abspath("cache"))
+        return tuple(map(int, output.split()))
+
+    splitmix = 0xE220A8397B1DCDAF  # SplitMix64's first number from the seed 0
+    assert [result_and_cache_hits(), result_and_cache_hits()] == [(splitmix, 0), (splitmix, 1)]
+    with (kernels / "memory.py").open("a") as helpers:
+        print("uint64_at = uint8_at", file=helpers)  # the kernel now stores only the lowest byte
+    assert result_and_cache_hits() == (splitmix & 0xFF, 0)

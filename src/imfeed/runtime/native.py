@@ -2,7 +2,8 @@
 
 Numba compiles each kernel to a C function of 64-bit integers, which ctypes calls without the GIL. On Linux that happens
 in other processes, and the machine code is kept under IMFEED_HOME and loaded with llvmlite alone: starting Numba, even
-to read its own cache, costs a second and 80 MB. The key covers every kernel file, so kernels can share helpers.
+to read its own cache, costs a second and 80 MB. Other systems compile in this process and use Numba's cache. Both
+caches are keyed on the build, which covers every kernel file, so kernels can share helpers.
 """
 
 import ctypes
@@ -57,6 +58,7 @@ from imfeed.runtime.kernels.compiler import main
 main(names.split())
 """
 _PACKAGE = Path(__file__).parents[1]
+_ON_LINUX = sys.platform == "linux"
 _loaded: dict[str, Kernel] = {}
 _code_owners: list[object] = []
 _lock = threading.RLock()
@@ -75,7 +77,7 @@ def load(*names: str) -> None:
     """Have these kernels ready. Those that are not on disk yet are compiled side by side."""
     with _lock:
         code = {name: _from_disk(name) for name in names if name not in _loaded}
-        if not all(code.values()) and sys.platform == "linux":
+        if not all(code.values()) and _ON_LINUX:
             with ExitStack() as stack:
                 # Ranks start together, and one can compile for all. It is only a saving, so nobody insists on it.
                 with suppress(OSError):
@@ -128,9 +130,10 @@ def _compiler(names: list[str]) -> Iterator[Any]:
 
 
 def _compiled_here(name: str) -> tuple[int, int]:
-    compiled, arity = importlib.import_module("imfeed.runtime.kernels.compiler").with_numba(
-        name, cache=sys.platform != "linux"
-    )
+    with_numba = importlib.import_module("imfeed.runtime.kernels.compiler").with_numba
+    # A frozen program has no sources to hash, and there Numba keys its cache on the executable.
+    cache_key = "" if _ON_LINUX else "frozen" if getattr(sys, "frozen", False) else _build_key()
+    compiled, arity = with_numba(name, cache_key)
     _code_owners.append(compiled)
     return compiled.address, arity
 
@@ -149,7 +152,7 @@ def _store(code: dict[str, bytes]) -> None:
 
 
 def _from_disk(name: str) -> bytes | None:
-    if sys.platform != "linux":
+    if not _ON_LINUX:
         return None
     try:
         with _path(name).open("rb") as file:
@@ -179,14 +182,13 @@ def _path(name: str) -> Path:
 
 @functools.cache
 def _build_key() -> str:
+    """A hash of all that machine code depends on: LLVM, the CPU, this file and every file of `kernels`."""
     import llvmlite
 
     digest = hashlib.sha256(repr((llvmlite.__version__, processor())).encode())
     # Through the importer, since the package may lie in a zip file.
-    kernels = sorted(
-        f"kernels/{module.name}" for module in pkgutil.iter_modules([str(_PACKAGE / "runtime" / "kernels")])
-    )
-    for module in ("native", *kernels):
+    kernels = pkgutil.iter_modules([str(_PACKAGE / "runtime" / "kernels")])
+    for module in ("native", *sorted(f"kernels/{each.name}" for each in kernels)):
         digest.update(pkgutil.get_data(__name__, f"{module}.py") or b"")
     return digest.hexdigest()[:24]
 

@@ -18,20 +18,24 @@ _LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
 _LOOPS_AS_WRITTEN = ("dispatch", "crop", "gather")
 
 
-def with_numba(name: str, *, cache: bool) -> tuple[Any, int]:
-    """The kernel as Numba's C function, and the number of its arguments."""
+def with_numba(name: str, cache_key: str = "") -> tuple[Any, int]:
+    """The kernel as Numba's C function, and the number of its arguments. With a key, it goes through Numba's cache."""
     import numba
 
     function = getattr(importlib.import_module(f"imfeed.runtime.kernels.{name}"), name)
     arity = len(inspect.signature(function).parameters)
-    return numba.cfunc(numba.int64(*[numba.int64] * arity), error_model="numpy", cache=cache)(function), arity
+    if cache_key:
+        # Numba checks only the kernel's own file for changes, but it names its cache files after the function.
+        function.__qualname__ = f"{name}_{cache_key}"
+    signature = numba.int64(*[numba.int64] * arity)
+    return numba.cfunc(signature, error_model="numpy", cache=bool(cache_key))(function), arity
 
 
 def _machine_code(name: str) -> bytes:
     """The number of arguments, and then an object file that needs nothing from Numba."""
     import llvmlite.binding as llvm
 
-    compiled, arity = with_numba(name, cache=False)
+    compiled, arity = with_numba(name)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     module.get_function(compiled.native_name).name = native.ENTRY
     for function in module.functions:
