@@ -11,7 +11,7 @@ from imfeed.runtime.ranks import torch_ranks, variable
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, or fewer if its container's quota pays for fewer."""
+    """The cores that this process may run on, or fewer if its container's quota allows fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, quota_cores() or cores)
 
@@ -24,7 +24,7 @@ def quota_cores(root: Path = Path("/")) -> int | None:
         controllers, _, group = line.partition(":")[2].partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
-        # Version 2 names no controllers. A container may see its own group at the mount's top, whatever its name.
+        # Version 2 of cgroups names no controllers. A container may see its own group at the mount's root.
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         own = Path(group.lstrip("/"))
         for folder in (own, *own.parents):

@@ -98,7 +98,7 @@ class Draws:
         return seeds
 
     def symmetric_beta(self, slot: int, alpha: float) -> NDArray[np.float64]:
-        """Draws from Beta(alpha, alpha), as the share of one gamma variate in the sum of two."""
+        """Draws from Beta(alpha, alpha), as X / (X + Y) for two gamma variates."""
         difference = self._log_gamma(f"{slot}a", alpha) - self._log_gamma(f"{slot}b", alpha)
         return 0.5 + 0.5 * np.tanh(difference / 2)
 

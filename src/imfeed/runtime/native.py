@@ -43,12 +43,12 @@ KERNELS = (
 
 ENTRY = "imfeed_kernel"
 
-# Nearly every program needs all of these, so the first to be missed brings the others.
+# Nearly every program needs all of these, so when one is missing they are all compiled together.
 _USUAL = ("gather", "crop", "scramble", "permute", "dispatch", "moments")
 _LARGE = ("gather", "resample", "in_place")
 _PATIENCE_SECONDS = 60
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
-# A search for imfeed might find another copy by now, whose kernels would then be kept and run as this one's.
+# The package's path is passed in, since an import might find another copy and compile that one's kernels instead.
 _COMPILER = """
 import sys, types
 _, names, package, *sys.path = sys.argv
@@ -74,12 +74,12 @@ def kernel(name: str) -> Kernel:
 
 
 def load(*names: str) -> None:
-    """Have these kernels ready. Those that are not on disk yet are compiled side by side."""
+    """Load these kernels. Those that are not on disk yet are compiled side by side."""
     with _lock:
         code = {name: _from_disk(name) for name in names if name not in _loaded}
         if not all(code.values()) and _ON_LINUX:
             with ExitStack() as stack:
-                # Ranks start together, and one can compile for all. It is only a saving, so nobody insists on it.
+                # Ranks start together, and one can compile for all. The lock only saves time, so it is optional.
                 with suppress(OSError):
                     stack.enter_context(exclusive(home() / "kernels.lock", patience=_PATIENCE_SECONDS))
                 if any(name in _USUAL for name, content in code.items() if not content):
@@ -92,7 +92,7 @@ def load(*names: str) -> None:
 
 
 def _compiled_apart(names: list[str]) -> dict[str, bytes]:
-    """The machine code of these kernels, from other processes. Small kernels share one, and so Numba's start."""
+    """The machine code of these kernels, from other processes. Small kernels share one, so Numba starts once."""
     groups = [[name] for name in names if name in _LARGE] + [[name for name in names if name not in _LARGE]]
     code: dict[str, bytes] = {}
     try:

@@ -1,4 +1,4 @@
-"""Which of how many processes this one is."""
+"""This process's rank, and the number of processes in the run."""
 
 import os
 import sys

@@ -24,11 +24,11 @@ _JOIN_SECONDS = 1.0
 
 class Job(NamedTuple, Generic[_Result]):
     tasks: Sequence[Callable[[], Any]]
-    """They run on any threads, in any order."""
+    """Functions that may run on any thread, in any order."""
     finish: Callable[[list[Any]], _Result]
-    """It gets their results, on the consumer's thread."""
+    """Called on the consumer's thread with the tasks' results."""
     helpers: Sequence[Callable[[], None]] = ()
-    """They are given to the threads too, but nobody waits for them."""
+    """Functions that the workers run too, but that nobody waits for."""
 
 
 class _Task:
@@ -42,7 +42,7 @@ class _Task:
         self.done.acquire()
 
     def run(self, catch: type[BaseException]) -> None:
-        # Dropped before anyone is told, so that nothing here keeps a buffer from being used again.
+        # The function is dropped before the task counts as done, so that it keeps no buffer from being reused.
         work, self._work = self._work, None
         try:
             self._result = work() if work else None
@@ -94,7 +94,7 @@ class _ThreadPool:
         return task
 
     def wait(self, task: _Task) -> Any:
-        """Work while waiting, if there is a core for it: that costs less than sleeping and being woken."""
+        """A consumer that has a core runs other tasks while it waits, which costs less than sleeping."""
         while task.done.locked():
             if self._stopped:
                 raise RuntimeError("The loader's threads have stopped, because Python is exiting.")
@@ -140,10 +140,10 @@ class ForkedError(RuntimeError):
 def work_ahead(
     jobs: Iterable[Job[_Result]], threads: int, *, consumer_works: bool = True
 ) -> Generator[_Result, None, None]:
-    """Yield the jobs' results in order, with `threads` threads beside the consumer's working on those to come.
+    """Yield the jobs' results in order, while `threads` workers run the tasks of later jobs.
 
-    An error surfaces at its own job's turn. With no threads, nothing is done before it is asked for. A job without
-    tasks is taken to keep every thread busy through its helpers.
+    An error is raised when its job's result is due. With no threads, nothing is done before it is asked for. A job
+    without tasks is assumed to keep every worker busy through its helpers.
     """
     pool, upcoming = _ThreadPool(threads, consumer_works), iter(jobs)
     ring: deque[tuple[list[_Task], Callable[[list[Any]], _Result]]] = deque()

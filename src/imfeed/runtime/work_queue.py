@@ -1,8 +1,8 @@
 """Shares kernel calls among threads without going through Python.
 
 A batch of small images takes a few dozen microseconds, less than passing the GIL from one thread to another. So the
-consumer queues calls in plain memory, cut into small parts, and every thread claims parts from inside a
-kernel. All work on the oldest batch together, which keeps few batches under way.
+consumer queues calls in plain memory, cut into small parts, and every thread claims parts from inside a kernel. All
+threads work on the oldest batch together, which keeps few batches under way.
 """
 
 import ctypes
@@ -16,14 +16,14 @@ from imfeed.core.ndarrays import address_of
 from imfeed.runtime import native
 from imfeed.runtime.kernels import codes
 
-# A part's first images are not prefetched, so it holds many.
+# A part's first images are not prefetched, so a part must be large enough to make up for them.
 _PART_BYTES_WRITTEN = 384 << 10
 
 
 class KernelCall:
     """A call `kernel(count, target, *arguments)` that can start at any sample.
 
-    Each argument is a value for sample 0 and its growth from one sample to the next.
+    Each argument is a pair: its value for sample 0, and its step from one sample to the next.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class KernelCall:
 
 
 class WorkQueue:
-    """One thread submits and waits, in order, for at most four jobs at a time. Up to `threads` others serve."""
+    """One thread submits up to four jobs at a time, and waits for them in order. Up to `threads` workers help it."""
 
     def __init__(self, threads: int) -> None:
         self._kernel = native.kernel("dispatch")
@@ -61,7 +61,7 @@ class WorkQueue:
         return partial(self._wait, slot)
 
     def wanted_helpers(self) -> list[Callable[[], None]]:
-        """What other threads should run, to take the place of those that have gone to sleep."""
+        """A function for the thread pool to run, for each worker that has stopped serving because it was idle."""
         return [partial(self._serve, self._asleep.pop()) for _ in range(len(self._asleep))] if self._asleep else []
 
     def _serve(self, worker: int) -> None:

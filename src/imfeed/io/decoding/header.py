@@ -1,4 +1,4 @@
-"""What the first bytes of an image file tell."""
+"""An image file's format, size and orientation, as its first bytes give them."""
 
 import re
 from typing import NamedTuple, TypeAlias
@@ -16,16 +16,16 @@ _SIGNATURES = re.compile(
 
 
 class ImageError(ValueError):
-    """Bytes that give no image. The message is a sentence about "it", for the caller to put a name before."""
+    """The bytes cannot be decoded. The message begins with "It", and the caller puts the file's name before it."""
 
 
 class Header(NamedTuple):
     height: int
     width: int
-    """Both as stored, before any rotation."""
+    """The height and width are as stored, before any rotation."""
     grey: bool
     orientation: int = 1
-    """EXIF's number from 1 to 8."""
+    """The EXIF orientation, from 1 to 8."""
 
     def size(self, exif_rotate: bool = True) -> tuple[int, int]:
         """The height and width of the decoded image."""

@@ -1,4 +1,4 @@
-"""EXIF orientation: how a camera says that its pixels lie on their side."""
+"""Reads and applies the EXIF orientation, which says how the stored pixels are rotated or mirrored."""
 
 import struct
 
@@ -11,7 +11,7 @@ TAG = 0x0112
 
 
 def orientation_in(exif: Encoded) -> int:
-    """From 1 to 8, and 1 where the EXIF block has none or is damaged. Pillow's reader is slow and warns."""
+    """The orientation from 1 to 8, or 1 if it is absent or damaged. Pillow's EXIF reader is slow and warns."""
     block = exif[6:] if exif[:4] == b"Exif" else exif
     order = "<" if block[:2] == b"II" else ">"
     try:

@@ -1,4 +1,4 @@
-"""Every format and colour mode through Pillow, with the conversions that it gets wrong done here."""
+"""Decodes every format and colour mode with Pillow. The conversions that Pillow gets wrong are done here."""
 
 import functools
 import importlib
@@ -40,7 +40,7 @@ def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
             _check_chunks(memoryview(data))
         converted = _with_channels(_eight_bit(image, data, kind), channels)
         pixels = np.asarray(converted).reshape(converted.height, converted.width, channels)
-    if kind == "TIFF":  # Pillow turns these itself
+    if kind == "TIFF":  # Pillow rotates these itself
         return pixels if exif_rotate else as_stored(pixels, header.orientation)
     return upright(pixels, header.orientation) if exif_rotate else pixels
 
@@ -53,7 +53,7 @@ def grey(rgb: Bytes) -> Bytes:
 
 @functools.cache
 def _reader(kind: str) -> Any:
-    """One format's own class. `Image.open` would try them all, and apply a pixel limit of its own."""
+    """Pillow's class for one format. `Image.open` would try every format, and apply a pixel limit of its own."""
     return getattr(importlib.import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin"), f"{_PLUGINS[kind]}ImageFile")
 
 
@@ -65,7 +65,7 @@ def _opened(data: Encoded, kind: str) -> Iterator[Any]:
             yield image
     except (ImageError, MemoryError):
         raise
-    except Exception as error:  # Pillow's readers raise nearly every kind on damaged input
+    except Exception as error:  # Pillow's readers raise nearly every type of exception on damaged input
         raise damaged(kind, str(error) or type(error).__name__) from error
 
 
@@ -81,7 +81,7 @@ def _header(image: Any, data: Encoded, kind: str) -> Header:
 
 
 def _check_chunks(data: memoryview) -> None:
-    """Pillow skips the checksums of a PNG's pixels."""
+    """Verify the checksums of a PNG's pixel data, which Pillow skips."""
     at = 8
     while at + 8 <= len(data):
         length, name = struct.unpack_from(">I4s", data, at)
@@ -102,7 +102,7 @@ def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:
         values = np.asarray(image)
         bits = image.tag_v2[_TIFF_BITS][0] if kind == "TIFF" else 16
         grey = (values >> (bits - 8)).astype(np.uint8)
-        if kind == "TIFF" and image.tag_v2.get(_TIFF_PHOTOMETRIC) == 0:  # white is zero, which Pillow heeds to 8 bits
+        if kind == "TIFF" and image.tag_v2.get(_TIFF_PHOTOMETRIC) == 0:  # white is zero; Pillow ignores that here
             grey = ~grey
         return Image.fromarray(grey if key is None else np.dstack([grey, (values != key) * np.uint8(255)]))
     if image.mode in ("I", "F"):

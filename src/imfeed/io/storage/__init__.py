@@ -1,1 +1,1 @@
-"""Files on disk: imfeed's own folder, atomic writes, caches and memory maps."""
+"""Files on disk: memory maps, compressed files, and the cache of files derived from the user's data."""

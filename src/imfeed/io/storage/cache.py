@@ -49,7 +49,7 @@ class Origin(NamedTuple):
     subject: str
     """Where the data lies, in words for the user. It stays the same when the data changes."""
     version: object
-    """Anything whose repr changes whenever the data does, such as a `file_version`."""
+    """Any value whose repr changes whenever the data does, such as a `file_version`."""
 
 
 def cache_folder() -> Path:
@@ -78,8 +78,8 @@ def cached(
     """Open the entry, building it first if need be. Of several processes, one builds while the others wait.
 
     `build` writes the content and may return the entry's metadata. An entry that fails `suffices` is built anew.
-    Of `bulky` content only the ends are checked, since reading all of it would hold up the first batch.
-    OSError means that it could not be kept.
+    Only the two ends of `bulky` content are checked, since reading all of it would delay the first batch.
+    Raises OSError if the entry cannot be written.
     """
     path = _entry_path(kind, subject, version)
     if (entry := read_entry(path)) and suffices(entry):
@@ -97,7 +97,7 @@ def cached(
 
 
 def lock_of(path: Path) -> Path:
-    """All versions of an entry share one, finished or not."""
+    """The entry's lock file. All its versions share it, finished or not."""
     return path.with_name(f".{_stem(path.name)}.lock")
 
 
@@ -106,7 +106,7 @@ def _stem(name: str) -> str:
 
 
 def _clear_way_for(path: Path) -> None:
-    """Remove the other versions of an entry whose lock is held, and whatever killed builds of any entry left."""
+    """Remove this entry's other versions, and the partial files of killed builds. The caller holds its lock."""
     own = _stem(path.name)
     for name in os.listdir(path.parent):
         if _stem(name) == own:
@@ -117,7 +117,7 @@ def _clear_way_for(path: Path) -> None:
 
 
 def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
-    """What `derive` makes of a file. It is computed once for each version of the file, if the cache can be written."""
+    """The result of `derive(path)`. It is computed once for each version of the file, if the cache can be written."""
 
     def write(file: BinaryIO) -> None:
         file.write(derive(path))
@@ -129,7 +129,7 @@ def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
 
 
 def read_entry(path: Path) -> Entry | None:
-    """None for an entry that is absent or damaged."""
+    """Returns None if the entry is absent or damaged."""
     try:
         file = FileBytes(path)
         size, text_size, checked, checksum, magic = _FOOTER.unpack(file.data[-_FOOTER.size :].tobytes())

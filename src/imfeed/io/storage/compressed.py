@@ -19,7 +19,7 @@ from imfeed.io.storage.cache import cache_folder, cached, file_version
 from imfeed.io.storage.mapped import FileBytes, MemoryBytes, Store
 
 MAX_EXPANSION = 2000
-"""Unpacked bytes for each packed one. Deflate cannot reach it; xz and bzip2 only with data made for the purpose."""
+"""The highest compression ratio accepted. Deflate cannot reach it, and xz and bzip2 only on contrived data."""
 
 Codec: TypeAlias = Callable[[IO[bytes]], Any]
 
@@ -35,7 +35,7 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
 
 
 class ZlibStream(io.RawIOBase):
-    """The codec of a bare zlib stream. Its two-byte header proves too little, so a format has to ask for it."""
+    """The codec of a bare zlib stream. Its two-byte header is too weak to detect, so a format must ask for it."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._state = file, zlib.decompressobj()

@@ -1,4 +1,4 @@
-"""Content that is made from a file and needed to read it: in the cache, or in memory where there can be no cache."""
+"""Keeps content that is needed to read a file: in the cache, or in memory if the cache cannot be written."""
 
 import io
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Reading pieces of more files than a process may have open. Some stay open, and the rest are opened for each read."""
+"""Reads from more files than a process may have open. Some stay open, and the rest are opened for each read."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ _MOST_HELD = 1024
 
 
 class _Descriptor:
-    """It closes with its last reference, so never under a thread that reads it. No lock is left to a forked child."""
+    """A file descriptor that closes with its last reference, so never during a read. It is lock-free."""
 
     def __init__(self, path: Path) -> None:
         self.number = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
@@ -26,7 +26,7 @@ _held: "weakref.WeakSet[_Descriptor]" = weakref.WeakSet()
 
 
 def _most_held() -> int:
-    """Most of the process's allowance is left to the rest of the program."""
+    """How many files may stay open. Most of the process's limit is left to the rest of the program."""
     if sys.platform == "win32":  # it has no pread
         return 0
     allowed = os.sysconf("SC_OPEN_MAX")
@@ -34,14 +34,14 @@ def _most_held() -> int:
 
 
 class UnmappedFile:
-    """The first to be read stay open. Under a shuffle that saves as many openings as keeping the latest would."""
+    """A file that is read in pieces. The first files read stay open: under a shuffle, that is as good as LRU."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor: _Descriptor | None = None
 
     def read(self, offset: int, size: int) -> tuple[bytes, os.stat_result]:
-        """The bytes, and the status of their file. One that was deleted or replaced is opened again by its path."""
+        """The bytes, and the status of their file. A file that was deleted or replaced is opened again."""
         if held := self._descriptor:
             data, status = held.read(offset, size), os.fstat(held.number)
             if status.st_nlink:

@@ -1,4 +1,4 @@
-"""What the cache holds, and removing it."""
+"""Lists and removes the cache's entries."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Item:
     lock: Path
 
     def remove(self) -> bool:
-        """False if another process is building it. A process that has it open goes on reading it."""
+        """Returns False if another process is building the entry. A process that has it open can go on reading."""
         try:
             with exclusive(self.lock, patience=0):
                 self.path.unlink(missing_ok=True)
@@ -27,7 +27,7 @@ class Item:
 
 
 def items() -> list[Item]:
-    """Largest first."""
+    """The cache's entries, largest first."""
     found = []
     for path in cache_folder().glob("*"):
         if match := ENTRY_NAME.fullmatch(path.name):

@@ -1,4 +1,4 @@
-"""Files read through memory maps, which notice when the file changes beneath them."""
+"""Memory-mapped files, with a check for changes to the file after it was mapped."""
 
 import io
 import mmap
@@ -44,10 +44,10 @@ class FileBytes:
         self._map = memory if isinstance(memory, mmap.mmap) else None
         self.data: Bytes = np.frombuffer(memory, np.uint8)
         self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        """Of the file that is mapped, which need no longer be the one under its path."""
+        """The version of the mapped file. Another file may have replaced it under its path since."""
 
     def check_unchanged(self) -> None:
-        """A file that was deleted or replaced lives on in the map. One that was rewritten in place does not."""
+        """Raise if the file was rewritten in place. A deleted or replaced file is still readable through the map."""
         if not self._is_unchanged():
             raise changed(self.path)
 
@@ -55,7 +55,7 @@ class FileBytes:
         with suppress(OSError):
             if (now := Stamp.of(self.path.stat())).inode == self._stamp.inode:
                 return now == self._stamp
-        try:  # it may have been cut short before it lost its name, or under another one
+        try:  # it may have been truncated before it was deleted, or through another link
             return self._map is None or self._map.size() >= self._stamp.size
         except OSError:  # a network file system drops a file that another machine deletes
             return False
@@ -91,7 +91,7 @@ class MemoryBytes:
     data: Bytes
 
     def check_unchanged(self) -> None:
-        """Nothing can change them."""
+        """Bytes in memory never change."""
 
 
 Store = FileBytes | MemoryBytes

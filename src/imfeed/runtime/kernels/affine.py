@@ -25,7 +25,7 @@ def _byte(word: Any, channel: int) -> Any:
 
 @helper
 def _pack(image: int, area: int, channels: int, target: int) -> None:
-    """A channel that the image lacks repeats its last."""
+    """Pack each pixel into a 32-bit word. Channels that the image lacks repeat its last channel."""
     last = channels - 1
     first, second = uint8_at(image), uint8_at(image + min(1, last) * area)
     third, fourth = uint8_at(image + min(2, last) * area), uint8_at(image + last * area)
@@ -39,7 +39,7 @@ def _look_up(
 ) -> None:
     """For each pixel of the row, the word at `floor(point + nudge)`, moved down and across by the other nudges.
 
-    Beyond the source lies the word after the image's last.
+    A point outside the source reads the word that follows the image's last pixel.
     """
     f, found = float32_at(parameters), uint32_at(target)
     x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
@@ -57,7 +57,7 @@ def _look_up(
 
 @helper
 def _weigh(width: int, parameters: int, row: int, fill: int, target: int) -> None:
-    """Three rows: how far each point is from the pixels to its left and above it, and how much of it is the image."""
+    """Write three rows: each point's distance from the pixels left of and above it, and the image's weight there."""
     f, weights = float32_at(parameters), float32_at(target)
     x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
     one, two, farthest = np.float32(1), np.float32(2), np.float32(1 << 22)

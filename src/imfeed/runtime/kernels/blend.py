@@ -8,7 +8,7 @@ from imfeed.runtime.kernels.memory import copy_bytes, float32_at, int64_at, uint
 def blend(
     count: int, images: int, shares: int, boxes: int, planes: int, height: int, width: int, depth: int, value_bytes: int
 ) -> int:
-    """Blend each image but the first with the one before it. Going backwards, every partner is still as it was.
+    """Blend each image but the first with the one before it. It goes backwards, so every partner is still unchanged.
 
     `shares` holds a float32 for each image, and `boxes` its top, left, bottom and right. Values are uint8 or float32.
     """

@@ -24,7 +24,7 @@ from imfeed.runtime.kernels.memory import (
 from imfeed.runtime.kernels.strided import Strided
 
 LANES = 16
-# A variant is the sum of these and of the bytes in a pixel.
+# A variant's number is the sum of these flags and the number of bytes in a pixel.
 FROM_PLANES, TO_PLANES, MIRRORED = 8, 16, 32
 _VARIANTS = [
     size + layout + mirrored

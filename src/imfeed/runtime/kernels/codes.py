@@ -15,7 +15,7 @@ PATTERN_BYTES = 96
 
 # Images are assembled in bands of rows about this large, which stay in the first-level cache.
 BAND_BYTES = 16384
-# What the kernel `crop` takes on.
+# The sizes that the kernel `crop` accepts.
 NARROWEST_CROP, WIDEST_CROP, CROP_PLANE_BYTES = 8, 128, 16384
 
 DONE = -1
@@ -42,5 +42,5 @@ FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
 BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
 WEIGHT_BITS = 22
 
-# In place of a warp's fill, which otherwise has a byte for each channel.
+# Says that a warp has no fill. Otherwise a fill has one byte for each channel.
 NO_FILL = -1

@@ -52,7 +52,7 @@ def _share(hue: Any, peak: Any) -> Any:
 
 @helper
 def turn_hue(image: int, area: int, turn: Any) -> None:
-    """The hue counts in sixths of the circle."""
+    """The hue is measured in sixths of the colour circle."""
     red, green, blue = uint8_at(image), uint8_at(image + area), uint8_at(image + 2 * area)
     two, three, four, six = np.float32(2), np.float32(3), np.float32(4), np.float32(6)
     widening = np.float32(255.999 / 255)

@@ -1,7 +1,7 @@
 """Turns kernels into machine code. `imfeed.runtime.native` runs `main` in other processes.
 
-A process of its own lets Numba be set up for the job without disturbing the user's use of it, lets kernels compile side
-by side, and takes Numba's memory with it when it ends.
+In a separate process, Numba's settings can be changed without disturbing the user's code. Kernels also compile side by
+side, and Numba's memory is freed when the process ends.
 """
 
 import gc
@@ -66,4 +66,4 @@ def main(names: list[str]) -> None:
     sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would import it, for linear algebra
     for name in names:
         print(f"\n{native.ENTRY} {name} {_machine_code(name).hex()}", flush=True)
-    os._exit(0)  # taking Numba apart is slow
+    os._exit(0)  # Numba is slow to shut down

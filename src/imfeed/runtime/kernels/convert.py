@@ -92,7 +92,7 @@ def _emit_run(
         write(builder, offset(builder, target, index, _BYTES[target_kind]), values)
 
     def move_patterns(end: Any) -> Callable[[Any], None]:
-        """Move the patterns that start before `end`, and return what moves one more."""
+        """Move the patterns that start before `end`, and return a function that moves one more."""
         parts = {start: factors(start, LANES) for start in range(0, PATTERN_VALUES, LANES)}
 
         def move_pattern(index: Any) -> None:
@@ -137,7 +137,7 @@ def convert(
 ) -> None:
     """Store `value * scale + bias` for `count` values. `affine` holds a pattern of scales, then one of biases.
 
-    As many values are prefetched from `ahead`: spread over the run, the wait for them hides behind the stores.
+    The same number of values is prefetched from `ahead`, gradually, so that the stores hide the wait for them.
     A kernel that streams must call `drain` before it returns.
     """
     if target_dtype == STREAMED and (source_dtype != UINT8 or (target | 4 * count) & CACHE_LINE - 1):

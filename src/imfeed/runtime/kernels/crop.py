@@ -1,6 +1,6 @@
-"""What `gather` does, for its commonest case and without the tile: small 8-bit planes to float32, on a plain border.
+"""A faster `gather` for its commonest case: small 8-bit planes to float32, with a constant border or none.
 
-Each output row is converted straight from a run of the source that is as long. Where that run leaves the window, it
+Each output row is converted straight from an equally long run of the source. Where that run leaves the window, it
 holds pixels of other rows, and a scale of 0 and a bias of their own turn those columns into the border.
 """
 
@@ -115,7 +115,7 @@ def crop(
         upper, lower = corner + top * row_step, corner + (bottom - 1) * row_step
         for plane in range(channels):
             origin, own = int64_at(addresses)[sample] + plane * plane_step, affine + plane * 2 * PATTERN_BYTES
-            # A run may reach into the next plane, but what lies beyond the image may not be there at all.
+            # A run may reach into the next plane, but the memory beyond the image may not be mapped.
             before, after = (plane * area, (channels - 1 - plane) * area) if plane_step == area else (0, 0)
             if min(upper, lower) < -before or max(upper, lower) + x.size > area + after:
                 copy_bytes(origin, spare, area)

@@ -15,7 +15,7 @@ _HAS_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
 PATIENCE = 4000 if _HAS_PAUSE else 200_000
 # The first cache line holds the number of jobs so far, and for each job a bit for each part that is still open.
 SUBMITTED, OPEN = 0, 8
-# Each job then has a line that is only read, and one that counts its finished parts and holds any complaint.
+# Each job then has a line that is only read, and one that counts its finished parts and holds any error code.
 CALL, FIRST, COUNT, TARGET, GRAIN, PARTS = range(6)
 FINISHED, RESULT = 8, 9
 
@@ -35,7 +35,7 @@ def _publish(builder: Any, address: Any, value: Any) -> None:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _exchange(_: Any, address: Any, expected: Any, value: Any) -> Any:
-    """Replace a word if it still has the expected value."""
+    """Compare and swap: replace a word if it still has the expected value."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         outcome = builder.cmpxchg(builder.inttoptr(values[0], I64.as_pointer()), *values[1:], "acq_rel", "acquire")
@@ -54,7 +54,7 @@ def _pause(builder: Any, _: Any) -> None:
 
 @instructions
 def _carry_out(builder: Any, job: Any, call: Any, first: Any, count: Any, target: Any) -> None:
-    """Call a kernel, and tell the job. C lets a function be given more arguments than it takes."""
+    """Call a kernel, and record the result in the job. C lets a function be given more arguments than it takes."""
 
     def word(index: int) -> Any:
         return load(builder, offset(builder, call, index, 8), I64)
@@ -74,8 +74,8 @@ def _carry_out(builder: Any, job: Any, call: Any, first: Any, count: Any, target
 def _work(memory: int, worker: int, workers: int) -> bool:
     """Try to carry out a part of the oldest job that has any left. Return whether there was one.
 
-    Each job's samples are divided into ranges, one per pair of workers, who start from its two ends.
-    So a thread mostly writes the part of a buffer that it wrote last time, which is still in its own core's cache.
+    Each job's samples are divided into ranges, one per pair of workers. The two start from opposite ends. So a thread
+    mostly writes the part of a buffer that it wrote last time, which is still in its own core's cache.
     """
     submitted = _read(memory + SUBMITTED)
     for number in range(submitted, submitted + QUEUE_JOBS):
@@ -88,7 +88,7 @@ def _work(memory: int, worker: int, workers: int) -> bool:
             for distance in range(parts):
                 part = (start + (1 - 2 * backward) * distance) % parts
                 if open_parts >> part & 1:
-                    # Should the slot hold a newer job by now, the exchange fails or claims a true part of that one.
+                    # Should the slot hold a newer job by now, the exchange fails or claims a valid part of that job.
                     if _exchange(memory + OPEN + 8 * slot, open_parts, open_parts ^ 1 << part):
                         at, call = part * words[GRAIN], words[CALL]
                         count = min(words[GRAIN], words[COUNT] - at)
@@ -101,7 +101,7 @@ def _work(memory: int, worker: int, workers: int) -> bool:
 def dispatch(operation: int, memory: int, first: int, count: int, call: int, target: int, grain: int) -> int:
     """SUBMIT: offer samples first..first+count-1 of a call in parts of `grain`, in the next slot.
     SERVE: as worker `first` of `count`, carry out parts until none has come for a while.
-    AWAIT: do the same until the job in slot `call` is finished. Return DONE, a kernel's complaint, or PENDING if
+    AWAIT: do the same until the job in slot `call` is finished. Return DONE, a kernel's error code, or PENDING if
     another thread is taking long over a part.
     """
     if operation == SUBMIT:

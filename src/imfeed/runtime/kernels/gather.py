@@ -1,7 +1,7 @@
 """The fused kernel: gather, crop, pad, flip, change layout, normalise and cast, in one pass over memory.
 
 Each image is assembled band by band in a small tile, as bytes in the output's layout, and then converted in one run.
-So geometry and number formats do not multiply into variants, and only the tile is touched twice.
+So geometry and number formats do not multiply into variants, and only the tile is accessed twice.
 """
 
 from imfeed.runtime.kernels.blocks import copy_block
@@ -63,7 +63,7 @@ def _assemble(
     value_bytes: int,
 ) -> None:
     row, end, left, right = top, bottom, widened(0), x.size
-    if border == CONSTANT:  # it is filled in apart, which leaves a single block
+    if border == CONSTANT:  # the border is filled separately, which leaves a single block
         (row, end), (left, right) = covered(y), covered(x)
         row, end = max(row, top), min(end, bottom)
     while row < end:
@@ -149,7 +149,7 @@ def gather(
                 )
                 if border == CONSTANT and not fill_is_final:
                     for plane in range(planes):
-                        # Whole patterns: what runs over is covered by the next plane, or lands in the spare room.
+                        # Whole patterns: the excess is overwritten by the next plane, or lands in spare room.
                         for at in range(0, values * value_bytes, PATTERN_BYTES):
                             copy_bytes(fill + plane * PATTERN_BYTES, scratch + plane * tile.channel + at, PATTERN_BYTES)
                 _assemble(window, y, x, top, bottom, border, tile, channels, value_bytes)

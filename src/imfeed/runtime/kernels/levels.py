@@ -1,6 +1,6 @@
-"""Operations that map each 8-bit value by itself, in place.
+"""Operations that map each 8-bit value independently, in place.
 
-Here and in the other parts of `touch`, loops are flat, free of branches and in float32, so that LLVM vectorises them.
+In all parts of `in_place`, loops are flat, free of branches and in float32, so that LLVM vectorises them.
 """
 
 from typing import Any

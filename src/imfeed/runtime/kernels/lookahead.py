@@ -1,4 +1,4 @@
-"""Asks memory for the images to come. Shuffled, each lies in pages of its own, and waiting for it is the main cost."""
+"""Prefetches the next images. After a shuffle each lies in other memory pages, and waiting for it is the main cost."""
 
 from imfeed.runtime.kernels.memory import helper, int64_at, prefetch
 

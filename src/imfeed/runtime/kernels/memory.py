@@ -23,7 +23,7 @@ def helper(function: _Function) -> _Function:
 
 
 def large_helper(function: _Function) -> _Function:
-    """A helper that Numba pastes into its caller before compiling. Otherwise every level of calls would optimise its
+    """A helper that Numba inlines into its caller before compiling. Otherwise every level of calls would optimise its
     code again, and a first start would take twice as long."""
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
@@ -52,7 +52,7 @@ def _pointer_to(element: Any) -> Callable[[int], Any]:
     return cast(Callable[[int], Any], intrinsic(pointer))
 
 
-# A plain int64. For a constant start of a loop, it spares Numba compiling helpers again for that one value.
+# Casts to a plain int64. Given a literal, such as a loop's start, Numba would compile helpers again for that value.
 widened = cast(Callable[[Any], int], numba.int64)
 
 uint8_at = _pointer_to(types.uint8)

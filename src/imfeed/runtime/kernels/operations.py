@@ -1,11 +1,11 @@
-"""The operations of an InPlace stage, by number. Each reads the parameters that its sample has in the step."""
+"""The codes of the in-place operations, and the parameters that each one reads for a sample."""
 
 NOTHING, GREY, INVERT, AUTOCONTRAST, EQUALIZE = range(5)
 
-# One parameter: a factor, a share of the colour circle, a threshold in the pixels' units, or the bits to keep.
+# One parameter: a factor, a fraction of the colour circle, a threshold in the pixels' units, or the bits to keep.
 BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, HUE, SOLARIZE, POSTERIZE = range(5, 12)
 
-# The weights from the centre outwards, along the height and then along the width, as far as the step's reach.
+# The weights from the centre outwards, along the height and then along the width, up to the blur's radius.
 BLUR = 12
 
 # Eight parameters: a..f, a height and a width. The pixel at (x, y) shows the point (a x + b y + c, d x + e y + f) of

@@ -23,7 +23,10 @@ def _stir(value: np.uint32, other: np.uint32, key: np.uint32, radix: np.uint32) 
 
 
 def permute(places: int, count: int, size: int, rows: int, columns: int, keys: int, scratch: int) -> int:
-    """Replace `count` int64 places by their images. `keys` holds 2 × ROUND_PAIRS uint32; `scratch`, 2 × BLOCK."""
+    """Replace `count` int64 indices by their permuted values.
+
+    `keys` holds 2 × ROUND_PAIRS uint32 values, and `scratch` 2 × BLOCK.
+    """
     key, ys, xs = uint32_at(keys), uint32_at(scratch), uint32_at(scratch + 4 * BLOCK)
     height, width = np.uint32(rows), np.uint32(columns)
     for first in range(0, count, BLOCK):

@@ -1,4 +1,4 @@
-"""Walks the records of a TFRecord file, and finds chosen features in each without touching their bulk.
+"""Walks the records of a TFRecord file, and finds chosen features in each without reading the bulk of their data.
 
 The file is untrusted: every read stays below an `end` that has itself been checked against the file's size.
 """
@@ -51,7 +51,7 @@ def _field(at: int, end: int) -> tuple[int, int, int]:
 
 
 @helper
-def _note_values(kind: int, start: int, stop: int, slot: int, width: int) -> bool:
+def _index_values(kind: int, start: int, stop: int, slot: int, width: int) -> bool:
     """Count one piece of a list, and keep those of its numbers that there is room for. Floats are kept as bits."""
     found = int64_at(slot)
     count = found[FEATURE_COUNT]
@@ -74,7 +74,7 @@ def _note_values(kind: int, start: int, stop: int, slot: int, width: int) -> boo
 
 
 @helper
-def _note_feature(data: int, at: int, end: int, slot: int, width: int) -> bool:
+def _index_feature(data: int, at: int, end: int, slot: int, width: int) -> bool:
     found = int64_at(slot)
     found[FEATURE_KIND] = 0  # of two entries with one key, the last counts
     found[FEATURE_COUNT] = 0
@@ -94,7 +94,7 @@ def _note_feature(data: int, at: int, end: int, slot: int, width: int) -> bool:
             if tag == _FIRST or (tag == 0x0D and kind == FLOAT_LIST) or (tag == 0x08 and kind == INT64_LIST):
                 if not found[FEATURE_COUNT]:
                     found[FEATURE_START], found[FEATURE_SIZE] = start - data, inner - start
-                if not _note_values(kind, start, inner, slot, width):
+                if not _index_values(kind, start, inner, slot, width):
                     return False
     return True
 
@@ -108,7 +108,7 @@ def _same(first: int, second: int, size: int) -> bool:
 
 
 @helper
-def _note_entry(data: int, at: int, end: int, keys: int, key_count: int, row: int) -> bool:
+def _index_entry(data: int, at: int, end: int, keys: int, key_count: int, row: int) -> bool:
     name, name_size, feature, feature_end = at, 0, at, at
     while at < end:
         tag, start, at = _field(at, end)
@@ -121,19 +121,19 @@ def _note_entry(data: int, at: int, end: int, keys: int, key_count: int, row: in
     for index in range(key_count):
         key = int64_at(keys + 32 * index)
         if key[1] == name_size and _same(key[0], name, name_size):
-            return _note_feature(data, feature, feature_end, row + 8 * key[2], key[3])
+            return _index_feature(data, feature, feature_end, row + 8 * key[2], key[3])
     return True
 
 
 @helper
-def _note_example(data: int, at: int, end: int, keys: int, key_count: int, row: int) -> bool:
+def _index_example(data: int, at: int, end: int, keys: int, key_count: int, row: int) -> bool:
     while at < end:
         tag, inner, at = _field(at, end)
         if at > end:
             return False
         while tag == _FIRST and inner < at:
             inner_tag, start, inner = _field(inner, at)
-            if inner > at or (inner_tag == _FIRST and not _note_entry(data, start, inner, keys, key_count, row)):
+            if inner > at or (inner_tag == _FIRST and not _index_entry(data, start, inner, keys, key_count, row)):
                 return False
     return True
 
@@ -151,6 +151,6 @@ def scan_records(data: int, size: int, at: int, keys: int, key_count: int, rows:
             return count
         row, payload = rows + count * row_bytes, data + at + 12
         int64_at(row)[RECORD_OFFSET], int64_at(row)[RECORD_LENGTH] = at, length
-        int64_at(row)[RECORD_IS_EXAMPLE] = _note_example(data, payload, payload + length, keys, key_count, row)
+        int64_at(row)[RECORD_IS_EXAMPLE] = _index_example(data, payload, payload + length, keys, key_count, row)
         at += length + 16
     return most

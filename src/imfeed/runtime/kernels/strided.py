@@ -30,7 +30,7 @@ class AxisRow(NamedTuple):
 
 @helper
 def number_at(column: int, sample: int) -> int:
-    """A plan's number. Each column is an address and a mask: all ones for an array, 0 for a value that all share."""
+    """A sample's value in a plan. A column is an address and a mask: all ones for an array, 0 for a shared value."""
     entry = int64_at(column)
     value: int = int64_at(entry[0])[sample & entry[1]]
     return value
