@@ -1,4 +1,4 @@
-"""Draws the figures that `python -m benchmarks --json FILE` saved."""
+"""Draws the results that `python -m benchmarks --json FILE` saved."""
 
 import argparse
 import json
@@ -42,14 +42,14 @@ def draw(axes: Any, title: str, turns: dict[str, list[float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("figures", type=Path)
+    parser.add_argument("results", type=Path)
     parser.add_argument("chart", type=Path, help="an .svg or .png file")
     arguments = parser.parse_args()
-    saved = json.loads(arguments.parameters.read_text())
+    saved = json.loads(arguments.results.read_text())
     races = {TITLES[name]: saved[name]["races"][0] for name in TITLES if "races" in saved.get(name, {})}
     if not races:
-        parser.error(f"{arguments.parameters} holds none of {', '.join(TITLES)}")
-    pyplot.rcParams.update({"font.size": 9, "svg.hashsalt": "the same file from the same figures"})
+        parser.error(f"{arguments.results} holds none of {', '.join(TITLES)}")
+    pyplot.rcParams.update({"font.size": 9, "svg.hashsalt": "the same file from the same results"})
     rows = [len(turns.keys() - LEFT_OUT) for turns in races.values()]
     size = (8, 0.2 * sum(rows) + 0.45 * len(rows) + 0.3)
     figure, panels = pyplot.subplots(len(rows), figsize=size, height_ratios=rows, layout="constrained", squeeze=False)

@@ -59,7 +59,7 @@ def padded_crops(batch: np.ndarray, images: np.ndarray, padding: int, mean: Any,
 
 
 def resized_crops(batch: np.ndarray, mean: Any, std: Any) -> None:
-    """The files are copies of a hundred photos, so a batch has many twins unless each sample gets a crop of its own."""
+    """The files are copies of a hundred photos, so a batch has many duplicates unless each sample has its own crop."""
     _levels(batch, mean, std)
     unmirrored = {min(image.tobytes(), image[:, ::-1].tobytes()) for image in batch}
     _require(len(unmirrored) >= len(batch) - 2, "samples share their crop")

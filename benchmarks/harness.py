@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -10,14 +11,15 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 CORES, LIMIT = os.cpu_count() or 1, "limit"
+CHECKOUT = Path(__file__).parents[1]
 only: list[str] = []
 """Patterns for the names of the contenders to run, without their commas. With none, all run."""
 report: defaultdict[str, list[Any]] = defaultdict(list)
@@ -55,7 +57,7 @@ def taking_part(contenders: Sequence[Contender]) -> list[Contender]:
 class Running:
     """A contender's process, from its first batch on."""
 
-    def __init__(self, contender: Contender, folder: Path) -> None:
+    def __init__(self, contender: Contender, folder: Path, variables: dict[str, str] | None = None) -> None:
         self.name = contender.name
         command = ["-m", "benchmarks.contender", contender.batches.__module__, contender.batches.__name__, str(folder)]
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in __exit__)
@@ -66,7 +68,8 @@ class Running:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            cwd=Path(__file__).parents[1],
+            cwd=CHECKOUT,
+            env=os.environ | (variables or {}),
             process_group=0,
         )
         self._answer()
@@ -117,6 +120,28 @@ class Running:
             self._process.communicate(timeout=10)
         self._process.kill()
         self._log.close()
+
+
+def in_a_process(function: Callable[[Path], Any], folder: Path, variables: dict[str, str] | None = None) -> Any:
+    """What the function returns for the folder in a new process, through JSON."""
+    code = f"from {function.__module__} import {function.__name__} as function\n"
+    code += "import json, pathlib, sys; print(json.dumps(function(pathlib.Path(sys.argv[1]))))"
+    command = [sys.executable, "-c", code, str(folder)]
+    return json.loads(subprocess.check_output(command, cwd=CHECKOUT, env=os.environ | (variables or {})))
+
+
+@contextmanager
+def temporary_home() -> Iterator[None]:
+    """An IMFEED_HOME that starts with the compiled kernels alone, and takes a workload's caches with it."""
+    from unittest import mock
+
+    from imfeed.core.home import home
+
+    with tempfile.TemporaryDirectory() as folder:
+        if (home() / "kernels").is_dir():
+            shutil.copytree(home() / "kernels", Path(folder, "kernels"))
+        with mock.patch.dict(os.environ, IMFEED_HOME=folder):
+            yield
 
 
 def verify(one: Running, shape: tuple[int, ...], check: Callable[[Any], None] | None) -> None:
@@ -186,10 +211,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(flush=True)
 
 
-def compare(parameters: dict[str, float], ours: str, theirs: str, *, at_least: float = 0, at_most: float = 0) -> None:
+def compare(values: dict[str, float], ours: str, theirs: str, *, at_least: float = 0, at_most: float = 0) -> None:
     """Print a ratio, beside its target if it has one, if both sides ran."""
-    if ours in parameters and theirs in parameters:
-        ratio = parameters[ours] / parameters[theirs]
+    if ours in values and theirs in values:
+        ratio = values[ours] / values[theirs]
         met = ratio <= at_most if at_most else ratio >= at_least
         target = f"at most {at_most:.3g}" if at_most else f"at least {at_least:.3g}"
         verdict = f" (target {target}: {'met' if met else 'MISSED'})" if at_least or at_most else ""

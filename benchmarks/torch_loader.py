@@ -31,6 +31,6 @@ def normalised(batches: Iterable[Any], scale: np.ndarray, bias: np.ndarray) -> I
     """Workers augment 8-bit images, and floats are made once for each batch."""
     import torch
 
-    scale, bias = (torch.from_numpy(parameters).view(-1, 1, 1) for parameters in (scale, bias))
+    scale, bias = (torch.from_numpy(values).view(-1, 1, 1) for values in (scale, bias))
     for images, labels in batches:
         yield images.float().mul_(scale).add_(bias), labels

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 import imfeed
+from benchmarks.against import Comparison
 from benchmarks.harness import compare, table
 
 CIFAR = Path(__file__).parents[3] / "shared/data/cifar/cifar-10-python-subset.tar.gz"
@@ -89,9 +90,14 @@ def timed(works: dict[str, Callable[[], object]], rounds: int) -> dict[str, floa
     return medians
 
 
-def fashion(rounds: int) -> None:
+def has_fashion() -> bool:
     if not FASHION.exists():
         print("Left out: Fashion-MNIST, since dataset-fashion-mnist is not installed.")
+    return FASHION.exists()
+
+
+def fashion(rounds: int) -> None:
+    if not has_fashion():
         return
     works = {
         "Fashion-MNIST's audit": lambda: imfeed.check(imfeed.load(FASHION)),
@@ -111,3 +117,18 @@ def run(folder: Path, rounds: int) -> None:
     recall()
     fashion(rounds)
     scaling(folder, rounds)
+
+
+def audit_seconds(path: Path) -> dict[str, float]:
+    """A few images go first, so that imports and kernels take no time."""
+    data = imfeed.load(path)
+    imfeed.check(data["train"].take(100))
+    started = time.perf_counter()
+    imfeed.check(data if path == FASHION else data["train"].take(FEW))
+    return {"seconds": time.perf_counter() - started}
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    comparison.call(f"{FEW:,} images", audit_seconds, folder / "unrelated.npy")
+    if has_fashion():
+        comparison.call("Fashion-MNIST", audit_seconds, FASHION)

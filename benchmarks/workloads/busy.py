@@ -11,7 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import CORES, Contender, Running, compare, table, taking_part
+from benchmarks.against import Comparison
+from benchmarks.harness import CORES, Contender, Running, compare, table, taking_part, temporary_home
 from benchmarks.workloads import cifar, photos
 
 FLOOR = "ready-made batch"
@@ -116,6 +117,7 @@ def train(folder: Path, contenders: list[Contender], rounds: int) -> None:
     print()
 
 
+@temporary_home()
 def run(folder: Path, rounds: int) -> None:
     half = max(CORES // 2, 1)
     divisions = sorted({(0, CORES), (half, half), (half, CORES), (CORES, half), (CORES, CORES)})
@@ -125,3 +127,10 @@ def run(folder: Path, rounds: int) -> None:
     train(folder / "cifar", contenders, min(rounds, MOST_ROUNDS))
     if photos.is_prepared(folder / "photos"):
         train(folder / "photos", contenders, min(rounds, MOST_ROUNDS))
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for name, steps in STEPS.items():
+        if name == "cifar" or photos.is_prepared(folder / name):
+            contender = Contender(f"imfeed, training on {name}", through_imfeed, "torch")
+            comparison.rate(contender, folder / name, seconds=0, least=steps, drain=1)

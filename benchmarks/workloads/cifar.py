@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import checks, limit, peers, torch_loader
+from benchmarks.against import Comparison
 from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH = 50_000, 256
@@ -72,7 +73,7 @@ def tuned_torch(folder: Path) -> Iterable[Any]:
     padded = torch.nn.functional.pad(images, (4, 4, 4, 4))
     flat = torch.cat([padded, padded.flip(3)]).view(-1)
     windows = flat.as_strided((len(flat) - 2 * 1600 - 31 * 40 - 31, 3, 32, 32), (1, 1600, 40, 1))
-    scale, bias = (torch.from_numpy(parameters).view(3, 1, 1) for parameters in (SCALE, BIAS))
+    scale, bias = (torch.from_numpy(values).view(3, 1, 1) for values in (SCALE, BIAS))
     while True:
         order = torch.randperm(COUNT)
         mirrored, down, across = (torch.randint(bound, (COUNT,)) for bound in (2, 9, 9))
@@ -152,7 +153,7 @@ def numpy_steps(folder: Path) -> peers.Step:
     images, labels = arrays(folder, interleaved=True)
     padded = np.pad(images, ((0, 0), (4, 4), (4, 4), (0, 0)))
     windows = np.lib.stride_tricks.sliding_window_view(np.stack([padded, padded[:, :, ::-1]]), (32, 32, 3), (2, 3, 4))
-    scale, bias = (np.tile(parameters, (32, 32, 1)) for parameters in (SCALE, BIAS))
+    scale, bias = (np.tile(values, (32, 32, 1)) for values in (SCALE, BIAS))
     order, rng = peers.shuffled(COUNT, BATCH), np.random.default_rng(0)
 
     def make(step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -190,6 +191,11 @@ def check(folder: Path) -> Callable[[np.ndarray], None]:
     return partial(checks.padded_crops, images=arrays(folder, interleaved=True)[0], padding=4, mean=MEAN, std=STD)
 
 
+OURS = [
+    Contender("imfeed", imfeed_torch, "torch"),
+    Contender("imfeed from interleaved arrays", imfeed_interleaved, "torch"),
+    Contender("imfeed to NumPy", imfeed_numpy),
+]
 FFCV = Contender("FFCV", ffcv, "ffcv", convert=convert_for_ffcv)
 TORCHVISION = [
     Contender("torchvision on tensors", torchvision, "torchvision"),
@@ -199,11 +205,9 @@ TORCHVISION = [
 
 def run(folder: Path, rounds: int) -> None:
     contenders = [
-        Contender("imfeed", imfeed_torch, "torch"),
+        *OURS,
         Contender(LIMIT, casting),
         Contender("tuned torch", tuned_torch, "torch"),
-        Contender("imfeed from interleaved arrays", imfeed_interleaved, "torch"),
-        Contender("imfeed to NumPy", imfeed_numpy),
         *TORCHVISION,
         Contender("tf.data", tf_data, "tensorflow"),
         Contender("MLX-data", mlx_data, "mlx"),
@@ -217,3 +221,8 @@ def run(folder: Path, rounds: int) -> None:
     compare(rates, "imfeed from interleaved arrays", "tuned torch", at_least=2)
     for peer in TORCHVISION:
         compare(rates, "imfeed", peer.name, at_least=100)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for contender in OURS:
+        comparison.rate(contender, folder)

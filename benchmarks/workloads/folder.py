@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from benchmarks.against import Comparison
 from benchmarks.harness import Contender, Running, compare, table
 
 COUNT, CLASSES, BATCH = 200_000, 200, 256
@@ -72,18 +73,38 @@ def _seconds(count: Callable[[Path], int], folder: Path) -> float:
     return time.perf_counter() - started
 
 
+def opening(folder: Path) -> dict[str, float]:
+    """A small folder goes first, so that imports take no time."""
+    first_image(folder.with_name("by class") / "n00000000")
+    return {
+        "seconds to len and labels": _seconds(length_and_labels, folder),
+        "seconds to the first image": _seconds(first_image, folder),
+    }
+
+
+LAYOUTS = ("by class", "flat")
+LOADERS = (Contender("1 thread", one_thread), Contender("8 threads", eight_threads))
+
+
 def run(folder: Path, rounds: int) -> None:
     ways = {"os.scandir": bare_walk, "len and labels": length_and_labels, "first image": first_image}
-    for layout in ("by class", "flat"):
+    for layout in LAYOUTS:
         turns = [{name: _seconds(way, folder / layout) for name, way in ways.items()} for _ in range(rounds)]
         seconds = {name: statistics.median(turn[name] for turn in turns) for name in ways}
         table((layout.capitalize(), "Seconds"), [(name, f"{value:.3f}") for name, value in seconds.items()])
         compare(seconds, "len and labels", "os.scandir", at_most=2)
         print()
     peaks = {}
-    for contender in (Contender("1 thread", one_thread), Contender("8 threads", eight_threads)):
+    for contender in LOADERS:
         with Running(contender, folder) as running:
             running.rate(least=100)
             peaks[contender.name] = running.peak_megabytes
     table(("Loader", "Peak MB"), [(name, f"{peak:.0f}") for name, peak in peaks.items()])
     compare(peaks, "8 threads", "1 thread", at_most=1.25)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for layout in LAYOUTS:
+        comparison.call(layout.capitalize(), opening, folder / layout)
+    for contender in LOADERS:
+        comparison.rate(contender, folder, drain=4)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import checks, limit, peers
+from benchmarks.against import Comparison
 from benchmarks.harness import LIMIT, Contender, compare, endless, race
 
 COUNT, BATCH, MEAN, STD = 60_000, 128, 0.1307, 0.3081
@@ -97,9 +98,12 @@ def ffcv(folder: Path) -> Iterable[Any]:
     return peers.through_ffcv(folder, [NDArrayDecoder()], COUNT, BATCH)
 
 
+OURS = Contender("imfeed", imfeed_torch, "torch")
+
+
 def run(folder: Path, rounds: int) -> None:
     contenders = [
-        Contender("imfeed", imfeed_torch, "torch"),
+        OURS,
         Contender(LIMIT, casting),
         Contender("tuned torch", tuned_torch, "torch"),
         Contender("torch's DataLoader, batched", data_loader, "torch"),
@@ -111,3 +115,7 @@ def run(folder: Path, rounds: int) -> None:
     rates = race(contenders, folder, rounds, shape=(BATCH, 1, 28, 28), check=check)
     compare(rates, "imfeed", "tuned torch", at_least=1.5)
     compare(rates, "imfeed", LIMIT)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    comparison.rate(OURS, folder)

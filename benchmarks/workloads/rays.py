@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.against import Comparison
 from benchmarks.harness import Contender, Running, compare, endless, table
 
 VIEWS, SIDE, BATCH, ANGLE = 100, 800, 4096, 0.6911
@@ -71,8 +72,11 @@ def imports_alone(_: Path) -> Iterable[Any]:
     return endless([[torch.empty(1)]])
 
 
+OURS = Contender("imfeed", imfeed_torch, "torch")
+
+
 def run(folder: Path, rounds: int) -> None:
-    ours, theirs = Contender("imfeed", imfeed_torch, "torch"), Contender("stored rays in torch", stored_rays, "torch")
+    ours, theirs = OURS, Contender("stored rays in torch", stored_rays, "torch")
     if not theirs.installed:
         print("Left out, since torch is not installed.")
         return
@@ -89,10 +93,15 @@ def run(folder: Path, rounds: int) -> None:
         ("Loader", "Rays per second", "Peak MB above the imports", "Seconds to the first batch"),
         [(name, f"{rates[name]:,.0f}", f"{memory[name]:,.0f}", f"{starts[name]:.2f}") for name in rates],
     )
-    for what, parameters, target in (
+    for what, values, target in (
         ("Speed", rates, {"at_least": 3}),
         ("Memory", memory, {"at_most": 0.25}),
         ("Time to the first batch", starts, {"at_most": 1}),
     ):
         print(f"{what}:")
-        compare(parameters, ours.name, theirs.name, **target)
+        compare(values, ours.name, theirs.name, **target)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    comparison.rate(OURS, folder)
+    comparison.start(OURS, folder)

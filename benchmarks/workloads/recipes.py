@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks import torch_loader
-from benchmarks.harness import CORES, Contender, compare, endless, race
+from benchmarks.against import Comparison
+from benchmarks.harness import CORES, Contender, compare, endless, race, temporary_home
 from benchmarks.workloads import cifar, photos
 
 TRIVIAL, SIMCLR, RAND = "TrivialAugment", "SimCLR", "RandAugment"
@@ -89,7 +90,7 @@ def peer_loader(folder: Path, augment: Callable[[np.ndarray], Any]) -> Iterable[
     def sample(index: int) -> tuple[Any, ...]:
         return *(augment(images[index]) for _ in range(1 + (recipe == SIMCLR))), labels[index]
 
-    scale, bias = (torch.from_numpy(parameters).view(3, 1, 1) for parameters in (work.SCALE, work.BIAS))
+    scale, bias = (torch.from_numpy(values).view(3, 1, 1) for values in (work.SCALE, work.BIAS))
     one_hot, rng = torch.eye(max(labels) + 1), np.random.default_rng(0)
     for *views, targets in torch_loader.collated(sample, len(labels), work.BATCH):
         floats = [view.float() for view in views]
@@ -184,6 +185,14 @@ def run_recipe(folder: Path, rounds: int) -> None:
     print()
 
 
+@temporary_home()
 def run(folder: Path, rounds: int) -> None:
     for name in TARGETS:
         run_recipe(folder / name, rounds)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for name in TARGETS:
+        if name != RAND or photos.is_prepared(folder / name):
+            contender = Contender(f"imfeed, {name}", imfeed_loader, "torch")
+            comparison.rate(contender, folder / name, seconds=1, drain=2 * CORES + 2)

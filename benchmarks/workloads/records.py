@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import checks, limit, peers
+from benchmarks.against import Comparison
 from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race, table, taking_part
 
 COUNT, BATCH, SHAPE = 20_000, 128, (64, 64, 3)
@@ -101,8 +102,8 @@ def tf_data_cached(folder: Path) -> Iterable[Any]:
     return tf_records(folder, cached=True)
 
 
-def first_epochs(folder: Path, rounds: int) -> None:
-    """Each round opens the file anew, so that it is indexed and mapped again and every CRC is checked."""
+def first_epochs(folder: Path, rounds: int = 3) -> dict[str, float]:
+    """Records per second. Each round opens the file anew, so that it is indexed again and every CRC is checked."""
     import imfeed
 
     seconds: dict[str, list[float]] = {"Indexing": [], "First epoch, with its CRC checks": [], "Second epoch": []}
@@ -117,23 +118,30 @@ def first_epochs(folder: Path, rounds: int) -> None:
         for each, taken in zip(seconds.values(), np.diff([*marks, time.perf_counter()]), strict=True):
             each.append(taken)
     # The first round also loads the kernels.
-    rows = [(name, f"{COUNT / statistics.median(each[1:]):,.0f}") for name, each in seconds.items()]
-    table(("imfeed", "Per second"), rows)
+    return {name: COUNT / statistics.median(each[1:]) for name, each in seconds.items()}
+
+
+OURS = Contender("imfeed", imfeed_numpy)
 
 
 def run(folder: Path, rounds: int) -> None:
     contenders = [
-        Contender("imfeed", imfeed_numpy),
+        OURS,
         Contender(LIMIT, casting),
         Contender("DALI", dali, "nvidia.dali"),
         Contender("tf.data", tf_data, "tensorflow"),
         Contender("tf.data, cached in memory", tf_data_cached, "tensorflow"),
     ]
-    if taking_part(contenders[:1]):
-        first_epochs(folder, rounds)
+    if taking_part([OURS]):
+        table(("imfeed", "Per second"), [(name, f"{rate:,.0f}") for name, rate in first_epochs(folder, rounds).items()])
     check = partial(checks.whole_images, images=pixels(folder), mean=0.5, std=0.5)
     rates = race(contenders, folder, rounds, shape=(BATCH, *SHAPE), check=check)
     compare(rates, "imfeed", "DALI", at_least=3)
     compare(rates, "imfeed", LIMIT)
     for peer in contenders[3:]:
         compare(rates, "imfeed", peer.name, at_least=5)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    comparison.rate(OURS, folder)
+    comparison.call("Records per second", first_epochs, folder)

@@ -2,14 +2,10 @@
 
 import gc
 import io
-import json
 import os
 import shutil
 import struct
-import subprocess
-import sys
 import tarfile
-import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -18,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import table
+from benchmarks.against import Comparison
+from benchmarks.harness import in_a_process, table, temporary_home
 
 USUAL, TIMES, SIDE, CLASSES, BATCH = 10_000, 10, 16, 10, 256
 PASSES = 1000
@@ -111,11 +108,9 @@ def _loader(folder: Path, batch_size: int = BATCH) -> Any:
     return imfeed.Loader(imfeed.load(folder, "train"), batch_size, transforms=transforms, shuffle=True)
 
 
-def one_epoch(folder: Path) -> tuple[float, float]:
+def one_epoch(folder: Path) -> dict[str, float]:
     """Seconds and private MB, with no index yet. A tiny set goes first, so that imports and kernels take no time."""
-    from imfeed.core.home import home
-
-    shutil.rmtree(home() / "cache", ignore_errors=True)
+    shutil.rmtree(Path(os.environ["IMFEED_HOME"], "cache"), ignore_errors=True)
     sum(1 for _ in _loader(folder.with_name(str(_SMALLEST))))
     started, seen, most = time.perf_counter(), 0, 0.0
     for step, batch in enumerate(_loader(folder)):
@@ -123,7 +118,7 @@ def one_epoch(folder: Path) -> tuple[float, float]:
         most = most if step % 16 else max(most, _private_megabytes())
     if seen != int(folder.name):
         raise RuntimeError(f"{folder} gave {seen} images.")
-    return time.perf_counter() - started, most
+    return {"seconds": time.perf_counter() - started, "private MB": most}
 
 
 def many_passes(folder: Path) -> dict[str, list[list[float]]]:
@@ -143,42 +138,26 @@ def many_passes(folder: Path) -> dict[str, list[list[float]]]:
     return {name: [after(100, way), after(PASSES, way)] for name, way in ways.items()}
 
 
-def _in_a_process(measure: Callable[[Path], Any], folder: Path, home: str) -> Any:
-    command = [sys.executable, "-m", __name__, measure.__name__, str(folder)]
-    variables = os.environ | {"IMFEED_HOME": home}
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2], env=variables))
-
-
+@temporary_home()
 def run(folder: Path, rounds: int) -> None:
     """Each size runs once, whatever `rounds` is, since the larger ones take long."""
-    from imfeed.core.home import home
-
-    with tempfile.TemporaryDirectory() as own_home:
-        if (home() / "kernels").is_dir():
-            shutil.copytree(home() / "kernels", Path(own_home, "kernels"))
-        table(
-            (
-                f"{USUAL:,} and {USUAL * TIMES:,} images",
-                "Seconds",
-                "Ratio",
-                "Private MB",
-                "Bytes for each further image",
-            ),
-            [_growth(folder / name, own_home) for name in _writers()],
-        )
-        table(
-            (f"Before and after {PASSES:,}", "Threads", "Open files", "Private MB"),
-            [
-                (f"{way}, {name}", *(f"{a:.4g}, {b:.4g}" for a, b in zip(*parameters, strict=True)))
-                for name in ("IDX", "Folder")
-                for way, parameters in _in_a_process(many_passes, folder / name / str(_SMALLEST), own_home).items()
-            ],
-        )
+    table(
+        (f"{USUAL:,} and {USUAL * TIMES:,} images", "Seconds", "Ratio", "Private MB", "Bytes for each further image"),
+        [_growth(folder / name) for name in _writers()],
+    )
+    table(
+        (f"Before and after {PASSES:,}", "Threads", "Open files", "Private MB"),
+        [
+            (f"{way}, {name}", *(f"{a:.4g}, {b:.4g}" for a, b in zip(*counts, strict=True)))
+            for name in ("IDX", "Folder")
+            for way, counts in in_a_process(many_passes, folder / name / str(_SMALLEST)).items()
+        ],
+    )
 
 
-def _growth(folder: Path, home: str) -> tuple[str, ...]:
+def _growth(folder: Path) -> tuple[str, ...]:
     sizes = USUAL, USUAL * TIMES
-    seconds, megabytes = zip(*(_in_a_process(one_epoch, folder / str(count), home) for count in sizes), strict=True)
+    seconds, megabytes = zip(*(in_a_process(one_epoch, folder / str(count)).values() for count in sizes), strict=True)
     return (
         folder.name,
         f"{seconds[0]:.3g}, {seconds[1]:.3g}",
@@ -188,5 +167,16 @@ def _growth(folder: Path, home: str) -> tuple[str, ...]:
     )
 
 
-if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](Path(sys.argv[2]))))
+def short_passes(folder: Path) -> dict[str, float]:
+    """What `many_passes` takes in all, and what is left at its end."""
+    next(iter(_loader(folder)))
+    started = time.perf_counter()
+    threads, files, megabytes = many_passes(folder)["abandoned iterators"][-1]
+    return {"seconds": time.perf_counter() - started, "threads": threads, "open files": files, "private MB": megabytes}
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for name in _writers():
+        count = USUAL * TIMES if name in ("IDX", "TFRecord") else USUAL  # the others decode JPEGs, which takes long
+        comparison.call(f"{name}, {count:,} images", one_epoch, folder / name / str(count))
+    comparison.call("Short passes", short_passes, folder / "IDX" / str(_SMALLEST))

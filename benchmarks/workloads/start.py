@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from benchmarks.against import Comparison
 from benchmarks.harness import Contender, Running, compare, note, table, taking_part
 from benchmarks.workloads import cifar
 
@@ -89,3 +90,9 @@ def run(folder: Path, rounds: int) -> None:
             note(f"kernels compiled for the new transform list: {len(list(Path(home).rglob('*'))) - compiled}")
         if NUMPY in warm:
             memory(folder)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    for contender in WARM[:3]:
+        comparison.start(contender, folder)
+    comparison.start(COLD[0], folder, cold=True)

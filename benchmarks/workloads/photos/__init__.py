@@ -1,7 +1,5 @@
 """2,048 JPEG files: shuffle, RandomResizedCrop 224 with antialiasing, flip, normalise, float32, batches of 64."""
 
-import os
-import shutil
 from collections.abc import Iterable
 from functools import partial
 from itertools import count, islice
@@ -9,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import checks, limit
-from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race
+from benchmarks.against import Comparison
+from benchmarks.harness import CORES, LIMIT, Contender, compare, endless, race, temporary_home
 from benchmarks.workloads.photos import others
 from benchmarks.workloads.photos.files import (
     BATCH,
@@ -29,12 +28,7 @@ __all__ = ["BIAS", "SCALE", "prepare"]  # for the command and for other workload
 
 def imfeed_dataset(folder: Path, *, cached: bool = False) -> Any:
     import imfeed
-    from imfeed.core.home import home
 
-    # A home of its own, so that the gigabyte of decoded pixels goes when the photos do.
-    if (home() / "kernels").is_dir() and home() != folder / "home":
-        shutil.copytree(home() / "kernels", folder / "home" / "kernels", dirs_exist_ok=True)
-    os.environ["IMFEED_HOME"] = str(folder / "home")
     dataset = imfeed.load(folder / "photos", "train")
     return dataset.cache() if cached else dataset
 
@@ -73,6 +67,11 @@ def both_ways(name: str, batches: Any, needs: str, remark: str = "") -> list[Con
     ]
 
 
+OURS = [
+    Contender("imfeed", imfeed_uncached),
+    Contender("imfeed, first epoch", imfeed_first_epochs),
+    Contender("imfeed, cached", imfeed_cached),
+]
 PEERS = [
     Contender("MLX-data", others.mlx_data, "mlx"),
     Contender("torchvision", others.torchvision, "torchvision"),
@@ -84,16 +83,11 @@ PEERS = [
 ]
 
 
+@temporary_home()  # the decoded pixels take a gigabyte
 def run(folder: Path, rounds: int) -> None:
     if not is_prepared(folder):
         return
-    contenders = [
-        Contender("imfeed", imfeed_uncached),
-        Contender(LIMIT, decoding),
-        Contender("imfeed, first epoch", imfeed_first_epochs),
-        Contender("imfeed, cached", imfeed_cached),
-        *PEERS,
-    ]
+    contenders = [*OURS, Contender(LIMIT, decoding), *PEERS]
     shape, check = (BATCH, 3, SIDE, SIDE), partial(checks.resized_crops, mean=MEAN, std=STD)
     # A queue holds up to two batches a core, and a core takes about 0.15 s to make one.
     rates = race(contenders, folder, rounds, shape=shape, check=check, seconds=1.5, drain=2 * CORES + 4, rest=0.5)
@@ -105,3 +99,9 @@ def run(folder: Path, rounds: int) -> None:
     compare(rates, "imfeed", "MLX-data", at_least=1.15)
     compare(rates, "imfeed", "torchvision", at_least=1.5)
     compare(rates, "imfeed, cached", "torchvision", at_least=8)
+
+
+def against(folder: Path, comparison: Comparison) -> None:
+    if is_prepared(folder):
+        for contender in OURS:
+            comparison.rate(contender, folder, seconds=1.2, drain=2 * CORES)

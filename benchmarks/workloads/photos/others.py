@@ -80,7 +80,7 @@ def dali(folder: Path, antialias: bool) -> Iterable[Any]:
         contents, labels = fn.readers.file(file_root=str(folder / "photos"), shuffle_after_epoch=True)
         crops = fn.decoders.image_random_crop(contents, device="cpu", random_area=AREA, random_aspect_ratio=RATIO)
         images = fn.resize(crops, size=(SIDE, SIDE), antialias=antialias)
-        mean, std = ([255 * value for value in parameters] for parameters in (MEAN, STD))
+        mean, std = ([255 * value for value in values] for values in (MEAN, STD))
         return fn.crop_mirror_normalize(images, mirror=fn.random.coin_flip(), mean=mean, std=std), labels
 
     pipeline = batches()
@@ -110,7 +110,7 @@ def opencv_steps(folder: Path, antialias: bool) -> peers.Step:
 
     cv2.setNumThreads(0)
     files, order = labelled_files(folder), peers.shuffled(COUNT, BATCH)
-    scale, bias = (np.tile(parameters, (SIDE, 1)) for parameters in (SCALE, BIAS))
+    scale, bias = (np.tile(values, (SIDE, 1)) for values in (SCALE, BIAS))
 
     def make(step: int) -> tuple[np.ndarray, np.ndarray]:
         paths, labels = zip(*(files[index] for index in order(step)), strict=True)
