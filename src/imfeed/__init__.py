@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from imfeed import transforms
+from imfeed import fields, transforms
 from imfeed.core.errors import DataError, DataWarning
 from imfeed.data import Dataset, concat, from_arrays, from_sequence
 from imfeed.engine.augmenting import augment
+from imfeed.formats.detect.plugins import register_format
 from imfeed.formats.loading import load
 from imfeed.loader.image_loader import Loader
 from imfeed.loader.keras_dataset import for_keras
@@ -23,6 +24,7 @@ __all__ = [
     "augment",
     "check",
     "concat",
+    "fields",
     "for_keras",
     "from_arrays",
     "from_config",
@@ -30,6 +32,7 @@ __all__ = [
     "load",
     "nerf",
     "pack",
+    "register_format",
     "transforms",
 ]
 

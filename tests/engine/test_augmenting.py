@@ -53,7 +53,9 @@ def test_tensors_keep_dtype_and_memory_format(dtype, memory):
 
 
 def test_floats_are_filled_and_normalised_in_their_own_units():
-    result = imfeed.augment(np.full((1, 1, 1), 3.0, np.float32), [T.Pad(1, fill=-0.5), T.Normalize(0.5, 0.5)], step=0)
+    result = imfeed.augment(
+        np.full((1, 1, 1), 3.0, np.float32), [T.Pad(1, fill=-0.5), T.Normalize(0.5, 0.5)], step=0, layout="NHW"
+    )
     assert result[0].tolist() == [[-2, -2, -2], [-2, 5, -2], [-2, -2, -2]]
 
 
@@ -65,9 +67,9 @@ def test_the_result_is_never_the_input():
 
 def test_bad_input():
     with pytest.raises(TypeError, match="step"):
-        imfeed.augment(noise(1, 4, 4), [])
+        imfeed.augment(noise(1, 5, 5), [])
     with pytest.raises(TypeError, match="uint8 or floating-point, but are int64"):
-        imfeed.augment(noise(1, 4, 4).astype(np.int64), [], step=0)
+        imfeed.augment(noise(1, 5, 5).astype(np.int64), [], step=0)
     with pytest.raises(ValueError, match="1, 3 or 4 channels"):
         imfeed.augment(noise(1, 5, 5, 5), [], step=0)
     with pytest.raises(ValueError, match="detach"):
@@ -76,10 +78,25 @@ def test_bad_input():
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_floats_on_0_to_255_are_not_multiplied_by_255_again(dtype):
-    images, normalize = np.array([[[0, 51, 255]]], dtype), T.Normalize(51, 102, scale=255)
+    images, normalize = np.array([[[0, 51, 255, 0, 0]]], dtype), T.Normalize(51, 102, scale=255)
     for transforms in ([normalize], [T.Compose([normalize])], [T.Views([], [T.RandomRoll(), normalize])]):
         with pytest.raises(ValueError, match=r"reach 255\. Divide the images by 255 first"):
             imfeed.augment(images, transforms, step=0)
     for valid in (images / 255, images.astype(np.uint8)):
-        np.testing.assert_allclose(imfeed.augment(valid, [normalize], step=0), [[[-0.5, 0, 2]]], atol=2e-3)
+        np.testing.assert_allclose(imfeed.augment(valid, [normalize], step=0), [[[-0.5, 0, 2, -0.5, -0.5]]], atol=2e-3)
     assert imfeed.augment(images, [T.Normalize(0, 0.5)], step=0).tolist() == [[[0, 102, 510]]]
+
+
+@pytest.mark.parametrize(("layout", "shape", "axis"), [("HWC", (4, 6, 3), 1), ("CHW", (3, 4, 6), 2), ("HW", (4, 3), 1)])
+def test_one_image(layout, shape, axis):
+    image, flip = noise(*shape), T.RandomHorizontalFlip(p=1)
+    np.testing.assert_array_equal(imfeed.augment(image, [flip], step=0, layout=layout), np.flip(image, axis))
+    flipped, plain = imfeed.augment(image, [T.Views([flip], [])], step=0, layout=layout)
+    np.testing.assert_array_equal(np.flip(flipped, axis), plain)
+
+
+@pytest.mark.parametrize("layout", [None, "NHWC"])
+def test_what_may_be_one_image_is_not_taken_for_a_batch(layout):
+    with pytest.raises(ValueError, match='layout="HWC"'):
+        imfeed.augment(noise(4, 6, 3), [], step=0, layout=layout)
+    assert imfeed.augment(noise(4, 6, 3), [], step=0, layout="NHW").shape == (4, 6, 3)

@@ -194,7 +194,9 @@ def test_other_code_is_pointed_to_map():
         T.Map(extra("torchvision.transforms.v2").RandomPerspective())
 
 
-@pytest.mark.parametrize("name", sorted(set(T.__all__) - {"Transform", "Normalize", "MixUp", "CutMix"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(T.__all__) - {"Transform", "CustomTransform", "Normalize", "MixUp", "CutMix"})
+)
 def test_arguments_and_defaults_are_torchvisions(name):
     def arguments(kind):
         return [

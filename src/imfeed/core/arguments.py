@@ -1,13 +1,17 @@
 """Checks on what users pass in, with one wording for every caller."""
 
 import difflib
+import functools
+import inspect
 import math
 import numbers
 import sys
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def whole_number(name: str, value: Any, minimum: int = 0) -> int:
@@ -54,3 +58,22 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     spelled = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(str(word).lower(), spelled, n=2, cutoff=0.7)
     return f" Did you mean {' or '.join(repr(spelled[match]) for match in close)}?" if close else ""
+
+
+def with_hints(hints: Mapping[str, str]) -> Callable[[_Function], _Function]:
+    """Make a function say what to write instead of keywords that users bring from other libraries."""
+
+    def decorate(function: _Function) -> _Function:
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            known = list(inspect.signature(function).parameters)
+            for name in keywords.keys() - set(known):
+                owner = function.__qualname__.removesuffix(".__init__")
+                raise TypeError(
+                    f"{owner} has no argument {name!r}. {hints.get(name) or suggestion(name, known).strip()}".strip()
+                )
+            return function(*arguments, **keywords)
+
+        return cast(_Function, checked)
+
+    return decorate

@@ -5,17 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.arguments import flag
+from imfeed.core.arguments import flag, with_hints
 from imfeed.core.ndarrays import to_numpy
+from imfeed.data.added_fields import label_annotations
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
 from imfeed.data.dataset import Dataset, assembled
 from imfeed.data.field import Fields
-from imfeed.data.labels import annotate
 from imfeed.data.sources.sequence import SequenceSource
 from imfeed.data.sources.source_reader import Reader
 from imfeed.data.sources.stored import StoredSource
 
+_HINTS = {
+    **dict.fromkeys(
+        ("transform", "transforms"), "A data set holds none: write imfeed.Loader(dataset, transforms=[...])."
+    ),
+    "target_transform": "Change the labels with dataset.with_fields(label=...).",
+}
 
+
+@with_hints(_HINTS)
 def from_arrays(
     images: Any,
     labels: Any = None,
@@ -23,15 +31,17 @@ def from_arrays(
     classes: Iterable[str] | None = None,
     layout: str | None = None,
     quantize: bool = False,
+    label_type: str | None = None,
 ) -> Dataset:
     """Wrap NumPy arrays or torch tensors. uint8 images are not copied, so leave them unchanged from then on.
 
     Args:
         images: N×H×W, N×H×W×C or N×C×H×W. Floats must be exact 8-bit levels, on 0..1 or 0..255.
-        labels: Whole numbers, one-hot rows or class names.
+        labels: Whole numbers, one-hot rows or class names, or else the tags or values that `label_type` announces.
         classes: The class names, by label.
         layout: `NHWC` or `NCHW`. By default NHWC whenever the last axis is 1, 3 or 4 long.
         quantize: Round floats that are not exact 8-bit levels.
+        label_type: `class`, `tags` or `value`.
 
     >>> import numpy as np
     >>> from_arrays(np.zeros((5, 3, 8, 6), np.uint8), [0, 1, 0, 1, 1], classes=["cat", "dog"])
@@ -41,21 +51,34 @@ def from_arrays(
         raise ValueError("The images differ in size, so they make no single array. Use imfeed.from_sequence.")
     array = to_numpy(images)
     pixels = to_eight_bit(as_nhwc(array, batch_layout(array.shape, layout)), quantize=flag("quantize", quantize))
-    return Dataset(StoredSource([pixels], annotate(len(pixels), labels, classes)))
+    return Dataset(StoredSource([pixels], label_annotations(len(pixels), labels, classes, label_type)))
 
 
-def from_sequence(obj: Any, *, quantize: bool = False, thread_safe: bool = False) -> Dataset:
-    """Wrap anything with `len` and `[i] -> (image, label)`, such as a torchvision data set without transforms.
+@with_hints(_HINTS)
+def from_sequence(
+    obj: Any,
+    *,
+    quantize: bool = False,
+    thread_safe: bool = False,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+) -> Dataset:
+    """Wrap anything with `len` and `[i]`, such as a torchvision data set without transforms.
 
     Args:
-        obj: Its images may be Pillow images, arrays or tensors, of any sizes. An item must be the same at every read.
+        obj: Each item is an image, a pair `(image, label)`, or a dict with `image`, `label` and further fields. Images
+            may be Pillow images, arrays or tensors, of any sizes. An item must be the same at every read.
         quantize: Round floats that are not exact 8-bit levels.
         thread_safe: Let several threads read items at once. Otherwise they take turns.
+        classes: The class names, by label. By default, those of `obj.classes`.
+        label_type: `class`, `tags` or `value`. With it, every item is read once now, and labels may also be names.
     """
     if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")) or isinstance(obj, str):
         raise TypeError(f"from_sequence needs an object with len and [i], but got a {type(obj).__name__}.")
     return Dataset(
-        SequenceSource(obj, quantize=flag("quantize", quantize), thread_safe=flag("thread_safe", thread_safe))
+        SequenceSource(
+            obj, classes, label_type, quantize=flag("quantize", quantize), thread_safe=flag("thread_safe", thread_safe)
+        )
     )
 
 

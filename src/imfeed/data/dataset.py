@@ -12,21 +12,22 @@ import numpy as np
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
-from imfeed.data.field import Fields
+from imfeed.data.added_fields import with_added
+from imfeed.data.field import Field, FieldInfo, Fields
 from imfeed.data.grouping import group_numbers
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.cached import cached_reader
 from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
-from imfeed.data.splitting import held_out_count, split_positions
+from imfeed.data.splitting import checked_seed, fold_positions, held_out_count, split_positions
 from imfeed.data.statistics import channel_statistics
 
 
 class Dataset:
-    """An immutable, picklable sequence of 8-bit images with labels. It holds no transforms.
+    """An immutable, picklable sequence of samples: 8-bit images with labels and other fields. It holds no transforms.
 
-    Get one from `imfeed.load`, `from_arrays`, `from_sequence` or `concat`.
+    Get one from `imfeed.load`, `from_arrays`, `from_table`, `from_sequence` or `concat`.
     """
 
     def __init__(self, source: Source, ids: Integers | None = None) -> None:
@@ -40,26 +41,33 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._ids)
 
-    def __getitem__(self, position: int) -> tuple[Bytes, int]:
+    def __getitem__(self, position: int) -> tuple[Bytes, Any]:
         """A copy of one H×W×C image, and its label, or -1 where there is none."""
-        if not hasattr(position, "__index__") or np.ndim(position):
-            raise TypeError(f"A data set takes one position, not {position!r}. For several, use subset or take.")
-        if not -len(self) <= operator.index(position) < len(self):
-            raise IndexError(f"There is no position {position} in a data set of {len(self)} samples.")
-        positions = np.array([operator.index(position) % len(self)])
+        position = self._position(position)
         self._reader.check_unchanged()
-        return self._reader.read(self._ids[positions]).image(0).copy(), int(self._fields.label.take(positions)[0])
+        return self._reader.read(self._ids[[position]]).image(0).copy(), self._fields.label.item(position)
 
-    def __iter__(self) -> Iterator[tuple[Bytes, int]]:
+    def __iter__(self) -> Iterator[tuple[Bytes, Any]]:
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
         shape, classes = self._reader.stored_shape, self.classes
+        unit = "tags" if self._fields.label.kind == "tags" else "classes"
         return (
             f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
             f"{f' of {shape_text(shape)}' if shape else ''}"
-            f"{f', {len(classes)} classes' if classes else ''}>"
+            f"{f', {len(classes)} {unit}' if classes else ''}>"
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("transform", "transforms", "target_transform") and type(self) is Dataset:
+            raise AttributeError(
+                f"A Dataset holds no transforms, so setting {name} would do nothing. Write Loader(dataset, "
+                "transforms=[...]) or loader.replace(transforms=[...]), and for labels dataset.with_fields(label=...)."
+            )
+        if name in ("labels", "classes", "columns", "fields", "paths") and type(self) is Dataset:
+            raise AttributeError(f"A Dataset's {name} cannot be set. To replace them, use dataset.with_fields(...).")
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return assembled, (self._reader, self._fields, None if self._is_whole else self._ids)
@@ -79,11 +87,14 @@ class Dataset:
         """The number of class names. Without names, one more than the highest label in the data that was opened."""
         if self._fields.label.classes is not None:
             return len(self._fields.label.classes)
-        return self._fields.label.highest_label() + 1 or None
+        label = self._fields.label
+        if label.kind == "class":
+            return label.highest_label() + 1 or None
+        return int(label.empty.shape[1]) if label.kind == "tags" else None
 
     @property
-    def labels(self) -> Integers | None:
-        """The int64 labels, read-only, or None where there are none."""
+    def labels(self) -> Array | None:
+        """Read-only: int64 class numbers, or float32 tags or values. None where there are no labels."""
         return self._labels
 
     @property
@@ -91,16 +102,50 @@ class Dataset:
         """Further arrays with a row for each sample, by name."""
         return self._columns
 
+    @property
+    def fields(self) -> Mapping[str, FieldInfo]:
+        """What each sample has, by name. A description has the field's `kind` and its `classes`, or None."""
+        described = {"image": FieldInfo("image")}
+        for name, field in self._sample_fields.items():
+            described[name] = FieldInfo(field.kind, None if field.classes is None else list(field.classes))
+        return MappingProxyType(described)
+
+    @property
+    def paths(self) -> Array | None:
+        """Where each sample is stored, ending in its file or member name, as a read-only array. None for arrays."""
+        return self._paths
+
+    def sample(self, position: int) -> dict[str, Any]:
+        """All fields of one sample, by name and untransformed."""
+        position = self._position(position)
+        return {"image": self[position][0]} | {name: each.item(position) for name, each in self._sample_fields.items()}
+
+    def with_fields(self, **fields: Any) -> "Dataset":
+        """The same samples with fields added or replaced. Nothing is decoded, and order and draws stay the same.
+
+        Args:
+            fields: For each name, a value for each position. Numbers give a `value` and strings a `text`, and the
+                members of `imfeed.fields` state a kind. `label` is read as in `from_arrays`. None removes a field.
+
+        >>> import imfeed
+        >>> data = imfeed.load("shapes", "test").take(2).with_fields(age=[31, 47], caption=["one", "two"])
+        >>> data.fields["age"].kind, data.sample(1)["caption"]
+        ('value', 'two')
+        """
+        return assembled(
+            self._reader, with_added(self._fields, fields, len(self)), None if self._is_whole else self._ids
+        )
+
     def split(
-        self, held_out: float, *, seed: int = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
+        self, held_out: float, *, seed: int | None = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
     ) -> tuple["Dataset", "Dataset"]:
         """Cut into two disjoint parts, `(rest, held)`.
 
         Args:
             held_out: An int is a count, a float a fraction.
-            seed: Decides the parts. Both stay in shuffled order, so `take` samples them fairly.
+            seed: Decides the parts. Both stay in shuffled order, so `take` samples them fairly. None draws one.
             shuffle: If false, the tail is held out and the order is kept.
-            stratify: Keep each class's share the same in both parts.
+            stratify: Keep the share of each class, tag or range of values the same in both parts.
             groups: A value for each position, or the name of a column. Samples with equal values stay on one side, so
                 the count is met only as closely as whole groups allow.
 
@@ -109,17 +154,38 @@ class Dataset:
         >>> len(rest), len(held)
         (9000, 1000)
         """
-        if flag("stratify", stratify) and self.labels is None:
-            raise ValueError("stratify=True needs labels, and this data set has none.")
+        strata = self._strata(stratify)
         rest, held = split_positions(
             len(self),
             held_out_count(held_out, len(self)),
-            seed=whole_number("seed", seed) if flag("shuffle", shuffle) else None,
-            labels=self.labels if stratify or not shuffle else None,
+            seed=checked_seed(seed) if flag("shuffle", shuffle) else None,
+            labels=strata if shuffle else self.labels,
+            kind=self._fields.label.kind,
             stratify=stratify,
-            groups=None if groups is None else group_numbers(self._column_or_values(groups), len(self)),
+            groups=self._group_numbers(groups),
         )
         return self._view(rest), self._view(held)
+
+    def folds(
+        self, k: int, *, seed: int | None = 0, stratify: bool = False, groups: Any = None
+    ) -> list[tuple["Dataset", "Dataset"]]:
+        """`k` pairs `(train, valid)` for cross-validation. Each sample is in exactly one `valid`.
+
+        The other arguments are those of `split`.
+
+        >>> import imfeed
+        >>> [(len(train), len(valid)) for train, valid in imfeed.load("shapes", "test").folds(3)]
+        [(1333, 667), (1333, 667), (1334, 666)]
+        """
+        pairs = fold_positions(
+            len(self),
+            k,
+            seed=checked_seed(seed),
+            labels=self._strata(stratify),
+            kind=self._fields.label.kind,
+            groups=self._group_numbers(groups),
+        )
+        return [(self._view(train), self._view(valid)) for train, valid in pairs]
 
     def subset(self, indices: Any) -> "Dataset":
         """The samples at these positions, in this order. A boolean mask or a slice also serves."""
@@ -137,7 +203,7 @@ class Dataset:
         """`(mean, std)` of each channel on 0..1, over all pixels, from exact integer sums."""
         return self._statistics
 
-    def arrays(self) -> tuple[Bytes, Integers | None]:
+    def arrays(self) -> tuple[Bytes, Array | None]:
         """Copies of all images, as one N×H×W×C uint8 array, and of the labels."""
         if self.shape is None:
             raise ValueError("The images differ in size, so they make no single array. Use a Loader that crops them.")
@@ -175,7 +241,7 @@ class Dataset:
         return self._reader.common_shape(self._ids)
 
     @cached_property
-    def _labels(self) -> Integers | None:
+    def _labels(self) -> Array | None:
         label = self._fields.label
         return read_only(label.take(np.arange(len(self)))) if label.has_labels() else None
 
@@ -183,6 +249,15 @@ class Dataset:
     def _columns(self) -> Mapping[str, Array]:
         every = np.arange(len(self))
         return MappingProxyType({name: read_only(field.take(every)) for name, field in self._fields.columns.items()})
+
+    @cached_property
+    def _paths(self) -> Array | None:
+        return None if self._fields.paths is None else read_only(self._fields.paths.take(np.arange(len(self))))
+
+    @cached_property
+    def _sample_fields(self) -> dict[str, Field]:
+        fields = self._fields.by_name()
+        return {name: field for name, field in fields.items() if name != "label" or field.has_labels()}
 
     @cached_property
     def _statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -219,12 +294,24 @@ class Dataset:
         positions = np.where(positions < 0, positions + len(self), positions)
         return assembled(self._reader, self._fields.at(positions), self._ids_at(positions))
 
-    def _column_or_values(self, groups: Any) -> Any:
-        if not isinstance(groups, str):
-            return groups
-        if not self.columns:
-            raise ValueError(f"groups names the column {groups!r}, but the data set has no columns. Give an array.")
-        return self.columns[one_of("groups, as a column's name,", groups, self.columns)]
+    def _strata(self, stratify: bool) -> Array | None:
+        if flag("stratify", stratify) and self.labels is None:
+            raise ValueError("stratify=True needs labels, and this data set has none.")
+        return self.labels if stratify else None
+
+    def _group_numbers(self, groups: Any) -> Integers | None:
+        if isinstance(groups, str):
+            if not (columns := self._fields.columns):
+                raise ValueError(f"groups names the column {groups!r}, but the data set has no columns. Give an array.")
+            groups = columns[one_of("groups, as a column's name,", groups, columns)].take(np.arange(len(self)))
+        return None if groups is None else group_numbers(groups, len(self))
+
+    def _position(self, position: int) -> int:
+        if not hasattr(position, "__index__") or np.ndim(position):
+            raise TypeError(f"A data set takes one position, not {position!r}. For several, use subset or take.")
+        if not -len(self) <= operator.index(position) < len(self):
+            raise IndexError(f"There is no position {position} in a data set of {len(self)} samples.")
+        return operator.index(position) % len(self)
 
     def _positions(self, indices: Any) -> Integers:
         if isinstance(indices, slice):

@@ -2,15 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Integers
+from imfeed.core.ndarrays import Array, Integers, as_text
 from imfeed.data.annotations import Annotations
 from imfeed.data.columns import Column, ComputedColumn, StoredColumn, no_labels
 from imfeed.data.segments import Segments
 
+BUILT_IN = ("image", "label", "id", "mask")
+"""A column with one of these names is the field `column_<name>`."""
+
 _NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class FieldInfo:
+    """What `Dataset.fields` tells of one field."""
+
+    kind: str
+    classes: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,8 @@ class Field:
     classes: tuple[str, ...] | None = None
     rows: Integers | None = None
     """For each position, its row among the columns. None where the two are the same."""
+    given_by: Literal["data", "name", "kind"] = "data"
+    """Whether it came with the data, or the user added it, or the user also stated its kind."""
 
     @classmethod
     def of(cls, column: Column, kind: str | None = None, classes: tuple[str, ...] | None = None) -> "Field":
@@ -43,6 +58,11 @@ class Field:
             return self.columns.parts[0].take(rows)
         return self.columns.gather(rows, lambda column, ids: column.take(ids)).astype(self.empty.dtype, copy=False)
 
+    def item(self, position: int) -> Any:
+        """One sample's value, as Python's own number or text unless it is an array."""
+        values = self.take(np.array([position]))
+        return values[0] if values.ndim > 1 else (as_text(values) if values.dtype.kind == "S" else values).item()
+
     def has_labels(self) -> bool:
         return any(column.has_labels() for column in self.columns.parts)
 
@@ -55,6 +75,7 @@ class Field:
 class Fields:
     label: Field
     columns: Mapping[str, Field]
+    paths: Field | None = None
 
     @classmethod
     def of(cls, annotations: Annotations, count: int, check: Callable[[Integers], None] | None = None) -> "Fields":
@@ -65,6 +86,15 @@ class Fields:
             {name: Field.of(StoredColumn(count, columns, name, check)) for name in columns},
         )
 
+    def with_paths(self, path_of: Callable[[int], str]) -> "Fields":
+        column = ComputedColumn(len(self.label.columns), partial(_texts, path_of))
+        return replace(self, paths=Field.of(column, "text"))
+
+    def by_name(self) -> dict[str, Field]:
+        """All that a batch can hold but the image. A column wins over `path`."""
+        columns = {f"column_{name}" if name in BUILT_IN else name: field for name, field in self.columns.items()}
+        return {"label": self.label, **({"path": self.paths} if self.paths else {}), **columns}
+
     def at(self, positions: Integers) -> "Fields":
         """Fields that shared their rows go on sharing them."""
         chosen = {id(None): positions}
@@ -74,7 +104,8 @@ class Fields:
                 chosen[id(field.rows)] = np.asarray(field.rows)[positions]
             return replace(field, rows=chosen[id(field.rows)])
 
-        return Fields(selected(self.label), {name: selected(field) for name, field in self.columns.items()})
+        columns = {name: selected(field) for name, field in self.columns.items()}
+        return Fields(selected(self.label), columns, self.paths and selected(self.paths))
 
     @classmethod
     def joined(cls, parts: Sequence["Fields"]) -> "Fields":
@@ -84,7 +115,27 @@ class Fields:
             for name, field in parts[0].columns.items()
             if all(name in part.columns and part.columns[name].empty.shape == field.empty.shape for part in parts)
         }
-        return cls(_joined([part.label for part in parts]), shared)
+        forms = list(dict.fromkeys(_label_form(part.label) for part in parts))
+        if len(forms) > 1:
+            raise ValueError(
+                f"Data sets cannot be joined where one has {forms[0]} and another {forms[1]}. "
+                "Open all with the same label_type= and classes=, or give them such labels through with_fields."
+            )
+        paths = [part.paths for part in parts if part.paths]
+        return cls(
+            _joined([part.label for part in parts]), shared, _joined(paths) if len(paths) == len(parts) else None
+        )
+
+
+def _texts(text_of: Callable[[int], str], ids: Integers) -> Array:
+    return np.fromiter(map(text_of, ids.tolist()), object, len(ids))
+
+
+def _label_form(label: Field) -> str:
+    shape = label.empty.shape[1:]
+    if label.kind == "value":
+        return f"values of shape {shape}"
+    return f"{shape[0]} tags" if label.kind == "tags" else "class labels or none"
 
 
 def _joined(fields: Sequence[Field]) -> Field:

@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Flags, Integers, to_numpy
-
-_MISS_WORTH_A_WARNING = 0.2
 
 
 def group_numbers(groups: Any, total: int) -> Integers:
@@ -47,11 +44,6 @@ def whole_groups(groups: Integers, strata: Integers | None, order: Integers, ide
     if taken.all():
         taken[sizes.argmin() if shuffled else -1] = False
     held: Flags = taken[turns]
-    if abs(held.sum() - count) > max(1, _MISS_WORTH_A_WARNING * min(count, len(held) - count)):
-        warn(
-            f"{held.sum():,} samples are held out instead of {count:,}, since groups stay whole and the largest has "
-            f"{sizes.max():,}."
-        )
     return held
 
 

@@ -1,15 +1,28 @@
 """Which positions go to which part of a split."""
 
 import numbers
+import secrets
 from fractions import Fraction
 
 import numpy as np
 
 from imfeed.core.arguments import real_number, whole_number
 from imfeed.core.errors import warn
-from imfeed.core.ndarrays import Flags, Integers
+from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.data.grouping import whole_groups
+from imfeed.data.stratifying import Strata, deal
 from imfeed.runtime.draws import shuffled
+from imfeed.runtime.ranks import detect_ranks
+
+_MISS_WORTH_A_WARNING = 0.2
+
+
+def checked_seed(seed: int | None) -> int:
+    if seed is not None:
+        return whole_number("seed", seed)
+    if (world_size := detect_ranks()[1]) > 1:
+        raise ValueError(f"With seed=None each of the {world_size} ranks would split differently. Give all one seed.")
+    return secrets.randbits(31)
 
 
 def held_out_count(held_out: float, total: int) -> int:
@@ -27,23 +40,56 @@ def held_out_count(held_out: float, total: int) -> int:
 
 
 def split_positions(
-    total: int, count: int, *, seed: int | None, labels: Integers | None, stratify: bool, groups: Integers | None
+    total: int,
+    count: int,
+    *,
+    seed: int | None,
+    labels: Array | None,
+    kind: str,
+    stratify: bool,
+    groups: Integers | None,
 ) -> tuple[Integers, Integers]:
     """The rest and the `count` held-out positions, or as many as whole groups allow. No seed keeps the order."""
     order = np.arange(total, dtype=np.int64) if seed is None else shuffled(total, "split", seed)
     strata = labels if stratify else None
-    held = np.arange(total) >= total - count if strata is None else _tail_of_each_class(strata[order], count)
-    if groups is not None and 0 < count < total:
-        held = whole_groups(groups, strata, order, held, shuffled=seed is not None)
-        count = int(held.sum())
+    if strata is not None and kind != "class" and 0 < count < total:
+        held = deal(np.array([total - count, count]), order, Strata.of(strata, kind), groups)[order] == 1
+    else:
+        held = np.arange(total) >= total - count
+        if strata is not None and kind == "class":
+            held = _tail_of_each_class(strata[order], count)
+        if groups is not None and 0 < count < total:
+            held = whole_groups(groups, strata, order, held, shuffled=seed is not None)
     rest, chosen = order[~held], order[held]
+    if groups is not None and abs(len(chosen) - count) > max(1, _MISS_WORTH_A_WARNING * min(count, total - count)):
+        warn(
+            f"{len(chosen):,} samples are held out instead of {count:,}, since groups stay whole and the largest has "
+            f"{np.bincount(groups).max():,}."
+        )
     if (stratify or groups is not None) and seed is not None:
         # The held-out samples of a small class or a large group come from early in the order, which would bias `take`.
-        chosen = chosen[shuffled(count, "split", "held", seed)]
-        rest = rest[shuffled(total - count, "split", "rest", seed)]
-    if labels is not None and 0 < count < total and (stratify or seed is None):
-        _warn_of_missing_classes(labels[rest], labels[chosen], stratify, "samples" if groups is None else "groups")
+        chosen = chosen[shuffled(len(chosen), "split", "held", seed)]
+        rest = rest[shuffled(len(rest), "split", "rest", seed)]
+    if labels is not None and kind != "value" and 0 < count < total:
+        classes = (Strata.of(labels[part], kind).numbers for part in (rest, chosen))
+        _warn_of_missing_classes(next(classes), next(classes), stratify, "samples" if groups is None else "groups")
     return rest, chosen
+
+
+def fold_positions(
+    total: int, k: int, *, seed: int, labels: Array | None, kind: str, groups: Integers | None
+) -> list[tuple[Integers, Integers]]:
+    """For each fold, the positions outside it and those in it. With labels, the folds are stratified."""
+    if whole_number("k", k, 2) > total:
+        raise ValueError(f"k is {k}, but the data set has only {total} samples.")
+    strata = Strata.of(np.zeros(total, np.int64), "class") if labels is None else Strata.of(labels, kind)
+    folds = deal((total + np.arange(k)[::-1]) // k, shuffled(total, "folds", seed), strata, groups)
+    classes, spans = np.unique(np.unique(strata.numbers * k + folds[strata.positions]) // k, return_counts=True)
+    if labels is not None and kind != "value" and (missing := classes[(spans < k) & (classes >= 0)]).size:
+        units = "samples" if groups is None else "groups"
+        warn(f"Some of the {k} folds lack {_some_classes(missing)}. They have too few {units}.")
+    order = shuffled(total, "folds", "order", seed)
+    return [(order[folds[order] != fold], order[folds[order] == fold]) for fold in range(k)]
 
 
 def _tail_of_each_class(labels: Integers, count: int) -> Flags:
@@ -66,5 +112,8 @@ def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool, uni
             remedy = (
                 f"They have too few {units}." if stratify else "If the data is sorted by class, pass stratify=True."
             )
-            listed = ", ".join(map(str, missing[:8].tolist())) + ", ..." * (missing.size > 8)
-            warn(f"The {name} part lacks {missing.size} of the classes ({listed}). {remedy}")
+            warn(f"The {name} part lacks {_some_classes(missing)}. {remedy}")
+
+
+def _some_classes(numbers: Integers) -> str:
+    return f"{numbers.size} of the classes ({', '.join(map(str, numbers[:8].tolist()))}{', ...' * (numbers.size > 8)})"

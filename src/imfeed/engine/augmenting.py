@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from imfeed.core.arguments import whole_number
-from imfeed.core.ndarrays import Array, is_accelerator, is_tensor
+from imfeed.core.arguments import one_of, whole_number
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, is_accelerator, is_tensor
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain, taken_apart
@@ -21,6 +21,7 @@ from imfeed.runtime.draws import Keys, sample_keys
 from imfeed.runtime.ranks import detect_ranks
 
 _Batch = TypeVar("_Batch")
+_ONE_IMAGE = ("HWC", "CHW", "HW")
 _DESCRIBE = "image {} of the batch".format
 _PLAINLY_ABOVE_ONE = 8  # added noise may take a pixel on 0..1 well past 1
 
@@ -34,7 +35,7 @@ def augment(
     rank: int | None = None,
     layout: str | None = None,
 ) -> _Batch:
-    """Transform a batch, with a draw for each image, and return a new batch of the same kind, layout and dtype.
+    """Transform a batch or one image, with a draw for each, into a new one of the same kind, layout and dtype.
 
     Floats are not rescaled, and `fill` is in their units. uint8 with `Normalize` counts as 0..1 and gives float32.
     A tensor on a GPU is cropped, padded, flipped, rolled and normalised there. Other transforms go through the host.
@@ -46,16 +47,22 @@ def augment(
         seed: Together with the step and the rank, decides the draws.
         rank: By default this process's rank, so that ranks draw differently.
         layout: `NCHW`, `NHWC` or `NHW`. By default NHWC if the last axis is 1, 3 or 4 long, else NCHW; for a tensor
-            that could be either, NCHW.
+            that could be either, NCHW. For one image, pass `HWC`, `CHW` or `HW`.
 
     >>> import imfeed, numpy as np
-    >>> batch = np.arange(6, dtype=np.uint8).reshape(1, 2, 3)
-    >>> imfeed.augment(batch, [imfeed.transforms.RandomHorizontalFlip(p=1)], step=0).tolist()
-    [[[2, 1, 0], [5, 4, 3]]]
+    >>> image = np.arange(6, dtype=np.uint8).reshape(2, 3)
+    >>> imfeed.augment(image, [imfeed.transforms.RandomHorizontalFlip(p=1)], step=0, layout="HW").tolist()
+    [[2, 1, 0], [5, 4, 3]]
     """
     if not (is_tensor(images) or isinstance(images, np.ndarray)):
         raise TypeError(f"images must be a NumPy array or a torch tensor, but is a {type(images).__name__}.")
     held: Any = images
+    if layout is not None and one_of("layout", layout, ("NHW", "NHWC", "NCHW", *_ONE_IMAGE)) in _ONE_IMAGE:
+        if held.ndim != len(layout):
+            raise ValueError(f"layout={layout!r} is for one image, but images has the shape {tuple(held.shape)}.")
+        result = augment(held[None], transforms, step=step, seed=seed, rank=rank, layout=f"N{layout}")
+        return cast(_Batch, tuple(view[0] for view in result) if isinstance(result, tuple) else result[0])
+    _check_is_a_batch(tuple(held.shape), layout)
     layout = batch_layout(tuple(held.shape), layout, channels_first=is_tensor(held))
     _check_values(held)
     rank = detect_ranks()[0] if rank is None else whole_number("rank", rank)
@@ -71,6 +78,17 @@ def augment(
         batch = as_nhwc(array, layout)
         views = tuple(_like(held, array, layout, _render(batch, layout, chain, keys)) for chain in chains)
     return cast(_Batch, views[0] if chains[0].view is None else views)
+
+
+def _check_is_a_batch(shape: tuple[int, ...], layout: str | None) -> None:
+    """Read as a batch of grey images, one colour image would have its channels flipped instead of its columns."""
+    if len(shape) == 2:
+        raise ValueError(f'images has the shape {shape}. For one grey image, pass layout="HW".')
+    if len(shape) == 3 and layout != "NHW" and (shape[2] in CHANNEL_COUNTS):
+        raise ValueError(
+            f'images has the shape {shape}, which may be one image. For that pass layout="HWC" or "CHW", and for a '
+            'batch of grey images layout="NHW".'
+        )
 
 
 def _check_values(held: Any) -> None:

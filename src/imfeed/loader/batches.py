@@ -12,6 +12,7 @@ from imfeed.engine.render.output import Output, check_fits_float16
 from imfeed.engine.transform import Transforms
 from imfeed.loader.collation import Collator
 from imfeed.loader.epochs import Window
+from imfeed.loader.field_choice import FieldChoice, warn_of_fields_left_behind
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.host_jobs import HostRenderer, Jobs
 from imfeed.loader.mixer import Mixer
@@ -29,7 +30,7 @@ class BatchMaker:
         self,
         dataset: Dataset,
         transforms: Transforms,
-        fields: tuple[str, ...],
+        fields: FieldChoice,
         adapter: FrameworkAdapter,
         dtype: str,
         layout: str,
@@ -42,7 +43,8 @@ class BatchMaker:
         if dtype == "float16":
             check_fits_float16(max(largest_magnitude(recipe.outline, 255) for recipe in self.recipes))
         sizes = {recipe.shape[:2] for recipe in self.recipes}
-        self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields) if mixing else None
+        self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields.names) if mixing else None
+        warn_of_fields_left_behind(fields, dataset, self.recipes, mixing)
         self.collator = Collator(dataset, fields, adapter, self.mixer, has_views=chains[0].view is not None)
         output = Output(dtype, planar=layout == "NCHW")
         self.device: DeviceShare | None = None

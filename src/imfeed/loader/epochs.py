@@ -1,19 +1,21 @@
 """What every loader shares: epochs, order, ranks, resuming and working ahead."""
 
+import copy
 import secrets
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.engine.render.buffers import BufferPool
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
+from imfeed.loader.loader_arguments import TORCH_HINTS
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.order.shuffle import Blocks, block_positions, checked_shuffle, shuffled_positions
 from imfeed.loader.order.state import State
@@ -30,6 +32,18 @@ _MOST_THREADS = 1024
 class Position(NamedTuple):
     epoch: int
     delivered: int
+
+
+@dataclass
+class Cursor:
+    upcoming: Position
+    """Where the next pass starts."""
+    reached: tuple[int, int]
+    """What a state says."""
+    restores: int = 0
+    only_peeked: bool = False
+    """The last pass has delivered one batch of several."""
+    epoch_under_way: int | None = None
 
 
 class Window(NamedTuple):
@@ -52,6 +66,7 @@ class EpochLoader(ABC):
 
     batch_sampler = None
     """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
+    _arguments: dict[str, Any]
     _window_samples = _WINDOW_SAMPLES
     _blocks = Blocks(samples=64, in_a_window=256)
 
@@ -79,11 +94,7 @@ class EpochLoader(ABC):
         adapter.check_device_exists()
         self._adapter, self._ranks = adapter, ranks
         self._chosen_threads = None if threads is None else min(whole_number("threads", threads), _MOST_THREADS)
-        self._upcoming = Position(0, 0)  # where the next pass starts
-        self._reached: tuple[int, int] = self._upcoming  # what a state says
-        self._restores = 0
-        self._only_peeked = False  # the last pass has delivered one batch of several
-        self._epoch_under_way: int | None = None
+        self._cursor = Cursor(Position(0, 0), (0, 0))
         self._spare_pools: list[BufferPool] = []
 
     @abstractmethod
@@ -118,30 +129,30 @@ class EpochLoader(ABC):
     def __iter__(self) -> Iterator[Any]:
         """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
         self._warn_after_a_peek()
-        start = self._upcoming
+        start = self._cursor.upcoming
         if start.delivered and not len(self._schedule(start.delivered)):
             start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
         epoch, schedule, seed = start.epoch, self._schedule(start.delivered), self._seed
-        step, steps, restores = 0, len(schedule), self._restores
+        step, steps, restores = 0, len(schedule), self._cursor.restores
         while step < steps:
             try:
                 with closing(self._batches(seed, epoch, schedule, step, steps)) as batches:
                     for delivered, batch in batches:
                         if not step:
-                            self._upcoming = Position(epoch + 1, 0)
+                            self._cursor.upcoming = Position(epoch + 1, 0)
                         step += 1
-                        self._only_peeked = step == 1 < steps
+                        self._cursor.only_peeked = step == 1 < steps
                         # Rolled over with the last batch, since trainers never ask for the one after it.
-                        self._reached = (epoch, delivered) if step < steps else self._upcoming
-                        self._epoch_under_way = epoch
+                        self._cursor.reached = (epoch, delivered) if step < steps else self._cursor.upcoming
+                        self._cursor.epoch_under_way = epoch
                         yield batch
-                        if self._restores != restores:
+                        if self._cursor.restores != restores:
                             break
             except ForkedError:
                 continue
             finally:
-                self._epoch_under_way = None
-            if self._restores != restores:  # a state was loaded in mid-pass, and the pass follows it
+                self._cursor.epoch_under_way = None
+            if self._cursor.restores != restores:  # a state was loaded in mid-pass, and the pass follows it
                 yield from self
                 return
 
@@ -160,11 +171,11 @@ class EpochLoader(ABC):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
-        if whole_number("epoch", epoch) != self._upcoming.epoch:
-            self._upcoming = Position(int(epoch), 0)
-        self._only_peeked = False
-        if epoch != self._epoch_under_way:
-            self._reached = self._upcoming
+        if whole_number("epoch", epoch) != self._cursor.upcoming.epoch:
+            self._cursor.upcoming = Position(int(epoch), 0)
+        self._cursor.only_peeked = False
+        if epoch != self._cursor.epoch_under_way:
+            self._cursor.reached = self._cursor.upcoming
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch delivered, as plain JSON. It is the same on every rank."""
@@ -175,25 +186,54 @@ class EpochLoader(ABC):
         saved = State.from_dict(state)
         saved.check_resumes_on(self._state())
         self._seed, self._seed_was_drawn = saved.seed, False
-        self._reached = self._upcoming = Position(saved.epoch, saved.delivered)
-        self._restores += 1
-        self._only_peeked = False
+        self._cursor.reached = self._cursor.upcoming = Position(saved.epoch, saved.delivered)
+        self._cursor.restores += 1
+        self._cursor.only_peeked = False
+
+    def replace(self, **arguments: Any) -> Self:
+        """A new loader with these arguments changed, at the same position. This one stays as it is.
+
+        If the data, `shuffle`, `seed` or `weights` change, the order is another, and so the epoch starts afresh.
+        """
+        other = copy.copy(self)
+        # A subclass of the user's may take other arguments, and keeps what its own __init__ has set.
+        init = next(kind.__init__ for kind in type(self).__mro__ if kind.__module__.startswith("imfeed."))  # type: ignore[misc]
+        init(other, **self._arguments | {"seed": self._seed} | arguments)
+        other._seed_was_drawn |= self._seed_was_drawn and "seed" not in arguments
+        epoch, delivered = self._cursor.reached
+        if delivered and other._order() != self._order():
+            delivered = 0
+        other._cursor = Cursor(Position(epoch, delivered), (epoch, delivered))
+        return other
+
+    def _order(self) -> State:
+        return replace(self._state(), epoch=0, delivered=0)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What the user's own subclass assigns is its own affair."""
+        if name[0] != "_" and type(self).__module__.startswith("imfeed."):
+            meant = {"transform": "transforms", "num_workers": "threads"}.get(name, name)
+            if meant in self._arguments:
+                raise AttributeError(f"A loader's {name} cannot be set. Write loader = loader.replace({meant}=...).")
+            if name in ("collate_fn", "sampler"):
+                raise AttributeError(f"A loader's {name} cannot be set. Use loader.replace. {TORCH_HINTS[name]}")
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_spare_pools": []}
+        return {**vars(self), "_spare_pools": [], "_cursor": replace(self._cursor)}
 
     def _warn_after_a_peek(self) -> None:
-        peeked, self._only_peeked = self._only_peeked, False
+        peeked, self._cursor.only_peeked = self._cursor.only_peeked, False
         if peeked and self._ranks.resolve()[1] > 1:
             warnings.warn(
-                f"The last pass was abandoned after one batch, so this one is epoch {self._upcoming.epoch}. Unless "
-                "every rank did the same, the ranks now disagree on the order. Look at a batch with "
+                f"The last pass was abandoned after one batch, so this one is epoch {self._cursor.upcoming.epoch}. "
+                "Unless every rank did the same, the ranks now disagree on the order. Look at a batch with "
                 "loader.batch(0, 0), which changes nothing, or call loader.set_epoch before each pass.",
                 stacklevel=3,
             )
 
     def _state(self) -> State:
-        epoch, delivered = self._reached
+        epoch, delivered = self._cursor.reached
         return State(self._seed, epoch, delivered, self._shuffle, self._whole.total, self._fingerprint())
 
     def _schedule(self, start: int = 0) -> Schedule:

@@ -1,6 +1,6 @@
 """The Loader: batches of images from a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,12 @@ from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.engine.transform import Transforms
 from imfeed.loader.batches import BatchMaker
-from imfeed.loader.collation import checked_fields
 from imfeed.loader.epochs import EpochLoader, Window
 from imfeed.loader.explanation import explain
+from imfeed.loader.field_choice import FieldChoice
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.host_jobs import Jobs
+from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.weights import Weights
 from imfeed.runtime.ranks import Ranks
 
@@ -33,7 +34,7 @@ class Loader(EpochLoader):
         drop_last: Leave out the samples that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
-        fields: What a batch holds, out of `image`, `label`, `id`, `mask` and the data set's columns.
+        fields: What a batch holds, out of the data set's fields, `id` and `mask`. `{key: field}` gives dicts.
         to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
@@ -50,6 +51,7 @@ class Loader(EpochLoader):
     (20, (100, 32, 32, 3), (100,))
     """
 
+    @remembering_arguments
     def __init__(
         self,
         dataset: Dataset,
@@ -61,7 +63,7 @@ class Loader(EpochLoader):
         drop_last: bool = False,
         pad_last: bool = False,
         weights: Any = None,
-        fields: Sequence[str] = ("image", "label"),
+        fields: Sequence[str] | Mapping[Any, str] = ("image", "label"),
         to: str = "numpy",
         dtype: Any = "float32",
         layout: str | None = None,
@@ -83,10 +85,10 @@ class Loader(EpochLoader):
             threads=threads,
             ranks=Ranks(rank, world_size),
         )
-        fields = checked_fields(fields, dataset, to)
-        if pad_last and "mask" not in fields:
+        choice = FieldChoice.checked(fields, dataset)
+        if pad_last and "mask" not in choice.names:
             raise ValueError(
-                f"pad_last=True needs a way to tell padding from samples. Pass fields={(*fields, 'mask')}."
+                f"pad_last=True needs a way to tell padding from samples. Pass fields={choice.with_mask()}."
             )
         layout = ("NCHW" if to == "torch" else "NHWC") if layout is None else one_of("layout", layout, LAYOUTS)
         if layout == "channels_last" and to != "torch":
@@ -97,7 +99,7 @@ class Loader(EpochLoader):
         self._weights = None if weights is None else Weights(weights, dataset)
         stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
         self._maker = BatchMaker(
-            dataset, transforms, fields, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
+            dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
         )
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
         if (

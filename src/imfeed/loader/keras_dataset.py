@@ -14,15 +14,17 @@ from imfeed.loader.image_loader import Loader
 def for_keras(loader: Loader) -> Any:
     """Wrap a loader as a `keras.utils.PyDataset`, for `fit`, `evaluate` and `predict` on any back end.
 
-    Its fields become Keras's inputs, targets and sample weights, in that order, so `mask` goes third. Pass
-    `shuffle=False` to `fit`: otherwise Keras asks for the batches in an order of its own, and none is made ahead.
+    Its fields become Keras's inputs, targets and sample weights, in that order, so `mask` goes third, and a
+    dict batch is the inputs. Pass `shuffle=False` to `fit`: otherwise Keras asks for the batches in an order of its
+    own, and none is made ahead.
     """
     if not isinstance(loader, Loader):
         raise TypeError(f"for_keras takes an imfeed.Loader, but got a {type(loader).__name__}.")
     if loader._adapter.to != "numpy":
         raise ValueError(f"Keras converts batches itself, so leave out to={loader._adapter.to!r}.")
     fields = loader._maker.collator.names
-    if len(fields) > 3 or "mask" in fields[:2] or fields[2:] in (("id",), ("label",), ("image",)):
+    is_misread = len(fields) > 3 or "mask" in fields[:2] or fields[2:] in (("id",), ("label",), ("image",), ("path",))
+    if is_misread and loader._maker.collator.choice.keys is None:
         raise ValueError(
             f"Keras reads a batch as (inputs, targets, sample weights), but fields is {fields}. "
             "Pass fields=('image', 'label'), or ('image', 'label', 'mask')."
@@ -53,18 +55,20 @@ class _KerasSteps:
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __getitem__(self, step: int) -> tuple[Any, ...]:
+    def __getitem__(self, step: int) -> Any:
         with self._lock:
             batch = self._batch(step)
             # With steps_per_epoch a pass spans several of Keras's epochs, and TensorFlow reads ahead between them.
             if self._in_epoch or self._asked:
                 self._asked.add(step)
+        if isinstance(batch, dict):
+            return batch
         return (*batch[:2], *(weights.astype(np.float32) for weights in batch[2:]))
 
     def _batch(self, step: int) -> Any:
         """Steps that are asked for in order come from threads that work ahead."""
         loader, schedule = self._loader, self._loader._schedule()
-        seed, epoch = loader.seed, loader._upcoming.epoch
+        seed, epoch = loader.seed, loader._cursor.upcoming.epoch
         stream, self._stream = self._stream, None
         in_order, self._expected = self._expected == (seed, epoch, step), (seed, epoch, step + 1)
         if not in_order or step >= len(schedule):
@@ -76,7 +80,7 @@ class _KerasSteps:
 
     def on_epoch_begin(self) -> None:
         self._in_epoch = True
-        if delivered := self._loader._upcoming.delivered:
+        if delivered := self._loader._cursor.upcoming.delivered:
             warnings.warn(
                 f"Keras runs whole epochs, so the {delivered} samples before the restored position come again.",
                 stacklevel=2,
@@ -87,4 +91,4 @@ class _KerasSteps:
             self._in_epoch, self._stream = False, None
             if len(self._asked) == len(self):
                 self._asked.clear()
-                self._loader.set_epoch(self._loader._upcoming.epoch + 1)
+                self._loader.set_epoch(self._loader._cursor.upcoming.epoch + 1)

@@ -21,15 +21,26 @@ class Mixer:
         named = {mixing.num_classes for mixing in transform._mixings()} - {None}
         if len(named) > 1:
             raise ValueError(f"The members of {transform!r} disagree about num_classes.")
-        self._classes = (named.pop() if named else dataset.num_classes if labelled else None) or 0
-        if labelled and not self._classes:
+        kind, stated = dataset._fields.label.kind, named.pop() if named else None
+        if labelled and kind != "class" and stated not in (None, dataset.num_classes):
+            found = f"{dataset.num_classes} tags" if kind == "tags" else "values"
+            raise ValueError(f"{transform!r} has num_classes={stated}, but the labels are {found}. Leave it out.")
+        self._classes = stated or (dataset.num_classes if labelled else None) or 0
+        if labelled and kind == "class" and not self._classes:
             raise ValueError(f'{transform!r} mixes labels, and the data has none. Pass fields=("image",).')
 
     def blend(self, keys: Keys) -> Blend:
         return blend_of(self.transform, keys, *self._size)
 
-    def soft_labels(self, ids: Integers, labels: Integers, shares: Array) -> Array:
+    def mixed(self, kind: str, ids: Integers, labels: Array, shares: Array) -> Array:
         """For one step, whose arrays start with the extra partner."""
+        if kind == "class":
+            return self._soft_labels(ids, labels, shares)
+        own, partners, share = labels[1:], labels[:-1], shares[1:].reshape(-1, *[1] * (labels.ndim - 1))
+        # A partner that has no share must not bring in its NaN.
+        return np.where(share < 1, own * share + partners * (1 - share), own).astype(np.float32)
+
+    def _soft_labels(self, ids: Integers, labels: Integers, shares: Array) -> Array:
         wrong = (labels < 0) | (labels >= self._classes)
         if wrong.any():
             raise ValueError(

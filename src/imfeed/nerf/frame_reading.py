@@ -22,7 +22,7 @@ _MOST_FRAMES_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Reader:
+class FrameReader:
     downscale: int | None
     """None takes the images as they are stored."""
     background: tuple[float, ...]

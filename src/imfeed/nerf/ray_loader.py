@@ -12,6 +12,7 @@ from imfeed.core.ndarrays import Array, Integers, address_of
 from imfeed.loader.collation import batch_type
 from imfeed.loader.epochs import EpochLoader, Window
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
+from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.shuffle import Blocks
 from imfeed.nerf.scene import Scene
 from imfeed.runtime import native
@@ -60,6 +61,7 @@ class RayLoader(EpochLoader):
     _window_samples = 4 * _JOB_RAYS
     _blocks = Blocks(samples=1024, in_a_window=1024)
 
+    @remembering_arguments
     def __init__(
         self,
         scene: Scene,

@@ -13,7 +13,7 @@ from imfeed.data.splits import Splits
 from imfeed.formats.catalog import tiny_nerf
 from imfeed.formats.detect.scene_files import scene_files, split_of_transforms
 from imfeed.nerf.capture import Capture, Frame, FramesBySplit, dealt
-from imfeed.nerf.frame_reading import Reader
+from imfeed.nerf.frame_reading import FrameReader
 from imfeed.nerf.llff import read_llff
 from imfeed.nerf.npz_scene import read_npz
 from imfeed.nerf.scene import Scene
@@ -88,7 +88,7 @@ def load(
     downscale, color = whole_number("downscale", downscale, 1), _color(background)
     skip_errors = one_of("on_error", on_error, ("raise", "skip")) == "skip"
     capture = open_capture(source, downscale, root, download)
-    reader = Reader(downscale, color, _bounds(capture, near, far), skip_errors)
+    reader = FrameReader(downscale, color, _bounds(capture, near, far), skip_errors)
     scenes = splits_of(capture.splits if held_out is None else _held_out(capture.frames(), held_out), reader.scene)
     return scenes if split is None else scenes[split]
 

@@ -10,6 +10,7 @@ from imfeed.engine.transform import missing_name as _missing_name
 from imfeed.transforms.color import ColorJitter, Grayscale, Normalize, RandomGrayscale
 from imfeed.transforms.containers import Compose, RandomApply, RandomChoice
 from imfeed.transforms.crops import CenterCrop, Crop, Pad, RandomCrop
+from imfeed.transforms.custom import CustomTransform
 from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
@@ -27,6 +28,7 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "Crop",
+    "CustomTransform",
     "CutMix",
     "Cutout",
     "GaussianBlur",

@@ -9,6 +9,9 @@ from imfeed.io.storage.cache import Origin
 class Blobs(ABC):
     """The bytes of one encoded image for each sample. Any thread may read. It must pickle, and work after a fork."""
 
+    has_paths = True
+    """False for bytes in memory."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -23,6 +26,10 @@ class Blobs(ABC):
     @abstractmethod
     def origin(self) -> Origin:
         """What caches know these bytes by. It is asked only where a cache is at stake, so it may take a moment."""
+
+    def path(self, sample: int) -> str:
+        """Where a sample is stored, ending in its file or member name."""
+        return self.describe(sample)
 
     def start(self, sample: int) -> bytes | memoryview | Bytes:
         """The first few kilobytes, where they cost less than the whole."""

@@ -12,6 +12,7 @@ from imfeed.core.arguments import flag, whole_number
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, keep_freed_pages, spread
 from imfeed.data.annotations import Annotations
+from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.headers import Headers
@@ -95,6 +96,9 @@ class EncodedSource(Source):
     def stored_channels(self, ids: Integers) -> Integers:
         """How many channels each of these readable samples has in its file, before decoding evens them."""
         return np.array([stored_channels(self._blobs.read(sample)) for sample in ids.tolist()], np.int64)
+
+    def fields(self) -> Fields:
+        return super().fields().with_paths(self._blobs.path) if self._blobs.has_paths else super().fields()
 
     def describe(self, sample: int) -> str:
         return self._blobs.describe(sample)

@@ -3,7 +3,9 @@
 import os
 import sys
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,33 +17,52 @@ from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.columns import ComputedColumn
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
 from imfeed.data.field import Field, Fields
+from imfeed.data.labels import annotate, class_names
+from imfeed.data.labels.raw_labels import plain_cell
 from imfeed.data.pixels import Pixels
+from imfeed.data.sources.dict_rows import DictRows
 from imfeed.data.sources.source import Source
 
-_UNREAD = -2
 _PROBES = 16
 
 
 class SequenceSource(Source):
     """Labels come only from `[i]`: an attribute such as `targets` may not match what it returns."""
 
-    def __init__(self, items: Any, *, quantize: bool, thread_safe: bool) -> None:
+    def __init__(
+        self, items: Any, classes: Iterable[str] | None, label_type: str | None, *, quantize: bool, thread_safe: bool
+    ) -> None:
         self._items, self._quantize, self._thread_safe = items, quantize, thread_safe
-        self._labels = np.full(len(items), _UNREAD, np.int64)
+        self._was_read = np.zeros(len(items), bool)
         self._locks: dict[int, threading.Lock] = {}
-        names = getattr(items, "classes", None)
-        named = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-        super().__init__(Annotations(classes=tuple(names) if named and names else None))
-        probes = [self._item(int(sample)) for sample in spread(len(self), _PROBES)]
+        names = getattr(items, "classes", None) if classes is None and label_type != "value" else None
+        named = isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)
+        super().__init__(Annotations(classes=class_names(names if named else classes)))
+        samples = spread(len(self), _PROBES).tolist()
+        self._rows: DictRows | None = None
+        if samples and isinstance(first := self._fetch(0), Mapping):
+            rows = [first, *(row for row in map(self._fetch, samples[1:]) if isinstance(row, Mapping))]
+            with self._unusable(0):
+                self._rows = DictRows(rows)
+            if label_type is None and isinstance(first.get(self._rows.label_key), str):
+                label_type = "class"
+        self._values = {key: np.empty(len(self), object) for key in (self._rows.forms if self._rows else ())}
+        # Names and tags are numbered from all labels together, so they are kept as they come.
+        self._labels: Array = np.empty(len(self), object if label_type else np.int64)
+        probes = list(map(self._item, samples))
         self._channels = probes[0].shape[2] if probes else 3
         # 8-bit items say nothing about the scale of the others.
         wide = [probe for probe in probes if probe.dtype != np.uint8]
         self._white = white_level(wide) if wide else None
         if probes:
             self.read(spread(len(self), 1))
+        if label_type:
+            labels = self._labels_of(np.arange(len(self))).tolist()
+            given = None if all(label is None for label in labels) else labels
+            self.annotations = annotate(len(self), given, self.annotations.classes, label_type)
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._was_read)
 
     @property
     def channels(self) -> int:
@@ -51,16 +72,28 @@ class SequenceSource(Source):
         return Pixels.of_images([self._eight_bit(sample) for sample in ids.tolist()])
 
     def fields(self) -> Fields:
-        return Fields(Field.of(ComputedColumn(len(self), self._labels_of), "class", self.annotations.classes), {})
+        fields = super().fields()
+        if self._labels.dtype != object:
+            fields = Fields(Field.of(ComputedColumn(len(self), self._labels_of), "class", self.annotations.classes), {})
+        columns = {key: Field.of(ComputedColumn(len(self), partial(self._values_of, key))) for key in self._values}
+        return Fields(fields.label, {**fields.columns, **columns})
 
-    def _labels_of(self, ids: Integers) -> Integers:
-        unread = ids[self._labels[ids] == _UNREAD].tolist()
-        if unread:
+    def _labels_of(self, ids: Integers) -> Array:
+        self._read_once(ids)
+        return self._labels[ids]
+
+    def _values_of(self, key: str, ids: Integers) -> Array:
+        assert self._rows
+        self._read_once(ids)
+        form = self._rows.forms[key]
+        return np.array(self._values[key][ids].tolist(), form.dtype).reshape(len(ids), *form.shape[1:])
+
+    def _read_once(self, ids: Integers) -> None:
+        if unread := ids[~self._was_read[ids]].tolist():
             with progress("Reading labels", len(unread)) as advance:
                 for sample in unread:
                     self._item(sample)
                     advance(1)
-        return self._labels[ids]
 
     def describe(self, sample: int) -> str:
         return f"item {sample} of the {type(self._items).__name__}"
@@ -69,22 +102,39 @@ class SequenceSource(Source):
         """One reader at a time, since the object may seek in a shared file. A forked child gets a fresh lock."""
         return nullcontext() if self._thread_safe else self._locks.setdefault(os.getpid(), threading.Lock())
 
+    def _fetch(self, sample: int) -> Any:
+        try:
+            return self._items[sample]
+        except Exception as error:
+            error.add_note(f"imfeed was reading {self.describe(sample)}.")
+            raise
+
+    @contextmanager
+    def _unusable(self, sample: int) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"{self.describe(sample)} is not an (image, label) pair or a dict that can be used. {error}"
+            ) from error
+
     def _item(self, sample: int) -> Array:
-        """Read a sample's H×W×C pixels, of any dtype, and note its label."""
+        """Read a sample's H×W×C pixels, of any dtype, and keep its other values."""
         with self._turn():
-            try:
-                item = self._items[sample]
-            except Exception as error:
-                error.add_note(f"imfeed was reading {self.describe(sample)}.")
-                raise
-            try:
-                image, label = item if isinstance(item, tuple | list) else (item, None)
-                self._labels[sample] = _label_number(label, self.annotations.classes)
+            item = self._fetch(sample)
+            with self._unusable(sample):
+                if self._rows and isinstance(item, Mapping):
+                    image, label = item.get(self._rows.image_key), item.get(self._rows.label_key)
+                    for key, values in self._values.items():
+                        values[sample] = self._rows.value(key, item.get(key))
+                elif self._rows:
+                    raise TypeError(f"It is a {type(item).__name__}, but item 0 is a dict.")
+                else:
+                    image, label = item if isinstance(item, tuple | list) else (item, None)
+                is_raw = self._labels.dtype == object
+                self._labels[sample] = plain_cell(label) if is_raw else _label_number(label, self.annotations.classes)
+                self._was_read[sample] = True
                 return _image_array(image)
-            except (TypeError, ValueError) as error:
-                raise DataError(
-                    f"{self.describe(sample)} is not an (image, label) pair that can be used. {error}"
-                ) from error
 
     def _eight_bit(self, sample: int) -> Bytes:
         image = self._item(sample)
@@ -107,7 +157,10 @@ def _label_number(label: Any, classes: tuple[str, ...] | None) -> int:
         return NO_LABEL
     value = to_numpy(label)
     if value.size != 1 or value.dtype.kind not in "buif" or value.item() % 1 or value.item() < NO_LABEL:
-        raise ValueError(f"Its label is {label!r}, but must be a whole number from 0, or None.")
+        raise ValueError(
+            f"Its label is {label!r}, but must be a whole number from 0, or None. For names, tags or values, "
+            'pass label_type="class", "tags" or "value".'
+        )
     if classes and value.item() >= len(classes):
         raise ValueError(
             f"Its label is {value.item()}, but the object's `classes` has {len(classes)} names, for 0.."

@@ -96,6 +96,9 @@ class MemberBlobs(Blobs):
     def name(self, sample: int) -> bytes:
         return self._names[sample]
 
+    def path(self, sample: int) -> str:
+        return f"{self._archives[self.rows[sample, 0]].path}/{decoded_name(self._names[sample])}"
+
     def describe(self, sample: int) -> str:
         return f"{decoded_name(self._names[sample])} in {self._archives[self.rows[sample, 0]].path}"
 

@@ -10,6 +10,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, Integers, Shape, shape_text, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.conversion import to_eight_bit, white_level
+from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.source import Source
 from imfeed.formats.arrays.npy import arrays_in
@@ -87,6 +88,9 @@ class NpyImages(Source):
             )
         with errors_from(file):
             return to_eight_bit(values, quantize=self._quantize, white=self._white)
+
+    def fields(self) -> Fields:
+        return super().fields().with_paths(self.describe)
 
     def describe(self, sample: int) -> str:
         return str(self._files[sample])

@@ -45,7 +45,9 @@ def register_format(
     if not all(isinstance(suffix, str) and suffix.strip(".") for suffix in given) or not (given or claims):
         raise ValueError(f"Say which files are in the format {name}, with suffixes=['.{name}'] or with claims=.")
     endings = tuple(f".{suffix.lower().removeprefix('.')}" for suffix in given)
-    _registered[name] = Format(name, PLUGIN_PRIORITY, partial(_claims, name, endings, claims), _Reader(name, read))
+    _registered[name] = Format(
+        name, PLUGIN_PRIORITY, partial(_claims, name, endings, claims), _PluginOpener(name, read)
+    )
 
 
 def plugin_formats() -> dict[str, Format]:
@@ -82,7 +84,7 @@ def _warn_of_fault(what: str, error: Exception) -> None:
     warnings.warn(f"{what}: {type(error).__name__}: {error}", RuntimeWarning, stacklevel=2)
 
 
-class _Reader:
+class _PluginOpener:
     """Makes a plug-in's `read` into a Format's `open`."""
 
     def __init__(self, name: str, read: Callable[..., Dataset]) -> None:

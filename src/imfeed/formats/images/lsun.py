@@ -144,6 +144,10 @@ class LmdbBlobs(Blobs):
         database, index = self._locate(sample)
         return database.value(index)
 
+    def path(self, sample: int) -> str:
+        database, index = self._locate(sample)
+        return f"{database.path}/{database.keys[index].decode(errors='replace')}"
+
     def describe(self, sample: int) -> str:
         database, index = self._locate(sample)
         return f"record {index} (key {database.keys[index].decode(errors='replace')}) of {database.path}"

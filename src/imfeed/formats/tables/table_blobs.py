@@ -57,6 +57,10 @@ class EmbeddedFiles(Blobs):
             raise DataError(f'There is no image in {self.describe(sample)}. Fix the table, or pass on_error="skip".')
         return self._named.read(start) if place == NAMED else self._stores[place].data[start : start + size]
 
+    def path(self, sample: int) -> str:
+        _, place, start, _ = self._spans[sample].tolist()
+        return self._named.path(start) if place == NAMED else str(self._path)
+
     def describe(self, sample: int) -> str:
         row, place, start, _ = self._spans[sample].tolist()
         record = f"record {row} of {self._path}"
@@ -84,6 +88,10 @@ class JoinedBlobs(Blobs):
     def start(self, sample: int) -> bytes | memoryview | Bytes:
         part, own = self._segments.locate(sample)
         return part.start(own)
+
+    def path(self, sample: int) -> str:
+        part, own = self._segments.locate(sample)
+        return part.path(own)
 
     def describe(self, sample: int) -> str:
         part, own = self._segments.locate(sample)

@@ -8,7 +8,7 @@ import numpy as np
 
 from imfeed.core.arguments import flag, one_of
 from imfeed.core.errors import import_extra
-from imfeed.core.ndarrays import Array, is_accelerator
+from imfeed.core.ndarrays import Array, as_text, is_accelerator
 from imfeed.engine.render.output import STORAGE
 from imfeed.loader.frameworks.jax_arrays import JaxArrays
 from imfeed.loader.frameworks.tensorflow_tensors import TensorFlowTensors
@@ -87,6 +87,12 @@ class FrameworkAdapter:
             tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
         # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
         return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
+
+    def each_text(self, steps: Array) -> Iterable[Any]:
+        """Only NumPy has arrays of text. For the other frameworks it is a list, and stays on the host."""
+        if self.to == "numpy":
+            return steps
+        return ((as_text(step) if step.dtype.kind == "S" else step).tolist() for step in steps)
 
     @functools.cached_property
     def _from_numpy(self) -> Callable[[Array], Any]:

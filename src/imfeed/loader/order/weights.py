@@ -8,6 +8,7 @@ import numpy as np
 from imfeed.core.arguments import one_of
 from imfeed.core.ndarrays import Array, Integers, to_numpy
 from imfeed.data import Dataset
+from imfeed.data.stratifying import Strata
 from imfeed.runtime.draws import Draws, key, keys_for
 
 
@@ -29,11 +30,13 @@ class Weights:
 
 def _balanced(name: str, dataset: Dataset) -> Array:
     one_of("weights, as a word,", name, ("balanced",))
-    if dataset.labels is None or dataset.labels.min() < 0:
+    kind = dataset._fields.label.kind
+    if dataset.labels is None or (kind == "class" and dataset.labels.min() < 0):
         raise ValueError('weights="balanced" needs a label for every sample. Drop those without, or give numbers.')
-    _, classes, counts = np.unique(dataset.labels, return_inverse=True, return_counts=True)
-    weights: Array = 1 / counts[classes]
-    return weights
+    # As if a class, tag or range of values were drawn first, and then one of its samples.
+    strata = Strata.of(dataset.labels, kind, equal_widths=True)
+    _, numbers, counts = np.unique(strata.numbers, return_inverse=True, return_counts=True)
+    return np.bincount(strata.positions, 1 / counts[numbers])
 
 
 def _checked(weights: Any, count: int) -> Array:

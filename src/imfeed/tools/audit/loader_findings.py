@@ -75,7 +75,7 @@ def recipe_findings(recipes: Mapping[str, LoaderSettings]) -> Iterator[Finding]:
 def _draws(transform: Transform) -> bool:
     """Whether chance decides anything. What the user's own function does is unknown, and is not held against it."""
     chance = getattr(transform, "p", None)
-    if isinstance(transform, T.Map) or chance == 0:
+    if isinstance(transform, T.Map | T.CustomTransform) or chance == 0:
         return False
     if isinstance(transform, T.Compose) or (isinstance(transform, T.RandomApply) and chance == 1):
         return any(map(_draws, transform.transforms))

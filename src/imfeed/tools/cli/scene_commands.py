@@ -14,7 +14,7 @@ from imfeed.core.printing import decimals, printable
 from imfeed.data.split_names import canonical
 from imfeed.nerf.camera import FrameError
 from imfeed.nerf.capture import Capture, Frame
-from imfeed.nerf.frame_reading import Reader
+from imfeed.nerf.frame_reading import FrameReader
 from imfeed.nerf.scene import Scene
 from imfeed.nerf.scene_loading import open_capture, splits_of
 from imfeed.runtime.draws import shuffled
@@ -22,11 +22,11 @@ from imfeed.runtime.draws import shuffled
 _WHITE = (1.0, 1.0, 1.0)
 
 
-def _opened(source: str, options: dict[str, Any]) -> tuple[Capture, Reader]:
+def _opened(source: str, options: dict[str, Any]) -> tuple[Capture, FrameReader]:
     if foreign := sorted(options.keys() - {"root", "download", "on_error"}):
         raise ValueError(f"{source} is a NeRF scene, which has no use for --{foreign[0].replace('_', '-')}.")
     capture = open_capture(source, None, options.get("root"), options.get("download", True))
-    return capture, Reader(None, _WHITE, (capture.near, capture.far), options.get("on_error") == "skip")
+    return capture, FrameReader(None, _WHITE, (capture.near, capture.far), options.get("on_error") == "skip")
 
 
 def info(source: str, split: str | None, options: dict[str, Any], as_json: bool, stats: bool) -> None:

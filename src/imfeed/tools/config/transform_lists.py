@@ -60,7 +60,7 @@ def _kind(name: Any, place: Place) -> Callable[..., T.Transform]:
         each: kind
         for each in T.__all__
         if isinstance(kind := getattr(T, each), type) and issubclass(kind, T.Transform)
-        if each not in ("Map", "Transform")
+        if each not in ("Map", "Transform", "CustomTransform")
     }
     if name not in kinds:
         hint = suggestion(name, kinds) or f" There are {', '.join(kinds)}."
