@@ -23,6 +23,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import imfeed
+from imfeed.formats.detect import plugins
 from imfeed.tools.cli import main
 
 from archives import write_tar, write_zip
@@ -228,6 +229,16 @@ def for_gallery(page):
     yield
     with Image.open("docs/gallery.png") as drawn, Image.open(PROJECT / "docs" / "gallery.png") as kept:
         assert drawn.size == kept.size
+
+
+@setting
+def for_extending(page):
+    page.patch.setattr(plugins, "_registered", {})
+    write(Path("mosaics/train.tiles"), b"0 1 2 3 4\n1 5 6 7 8\n")
+    write(Path("mosaics/test/more.tiles"), b"1 10 20 30 40\n")
+    yield
+    test = page.names["data"]["test"]
+    assert (test[0][0].ravel().tolist(), test.labels.tolist(), test.classes) == ([10, 20, 30, 40], [1], ["no", "yes"])
 
 
 @setting

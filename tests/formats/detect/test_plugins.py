@@ -1,3 +1,6 @@
+import json
+import os
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -10,7 +13,7 @@ from imfeed.formats.detect.plugins import register_format
 
 from archives import write_zip
 from image_files import write_images
-from support import noise, write
+from support import noise, run_python, write
 
 
 @pytest.fixture(autouse=True)
@@ -166,3 +169,58 @@ def test_a_claims_function_that_fails_does_not_block_other_formats():
     register_format("tiles", read_tiles, suffixes=".tiles")
     with pytest.warns(RuntimeWarning, match="format faulty failed.*IndexError"):
         assert labels_of(imfeed.load(write_tiles("a.tiles", 1))) == {"train": [1]}
+
+
+PACKAGE = """
+    import numpy as np
+    import imfeed
+
+    def read(files, *, invert=False):
+        rows = np.concatenate([np.loadtxt(file, np.uint8, ndmin=2) for file in files])
+        return imfeed.from_arrays((255 - rows if invert else rows)[:, 1:].reshape(-1, 2, 2, 1), rows[:, 0])
+
+    def register_more():
+        imfeed.register_format("slabs", read, suffixes=".slabs")
+
+    def register_clash():
+        imfeed.register_format("numpy", read, suffixes=".npy")
+
+    imfeed.register_format("tiles", read, suffixes=".tiles")
+"""
+ENTRY_POINTS = """
+    [imfeed.formats]
+    broken = imfeed_absent
+    clash = imfeed_tiles:register_clash
+    more = imfeed_tiles:register_more
+    tiles = imfeed_tiles
+"""
+PROGRAM = """
+    import json, sys, warnings
+    import imfeed
+
+    sizes = [len(imfeed.load(source, "train")) for source in ("a.npy", "photos")]
+    imported = "imfeed_tiles" in sys.modules
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        first = imfeed.from_config("config.toml")["test"].dataset[0][0].ravel().tolist()
+        labels = [imfeed.load(source, "train").labels.tolist() for source in ("set", "a.slabs")]
+    print(json.dumps([sizes, imported, first, labels, [str(each.message) for each in caught]]))
+"""
+
+
+def test_an_installed_package_adds_its_formats(tmp_path):
+    write(tmp_path / "imfeed_tiles.py", textwrap.dedent(PACKAGE).encode())
+    metadata = tmp_path / "imfeed_tiles-1.0.dist-info"
+    write(metadata / "METADATA", b"Metadata-Version: 2.1\nName: imfeed-tiles\nVersion: 1.0\n")
+    write(metadata / "entry_points.txt", textwrap.dedent(ENTRY_POINTS).encode())
+    path = os.pathsep.join([str(tmp_path), str(Path(imfeed.__file__).parents[1])])
+    write_tiles("set/train.tiles", *[1] * 37), write_tiles("set/test.tiles", 2), write_tiles("a.slabs", 3)
+    write_images(Path("photos"), [f"{number}.png" for number in range(8)])
+    np.save("a.npy", noise(2, 4, 4, 3))
+    Path("config.toml").write_text('version = 1\ndata = { source = "set", invert = true }\ntest = { batch_size = 1 }')
+
+    *results, (broken, clash) = json.loads(run_python(PROGRAM, PYTHONPATH=path))
+    assert results == [[2, 8], False, [235, 234, 233, 232], [[1] * 37, [3]]]
+    assert "broken (imfeed_absent) cannot be loaded: ModuleNotFoundError" in broken
+    assert "already a format named 'numpy'" in clash
+    assert "37" in run_python("from imfeed.tools.cli import main; main()", "info", "set", PYTHONPATH=path)
