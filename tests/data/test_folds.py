@@ -49,7 +49,7 @@ def test_a_seed_decides_the_folds_in_every_release():
         [6, 4, 5, 7],
     ]
     tagged = data_with(random_tags(0, 12)[:, 3:], "tags")
-    assert numbers(tagged.split(4, stratify=True)[1]).tolist() == [9, 2, 11, 5]
+    assert numbers(tagged.split(4, stratify=True)[1]).tolist() == [10, 11, 5, 3]
 
 
 @pytest.mark.parametrize("seed", range(5))

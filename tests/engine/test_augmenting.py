@@ -84,7 +84,7 @@ def test_floats_on_0_to_255_are_not_multiplied_by_255_again(dtype):
             imfeed.augment(images, transforms, step=0)
     for valid in (images / 255, images.astype(np.uint8)):
         np.testing.assert_allclose(imfeed.augment(valid, [normalize], step=0), [[[-0.5, 0, 2, -0.5, -0.5]]], atol=2e-3)
-    assert imfeed.augment(images, [T.Normalize(0, 0.5)], step=0).tolist() == [[[0, 102, 510]]]
+    assert imfeed.augment(images, [T.Normalize(0, 0.5)], step=0).tolist() == [[[0, 102, 510, 0, 0]]]
 
 
 @pytest.mark.parametrize(("layout", "shape", "axis"), [("HWC", (4, 6, 3), 1), ("CHW", (3, 4, 6), 2), ("HW", (4, 3), 1)])

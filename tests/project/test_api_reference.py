@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 import imfeed
-from imfeed import nerf, transforms
+from imfeed import fields, nerf, transforms
 from imfeed.formats.detect.precedence import FORMATS
 from imfeed.tools.cli import main
 
@@ -50,11 +50,11 @@ def assert_signature(span, function):
     assert parameters(eval(f"lambda {span.partition('(')[2][:-1]}: None")) == parameters(function), span
 
 
-@pytest.mark.parametrize("module", [imfeed, nerf])
+@pytest.mark.parametrize("module", [imfeed, fields, nerf])
 def test_modules(module):
     names = listed(module.__name__)
     assert set(names) == set(module.__all__)
-    for name in set(names) - {"DataError", "DataWarning", "Dataset", "Scene", "View", "nerf", "transforms"}:
+    for name in set(names) - {"DataError", "DataWarning", "Dataset", "Scene", "View", "fields", "nerf", "transforms"}:
         assert_signature(names[name], getattr(module, name))
 
 

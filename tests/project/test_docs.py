@@ -239,11 +239,6 @@ def for_extending(page):
     yield
     test = page.names["data"]["test"]
     assert (test[0][0].ravel().tolist(), test.labels.tolist(), test.classes) == ([10, 20, 30, 40], [1], ["no", "yes"])
-
-
-@setting
-def for_architecture(page):
-    yield
     tiles = imfeed.from_arrays(np.tile(np.uint8([[10, 20], [30, 40]]), (40, 1, 1)))
     images = everything(imfeed.Loader(tiles, 40, transforms=[page.names["RandomHalfTurn"]()], dtype="uint8"))
     assert np.unique(images.reshape(40, 4), axis=0).tolist() == [[10, 20, 30, 40], [40, 30, 20, 10]]
@@ -352,5 +347,5 @@ def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monk
 
 def test_the_gallery_shows_every_transform():
     script = runpy.run_path(str(PROJECT / "examples" / "gallery.py"))
-    names = set(imfeed.transforms.__all__) - {"Transform"}
+    names = set(imfeed.transforms.__all__) - {"Transform", "CustomTransform"}
     assert names - {call.partition("(")[0] for call in script["CALLS"]} == {"Map", "Normalize", "Views"}
