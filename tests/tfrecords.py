@@ -38,8 +38,9 @@ def field(number, content):
 
 
 def feature(value, packed=True):
-    if isinstance(value, bytes):
-        return field(1, field(1, value))
+    items = value if isinstance(value, list) else [value]
+    if items and all(isinstance(item, bytes | str) for item in items):
+        return field(1, b"".join(field(1, item if isinstance(item, bytes) else item.encode()) for item in items))
     values = np.ravel(value)
     if values.dtype.kind == "f":
         number, tag, items = 2, b"\x0d", [struct.pack("<f", item) for item in values]

@@ -2,11 +2,12 @@
 
 import tarfile
 import zipfile
+from functools import partial
 
 from PIL import Image
 
 from fuzz.targets.packing import as_tar, as_zip, members, with_tar_checksums
-from fuzz.trials import Case, read_folder
+from fuzz.trials import Case, load_and_read, read_folder
 
 from archives import write_tar, write_zip
 from image_files import encoded
@@ -66,6 +67,9 @@ def csv_cases(_):
     yield Case({"a.csv": table(*([1, *row] for row in pixels), mark=";")})
     yield Case({"a.tsv": table([*names, "class", "split"], *([*[0.2] * 16, '"a"', "test"] for _ in pixels), mark="\t")})
     images = {"images/1.png": _PNG, "images/2.png": _PNG}
+    tags = table(["id", "tags", "sea", "age"], [1, "a b", 1, 0.5], [2, "\"['a', 'c']\"", 0, 3])
+    for options in ({"label_type": "tags"}, {"label_key": ["sea"]}, {"label_key": "age", "label_type": "value"}):
+        yield Case({"a.csv": tags} | images, partial(load_and_read, **options))
     yield Case({"a.csv": table(["id", "label", "age"], [1, "cat", 0.5], [2, "dog", ""])} | images)
     yield Case(
         {"a.csv": table(["file", "label", "split"], ['"images/1.png"', 0, "train"], ["2.png", 1, "val"])} | images

@@ -3,12 +3,13 @@
 import gzip
 import json
 import zlib
+from functools import partial
 
 import numpy as np
 
 import imfeed
 from fuzz.targets.arrays import npy, with_header_lengths
-from fuzz.trials import SEPARATOR, Case, read_folder
+from fuzz.trials import SEPARATOR, Case, load_and_read, read_folder
 from imfeed.formats.tfrecord.framing import valid_payloads
 
 from image_files import encoded
@@ -54,6 +55,8 @@ def protobuf_cases(folder):
         ({"image/encoded": encoded(grey), "image/class/label": 1}, True),
     ):
         yield Case({"a.tfrecord": messages(features, packed)}, pack=framed)
+    ragged = SEPARATOR.join(example(_RAW | {"label": tags}) for tags in ([2], [0, 3], [1, 2, 4]))
+    yield Case({"a.tfrecord": ragged}, partial(load_and_read, label_type="tags"), framed)
     yield Case({"a_4x5.tfrecords": messages({"img": _IMAGE.tobytes()})}, pack=framed)
     np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
     imfeed.pack(imfeed.load(folder / "a.npz", "train"), folder / "packed.tfrecord")

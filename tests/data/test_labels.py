@@ -43,7 +43,7 @@ def test_tags_in_every_spelling(labels, classes, names):
         (np.array([[1, 0], [2, 0]]), None, "sample 1 is 2, but must be 0 or 1"),
         ([[1, 0, 0], [2, 0, 0]], None, "sample 1 is 2, but must be 0 or 1"),
         ([[1, 0], [0.5, 0]], None, "sample 1 is 0.5"),
-        (np.array([[1, 0], [np.nan, 0]]), None, "sample 1 is nan"),
+        (np.array([[1, 0], [np.nan, 0]]), None, "sample 1 is blank or NaN"),
         ([[1, 0, 0], [1, 1]], None, "sample 1 .* others have the shape"),
         (np.eye(2), ABC, "must be 3 numbers"),
         ([[0], [1]], None, "may be a class number"),

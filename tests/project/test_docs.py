@@ -116,6 +116,19 @@ def for_archives(page):
 
 
 @setting
+def for_formats(page):
+    write_photos()
+    write_images(Path("scenes"), ["a.png", "b.png"])
+    Path("scenes/labels.csv").write_text('file,labels\na.png,"desert,trees"\nb.png,sea\n')
+    Path("scenes/flags.csv").write_text("file,trees,sea,desert\na.png,1,0,1\nb.png,0,1,0\n")
+    faces = extra("pyarrow").table({"image": [encoded(noise(4, 4, 3))], "age": [31.5]})
+    extra("pyarrow.parquet").write_table(faces, "faces.parquet")
+    yield
+    tags = [[1, 0, 1], [0, 1, 0]]
+    assert [data["train"].labels.tolist() for data in page.loaded] == [tags, tags, [31.5], [1, 1, 0, 0]]
+
+
+@setting
 def for_tables(page):
     write_parquet(Path("cifar100/data/train-00000-of-00001.parquet"))
     write_pixel_csv("mnist_train.csv")

@@ -1,9 +1,12 @@
 """Checks on the options that several formats have."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from imfeed.core.arguments import as_tuple, whole_number
 from imfeed.core.ndarrays import CHANNEL_COUNTS
+
+LabelKey: TypeAlias = str | Sequence[str] | None
 
 MOST_SIDE = 1 << 24  # so that a record's own numbers cannot overflow when they are multiplied
 _TO_THE_LOADER = "Transforms go to the loader: imfeed.Loader(dataset, batch_size, transforms=[...])."
@@ -23,8 +26,24 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return sides
 
 
-def check_keys(image_key: object, label_key: object, named: str) -> None:
-    """`named` is what a key is the name of in this format."""
-    for option, key in (("image_key", image_key), ("label_key", label_key)):
-        if not (key is None or isinstance(key, str)):
-            raise TypeError(f"{option} must be the name of {named}, but is {key!r}.")
+def checked_keys(image_key: object, label_key: object, named: str) -> str | tuple[str, ...] | None:
+    """Returns `label_key`, as a tuple if it is a list. `named` is what a key is the name of in this format."""
+    if not (image_key is None or isinstance(image_key, str)):
+        raise TypeError(f"image_key must be the name of {named}, but is {image_key!r}.")
+    if label_key is None or isinstance(label_key, str):
+        return label_key
+    keys = as_tuple(label_key)
+    if not (keys and all(isinstance(key, str) for key in keys)):
+        raise TypeError(f"label_key must be the name of {named}, or a list of names, but is {label_key!r}.")
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"label_key lists {max(keys, key=keys.count)!r} twice.")
+    return keys
+
+
+def label_type_for(label_key: LabelKey, label_type: str | None) -> str | None:
+    """A list of keys gives tags, unless another type is asked for."""
+    return "tags" if label_type is None and not isinstance(label_key, str | None) else label_type
+
+
+def keys_in(label_key: LabelKey) -> tuple[str, ...]:
+    return () if label_key is None else as_tuple(label_key)

@@ -11,6 +11,7 @@ import tarfile
 import warnings
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ from support import (
     noise,
     real,
     write,
+    write_cifar_batch,
     write_idx_split,
 )
 
@@ -330,3 +332,21 @@ def test_a_damaged_member_of_emnists_zip_is_named(tmp_path, at, cause):
     content = write_zip(tmp_path / "gzip.zip", [(member, idx_bytes(noise(2, 3, 4)))], zipfile.ZIP_LZMA).read_bytes()
     with pytest.raises(imfeed.DataError, match=rf"gzip\.zip is damaged \({cause}"):
         imfeed.load(write(tmp_path / "gzip.zip", content[:at] + b"\xff" * 9 + content[at + 9 :]), "test")
+
+
+@pytest.mark.parametrize("format", ["mat", "stl10", "emnist", "cifar"])
+def test_stored_classes_can_be_renamed_or_read_as_tags(format, tmp_path):
+    writers = {
+        "mat": lambda: write_svhn(tmp_path / "train_32x32.mat", 6),
+        "stl10": lambda: write_stl10(tmp_path),
+        "emnist": lambda: write_emnist(tmp_path),
+        "cifar": lambda: write_cifar_batch(tmp_path / "data_batch_1", 6),
+    }
+    writers[format]()
+    load = partial(imfeed.load, tmp_path, "train", **({"variant": "letters"} if format == "emnist" else {}))
+    plain, tags = load(), load(label_type="tags")
+    assert (tags.labels.tolist(), tags.classes) == (np.eye(len(plain.classes))[plain.labels].tolist(), plain.classes)
+    names = [f"the {name}" for name in plain.classes]
+    assert (load(classes=names).labels.tolist(), load(classes=names).classes) == (plain.labels.tolist(), names)
+    with pytest.warns(imfeed.DataWarning, match="Stored numbers are not changed"):
+        load(classes=plain.classes[::-1])

@@ -105,3 +105,11 @@ def test_root_may_hold_cifars_batches_under_any_name(tmp_path):
         assert len(imfeed.load("cifar10", "test", root=tmp_path / "mine", download=False)) == 3
     with pytest.raises(FileNotFoundError):
         imfeed.load("cifar100", "test", root=tmp_path / "mine", download=False)
+
+
+def test_a_copy_is_recognised_whatever_labels_are_asked_for():
+    copy_test_split(real("mnist"), Path("root"))
+    tags = imfeed.load("mnist", "test", root="root", download=False, label_type="tags")
+    assert (tags.labels[:2].nonzero()[1].tolist(), tags.classes) == ([7, 2], list("0123456789"))
+    values = imfeed.load("mnist", "test", root="root", download=False, label_type="value")
+    assert (values.labels[:2].tolist(), values.labels.dtype, values.classes) == ([7, 2], np.float32, None)

@@ -188,3 +188,21 @@ def test_identities_stay_on_one_side(tmp_path, monkeypatch):
         parts = {part.columns["identity"][0]: part for part in view.split(2, seed=seed, groups="identity")}
         for identity, rows in ((7, [1, 4]), (8, [2, 5])):
             assert {image.tobytes() for image, _ in parts[identity]} == {pixels[row].tobytes() for row in rows}
+
+
+def test_annotations_serve_as_labels(tmp_path):
+    write_celeba(tmp_path)
+    flags, smiling = SIGNS[PARTS["train"]] > 0, ATTRIBUTES.index("Smiling")
+    for options, labels, classes in (
+        ({"label_type": "tags"}, flags, list(ATTRIBUTES)),
+        ({"label_key": ["Young", "Smiling"]}, flags[:, [39, smiling]], ["Young", "Smiling"]),
+        ({"label_key": "Smiling", "classes": ["no", "yes"]}, flags[:, smiling], ["no", "yes"]),
+        ({"label_key": "identity"}, [7, 8, 9], None),
+        ({"label_key": "landmarks", "label_type": "value"}, POINTS[PARTS["train"]], None),
+    ):
+        train = imfeed.load(tmp_path, "train", **options)
+        assert (train.labels.tolist(), train.classes) == (np.asarray(labels).tolist(), classes)
+    with pytest.raises(ValueError, match="Did you mean 'Smiling'"):
+        imfeed.load(tmp_path, label_key="smiling")
+    with pytest.raises(imfeed.DataError, match=r"need list_bbox_celeba\.txt"):
+        imfeed.load(tmp_path, "train", label_key="bbox", label_type="value")

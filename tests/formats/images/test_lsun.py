@@ -38,6 +38,8 @@ def test_categories_are_classes_across_splits(tmp_path):
     assert_images(data["train"], bedrooms + towers)
     assert (data["train"].classes, data["train"].labels.tolist()) == (["bedroom", "tower"], [0, 0, 1, 1, 1])
     assert (data["valid"].labels.tolist(), data["test"].labels) == ([1], None)
+    tagged = imfeed.load(tmp_path, "valid", classes=["tower", "bedroom"], label_type="tags")
+    assert tagged.labels.tolist() == [[1, 0]]
     assert_images(imfeed.load(tmp_path / "tower_train_lmdb", "train"), towers)
     assert list(imfeed.load(tmp_path / "tower_val_lmdb")) == ["valid"]
     assert os.listdir(tmp_path / "tower_train_lmdb") == ["data.mdb"]

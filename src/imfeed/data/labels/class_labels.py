@@ -21,14 +21,15 @@ def from_numbers(raw: RawLabels, classes: Sequence[str] | None) -> Integers:
     if raw.values.dtype.kind not in "buif":
         error_type = TypeError if raw.error_type is ValueError else raw.error_type
         raise error_type(
-            f"The labels from {raw.where(0)} on must be whole numbers or names, but are {raw.values.dtype}."
+            f"The labels from {raw.where(0)} on must be whole numbers or class names, but are {raw.values.dtype}. "
+            'For lists, use label_type="tags" or "value".'
         )
     values = raw.values if raw.gaps is None else np.where(raw.gaps, np.int64(NO_LABEL), raw.values)
     limit = len(classes) if classes else 2**53
     with np.errstate(all="ignore"):
         wrong = ~((values >= NO_LABEL) & (values < limit) & (values == np.floor(values.astype(np.float64))))
     allowed = f"on 0..{limit - 1} for {limit} classes" if classes else "whole numbers from 0"
-    remedy = "Fix it, or pass the right classes=." if classes else "Fix it, or choose other labels."
+    remedy = "Fix it, or pass the right classes=." if classes else 'Fix it, or use label_type="value" for measurements.'
     raw.refuse(values, wrong, f"but labels must be {allowed}, or -1 for none. {remedy}")
     return values.astype(np.int64)
 

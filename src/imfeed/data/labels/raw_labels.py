@@ -12,11 +12,10 @@ from imfeed.core.ndarrays import Array, Flags
 
 @dataclass(frozen=True)
 class TextPolicy:
-    """Where formats differ in how they number class labels. Saved models and loader states depend on each result.
+    """Where formats differ in how they number class labels. Saved models and loader states depend on each result."""
 
-    Text is a class name even if it is all digits, unless the format has parsed it, as CSV and WebDataset do.
-    """
-
+    parses_numbers: bool = False
+    """Text that is all numbers gives those numbers. Otherwise "10" is a name, and sorts before "2"."""
     is_table: bool = False
     """Empty text is a gap, names are compared in Unicode's form NFC, and a name with two spellings is reported."""
     warns_of_gaps: bool = False
@@ -39,8 +38,10 @@ class RawLabels:
     texts: Callable[[], Sequence[str | None]] | None = None
     """Gives the labels as they are written, where `values` may be numbers that were parsed from text."""
     gaps: Flags | None = None
-    """Which samples have no label, where `values` are numbers."""
+    """Which samples have no label."""
     policy: TextPolicy = TextPolicy()
+    label_type: str | None = None
+    """What the data itself says that its labels are."""
     error_type: type[Exception] = DataError
 
     @property
@@ -50,6 +51,7 @@ class RawLabels:
 
     def error(self, row: int, value: object, problem: str, column: int = 0) -> Exception:
         shown = f"{value:.15g}" if isinstance(value, float) else repr(value)
+        shown = "blank or NaN" if shown == "nan" else shown
         what = repr(self.keys[column]) if self.keys else "label"
         return self.error_type(f"The {what} in {self.where(row)} is {shown[:80]}, {problem}")
 

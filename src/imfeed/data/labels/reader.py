@@ -1,6 +1,7 @@
 """Reads the labels of one data set, so that each means the same in all of its splits."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -9,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from imfeed.core.arguments import one_of
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Flags, to_numpy
+from imfeed.core.number_text import is_number
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, sorted_names
+from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, names_in, sorted_names
 from imfeed.data.labels.raw_labels import RawLabels, object_array
-from imfeed.data.labels.tag_labels import TagLists, is_matrix, read_matrix
+from imfeed.data.labels.tag_labels import SEPARATORS, TagLists, in_columns, is_matrix, read_matrix
 from imfeed.data.labels.value_labels import read_values
 
 AllSplits: TypeAlias = Callable[[], Iterable[Callable[[], RawLabels | None]]]
@@ -29,21 +31,41 @@ class LabelReader:
         self.label_type = None if label_type is None else one_of("label_type", label_type, ("class", "tags", "value"))
         if label_type == "value" and self.classes:
             raise ValueError('Values have no classes. Leave out classes=, or label_type="value".')
+        self._tag_lists: dict[tuple[str, ...] | None, TagLists] = {}
 
     def read(self, raw: RawLabels | None) -> Annotations:
         if raw is None:
             return Annotations(classes=self.classes)
-        classes = self.classes or raw.classes
-        if self.label_type == "value":
+        classes, label_type = self.classes or raw.classes, self.label_type or raw.label_type
+        if self.classes and raw.classes and not raw.is_text:
+            _warn_of_renaming(raw, self.classes, raw.classes)
+        if label_type in (None, "class"):
+            return self._one_class(raw, classes)
+        if raw.gaps is not None and raw.gaps.all():  # a split that is still to be predicted
+            return Annotations(classes=self.classes)
+        if label_type == "value":
             return read_values(raw)
-        if self.label_type == "tags":
-            return read_matrix(raw, classes) if is_matrix(raw) else TagLists([raw], classes).read(raw)
-        return self._one_class(raw, classes)
+        if is_matrix(raw):
+            return read_matrix(raw, classes)
+        if classes not in self._tag_lists:
+            are_class_numbers = (
+                len(classes or ()) > 1 and raw.values.dtype.kind in "iu" and not raw.policy.parses_numbers
+            )
+            self._tag_lists[classes] = TagLists([raw] if are_class_numbers else self._splits or [raw], classes)
+        return self._tag_lists[classes].read(raw)
+
+    def read_runs(self, raw: RawLabels, counts: Sequence[int]) -> Annotations:
+        """Where each label stands for a run of samples, as the name of a folder does."""
+        own = self.read(raw)
+        return own if own.labels is None else replace(own, labels=np.repeat(own.labels, counts, axis=0))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The class names that occur in any split, sorted as text."""
-        return sorted_names(self._splits)
+        names = sorted_names(self._splits)
+        if self.label_type is None and names and self._splits[0].policy.is_table:
+            _warn_of_tags(self._splits[0], names)
+        return names
 
     @cached_property
     def _splits(self) -> list[RawLabels]:
@@ -56,11 +78,18 @@ class LabelReader:
     def _one_class(self, raw: RawLabels, classes: tuple[str, ...] | None) -> Annotations:
         if raw.values.shape[1:] == (1,):
             raw = replace(raw, values=raw.values[:, 0])
+        elif raw.values.ndim > 1 and self.label_type == "class":
+            rows, classes = in_columns(raw, classes)
+            counts = rows.sum(axis=1)
+            if (odd := (counts == 0) | (counts > 1)).any():
+                problem = 'but a one-hot row has a single 1. Fix it, or use label_type="tags".'
+                raise replace(raw, keys=()).error(int(odd.argmax()), rows[odd.argmax()].tolist(), problem)
+            raw = replace(raw, values=rows.argmax(axis=1), gaps=np.isnan(counts), texts=None)
         elif raw.values.ndim > 1:
             if not is_one_hot(raw):
                 return Annotations(classes=classes, columns={"targets": raw.values.copy()})
             raw = replace(raw, values=raw.values.argmax(axis=1))
-        if raw.is_text or (raw.policy.follows_other_splits and any(other.is_text for other in self._splits)):
+        if raw.is_text or (raw.texts and raw.policy.parses_numbers and self._numbers_are_names(raw)):
             classes = classes or self.names
             labels = from_names(raw, classes)
             gaps: Flags | None = labels < 0
@@ -69,6 +98,44 @@ class LabelReader:
         if raw.policy.warns_of_gaps and gaps is not None and not gaps.all():
             raw.warn_of_gaps(gaps, "-1")
         return Annotations(labels, classes)
+
+    def _numbers_are_names(self, raw: RawLabels) -> bool:
+        """Numbers in text are positions in `classes`, unless `label_type` is given and all are names in it."""
+        if raw.policy.follows_other_splits and any(other.is_text for other in self._splits):
+            return True
+        if not self.classes or all(not is_number(name) or float(name) == at for at, name in enumerate(self.classes)):
+            return False
+        written = {name for other in (raw, *self._splits) for name in names_in(other) if name is not None}
+        if not written <= set(self.classes):
+            return False
+        if self.label_type:
+            return True
+        remedy = 'To look the labels up in classes= by name, pass label_type="class" as well.'
+        raw.refuse(raw.values, raw.values >= len(self.classes), f"which is no position in classes=. {remedy}")
+        warn(f"The labels from {raw.where(0)} on are read as positions in classes=, but are names in it too. {remedy}")
+        return False
+
+
+def _warn_of_renaming(raw: RawLabels, classes: tuple[str, ...], own: tuple[str, ...]) -> None:
+    numbers = {name: number for number, name in enumerate(own)}
+    moved = (at for at, name in enumerate(classes) if name in numbers and own[at : at + 1] != (name,))
+    if (at := next(moved, None)) is not None:
+        warn(
+            f"classes= makes {classes[at]!r} the name of label {at}, but from {raw.where(0)} on it is that of label "
+            f"{numbers[classes[at]]}. Stored numbers are not changed, so list the names in their order."
+        )
+
+
+def _warn_of_tags(first: RawLabels, names: tuple[str, ...]) -> None:
+    known = set(names)
+    for name in names:
+        parts = [part.strip() for part in re.split(f"[{SEPARATORS}]", name)]
+        if len(parts) > 1 and (name.startswith("[") or not known.isdisjoint(parts)):
+            warn(
+                f"{name!r} counts as one class among the labels from {first.where(0)} on, but looks like several. "
+                'Pass label_type="tags", or label_type="class" if it is one.'
+            )
+            return
 
 
 def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:

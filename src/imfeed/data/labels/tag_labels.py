@@ -13,8 +13,9 @@ import numpy as np
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array
-from imfeed.core.number_text import GAP_WORDS
-from imfeed.data.annotations import Annotations
+from imfeed.core.number_text import GAP_WORDS, is_number
+from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.labels.class_labels import warn_of_spellings
 from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 from imfeed.data.labels.value_labels import as_numbers
 
@@ -59,7 +60,7 @@ class TagLists:
     """Reads cells that list their tags. What a cell means is decided once, from the cells of all splits."""
 
     def __init__(self, splits: Sequence[RawLabels], classes: tuple[str, ...] | None) -> None:
-        self.classes = classes
+        self.classes, self._has_classes, self._has_lists = classes, bool(classes), False
         self._numbers = {_tidy(name): number for number, name in enumerate(classes or ())}
         self._places: dict[_Cell, tuple[RawLabels, int]] = {}
         for raw in splits:
@@ -70,7 +71,7 @@ class TagLists:
         self._separator = next((mark for mark in SEPARATORS if mark in text), None)
         lists = [self._items(cell) for cell in self._places if cell is not None]
         items = {item for each in lists for item in each}
-        self._are_numbers = not items <= self._numbers.keys() and all(map(_is_number, items))
+        self._are_numbers = not items <= self._numbers.keys() and all(map(_is_class_number, items))
         self._is_column = len(classes or "1") == 1 and all(map(_is_flag_column, splits))
         self._are_rows = self._are_numbers and not self._is_column and self._look_like_rows(lists, splits[0])
         if not (classes or self._is_column or self._are_rows):
@@ -94,34 +95,28 @@ class TagLists:
         return Annotations(tags, self.classes, label_type="tags")
 
     def _cells(self, raw: RawLabels) -> list[_Cell]:
-        stored = raw.texts() if raw.texts else raw.values.tolist()
+        stored = raw.texts() if raw.texts and raw.policy.parses_numbers else raw.values.tolist()
         return [self._cell(plain_cell(cell), raw, row) for row, cell in enumerate(stored)]
 
     def _cell(self, cell: Any, raw: RawLabels, row: int) -> _Cell:
         """Text is left uncut, since the separator is not known yet."""
-        if cell is None:
+        items = cell if isinstance(cell, tuple) else (cell,)
+        if isinstance(cell, str) and _tidy(cell) in self._numbers:
+            return (_tidy(cell),)
+        if cell is None or (cell in (NO_LABEL, str(NO_LABEL)) and self._has_classes):
             return None
         if isinstance(cell, str):
-            text = _tidy(cell)
-            if text in self._numbers:
-                return (text,)
-            if text.lower() in GAP_WORDS:
-                return None
-            if not (match := _LIST.fullmatch(text)) and not text.startswith("["):
-                return text
-            if match and match[1] is None:
-                return match[2]
             with suppress(SyntaxError, ValueError):
-                if match:
-                    return tuple(_tidy(ast.literal_eval(name)) for name in re.findall(_QUOTED, match[1]))
-        elif all(isinstance(item, str | int | float) for item in (cell if isinstance(cell, tuple) else (cell,))):
-            items = cell if isinstance(cell, tuple) else (cell,)
+                return _without_brackets(_tidy(cell))
+        elif all(isinstance(item, str | int | float) for item in items):
+            self._has_lists |= len(items) > 1 and isinstance(items[0], str)
             return tuple(_tidy(item) if isinstance(item, str) else item for item in items)
         raise raw.error(row, cell, "which is not a list of names or of class numbers. Fix it.")
 
     def _items(self, cell: _Cell) -> _Items:
-        items = map(str.strip, cell.split(self._separator)) if isinstance(cell, str) else cell or ()
-        return tuple(item for item in items if item != "")
+        if isinstance(cell, str):  # beside lists of names, text is one name
+            cell = (cell,) if self._has_lists else tuple(map(str.strip, cell.split(self._separator)))
+        return tuple(item for item in cell or () if item != "")
 
     def _look_like_rows(self, lists: list[_Items], first: RawLabels) -> bool:
         """Whether lists of numbers are rows of 0 and 1, and not class numbers. Those would not repeat in a list."""
@@ -151,10 +146,16 @@ class TagLists:
         if self._are_numbers:
             return tuple(map(str, range(int(count))))
         names = sorted(map(str, items))
+        words = {name for name in names if not is_number(name)}
         for cell, (raw, row) in self._places.items():
             own = self._items(cell)
             if any(not isinstance(item, str) for item in own):
                 raise raw.error(row, cell, "but other tags are names. Use names or class numbers throughout.")
+            if any("\ufffd" in str(item) for item in own):
+                raise raw.error(row, cell, "which is not UTF-8. Save the file as UTF-8.")
+            if 2 * len(words) < len(names) and not words.isdisjoint(own):
+                raise raw.error(row, cell, "but most tags are numbers. Fix it, or list their names in classes=.")
+        warn_of_spellings(names, first)
         self._warn_of_second_separator(set(names))
         return tuple(names)
 
@@ -163,8 +164,8 @@ class TagLists:
             for name in map(str, self._items(cell) if isinstance(cell, str) else ()):
                 if any(mark in name for mark in SEPARATORS) or (" " in name and names.issuperset(name.split())):
                     warn(
-                        f"{name!r} in {raw.where(row)} counts as one tag, since tags are separated by "
-                        f"{self._separator!r}. Use one separator throughout, or list the tags in classes=."
+                        f"{name!r} in {raw.where(row)} counts as one tag, since other tags are separated in another "
+                        "way. Write them all alike, or list the tags in classes=."
                     )
                     return
 
@@ -180,11 +181,21 @@ class TagLists:
         return self._numbers[item]
 
 
+def _without_brackets(text: str) -> _Cell:
+    """A list as Python, NumPy or JSON prints it gives its names, or the text inside if they are not quoted."""
+    if match := _LIST.fullmatch(text):
+        quoted = re.findall(_QUOTED, match[1] or "")
+        return tuple(_tidy(ast.literal_eval(name)) for name in quoted) if quoted else match[2].strip()
+    if text.startswith("["):
+        raise ValueError(text)
+    return None if text.lower() in GAP_WORDS else text
+
+
 def _tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
-def _is_number(item: str | float) -> bool:
+def _is_class_number(item: str | float) -> bool:
     return not isinstance(item, str) or _NUMBER.fullmatch(item) is not None
 
 

@@ -15,6 +15,7 @@ from imfeed.core.progress import progress
 from imfeed.formats.archives import tars
 from imfeed.formats.archives.member_index import Index
 from imfeed.formats.archives.members import IN_TAR, Member, encoded_name
+from imfeed.formats.options import LabelKey
 from imfeed.io.file_names import has_image_suffix, is_hidden
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.name_table import Names
@@ -24,6 +25,7 @@ Sample: TypeAlias = dict[str, Member]
 
 LABEL_FIELDS = ("cls", "cls2", "class", "label")
 _JSON_LABELS = ("label", "cls", "class", "class_id")
+_TAG_NAMES = ("tags", "labels")
 _MENTIONS_A_LABEL = re.compile(rb'"(?:%b)"' % "|".join(_JSON_LABELS).encode())
 _PICKLES = frozenset({"pyd", "pickle", "pkl", "pth", "pt"})
 _MOST_LABEL_BYTES = 16 << 20
@@ -61,29 +63,34 @@ def image_fields(sample: Sample) -> list[str]:
     return fields or [field for field in ("image", "img") if field in sample]
 
 
-def label_of(sample: Sample, data: memoryview, label_key: str | None) -> tuple[str, str] | None:
-    """Where the label lies, and its text. Raises ValueError with the cause."""
-    for field in LABEL_FIELDS if label_key is None else (label_key.lower(),):
+def label_of(sample: Sample, data: memoryview, label_key: str | None, as_json: bool = False) -> tuple[str, str] | None:
+    """Where the label lies, and its text. With `as_json` it may be any value. Raises ValueError with the cause."""
+    more = _TAG_NAMES if as_json else ()
+    for field in (*more, *LABEL_FIELDS) if label_key is None else (label_key.lower(),):
         if field in sample:
             if field.rpartition(".")[2] in _PICKLES:
                 raise ValueError(f"has its label in a pickle ({field}), which could run code and is never read")
             text = _bytes(sample[field], data).decode("utf-8-sig").strip()
+            if as_json:
+                return field, json.dumps(text)
             if not 0 < len(text) <= _LONGEST_NAME:
                 raise ValueError(f"has neither a number nor a class name in its field {field}")
             return field, text
     if "json" not in sample:
         return None
     document = _bytes(sample["json"], data)
-    if label_key is None and not _MENTIONS_A_LABEL.search(document):
+    if label_key is None and not (as_json or _MENTIONS_A_LABEL.search(document)):
         return None
     try:
         parsed = json.loads(document)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"has a json field that cannot be read ({error})") from None
-    for key in _JSON_LABELS if label_key is None else (label_key.removeprefix("json."),):
+    for key in (*more, *_JSON_LABELS) if label_key is None else (label_key.removeprefix("json."),):
         value = parsed
         for step in [key] if isinstance(parsed, dict) and key in parsed else key.split("."):
             value = value.get(step) if isinstance(value, dict) else None
+        if as_json and value is not None:
+            return f"json.{key}", json.dumps(value)
         if isinstance(value, str):
             return f"json.{key}", value
         if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
@@ -100,14 +107,14 @@ def _bytes(member: Member, data: memoryview) -> bytes:
 
 
 class Indexer:
-    """A row is that of MemberBlobs, then the label's place among the metadata' `labels`, or -1.
+    """A row is that of MemberBlobs, then the label's place among the metadata's `labels`, or -1.
 
     What cannot be read is left out and listed under `problems`, so that one index serves with and without skipping.
     """
 
-    def __init__(self, image_key: str | None, label_key: str | None) -> None:
+    def __init__(self, image_key: str | None, label_key: LabelKey, as_json: bool) -> None:
         self._image_fields = image_key and image_key.lower().split(";")
-        self._label_key = label_key
+        self._label_key, self._as_json = label_key, as_json
         self._rows, self._names = array("q"), list[bytes]()
         self._labels: dict[str, int] = {}
         self._label_places: set[str] = set()
@@ -165,11 +172,19 @@ class Indexer:
             )
         return sample[fields[0]] if fields else None
 
+    def _label(self, sample: Sample, data: memoryview) -> tuple[str, str] | None:
+        if isinstance(self._label_key, str | None):
+            return label_of(sample, data, self._label_key, self._as_json)
+        found = [label_of(sample, data, key, as_json=True) for key in self._label_key]
+        if None in found and any(found):
+            raise ValueError(f"has nothing under {self._label_key[found.index(None)]!r}")
+        return ("a list of keys", f"[{','.join(each[1] for each in found if each)}]") if any(found) else None
+
     def _add_sample(self, number: int, sample: Sample, image: Member, data: memoryview) -> None:
         code = -1
-        if label := label_of(sample, data, self._label_key):
+        if label := self._label(sample, data):
             place, text = label
-            if place in ("cls", "cls2") and not is_number(text):
+            if place in ("cls", "cls2") and not (self._as_json or is_number(text)):
                 raise ValueError(f"has {text[:60]!r} in its field {place}, which is not a whole number")
             self._label_places.add(place)
             code = self._labels.setdefault(text, len(self._labels))

@@ -2,11 +2,12 @@
 
 import hashlib
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels import LabelReader, RawLabels, TextPolicy, class_names, object_array
+from imfeed.data.labels import LabelReader, RawLabels, TextPolicy, object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.formats.archives import tars
@@ -23,13 +24,14 @@ from imfeed.formats.archives.member_index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, decoded_name
 from imfeed.formats.archives.shard_samples import LABEL_FIELDS, Indexer, image_fields, is_number, label_of, samples_of
 from imfeed.formats.format import Openers, Selection
-from imfeed.formats.options import check_keys
+from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.storage.cache import file_version, remembered
 from imfeed.io.storage.compressed import unpacked
 
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
 _MEMBERS_SEEN = 2000
 _SHARDS_TRIED = 3
+_POLICY = TextPolicy(parses_numbers=True, warns_of_gaps=True)
 
 
 def is_numbered(path: Path) -> bool:
@@ -72,16 +74,23 @@ def open_splits(
     selection: Selection,
     *,
     image_key: str | None = None,
-    label_key: str | None = None,
+    label_key: LabelKey = None,
     classes: Iterable[str] | None = None,
+    label_type: str | None = None,
     channels: int | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
-    check_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
+    label_key = checked_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
     if selection.origin != "list":
         _check_no_duplicates(selection.files)
-    shards = _Shards(selection.by_split(), image_key, label_key, class_names(classes), selection)
+
+    def all_splits() -> list[Callable[[], RawLabels | None]]:
+        selection.require_all_splits()
+        return [partial(shards.raw_labels, split) for split in shards.files]
+
+    labels = LabelReader(classes, label_type_for(label_key, label_type), all_splits)
+    shards = _Shards(selection.by_split(), image_key, label_key, labels, selection)
     return encoded_splits({split: partial(shards.open, split) for split in shards.files}, channels, exif_rotate)
 
 
@@ -97,8 +106,8 @@ def _check_no_duplicates(files: Sequence[Path]) -> None:
 class _Shards:
     files: dict[str, list[Path]]
     image_key: str | None
-    label_key: str | None
-    classes: tuple[str, ...] | None
+    label_key: LabelKey
+    labels: LabelReader
     selection: Selection
     _indexes: dict[object, Index] = field(default_factory=dict)
     _opened: dict[str, tuple[Blobs, Annotations]] = field(default_factory=dict)
@@ -110,11 +119,16 @@ class _Shards:
             used, rows = np.unique(index.rows[:, 0]), index.rows[:, :-1].copy()
             rows[:, 0] = used.searchsorted(rows[:, 0])
             blobs = MemberBlobs(open_all([files[at] for at in used]), index.names, rows, self._subject(split))
-            self._opened[split] = blobs, self._labels.read(self._raw_labels(split))
+            self._opened[split] = blobs, self.labels.read(self.raw_labels(split))
         return self._opened[split]
 
     def _subject(self, split: str) -> str:
-        reading = [str(file.resolve()) for file in self.files[split]], self.image_key, self.label_key
+        reading: tuple[object, ...] = (
+            [str(file.resolve()) for file in self.files[split]],
+            self.image_key,
+            self.label_key,
+        )
+        reading += ("as JSON",) * self._as_json
         return f"{subject_of(self.files[split])} ({hashlib.sha256(ascii(reading).encode()).hexdigest()[:8]})"
 
     def _index(self, split: str) -> Index:
@@ -122,7 +136,7 @@ class _Shards:
         if key not in self._indexes:
 
             def build() -> Index:  # it runs again if the index cannot be kept, so each run needs its own Indexer
-                return Indexer(self.image_key, self.label_key).index(self.files[split])
+                return Indexer(self.image_key, self.label_key, self._as_json).index(self.files[split])
 
             self._indexes[key] = cached_index("shard-index", self._subject(split), self.files[split], build)
         return self._indexes[key]
@@ -144,25 +158,32 @@ class _Shards:
             warn(f"Left out what cannot be read ({count:,} in all): {' '.join(problems)}")
         if self.label_key and not places:
             raise DataError(f"{first} has no field, nor key of a json field, {self.label_key!r} for label_key=. {held}")
+        if self.labels.label_type and not places and first in self.files.get("train", ()):
+            raise DataError(f"No field of {first} is named as labels are. {held} Choose one with label_key=.")
         if len(places) > 1:
             raise DataError(f"The labels of {first} lie under {' and under '.join(places)}. Choose with label_key=.")
 
-    @cached_property
-    def _labels(self) -> LabelReader:
-        def all_splits() -> list[Callable[[], RawLabels | None]]:
-            self.selection.require_all_splits()
-            return [partial(self._raw_labels, split) for split in self.files]
+    @property
+    def _as_json(self) -> bool:
+        """Whether the index keeps labels of any kind, and not just one number or name for each sample."""
+        return self.labels.label_type in ("tags", "value") or not isinstance(self.label_key, str | None)
 
-        return LabelReader(self.classes, None, all_splits)
-
-    def _raw_labels(self, split: str) -> RawLabels | None:
+    def raw_labels(self, split: str) -> RawLabels | None:
         def where(row: int) -> str:
             return f"{decoded_name(index.names[row])} in {self.files[split][index.rows[row, 0]]}"
 
         index = self._index(split)
         if not (labels := index.metadata["labels"]):
             return None
-        codes = index.rows[:, -1]
+        codes, keys = index.rows[:, -1], keys_in(self.label_key)
+        labels = list(map(json.loads, labels)) if self._as_json else labels
+        if not isinstance(self.label_key, str | None):
+            rows = np.stack([object_array(row) for row in (*labels, [None] * len(keys))])
+            return RawLabels(rows[codes], where, keys=keys, gaps=codes < 0)
         texts = object_array([*labels, None])[codes]
-        values = np.array([*map(int, labels), 0])[codes] if all(map(is_number, labels)) else texts
-        return RawLabels(values, where, texts=texts.tolist, gaps=codes < 0, policy=TextPolicy(warns_of_gaps=True))
+        are_numbers = all(
+            is_number(label) if isinstance(label, str) else isinstance(label, int) and abs(label) < 2**53
+            for label in labels
+        )
+        values = np.array([*map(int, labels), np.nan], np.float64)[codes] if are_numbers else texts
+        return RawLabels(values, where, keys=keys, texts=texts.tolist, gaps=codes < 0, policy=_POLICY)

@@ -2,7 +2,7 @@
 
 import re
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -81,7 +81,13 @@ def _is_named_archive(path: Path) -> bool:
     )
 
 
-def open_splits(selection: Selection, *, label_key: str = "label") -> Openers:
+def open_splits(
+    selection: Selection,
+    *,
+    label_key: str = "label",
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+) -> Openers:
     """`label_key="coarse_label"` labels CIFAR-100 by its 20 superclasses."""
     coarse = one_of("label_key", label_key, ("label", "fine_label", "coarse_label")) == "coarse_label"
     loose = [file for file in selection.files if not (is_tar(head(file)) or _is_named_archive(file))]
@@ -100,7 +106,8 @@ def open_splits(selection: Selection, *, label_key: str = "label") -> Openers:
         if files[0].name in _NAMES_FILES:
             _names_in(_Member(files[0]))
         raise DataError(f"{files[0]} holds no CIFAR batches, and none lie beside it. Open data_batch_1 or its folder.")
-    return array_splits({name: partial(_parts_of, batches, selection, coarse) for name, batches in splits.items()})
+    readers = {name: partial(_parts_of, batches, selection, coarse) for name, batches in splits.items()}
+    return array_splits(selection, readers, classes, label_type)
 
 
 def _loose_members(file: Path) -> list[_Member]:

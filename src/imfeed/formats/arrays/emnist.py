@@ -51,7 +51,12 @@ def claims_loose(path: Path, start: bytes) -> bool:
 
 
 def open_splits(
-    selection: Selection, *, variant: str | None = None, classes: Iterable[str] | None = None, quantize: bool = False
+    selection: Selection,
+    *,
+    variant: str | None = None,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    quantize: bool = False,
 ) -> Openers:
     """`variant` chooses among balanced, byclass, bymerge, digits, letters and mnist."""
     found = _sets_in(selection)
@@ -71,7 +76,7 @@ def open_splits(
     may_join = selection.origin != "folder"
     names = class_names(classes)
     readers = {name: partial(_parts_of, sets, may_join, names, quantize) for name, sets in splits.items()}
-    return array_splits(readers, names, quantize)
+    return array_splits(selection, readers, names, label_type, quantize)
 
 
 def _sets_in(selection: Selection) -> dict[tuple[str, str], list[idx.Pair | Path]]:

@@ -31,7 +31,9 @@ def claims(path: Path, start: bytes) -> bool:
     return _header(start) is not None or bool(named and named[1])
 
 
-def open_splits(selection: Selection, *, classes: Iterable[str] | None = None, quantize: bool = False) -> Openers:
+def open_splits(
+    selection: Selection, *, classes: Iterable[str] | None = None, label_type: str | None = None, quantize: bool = False
+) -> Openers:
     splits: dict[str, list[Pair]] = {}
     found = pairs_among(selection.files, complete=selection.origin != "folder")
     for pair in found:
@@ -41,7 +43,7 @@ def open_splits(selection: Selection, *, classes: Iterable[str] | None = None, q
         splits.setdefault("nist" if apart else selection.split_of(first), []).append(pair)
     labelled = any(pair.labels for pairs in splits.values() for pair in pairs)
     readers = {name: partial(_parts_of, pairs, selection, labelled) for name, pairs in splits.items()}
-    return array_splits(readers, classes, quantize)
+    return array_splits(selection, readers, classes, label_type, quantize)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """MATLAB files of 32×32 colour images: SVHN's cropped digits, and CIFAR's batches."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -28,8 +29,11 @@ def claims(path: Path, start: bytes) -> bool:
     return is_cifar100 or _KNOWN_NAME.fullmatch(path.name) is not None
 
 
-def open_splits(selection: Selection) -> Openers:
-    return array_splits({name: partial(_parts_of, files, selection) for name, files in selection.by_split().items()})
+def open_splits(
+    selection: Selection, *, classes: Iterable[str] | None = None, label_type: str | None = None
+) -> Openers:
+    readers = {name: partial(_parts_of, files, selection) for name, files in selection.by_split().items()}
+    return array_splits(selection, readers, classes, label_type)
 
 
 def _parts_of(files: list[Path], selection: Selection) -> list[Part]:

@@ -23,6 +23,7 @@ from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
 from imfeed.formats.folder_tree import is_companion
 from imfeed.formats.format import Openers, Selection, errors_from
+from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.file_names import has_image_suffix
 
 _IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
@@ -34,7 +35,7 @@ _SUFFIX = re.compile(r"\.np[yz](\.gz)?$", re.IGNORECASE)
 @dataclass(frozen=True)
 class _Options:
     image_key: str | None
-    label_key: str | None
+    label_key: LabelKey
     shape: tuple[int, ...] | None
     layout: str | None
     labels: LabelReader
@@ -60,20 +61,22 @@ def open_splits(
     selection: Selection,
     *,
     image_key: str | None = None,
-    label_key: str | None = None,
+    label_key: LabelKey = None,
     shape: Sequence[int] | None = None,
     layout: str | None = None,
     classes: Iterable[str] | None = None,
+    label_type: str | None = None,
     quantize: bool = False,
 ) -> Openers:
     """`shape=(H, W, C)` unfolds flat rows. `layout` is as in `from_arrays`."""
+    label_key = checked_keys(image_key, label_key, "an array")
     sides = None if shape is None else tuple(whole_number("shape", side, 1) for side in as_tuple(shape))
     if sides is not None and len(sides) not in (2, 3):
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
     if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
         return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
     arrays: list[SavedArray] = []
-    labels = LabelReader(classes, None, lambda: _all_labels(arrays, options))
+    labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: _all_labels(arrays, options))
     options: _Options = _Options(image_key, label_key, sides, layout, labels, quantize, selection)
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection):
@@ -154,14 +157,17 @@ def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Op
     parts = [_part_of(each, arrays, len(images) == 1, options) for each in images]
     if options.selection.origin != "list":
         check_no_copies(parts)
+    if options.labels.label_type and not any(_holds_labels(array, None) or options.label_key for array in arrays):
+        held = ", ".join(array.key or array.file.name for array in arrays[:8])
+        raise DataError(f"No array beside {images[0]} is named as labels are. Choose among {held} with label_key=.")
     bare = [part.origin for part in parts if part.labels is None]
     if 0 < len(bare) < len(parts):
-        warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples have the label -1.")
+        warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples get none.")
     classes = _listed_classes([array for array in arrays if array.file == images[0].file])
-    if not (classes or options.labels.classes) and any(
-        p.labels is not None and p.labels.dtype.kind in "US" for p in parts
-    ):
-        classes = _listed_classes(arrays) or options.labels.names
+    has_text = any(part.labels is not None and part.labels.dtype.kind in "US" for part in parts)
+    if has_text and not (classes or options.labels.classes):
+        is_class = options.labels.label_type in (None, "class")
+        classes = _listed_classes(arrays) or (options.labels.names if is_class else None)
     return source_of([replace(part, classes=classes) for part in parts], options.labels, options.quantize)
 
 
@@ -175,7 +181,8 @@ def _all_labels(arrays: list[SavedArray], options: _Options) -> list[Callable[[]
         return RawLabels(np.atleast_1d(array.read()[1]), lambda row: f"sample {row} of {array}")
 
     options.selection.require_all_splits()
-    return [partial(read, array) for array in arrays if _holds_labels(array, options)]
+    key = next(iter(keys_in(options.label_key)), None)
+    return [partial(read, array) for array in arrays if _holds_labels(array, key)]
 
 
 def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _Options) -> Part:
@@ -191,35 +198,41 @@ def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options:
         and not a.key
         and split_in(a.file.name) == split_in(images.file.name)
     ]
-    labels = _labels_among(relatives, images, options) or _labels_among(related_files or strays, images, options)
-    if labels is None and options.label_key is not None:
-        raise ValueError(
-            f"label_key is {options.label_key!r}, but beside {images} are only {[a.key for a in relatives]}."
-        )
+    chosen: list[SavedArray] = []
+    for key in keys_in(options.label_key) or (None,):
+        if found := _labels_among(relatives, images, key) or _labels_among(related_files or strays, images, key):
+            chosen.append(found)
+        elif key is not None:
+            raise ValueError(f"label_key is {key!r}, but beside {images} are only {[a.key for a in relatives]}.")
     columns = {
         "_".join(word for word in array.key.split("_") if not split_in(word)): array.read()[1].copy()
         for array in relatives
-        if array is not labels and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
+        if all(array is not each for each in chosen) and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
         if not array.dtype.hasobject and array.key not in _CLASS_KEYS
     }
     store, pixels = images.read()
     if options.shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
         pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
     layout = options.layout or ("NHWC" if options.shape and len(options.shape) == 3 and pixels.ndim == 2 else None)
-    origin = f"{images} with {labels}" if labels else str(images)
+    origin = f"{images} with {', '.join(map(str, chosen))}" if chosen else str(images)
+    keys = () if isinstance(options.label_key, str) else keys_in(options.label_key)
+    with errors_from(origin):
+        labels = [array.read()[1] for array in chosen]
+        if keys and (labels := [np.column_stack(labels)])[0].shape[1:] != (len(keys),):
+            raise ValueError("Each array in a list for label_key must have one number for each image.")
     unfolded = _unfolded(images, pixels, options.shape, layout)
-    return Part(origin, unfolded, labels.read()[1] if labels else None, store, layout, columns)
+    return Part(origin, unfolded, next(iter(labels), None), store, layout, columns, label_keys=keys)
 
 
-def _holds_labels(array: SavedArray, options: _Options) -> bool:
-    if options.label_key is not None:
-        return _matches(array, options.label_key)
+def _holds_labels(array: SavedArray, key: str | None) -> bool:
+    if key is not None:
+        return _matches(array, key)
     return bool(_role_words(array) & _LABEL_WORDS or array.key == "arr_1") and array.key not in _CLASS_KEYS
 
 
-def _labels_among(arrays: list[SavedArray], images: SavedArray, options: _Options) -> SavedArray | None:
-    named = [array for array in arrays if _holds_labels(array, options)]
-    if len(named) > 1 and options.label_key is None:
+def _labels_among(arrays: list[SavedArray], images: SavedArray, key: str | None) -> SavedArray | None:
+    named = [array for array in arrays if _holds_labels(array, key)]
+    if len(named) > 1 and key is None:
         raise DataError(f"Both {named[0]} and {named[1]} could be the labels of {images}. Pass label_key=.")
     return named[0] if named else None
 

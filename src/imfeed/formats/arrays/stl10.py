@@ -2,7 +2,7 @@
 
 import re
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, BinaryIO
@@ -35,7 +35,9 @@ def claims(path: Path, start: bytes) -> bool:
     return is_archive or bool(_FILE.fullmatch(path.name) or _ARCHIVE.fullmatch(path.name))
 
 
-def open_splits(selection: Selection) -> Openers:
+def open_splits(
+    selection: Selection, *, classes: Iterable[str] | None = None, label_type: str | None = None
+) -> Openers:
     loose = dict.fromkeys((file.parent, named[1]) for file in selection.files if (named := _FILE.fullmatch(file.name)))
     archives = [file for file in selection.files if not _FILE.fullmatch(file.name)]
     # An archive that lies beside its own contents adds nothing.
@@ -43,7 +45,8 @@ def open_splits(selection: Selection) -> Openers:
     splits: dict[str, list[tuple[Path, str]]] = {}
     for place, split in places:
         splits.setdefault("train" if selection.origin == "list" else split, []).append((place, split))
-    return array_splits({name: partial(_parts_of, found, selection.origin == "list") for name, found in splits.items()})
+    readers = {name: partial(_parts_of, found, selection.origin == "list") for name, found in splits.items()}
+    return array_splits(selection, readers, classes, label_type)
 
 
 def _splits_in(archives: list[Path]) -> list[tuple[Path, str]]:

@@ -1,6 +1,7 @@
 """From arrays that a format has found in files to a source."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.stored import StoredSource
 from imfeed.formats.arrays import lookalikes
-from imfeed.formats.format import Openers, errors_from
+from imfeed.formats.format import Openers, Selection, errors_from
 from imfeed.formats.shards import series_of
 from imfeed.io.storage.mapped import Store, StoredArray
 
@@ -32,6 +33,7 @@ class Part:
     columns: Mapping[str, Array] = field(default_factory=dict)
     classes: tuple[str, ...] | None = None
     """The class names that come with the data."""
+    label_keys: tuple[str, ...] = ()
 
     def raw_labels(self) -> RawLabels | None:
         if self.labels is None:
@@ -41,7 +43,7 @@ class Part:
                 f"{self.origin}: There are {len(self.images)} images, but labels of shape {self.labels.shape}. "
                 "Give one label for each image."
             )
-        return RawLabels(self.labels, lambda row: f"sample {row} of {self.origin}", self.classes)
+        return RawLabels(self.labels, lambda row: f"sample {row} of {self.origin}", self.classes, self.label_keys)
 
 
 def check_no_copies(parts: Sequence[Part]) -> None:
@@ -58,10 +60,21 @@ def check_no_copies(parts: Sequence[Part]) -> None:
 
 
 def array_splits(
-    splits: Mapping[str, Callable[[], Sequence[Part]]], classes: Iterable[str] | None = None, quantize: bool = False
+    selection: Selection,
+    splits: Mapping[str, Callable[[], Sequence[Part]]],
+    classes: Iterable[str] | None,
+    label_type: str | None,
+    quantize: bool = False,
 ) -> Openers:
     """`splits` has what reads the parts of each split."""
-    reader = LabelReader(classes, None)
+
+    def all_splits() -> Iterator[Callable[[], RawLabels | None]]:
+        selection.require_all_splits()
+        for read in splits.values():
+            with suppress(DataError):  # it is reported when its own split is opened
+                yield from [part.raw_labels for part in read()]
+
+    reader = LabelReader(classes, label_type, all_splits)
     return {name: partial(lambda read: source_of(read(), reader, quantize), read) for name, read in splits.items()}
 
 
@@ -74,8 +87,11 @@ def source_of(parts: Sequence[Part], reader: LabelReader, quantize: bool) -> Sto
             is_mapped = part.store and np.may_share_memory(images, part.store.data)
             pixels.append(StoredArray.of(part.store, images) if part.store and is_mapped else images)
             own = reader.read(part.raw_labels())
-            known = lookalikes.known_classes(images, own.labels)
-        classes = own.classes or part.classes or known
-        annotations.append(replace(own, classes=classes, columns={**own.columns, **part.columns}))
+            if own.label_type == "class":
+                known = lookalikes.known_classes(images, own.labels)
+                own = replace(
+                    own, classes=own.classes or (None if reader.label_type == "value" else part.classes) or known
+                )
+        annotations.append(replace(own, columns={**own.columns, **part.columns}))
     with errors_from(", ".join(part.origin for part in parts)):
         return StoredSource(pixels, joined(annotations, [len(part.images) for part in parts]))

@@ -17,6 +17,8 @@ from imfeed.formats.catalog.places import download_folder, own_files, places
 from imfeed.formats.detect.opening import open_path
 from imfeed.formats.format import Openers
 
+_LABEL_OPTIONS = ("classes", "label_type")
+
 
 @dataclass(frozen=True)
 class NamedData:
@@ -25,6 +27,7 @@ class NamedData:
     download: bool
     options: dict[str, Any]
     _found: dict[str, tuple[Source, Path]] = field(default_factory=dict)
+    _opened_at: dict[str, Path] = field(default_factory=dict)
 
     def openers(self, wanted: str | None) -> Openers:
         """Where no split has a copy, download or fail now, and not in the middle of the user's program."""
@@ -45,7 +48,13 @@ class NamedData:
         return [split for split in self.entry.on_demand if not any(self._places(split))]
 
     def _source(self, split: str) -> Source:
-        return self.open(split)[0]
+        """A copy is recognised by its own labels, and only then opened with the user's."""
+        source = self.open(split)[0]
+        if not any(self.options.get(name) is not None for name in _LABEL_OPTIONS):
+            return source
+        opener = self._opener(self._opened_at[split], split, with_label_options=True)
+        assert opener, "it was found there"
+        return opener()
 
     def open(self, split: str) -> tuple[Source, Path]:
         """The split, and where it lies."""
@@ -63,7 +72,7 @@ class NamedData:
             raise
         opener = self._opener(files[0], split)
         assert opener, "the official files hold every split"
-        self._found[split] = opener(), files[0].parent
+        self._found[split], self._opened_at[split] = (opener(), files[0].parent), files[0]
         return self._found[split]
 
     def _local(self, split: str) -> tuple[Source, Path] | None:
@@ -73,7 +82,7 @@ class NamedData:
             try:
                 opener = self._opener(place, split) if self._holds_files(place) else None
                 if opener and self._is_this_set(source := opener(), split, place, telling):
-                    self._found[split] = source, place
+                    self._found[split], self._opened_at[split] = (source, place), place
                     break
             except DataError as error:
                 damage = damage or error
@@ -86,9 +95,9 @@ class NamedData:
             return ((file, True) for file in own_files(self.entry, split, self.root))
         return places(self.entry, self.root)
 
-    def _opener(self, place: Path, split: str) -> Callable[[], Source] | None:
+    def _opener(self, place: Path, split: str, with_label_options: bool = False) -> Callable[[], Source] | None:
         try:
-            openers = self._openers_at(place)
+            openers = self._openers_at(place, with_label_options)
         except FileNotFoundError:  # an archive without this variant, or a file that has just gone
             return None
         return openers.get("train" if split == "nist" else split)  # on its own, that file's name gives no split
@@ -113,11 +122,15 @@ class NamedData:
         marks = ("*idx[13]*",) if self.entry.format == "idx" else ("*_batch*", "train*", "test*")
         return place.is_file() or any(any(place.glob(mark)) for mark in marks)
 
-    def _openers_at(self, place: Path) -> Openers:
+    def _openers_at(self, place: Path, with_label_options: bool = False) -> Openers:
+        options = {
+            name: value for name, value in self.options.items() if with_label_options or name not in _LABEL_OPTIONS
+        }
         if self.entry.name not in lookalikes.CLASSES:
             variant = {"variant": self.entry.variant} if self.entry.variant else {}
-            return open_path(place, self.entry.format, self.options | variant)
-        options = {"classes": lookalikes.CLASSES[self.entry.name], **self.options}
+            return open_path(place, self.entry.format, options | variant)
+        if options.get("classes") is None and options.get("label_type") != "value":
+            options["classes"] = lookalikes.CLASSES[self.entry.name]
         return open_path(place, "numpy" if place.suffix == ".npz" else "idx", options)
 
     def _has_its_layout(self, source: Source, split: str, place: Path) -> bool:

@@ -3,13 +3,13 @@
 Only exactly rounded arithmetic is used, so the pixels are the same on every machine. No class changes when mirrored.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Bytes
-from imfeed.data.annotations import Annotations
+from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.stored import StoredSource
 from imfeed.formats.format import Openers
@@ -43,11 +43,12 @@ _DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-def open_splits() -> Openers:
-    return {split: partial(_generate, index, count) for index, (split, count) in enumerate(_COUNTS.items())}
+def open_splits(*, classes: Iterable[str] | None = None, label_type: str | None = None) -> Openers:
+    reader = LabelReader(classes, label_type)
+    return {split: partial(_generate, index, count, reader) for index, (split, count) in enumerate(_COUNTS.items())}
 
 
-def _generate(split: int, count: int) -> Source:
+def _generate(split: int, count: int, reader: LabelReader) -> Source:
     draws = Draws(sample_keys(0, split, np.arange(count, dtype=np.int64)), "shapes", 0)
     parameters = np.stack([draws.uniform(slot) for slot in range(12)], axis=1).astype(np.float32)[..., None, None]
     labels = np.arange(count, dtype=np.int64) % len(_DISTANCES)
@@ -56,7 +57,7 @@ def _generate(split: int, count: int) -> Source:
         for start in range(label, count, _CHUNK * len(_DISTANCES)):
             chosen = slice(start, start + _CHUNK * len(_DISTANCES), len(_DISTANCES))
             planes[chosen] = _draw(distance, parameters[chosen])
-    return StoredSource([planes.transpose(0, 2, 3, 1)], Annotations(labels, tuple(_DISTANCES)))
+    return StoredSource([planes.transpose(0, 2, 3, 1)], reader.read(RawLabels(labels, classes=tuple(_DISTANCES))))
 
 
 def _draw(distance: Callable[[Array, Array], Array], parameters: Array) -> Bytes:

@@ -1,14 +1,16 @@
 """Folders of images inside zip and tar archives, read as if they had been unpacked."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.annotations import Annotations, joined
+from imfeed.data.labels import LabelReader
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import FileGroup
@@ -31,8 +33,16 @@ def claims(path: Path, start: bytes) -> bool:
     return zips.claims(path, start) or tars.claims(path, start)
 
 
-def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+def open_splits(
+    selection: Selection,
+    *,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
     check_decoding(channels, exif_rotate)
+    labels = LabelReader(classes, label_type)
     contents = _ArchivedImages(selection.files)
     by_split: dict[str, list[Path]] = {}
     for file in contents.files:
@@ -49,7 +59,7 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
         roots = {split: only_child(root) or root for split, root in roots.items()}
     roots = {split: unwrapped(root) for split, root in roots.items()}
     official = celeba.splits_of_bare_copy(next(iter(roots.values())), contents.blobs) if len(roots) == 1 else {}
-    splits = official or splits_of(roots, selection, contents.blobs)
+    splits = official or splits_of(roots, selection, labels, contents.blobs)
     if selection.origin == "list":
         splits = {"train": partial(contents.in_order, splits)}
     if "train" in splits and contents.tables:
@@ -122,7 +132,7 @@ class _ArchivedImages:
     def in_order(self, splits: SplitOpeners) -> tuple[Blobs, Annotations]:
         """All as one split, archive after archive."""
         names: list[bytes] = []
-        rows, labels, classes, seen = [], [], None, set[int]()
+        rows, parts, seen = [], [], set[int]()
         for blobs, annotations in (open_split() for open_split in splits.values()):
             assert isinstance(blobs, MemberBlobs)
             holders = set(blobs.rows[:, 0].tolist())
@@ -134,9 +144,9 @@ class _ArchivedImages:
             seen |= holders
             names += map(blobs.name, range(len(blobs)))
             rows.append(blobs.rows)
-            labels.append(np.full(len(blobs), NO_LABEL) if annotations.labels is None else annotations.labels)
-            classes = classes or annotations.classes
+            parts.append(annotations)
         order = np.concatenate(rows)[:, 0].argsort(kind="stable")
         ordered = Names.of(names[at] for at in order.tolist())
-        joined = MemberBlobs(self._archives, ordered, np.concatenate(rows)[order], subject_of(self.files))
-        return joined, Annotations(np.concatenate(labels)[order], classes) if classes else Annotations()
+        blobs = MemberBlobs(self._archives, ordered, np.concatenate(rows)[order], subject_of(self.files))
+        whole = joined(parts, list(map(len, rows)))
+        return blobs, whole if whole.labels is None else replace(whole, labels=whole.labels[order])

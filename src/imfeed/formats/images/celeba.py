@@ -1,16 +1,18 @@
 """CelebA: its faces in a folder or a zip, with the official splits, and its annotations as columns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from imfeed.core.arguments import one_of
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.annotations import Annotations
+from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
@@ -21,6 +23,7 @@ from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images.celeba_tables import read_table, stems_of
 from imfeed.formats.images.folder_layout import only_child
+from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.storage.name_table import Names
 
 ATTRIBUTES = (
@@ -38,6 +41,7 @@ _FIELDS = {
     "landmarks": tuple(f"{point}_{axis}" for point in _POINTS for axis in "xy"),
     "bbox": ("x_1", "y_1", "width", "height"),
 }
+_PARTS = {part: (column, at) for column, parts in _FIELDS.items() for at, part in enumerate(parts)}
 _COMMON = {"attributes": "list_attr_celeba", "identity": "identity_celeba"}
 _ALIGNED = {**_COMMON, "landmarks": "list_landmarks_align_celeba"}
 # The boxes are in the coordinates of the uncropped photos, and would be wrong for the aligned ones.
@@ -53,7 +57,22 @@ def claims(path: Path, start: bytes) -> bool:
     return path.name.lower() == _ZIP or _TABLE_NAME.fullmatch(path.name.lower()) is not None
 
 
-def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+def open_splits(
+    selection: Selection,
+    *,
+    label_key: LabelKey = None,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
+    """`label_key` names a column, or some of its parts, such as `Smiling`. By default there are no labels."""
+    label_key = checked_keys(None, label_key, "an annotation") or ("attributes" if label_type == "tags" else None)
+    label_type = label_type_for(ATTRIBUTES if label_key == "attributes" else label_key, label_type)
+    if label_key is None and (label_type or classes is not None):
+        raise ValueError(f"Choose CelebA's labels with label_key=: {', '.join(_FIELDS)}, or attributes by name.")
+    for key in keys_in(label_key):
+        one_of("label_key", key, [*_PARTS, *(_FIELDS if isinstance(label_key, str) else ())])
     check_decoding(channels, exif_rotate)
     homes = sorted({_home_of(file) for file in selection.files})
     if len(homes) > 1:
@@ -64,7 +83,10 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
     files = [folder.path / name for folder in near for name in folder.others]
     tables = {file.stem.lower(): file for file in files if _TABLE_NAME.fullmatch(file.name.lower())}
     faces = _faces(near, [file for file in files if file.name.lower() == _ZIP])
-    return encoded_splits(_splits(faces, tables), 3 if channels is None else channels, exif_rotate)
+    splits = _splits(faces, tables)
+    if label_key is not None:
+        splits = _labelled(splits, label_key, classes, label_type)
+    return encoded_splits(splits, 3 if channels is None else channels, exif_rotate)
 
 
 def splits_of_bare_copy(folder: Folder, blobs_of: BlobsOf = FileBlobs) -> SplitOpeners:
@@ -134,6 +156,28 @@ def _splits(faces: _Faces, tables: Mapping[str, Path]) -> SplitOpeners:
 
 def _open(blobs: Callable[[], Blobs], columns: Mapping[str, Array]) -> tuple[Blobs, Annotations]:
     return blobs(), Annotations(columns=columns)
+
+
+def _labelled(
+    splits: SplitOpeners, label_key: str | Sequence[str], classes: Iterable[str] | None, label_type: str | None
+) -> SplitOpeners:
+    keys = _FIELDS.get(label_key, (label_key,)) if isinstance(label_key, str) else tuple(label_key)
+
+    def raw_labels(blobs: Blobs, annotations: Annotations) -> RawLabels:
+        if missing := [_PARTS[key][0] for key in keys if _PARTS[key][0] not in annotations.columns]:
+            name = (_UNCROPPED | _ALIGNED)[missing[0]]
+            raise DataError(f"CelebA's {missing[0]} need {name}.txt, and the images that it describes. Restore it.")
+        values = np.column_stack(
+            [annotations.columns[name].reshape(len(blobs), -1)[:, at] for name, at in map(_PARTS.__getitem__, keys)]
+        )
+        return RawLabels(values[:, 0] if keys == (label_key,) else values, blobs.describe, keys=keys)
+
+    def open_split(split: str) -> tuple[Blobs, Annotations]:
+        blobs, annotations = splits[split]()
+        return blobs, replace(reader.read(raw_labels(blobs, annotations)), columns=annotations.columns)
+
+    reader = LabelReader(classes, label_type, lambda: [partial(raw_labels, *each()) for each in splits.values()])
+    return {split: partial(open_split, split) for split in splits}
 
 
 def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:

@@ -2,14 +2,13 @@
 
 import hashlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
+from imfeed.data.labels import LabelReader, RawLabels, object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
@@ -26,18 +25,28 @@ def claims(path: Path, start: bytes) -> bool:
     return kind_of(start) is not None or has_image_suffix(path.name)
 
 
-def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+def open_splits(
+    selection: Selection,
+    *,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
     check_decoding(channels, exif_rotate)
+    labels = LabelReader(classes, label_type)
     if selection.origin in ("file", "list"):
         return encoded_splits({"train": partial(_listed, selection.files)}, channels, exif_rotate)
     relative = (file.parts[len(selection.root.parts) :] for file in selection.files)
     root = unwrapped(selection.folder or Folder.of_images(selection.root, relative))
     if selection.folder and (official := celeba.splits_of_bare_copy(root)):
         return encoded_splits(official, channels, exif_rotate)
-    return encoded_splits(splits_of({"train": root}, selection), channels, exif_rotate)
+    return encoded_splits(splits_of({"train": root}, selection, labels), channels, exif_rotate)
 
 
-def splits_of(roots: Mapping[str, Folder], selection: Selection, blobs_of: BlobsOf = FileBlobs) -> SplitOpeners:
+def splits_of(
+    roots: Mapping[str, Folder], selection: Selection, labels: LabelReader, blobs_of: BlobsOf = FileBlobs
+) -> SplitOpeners:
     """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
     splits: dict[str, list[Folder]] = {}
     for default, root in roots.items():
@@ -47,15 +56,17 @@ def splits_of(roots: Mapping[str, Folder], selection: Selection, blobs_of: Blobs
             return by_name
         for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
             splits.setdefault(name, []).extend(folders)
-    tree = _Tree(splits, selection, blobs_of)
+    tree = _Tree(splits, selection, labels, blobs_of)
     return {name: partial(tree.open, name) for name in splits}
 
 
 class _Tree:
     """The splits of one folder, which share a numbering of classes."""
 
-    def __init__(self, splits: Mapping[str, list[Folder]], selection: Selection, blobs_of: BlobsOf) -> None:
-        self.splits, self._selection, self._blobs_of = splits, selection, blobs_of
+    def __init__(
+        self, splits: Mapping[str, list[Folder]], selection: Selection, labels: LabelReader, blobs_of: BlobsOf
+    ) -> None:
+        self.splits, self._selection, self._labels, self._blobs_of = splits, selection, labels, blobs_of
         self._is_glob = selection.origin == "glob" and blobs_of is FileBlobs  # one that chose archives chose no images
         self._layouts: dict[str, Layout] = {}
 
@@ -65,22 +76,25 @@ class _Tree:
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
         blobs = self._blobs_of(layout.groups, subject)
         if not layout.classes:
-            return blobs, Annotations()
-        numbers = {name: number for number, name in enumerate(self._classes())}
-        if unknown := [name for name in layout.classes if name not in numbers]:
+            return blobs, self._labels.read(None)
+        names = list(layout.classes)
+        known = None if self._labels.classes or self._labels.label_type == "value" else tuple(self._classes())
+        if known and (unknown := sorted(set(names) - set(known))):
             raise DataError(
                 f"{folder.path} has {len(unknown)} of its classes without images in {self.splits['train'][0].path}: "
                 f"{', '.join(map(repr, unknown[:5]))}. Labels are numbered by the training classes. "
-                "Rename or remove these folders, or load this split's folder by itself."
+                "Rename or remove these folders, or list all classes in classes=."
             )
         counts = [sum(group.count for group in groups) for groups in layout.classes.values()]
-        labels = np.repeat(np.array([numbers[name] for name in layout.classes], np.int64), counts)
-        return blobs, Annotations(labels, tuple(numbers))
+        raw = RawLabels(object_array(names), lambda at: f"the folder name {names[at]!r} in {folder.path}", known)
+        return blobs, self._labels.read_runs(raw, counts)
 
     def _layout(self, split: str) -> Layout:
-        folder, *twins = self.splits[split]
-        if twins:
-            raise DataError(f"Both {folder.path} and {twins[0].path} stand for the split {split!r}. Load each by path.")
+        folder, *others = self.splits[split]
+        if others:
+            raise DataError(
+                f"Both {folder.path} and {others[0].path} stand for the split {split!r}. Load each by path."
+            )
         if split not in self._layouts:
             self._layouts[split] = layout_of(folder, keep_all=self._is_glob)
         return self._layouts[split]

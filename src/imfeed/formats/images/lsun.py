@@ -3,7 +3,7 @@
 import os
 import re
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,8 @@ import numpy as np
 
 from imfeed.core.errors import DataError, import_extra
 from imfeed.core.progress import progress
-from imfeed.data.annotations import NO_LABEL, Annotations
+from imfeed.data.annotations import Annotations
+from imfeed.data.labels import LabelReader, RawLabels, object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.data.split_names import canonical, split_in
@@ -31,7 +32,14 @@ def claims(path: Path, start: bytes) -> bool:
     return start[16:20] == _MAGIC or path.name == "data.mdb"
 
 
-def open_splits(selection: Selection, *, channels: int | None = None, exif_rotate: bool = True) -> Openers:
+def open_splits(
+    selection: Selection,
+    *,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Openers:
     check_decoding(channels, exif_rotate)
     splits: dict[str, list[tuple[Path, str | None]]] = {}
     for file in selection.files:
@@ -39,17 +47,22 @@ def open_splits(selection: Selection, *, channels: int | None = None, exif_rotat
         match = _FOLDER_NAME.fullmatch(name)
         split = canonical(match[2]) if match else split_in(name) or selection.split_of(file)
         splits.setdefault("train" if selection.origin == "list" else split, []).append((file, match and match[1]))
-    classes = tuple(sorted({category for parts in splits.values() for _, category in parts if category}))
-    openers = {split: partial(_open_split, parts, classes) for split, parts in splits.items()}
+    labels = LabelReader(classes, label_type)
+    categories = tuple(sorted({category for parts in splits.values() for _, category in parts if category}))
+    openers = {split: partial(_open_split, parts, categories, labels) for split, parts in splits.items()}
     return encoded_splits(openers, channels, exif_rotate)
 
 
-def _open_split(parts: list[tuple[Path, str | None]], classes: tuple[str, ...]) -> tuple[Blobs, Annotations]:
+def _open_split(
+    parts: list[tuple[Path, str | None]], categories: tuple[str, ...], labels: LabelReader
+) -> tuple[Blobs, Annotations]:
     databases = [_Database(file) for file, _ in parts]
     if not any(category for _, category in parts):
-        return LmdbBlobs(databases), Annotations()
-    numbers = np.array([classes.index(category) if category else NO_LABEL for _, category in parts], np.int64)
-    return LmdbBlobs(databases), Annotations(np.repeat(numbers, [len(each.keys) for each in databases]), classes)
+        return LmdbBlobs(databases), labels.read(None)
+    raw = RawLabels(
+        object_array(name for _, name in parts), lambda at: f"the name of {parts[at][0].parent}", categories
+    )
+    return LmdbBlobs(databases), labels.read_runs(raw, [len(each.keys) for each in databases])
 
 
 class _Environment:

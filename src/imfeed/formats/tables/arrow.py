@@ -1,14 +1,13 @@
 """The formats `parquet` and `arrow`."""
 
-from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from imfeed.formats.format import Openers, Selection
+from imfeed.formats.format import Openers
 from imfeed.formats.tables import hugging_face
 from imfeed.formats.tables.arrow_files import ARROW_MAGIC, PARQUET_MAGIC, STREAM_MAGIC
 from imfeed.formats.tables.arrow_table import ArrowTable
-from imfeed.formats.tables.table import Options
+from imfeed.formats.tables.table import Options, with_table_options
 from imfeed.formats.tables.table_splits import open_tables
 from imfeed.io.file_names import suffix_of
 
@@ -24,19 +23,9 @@ def claims_arrow(path: Path, start: bytes) -> bool:
     return is_arrow and not hugging_face.is_blob(path)
 
 
-def open_splits(
-    selection: Selection,
-    *,
-    image_key: str | None = None,
-    label_key: str | None = None,
-    shape: Sequence[int] | None = None,
-    layout: str | None = None,
-    classes: Iterable[str] | None = None,
-    quantize: bool = False,
-    channels: int | None = None,
-    exif_rotate: bool = True,
-) -> Openers:
-    options = Options.checked(image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection)
+@with_table_options
+def open_splits(options: Options) -> Openers:
+    selection = options.selection
     chosen = hugging_face.data_files(selection)
     named = hugging_face.splits_named(chosen, selection)
     if selection.origin == "folder":

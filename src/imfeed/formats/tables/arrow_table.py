@@ -1,7 +1,7 @@
 """A Parquet or Arrow file as a table: its column of images or its columns of pixels, and the rest."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,8 +11,10 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, address_of
 from imfeed.core.progress import progress
+from imfeed.data.labels import object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.options import keys_in
 from imfeed.formats.tables import table
 from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.extracting import extracted, write_pixels
@@ -41,10 +43,13 @@ class ArrowTable(Table):
         taken = set(self._keys)
         scalar = [name for name, kind in self._kinds.items() if kind in ("number", "text")]
         self.names = [name for name in scalar if name not in taken and not table.is_row_index(name)]
-        self.classes = {name: found for name in self.names if (found := _class_names(self._file.schema, name))}
+        self.lists = [name for name, kind in self._kinds.items() if kind in ("list", "names") and name not in taken]
+        self.classes = described_classes(self._file.schema, [*self.names, *self.lists])
 
     def column(self, name: str) -> Array:
         arrays = [_unwrapped(batch.column(0)) for batch in self._file.batches([name])]
+        if name in self.lists:
+            return object_array(cell for array in arrays for cell in array.to_pylist())
         if self._kinds[name] == "text":
             return np.array([text or "" for array in arrays for text in array.to_pylist()], object)
         return np.concatenate([_numbers(array) for array in arrays]) if arrays else np.zeros(0, np.int64)
@@ -83,7 +88,7 @@ class ArrowTable(Table):
             return [found]
         if found := column_named(IMAGE_NAMES, of_kind("list")):
             return [found]
-        names = of_kind("number")
+        names = [name for name in of_kind("number") if name not in keys_in(self._options.label_key)]
         pixels = pixel_columns(names)
         if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
             return [found]
@@ -173,7 +178,7 @@ def _kind(type: Any) -> str:
     if arrow.types.is_struct(type):
         return "image" if {field.name for field in type} in ({"bytes", "path"}, {"bytes"}, {"path"}) else "other"
     if arrow.types.is_list(type) or arrow.types.is_large_list(type) or arrow.types.is_fixed_size_list(type):
-        return "list" if _kind(type.value_type) in ("number", "list") else "other"
+        return {"number": "list", "list": "list", "text": "names"}.get(_kind(type.value_type), "other")
     if arrow.types.is_integer(type) or arrow.types.is_floating(type) or arrow.types.is_boolean(type):
         return "number"
     name = str(type).removeprefix("large_").removesuffix("_view")
@@ -190,8 +195,13 @@ def _numbers(array: Any) -> Array:
     return values
 
 
-def _class_names(schema: Any, name: str) -> tuple[str, ...] | None:
-    """From the description that Hugging Face's datasets library puts into the schema."""
+def described_classes(schema: Any, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """The class names of columns, from the description that Hugging Face's datasets library puts into a schema."""
+    classes = {}
     with suppress(LookupError, TypeError, ValueError, RecursionError):
-        return tuple(map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][name]["names"]))
-    return None
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for name in names:
+            with suppress(LookupError, TypeError, AttributeError):
+                own = features[name]  # a list of class labels has been written in two ways
+                classes[name] = tuple(map(str, (own[0] if isinstance(own, list) else own.get("feature", own))["names"]))
+    return {name: found for name, found in classes.items() if found}

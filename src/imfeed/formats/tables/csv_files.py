@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,12 +13,13 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes
 from imfeed.data.split_names import split_in, words
-from imfeed.formats.format import Openers, Selection
+from imfeed.formats.format import Openers
+from imfeed.formats.options import keys_in
 from imfeed.formats.shards import series_of
 from imfeed.formats.tables.delimited import Line, delimiter_of, lines_of
 from imfeed.formats.tables.image_list import ImageList
-from imfeed.formats.tables.pixel_csv import PixelCsv, heading_of
-from imfeed.formats.tables.table import NoImages, Options, Table
+from imfeed.formats.tables.pixel_csv import Heading, PixelCsv, heading_of
+from imfeed.formats.tables.table import NoImages, Options, Table, with_table_options
 from imfeed.formats.tables.table_splits import open_tables
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import head, unpacked
@@ -41,19 +42,9 @@ def claims_pixels(path: Path, start: bytes) -> bool:
     return False
 
 
-def open_splits(
-    selection: Selection,
-    *,
-    image_key: str | None = None,
-    label_key: str | None = None,
-    shape: Sequence[int] | None = None,
-    layout: str | None = None,
-    classes: Iterable[str] | None = None,
-    quantize: bool = False,
-    channels: int | None = None,
-    exif_rotate: bool = True,
-) -> Openers:
-    options = Options.checked(image_key, label_key, shape, layout, classes, quantize, channels, exif_rotate, selection)
+@with_table_options
+def open_splits(options: Options) -> Openers:
+    selection = options.selection
 
     @cache
     def read(path: Path) -> Table:
@@ -87,9 +78,15 @@ def _table(path: Path, options: Options) -> Table:
     first, delimiter = _first_lines(path, data)
     if options.image_key is None and _DECIMAL_COMMAS.fullmatch(first[-1][1]):
         raise DataError(f"{path} has numbers with decimal commas, such as 0,5. Save it with decimal points.")
-    if options.image_key is None and (heading := heading_of(first, delimiter)):
+    heading = heading_of(first, delimiter) if options.image_key is None else None
+    if heading and not _are_labels(heading, keys_in(options.label_key)):
         return PixelCsv(path, version, store, data, delimiter, heading, options)
     return ImageList(path, data, delimiter, options)
+
+
+def _are_labels(heading: Heading, keys: Sequence[str]) -> bool:
+    """Columns such as tag1 and tag2 are numbered as pixels are."""
+    return heading.pixels is not None and sum(heading.names[at] in keys for at in heading.pixels.places) > 1
 
 
 def _first_lines(path: Path, data: Bytes) -> tuple[list[Line], str | None]:

@@ -10,6 +10,7 @@ from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.core.number_text import is_number
 from imfeed.data.labels import TextPolicy
 from imfeed.data.split_names import split_of_folder
+from imfeed.formats.options import keys_in
 from imfeed.formats.tables import table
 from imfeed.formats.tables.delimited import bad_line, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
@@ -22,7 +23,9 @@ _FIRST_ROWS = 64
 
 class ImageList(Table):
     is_text = True
-    policy = TextPolicy(is_table=True, warns_of_gaps=True, refuses_stray_words=True, follows_other_splits=True)
+    policy = TextPolicy(
+        parses_numbers=True, is_table=True, warns_of_gaps=True, refuses_stray_words=True, follows_other_splits=True
+    )
 
     def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
         self.path, self._options, self._locator = path, options, Locator(path)
@@ -48,7 +51,7 @@ class ImageList(Table):
         self._cells = self._named(header, columns) if header else _unnamed(columns)
         self._files = self._cells.pop(self._image_column())
         if not header and len(others := [name for name in self._cells if name != "split"]) == 1:
-            name = options.label_key if options.label_key in ("first", "last") else "label"
+            name = str(options.label_key) if options.label_key in ("first", "last") else "label"
             self._cells[name] = self._cells.pop(others[0])
         self.names = list(self._cells)
 
@@ -123,7 +126,7 @@ class ImageList(Table):
             if (found := column_named([key], self._cells)) is None:
                 raise table.no_such_column(self.path, "image_key", key, list(self._cells))
             return found
-        labels = {*table.LABEL_NAMES, plain(self._options.label_key or "")}
+        labels = {*table.LABEL_NAMES, *map(plain, keys_in(self._options.label_key) or [""])}
         starts = {name: cells[:_FIRST_ROWS] for name, cells in self._cells.items() if plain(name) not in labels}
         images = [name for name, cells in starts.items() if any(map(has_image_suffix, cells))]
         present = [name for name in images or starts if any(map(self._is_image, starts[name]))]

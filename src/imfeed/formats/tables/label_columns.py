@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels import LabelReader, RawLabels
+from imfeed.data.labels import LabelReader, RawLabels, object_array
+from imfeed.formats.options import keys_in
 from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, listed, no_such_column
 
 _NO_LABELS = frozenset({"id", "imageid", "caption", "text", "description", "prompt", "url", "width", "height"})
+_USUAL_NAMES = {"tags": ("tags", "labels"), "value": ("value", "target")}
 
 
 class LabelColumns:
@@ -27,10 +30,14 @@ class LabelColumns:
 
     def __init__(self, tables: Sequence[Table], relatives: Callable[[], Iterable[Table]], options: Options) -> None:
         self._tables, self._relatives, self._options = tables, relatives, options
-        self._reader = LabelReader(options.classes, None, self._all_splits)
+        self._reader = LabelReader(options.classes, options.label_type, self._all_splits)
 
-    def column_in(self, table: Table) -> str | None:
-        return None if self._key is None else column_named([self._key], table.names)
+    def columns_in(self, table: Table) -> list[str]:
+        """Empty for a table without labels."""
+        found = [column_named([key], [*table.names, *table.lists]) for key in self._keys]
+        if None in found and any(name is not None for name in found):
+            raise no_such_column(table.path, "label_key", self._keys[found.index(None)], table.names)
+        return [name for name in found if name is not None]
 
     def of(self, table: Table, rows: Integers | None) -> Annotations:
         return self._reader.read(self._raw(table, rows))
@@ -40,42 +47,64 @@ class LabelColumns:
         return [partial(self._raw, table, None) for table in (*self._tables, *self._relatives())]
 
     def _raw(self, table: Table, rows: Integers | None) -> RawLabels | None:
-        if (name := self.column_in(table)) is None:
+        if not (names := self.columns_in(table)):
             return None
-        column = table.column(name)
-        chosen = np.arange(len(column)) if rows is None else rows
-        values = column[chosen]
-        return RawLabels(
-            values,
-            lambda row: table.where(int(chosen[row])),
-            None if values.dtype == object else self._stated(table, name),
-            (name,),
-            texts=lambda: np.array(table.texts(name), object)[chosen].tolist(),
-            gaps=values != values,
-            policy=table.policy,
+        columns = list(map(table.column, names))
+        chosen = np.arange(len(columns[0])) if rows is None else rows
+        is_row = not isinstance(self._options.label_key, str | None)
+        values = (np.stack(columns, axis=1) if is_row else columns[0])[chosen]
+        is_gap = values != values
+        if values.dtype == object:
+            is_gap |= (values == "") | (values == np.array(None))
+        raw = RawLabels(values, lambda row: table.where(int(chosen[row])), keys=tuple(names), policy=table.policy)
+        if is_row:
+            return replace(raw, gaps=is_gap.all(axis=1))
+        if names[0] in table.lists:
+            return replace(raw, classes=self._stated(table, names[0]), gaps=is_gap)
+        classes = None if values.dtype == object else self._stated(table, names[0])
+        return replace(
+            raw, classes=classes, gaps=is_gap, texts=lambda: object_array(table.texts(names[0]))[chosen].tolist()
         )
 
     @cached_property
-    def _key(self) -> str | None:
-        first, key = self._tables[0], self._options.label_key
+    def _keys(self) -> list[str]:
+        first, keys, label_type = self._tables[0], keys_in(self._options.label_key), self._options.label_type
         names = list(dict.fromkeys(name for table in self._tables for name in table.names))
-        if key is not None:
-            if (found := column_named([key], names)) is None:
-                raise no_such_column(first.path, "label_key", key, names)
-            return found
+        lists = [name for table in self._tables for name in table.lists]
+        found = [column_named([key], names) or column_named([key], lists) for key in keys]
+        if None in found:
+            raise no_such_column(first.path, "label_key", keys[found.index(None)], [*names, *lists])
+        if not keys:
+            found = [self._usual_column([*names, *lists] if label_type in ("tags", "value") else names)]
+        if label_type is None and found[0] in first.names and _are_measurements(first, found[0]):
+            return []
+        return [name for name in found if name is not None]
+
+    def _usual_column(self, names: list[str]) -> str | None:
+        first, label_type = self._tables[0], self._options.label_type
         others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *_NO_LABELS)]
         stated = [name for name in LABEL_NAMES if name in first.classes]
-        found = column_named([*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES], names)
+        usual = [*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES]
+        found = column_named([*_USUAL_NAMES.get(label_type or "", ()), *usual], names)
         if not first.is_text:  # a file's name beside its bytes is usual, and no label
             others = [name for name in others if plain(name) not in IMAGE_NAMES]
-        if found is None and first.is_text and len(others) == 1:
-            found = others[0]
-        elif found is None and others:
+        if found is not None or ((first.is_text or label_type) and len(others) == 1):
+            return others[0] if found is None else found
+        if label_type and (others := [*others, *first.lists]):
+            raise DataError(
+                f"No column of {first.path} is named as labels are. {listed(others)} "
+                "Choose one with label_key=, or give it a list of columns."
+            )
+        if lists := column_named(["tags", *usual], first.lists):
+            warn(
+                f'{first.path} is read without labels, since {lists!r} holds lists. Pass label_type="tags" or "value".'
+            )
+        elif others:
             warn(
                 f"{first.path} is read without labels, since no column is named as labels are. {listed(others)} "
                 "To choose one, pass label_key=."
             )
-        return None if found in first.names and _are_measurements(first, found) else found
+        return None
 
     def _stated(self, table: Table, name: str) -> tuple[str, ...] | None:
         first = next((each for each in self._tables if name in each.classes), table)

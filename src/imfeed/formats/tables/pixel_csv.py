@@ -88,7 +88,7 @@ def _varies_on_background(column: Array, neighbour: Array) -> bool:
 
 class PixelCsv(Table):
     is_text, is_quick = True, False
-    policy = TextPolicy(is_table=True, warns_of_gaps=True, refuses_stray_words=True)
+    policy = TextPolicy(parses_numbers=True, is_table=True, warns_of_gaps=True, refuses_stray_words=True)
 
     def __init__(
         self,
@@ -120,7 +120,9 @@ class PixelCsv(Table):
         for place, name in enumerate(self._header):
             if place not in taken and not is_row_index(name) and self._places.setdefault(name, place) != place:
                 raise DataError(f"{path} has the column {name!r} twice. Rename one.")
-        if options.label_key and options.label_key in (self._header[place] for place in self._pixels if pixels):
+        if isinstance(options.label_key, str) and options.label_key in (
+            self._header[place] for place in self._pixels if pixels
+        ):
             self._places[options.label_key] = self._header.index(options.label_key)
             self._pixels.remove(self._places[options.label_key])
         elif not (pixels and pixels.is_certain) and column_named(LABEL_NAMES, self._places) is None:
@@ -166,7 +168,7 @@ class PixelCsv(Table):
                 del self._pixels[0]
         if fits(len(self._pixels) - 1, shape):
             is_last = key == "last" or (key != "first" and self._label_seems_last(examples))
-            self._places[key if key in ("first", "last") and key else "label"] = self._pixels.pop(-1 if is_last else 0)
+            self._places[str(key) if key in ("first", "last") else "label"] = self._pixels.pop(-1 if is_last else 0)
 
     def _last_rows(self) -> list[list[str]]:
         """From the last one backwards. A file that is sorted by label shows only one class at its start."""

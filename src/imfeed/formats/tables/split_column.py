@@ -7,6 +7,7 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.options import LabelKey, keys_in
 from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.table import Table, column_named
 
@@ -21,11 +22,11 @@ _TRUTH = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 SPLIT_NAMES = ("split", "partition", "set", "subset", "dataset", "usage", "phase", *_FLAGS)
 
 
-def rows_by_split(table: Table, label_key: str | None) -> tuple[str, dict[str, Integers]] | None:
+def rows_by_split(table: Table, label_key: LabelKey) -> tuple[str, dict[str, Integers]] | None:
     """The column's name and each split's rows, if the table has such a column."""
     for wanted in SPLIT_NAMES:
         name = column_named([wanted], table.names)
-        if name is None or plain(name) == plain(label_key or ""):
+        if name is None or plain(name) in map(plain, keys_in(label_key)):
             continue
         cells = list(map(str, table.column(name).tolist()))
         meanings = {cell: _meaning(wanted, cell) for cell in dict.fromkeys(cells)}

@@ -1,20 +1,22 @@
 """What a table provides, whichever kind of file it is in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from imfeed.core.arguments import flag, one_of, suggestion
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.data.labels import TextPolicy, class_names
+from imfeed.data.labels import LabelReader, TextPolicy
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.format import Selection
-from imfeed.formats.options import check_keys, checked_shape
+from imfeed.formats.format import Openers, Selection
+from imfeed.formats.options import LabelKey, checked_keys, checked_shape, label_type_for
 from imfeed.formats.tables.delimited import plain
 
 IMAGE_NAMES = (
@@ -35,35 +37,49 @@ class NoImages(DataError):
 @dataclass(frozen=True)
 class Options:
     image_key: str | None
-    label_key: str | None
+    label_key: LabelKey
     shape: tuple[int, ...] | None
     layout: str | None
     classes: tuple[str, ...] | None
+    label_type: str | None
     quantize: bool
     channels: int | None
     exif_rotate: bool
     selection: Selection
 
-    @classmethod
-    def checked(
-        cls,
-        image_key: str | None,
-        label_key: str | None,
-        shape: Sequence[int] | None,
-        layout: str | None,
-        classes: Iterable[str] | None,
-        quantize: bool,
-        channels: int | None,
-        exif_rotate: bool,
-        selection: Selection,
-    ) -> "Options":
-        check_decoding(channels, exif_rotate)
-        check_keys(image_key, label_key, "a column")
-        sides = None if shape is None else checked_shape(shape)
-        if layout is not None:
-            one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
-        names, rounds = class_names(classes), flag("quantize", quantize)
-        return cls(image_key, label_key, sides, layout, names, rounds, channels, exif_rotate, selection)
+
+def checked_options(
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: LabelKey = None,
+    shape: Sequence[int] | None = None,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    quantize: bool = False,
+    channels: int | None = None,
+    exif_rotate: bool = True,
+) -> Options:
+    """The options of every kind of table."""
+    check_decoding(channels, exif_rotate)
+    keys, sides = checked_keys(image_key, label_key, "a column"), None if shape is None else checked_shape(shape)
+    if layout is not None:
+        one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
+    labels, rounds = LabelReader(classes, label_type_for(keys, label_type)), flag("quantize", quantize)
+    return Options(
+        image_key, keys, sides, layout, labels.classes, labels.label_type, rounds, channels, exif_rotate, selection
+    )
+
+
+def with_table_options(open_splits: Callable[[Options], Openers]) -> Callable[..., Openers]:
+    """Gives a format's `open_splits` the arguments of `checked_options`, which `load` reads from its signature."""
+
+    @wraps(checked_options)
+    def opened(selection: Selection, **options: Any) -> Openers:
+        return open_splits(checked_options(selection, **options))
+
+    return opened
 
 
 class Table(ABC):
@@ -72,6 +88,8 @@ class Table(ABC):
     path: Path
     names: Sequence[str]
     """The columns that hold one number or text in each row, apart from those of the images."""
+    lists: Sequence[str] = ()
+    """The columns that hold a list in each row. They are read only as labels."""
     classes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     """The class names that the file gives for a column."""
     is_text = False
@@ -82,7 +100,7 @@ class Table(ABC):
 
     @abstractmethod
     def column(self, name: str) -> Array:
-        """Numbers, with NaN for gaps, or else an object array of strings."""
+        """Numbers, with NaN for gaps, or else an object array of strings, or of lists with None for gaps."""
 
     def texts(self, name: str) -> list[str]:
         """A column as text, with nothing for a gap."""

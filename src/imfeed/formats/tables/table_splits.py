@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers, shape_text, spread
 from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
@@ -97,7 +97,8 @@ class _TableSplits:
             raise DataError(f"{parts[0].origin} holds pixels, but other tables hold image files. Load each by itself.")
         check_no_copies(parts)
         with errors_from(", ".join(part.origin for part in parts)):
-            classes = annotations.classes or lookalikes.known_classes(parts[0].images, annotations.labels)
+            numbers = annotations.labels if annotations.label_type == "class" else None
+            classes = annotations.classes or lookalikes.known_classes(parts[0].images, numbers)
             pixels = [StoredArray.of(part.store, part.images) if part.store else part.images for part in parts]
             return StoredSource(pixels, replace(annotations, classes=classes))
 
@@ -133,10 +134,15 @@ class _TableSplits:
                 f"Some of the tables from {shares[0].table.path} on have class names as labels, and some have numbers. "
                 "Pass the names in classes=, in the order of their numbers."
             )
-        used = {name for share in shares for name in (self._labels.column_in(share.table), share.split_column)}
+        used = {name for share in shares for name in (*self._labels.columns_in(share.table), share.split_column)}
         names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
         columns = _Columns(shares, [name for name in names if name not in used])
-        return replace(joined(each, counts), columns=columns)
+        bare = [share.table.path for share, own in zip(shares, each, strict=True) if own.labels is None]
+        with errors_from(", ".join(str(share.table.path) for share in shares)):
+            whole = joined(each, counts)
+        if bare and whole.label_type != "class":
+            warn(f"{bare[0]} has no labels, unlike other tables of its split, so its rows get no tags, or NaN.")
+        return replace(whole, columns=columns)
 
     @cached_property
     def _relatives(self) -> list[Table]:

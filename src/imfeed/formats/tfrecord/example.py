@@ -1,6 +1,6 @@
 """tf.train.Example, the message in each record, to and from plain values. The index has a faster reader of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -15,13 +15,15 @@ _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 _LOOSE_WIRE = {BYTES_LIST: _SIZED, FLOAT_LIST: _FIXED32, INT64_LIST: _VARINT}
 
 
-def parse(payload: Bytes) -> dict[str, Feature]:
+def parse(payload: Bytes, wanted: Collection[str] | None = None) -> dict[str, Feature]:
     """Raises ValueError for anything but an Example."""
     features: dict[str, Feature] = {}
     for block in _contents(memoryview(payload.data), 1):
         for entry in _contents(block, 1):
             keys, values = _contents(entry, 1), _contents(entry, 2)
-            features[str(keys[-1], "utf-8") if keys else ""] = _feature(values[-1]) if values else []
+            key = str(keys[-1], "utf-8") if keys else ""
+            if wanted is None or key in wanted:
+                features[key] = _feature(values[-1]) if values else []
     return features
 
 

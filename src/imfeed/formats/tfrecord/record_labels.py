@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 
-from imfeed.core.errors import warn
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Flags
-from imfeed.data.labels import RawLabels
+from imfeed.data.labels import RawLabels, object_array
+from imfeed.formats.format import errors_from
 from imfeed.formats.tfrecord.records import Found, Records
 from imfeed.runtime.kernels import codes
 
@@ -47,6 +48,31 @@ def class_labels(records: Records, key: str) -> RawLabels | None:
     if odd.any():
         raise records.error(int(odd.argmax()), f"its {key!r} is unlike the first record's. Pass another label_key=.")
     return RawLabels(values, records.describe, keys=(key,), gaps=~given)
+
+
+def label_lists(records: Records, key: str) -> RawLabels:
+    """Whatever each record holds under a key, for tags and values. A list of one item stands for that item."""
+    if key in records.schema.widths and _is_regular(found := records.found(key), records.parsed):
+        rows = np.where(records.parsed[:, np.newaxis], _numbers(found), np.nan)
+        values = rows[:, 0] if rows.shape[1] == 1 else object_array(rows)
+        return RawLabels(values, records.describe, keys=(key,), gaps=~records.parsed)
+    values, gaps = np.full(len(records), None, object), np.ones(len(records), bool)
+    for record in np.flatnonzero(records.parsed).tolist():  # the index has room for no more than the first holds
+        with errors_from(records.describe(record)):
+            items = records.features(record, [key]).get(key)
+        if items is not None:
+            values[record], gaps[record] = items[0] if len(items) == 1 else items, False
+    return RawLabels(values, records.describe, keys=(key,), gaps=gaps)
+
+
+def label_rows(records: Records, keys: tuple[str, ...]) -> RawLabels:
+    """One number from each of several features."""
+    columns = [label_lists(records, key) for key in keys]
+    gaps = np.array([column.gaps for column in columns])
+    if gaps.all(axis=1).any():
+        raise DataError(f"{records.paths[0]} has no feature {keys[gaps.all(axis=1).argmax()]!r} for label_key=.")
+    rows = np.stack([column.values for column in columns], axis=1)
+    return RawLabels(rows, records.describe, keys=keys, gaps=np.logical_and.reduce(gaps))
 
 
 def _numbers(found: Found) -> Array:

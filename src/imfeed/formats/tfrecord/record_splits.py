@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +12,16 @@ from imfeed.core.arguments import flag
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import shape_text, spread
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels import LabelReader, RawLabels, class_names
+from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source
 from imfeed.formats.format import Openers, Selection
-from imfeed.formats.options import check_keys, checked_shape
+from imfeed.formats.options import LabelKey, checked_keys, checked_shape, keys_in, label_type_for
 from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import side_files
 from imfeed.formats.tfrecord.framing import begins_with_record
 from imfeed.formats.tfrecord.layouts import layouts_of
-from imfeed.formats.tfrecord.record_labels import class_labels, columns_of
+from imfeed.formats.tfrecord.record_labels import class_labels, columns_of, label_lists, label_rows
 from imfeed.formats.tfrecord.record_sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.io.decoding import kind_of
@@ -42,17 +42,19 @@ def open_splits(
     *,
     shape: Sequence[int] | None = None,
     image_key: str | None = None,
-    label_key: str | None = None,
+    label_key: LabelKey = None,
     channels: int | None = None,
     quantize: bool = False,
     classes: Iterable[str] | None = None,
+    label_type: str | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
     sides = None if shape is None else checked_shape(shape)
     if sides and channels and sides[2:] not in ((), (channels,)):
         raise ValueError(f"shape={sides} and channels={channels} disagree. Give one of them.")
-    check_keys(image_key, label_key, "a feature")
+    label_key = checked_keys(image_key, label_key, "a feature")
+    labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: data.all_labels())
     files = [file for file in selection.files if not file.name.endswith(side_files.PROGAN_LABELS)]
     if not files:
         raise DataError(f"{selection.files[0]} holds only labels. Open the .tfrecords files that belong beside it.")
@@ -62,7 +64,7 @@ def open_splits(
     by_split = replace(selection, files=files).by_split()
     if tfds:
         by_split = {name: split.files for name, split in tfds.items() if split.files or selection.origin == "folder"}
-    data = _RecordSplits(
+    data: _RecordSplits = _RecordSplits(
         selection,
         by_split,
         {name: split.counts for name, split in (tfds or {}).items()},
@@ -71,7 +73,7 @@ def open_splits(
         label_key,
         channels or (sides[2] if sides and len(sides) == 3 else None),
         flag("quantize", quantize),
-        class_names(classes),
+        labels,
         exif_rotate,
     )
     return {split: partial(data.source, split) for split in by_split}
@@ -84,10 +86,10 @@ class _RecordSplits:
     promised_counts: dict[str, list[int]]
     shape: tuple[int, ...] | None
     image_key: str | None
-    label_key: str | None
+    label_key: LabelKey
     channels: int | None
     quantize: bool
-    classes: tuple[str, ...] | None
+    labels: LabelReader
     exif_rotate: bool
     _opened: dict[str, Records] = field(default_factory=dict)
 
@@ -118,7 +120,8 @@ class _RecordSplits:
             gap = missing_shards(files) if whole else None
             if gap:
                 self._report(gap, "Copy the rest, or name the files to read with a glob or a list.")
-            records = open_records(files, self.image_key, self.label_key, self.selection.skip_errors)
+            label_key = next(iter(keys_in(self.label_key)), None)
+            records = open_records(files, self.image_key, label_key, self.selection.skip_errors)
             promised = self.promised_counts.get(split, [])
             for file, count, wanted in zip(files, records.counts, promised, strict=False):
                 if len(promised) == len(files) and count != wanted:
@@ -149,25 +152,28 @@ class _RecordSplits:
         return RecordBlobs(self._records(split))
 
     def _annotations(self, records: Records) -> Annotations:
-        columns = columns_of(records)
-        own = self._labels.read(self._raw_labels(records))
-        return replace(own, classes=own.classes or records.schema.classes, columns={**columns, **own.columns})
+        columns = {name: each for name, each in columns_of(records).items() if name not in keys_in(self.label_key)}
+        own = self.labels.read(self._raw_labels(records))
+        classes = own.classes or (records.schema.classes if own.labels is None else None)
+        return replace(own, classes=classes, columns={**columns, **own.columns})
 
-    @cached_property
-    def _labels(self) -> LabelReader:
-        def all_splits() -> list[Callable[[], RawLabels | None]]:
-            self.selection.require_all_splits()
-            return [partial(lambda split: self._raw_labels(self._records(split)), split) for split in self.files]
-
-        return LabelReader(self.classes, None, all_splits)
+    def all_labels(self) -> list[Callable[[], RawLabels | None]]:
+        self.selection.require_all_splits()
+        return [partial(lambda split: self._raw_labels(self._records(split)), split) for split in self.files]
 
     def _raw_labels(self, records: Records) -> RawLabels | None:
         key, classes = records.schema.label, records.schema.classes
+        if not isinstance(self.label_key, str | None):
+            return label_rows(records, tuple(self.label_key))
         if not key:
-            return side_files.progan_labels(records.paths, records.counts)
+            raw = side_files.progan_labels(records.paths, records.counts)
+            if raw is None and records.paths[0] in self.files.get("train", ()) and self.labels.label_type:
+                raise DataError(f"No feature of {records.paths[0]} is named as labels are. Choose one with label_key=.")
+            return raw
         folder, root = records.paths[0].parent, self.selection.root
         classes = classes or side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
-        return (raw := class_labels(records, key)) and replace(raw, classes=classes)
+        read = label_lists if self.labels.label_type in ("tags", "value") else class_labels
+        return (raw := read(records, key)) and replace(raw, classes=classes)
 
 
 def _holds_image_files(records: Records) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -89,12 +89,15 @@ class Records:
         if image.kinds[record] == codes.FLOAT_LIST and image.sizes[record] == 4 * image.counts[record]:
             values: Array = self.bytes_of(record, image).view("<f4")
         else:
-            data = self._stores[self._file_of(record)].data
-            payload = data[self._offsets[record] + HEADER_BYTES :][: self._lengths[record]]
-            values = np.asarray(parse(payload).get(self.schema.image, ()))
+            values = np.asarray(self.features(record, [self.schema.image]).get(self.schema.image, ()))
         if values.shape != (image.counts[record],):
             raise ValueError("its list of numbers is malformed.")
         return values
+
+    def features(self, record: int, keys: Collection[str]) -> dict[str, Feature]:
+        """Those of these features that a record has. Raises ValueError if one is malformed."""
+        data = self._stores[self._file_of(record)].data
+        return parse(data[self._offsets[record] + HEADER_BYTES :][: self._lengths[record]], keys)
 
     def are_valid(self, ids: Integers) -> Flags:
         offsets, lengths = self._offsets[ids], self._lengths[ids]

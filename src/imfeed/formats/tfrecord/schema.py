@@ -68,7 +68,7 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     label = label_key if label_key in first else next((key for key in wanted if len(others.get(key, ()))), None)
     numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
     counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
-    encoding, classes, columns = _packed_notes(path, first) if VERSION_KEY in first else (None, None, None)
+    encoding, classes, columns = _packed_metadata(path, first) if VERSION_KEY in first else (None, None, None)
     shape = next((key for key in _SHAPE_KEYS if counts.get(key) in (2, 3)), None)
     sides = tuple(next((key for key in keys if counts.get(key) == 1 and not encoding), None) for keys in _SIDE_KEYS)
     if columns is None:
@@ -120,7 +120,7 @@ def _listed(first: Mapping[str, Feature]) -> str:
     return ", ".join(sorted(first)[:30]) + ", ..." * (len(first) > 30) or "no features"
 
 
-def _packed_notes(
+def _packed_metadata(
     path: Path, first: Mapping[str, Feature]
 ) -> tuple[str, tuple[str, ...] | None, dict[str, tuple[str, tuple[int, ...]]] | None]:
     """What `imfeed.pack` has written about the file: the encoding, the classes and the columns."""
