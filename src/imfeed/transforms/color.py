@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, flag, real_number, whole_number
+from imfeed.core.arguments import as_tuple, flag, whole_number
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Step
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
+from imfeed.transforms.bases import RandomTransform, WithProbability
 from imfeed.transforms.parameters import channel_values, divisor, optional, span
 
 
@@ -81,23 +82,18 @@ class Grayscale(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomGrayscale(Transform):
+class RandomGrayscale(WithProbability):
     """Replace the colours by their luma, with probability `p`. The number of channels stays."""
 
     p: float = 0.1
 
-    _is_random = True
-
-    def __post_init__(self) -> None:
-        self._check("p", real_number, 0, 1)
-
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         if plan.channels > 1:
-            plan.in_place(Step(operations.GREY * draws.chance(0, self.p).astype(np.int64)))
+            plan.in_place(Step(operations.GREY * self._applies(draws).astype(np.int64)))
 
 
 @dataclass(frozen=True, repr=False)
-class ColorJitter(Transform):
+class ColorJitter(RandomTransform):
     """Change brightness, contrast, saturation and hue, each by a uniformly drawn amount, in a drawn order.
 
     Args:
@@ -111,8 +107,6 @@ class ColorJitter(Transform):
     contrast: float | Sequence[float] | None = None
     saturation: float | Sequence[float] | None = None
     hue: float | Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         for name in ("brightness", "contrast", "saturation"):

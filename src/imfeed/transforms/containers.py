@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, real_number
+from imfeed.core.arguments import as_tuple
 from imfeed.core.ndarrays import Integers
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Unabridged, checked_transforms, plan_members
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.bases import RandomTransform, WithProbability
 from imfeed.transforms.parameters import bounded_number, optional
 
 
@@ -42,17 +43,15 @@ class Compose(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomApply(Transform):
+class RandomApply(WithProbability):
     """All of the transforms with probability `p`, and otherwise none."""
 
     transforms: Sequence[Transform]
     p: float = 0.5
 
-    _is_random = True
-
     def __post_init__(self) -> None:
         self._check("transforms", _members)
-        self._check("p", real_number, 0, 1)
+        super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         ways = [partial(plan_members, members, plan, draws) for members in ((), self.transforms)]
@@ -62,17 +61,15 @@ class RandomApply(Transform):
         return self.transforms[0]._mixings() if len(self.transforms) == 1 else []
 
     def _ways_taken(self, draws: Draws) -> Integers:
-        return draws.chance(0, self.p).astype(np.int64)
+        return self._applies(draws).astype(np.int64)
 
 
 @dataclass(frozen=True, repr=False)
-class RandomChoice(Transform):
+class RandomChoice(RandomTransform):
     """One of the transforms for each sample. `p` gives their weights, which are equal by default."""
 
     transforms: Sequence[Transform]
     p: Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("transforms", _members)

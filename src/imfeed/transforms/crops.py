@@ -11,6 +11,7 @@ from imfeed.engine.plan.builder import MAX_SIDE, PlanBuilder
 from imfeed.engine.plan.stages import Numbers, clamp
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.parameters import PADDING_MODES, channel_values, four_sides, optional, pixel_count, size_pair
 
 
@@ -47,7 +48,7 @@ class Pad(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomCrop(Transform):
+class RandomCrop(RandomTransform):
     """Pad as `Pad` does, then cut out `size`, one number or (height, width), at a uniformly drawn place.
 
     With `pad_if_needed`, an image that is still too small gets the missing amount on both sides.
@@ -58,8 +59,6 @@ class RandomCrop(Transform):
     pad_if_needed: bool = False
     fill: float | Sequence[float] = 0
     padding_mode: str = "constant"
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)

@@ -11,8 +11,8 @@ from imfeed.core.arguments import as_tuple, flag, one_of, real_number
 from imfeed.core.ndarrays import Array, Flags
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Hole, Numbers, clamp
-from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.boxes import random_boxes
 from imfeed.transforms.parameters import channel_values, pair, positive_range, size_pair
 
@@ -46,7 +46,7 @@ def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, p
 
 
 @dataclass(frozen=True, repr=False)
-class RandomErasing(Transform):
+class RandomErasing(RandomTransform):
     """Paint over a random rectangle, with probability `p`. If ten tries find none that fits, the image stays.
 
     Args:
@@ -62,8 +62,6 @@ class RandomErasing(Transform):
     ratio: tuple[float, float] = (0.3, 3.3)
     value: float | Sequence[float] | str = 0.0
     inplace: bool = False
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("p", real_number, 0, 1)
@@ -82,7 +80,7 @@ class RandomErasing(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class Cutout(Transform):
+class Cutout(RandomTransform):
     """Paint over a rectangle of `size`, one number or (height, width), with probability `p`.
 
     As in DeVries and Taylor's paper, its centre is uniform over the pixels, so it may hang over the edge. `fill` is
@@ -92,8 +90,6 @@ class Cutout(Transform):
     size: int | Sequence[int]
     p: float = 1.0
     fill: float | Sequence[float] | str = 0
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, real_number
+from imfeed.core.arguments import as_tuple
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Step
-from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
+from imfeed.transforms.bases import RandomTransform, WithProbability
 from imfeed.transforms.parameters import bounded_number, pixel_count, positive_range
 from imfeed.transforms.tones import adjust
 
@@ -20,7 +20,7 @@ _SIGMAS = 5  # farther out, all weights together are below a millionth
 
 
 @dataclass(frozen=True, repr=False)
-class GaussianBlur(Transform):
+class GaussianBlur(RandomTransform):
     """Blur the image, reflected at its edges.
 
     Args:
@@ -30,8 +30,6 @@ class GaussianBlur(Transform):
 
     kernel_size: int | Sequence[int]
     sigma: float | Sequence[float] = (0.1, 2.0)
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("kernel_size", _odd_sides)
@@ -65,17 +63,15 @@ def _half_bell(sigma: Array, reach: int) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class RandomAdjustSharpness(Transform):
+class RandomAdjustSharpness(WithProbability):
     """Change the sharpness, with probability `p`. A factor of 0 smooths, 1 changes nothing and 2 sharpens."""
 
     sharpness_factor: float
     p: float = 0.5
 
-    _is_random = True
-
     def __post_init__(self) -> None:
         self._check("sharpness_factor", bounded_number, 0)
-        self._check("p", real_number, 0, 1)
+        super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        adjust(plan, draws.chance(0, self.p), operations.SHARPNESS, self.sharpness_factor)
+        adjust(plan, self._applies(draws), operations.SHARPNESS, self.sharpness_factor)

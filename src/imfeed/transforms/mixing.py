@@ -10,18 +10,16 @@ from imfeed.core.arguments import whole_number
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Blend
-from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws, Keys
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.containers import RandomApply
 from imfeed.transforms.parameters import divisor, optional
 
 
 @dataclass(frozen=True, repr=False)
-class Mixing(Transform):
+class Mixing(RandomTransform):
     alpha: float = 1.0
     num_classes: int | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("alpha", divisor)

@@ -10,9 +10,9 @@ import numpy as np
 from imfeed.core.arguments import one_of, real_number, whole_number
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.engine.plan.builder import PlanBuilder
-from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations as op
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.policy_tables import MENU, POLICIES
 from imfeed.transforms.warps import WARPS, check_warp, warp, warp_parameters
 
@@ -88,7 +88,7 @@ def _bins(name: str, value: Any) -> int:
 
 
 @dataclass(frozen=True, repr=False)
-class RandAugment(Transform):
+class RandAugment(RandomTransform):
     """Apply `num_ops` operations, each drawn from fourteen, at one magnitude with a drawn sign (Cubuk et al., 2019).
 
     Args:
@@ -102,8 +102,6 @@ class RandAugment(Transform):
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
     fill: float | Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("num_ops", whole_number)
@@ -123,7 +121,7 @@ class RandAugment(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class TrivialAugmentWide(Transform):
+class TrivialAugmentWide(RandomTransform):
     """Apply one of fourteen operations, with a drawn magnitude and sign (Müller and Hutter, 2021).
 
     `interpolation` and `fill` are as for `RandAugment`.
@@ -132,8 +130,6 @@ class TrivialAugmentWide(Transform):
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
     fill: float | Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("num_magnitude_bins", _bins)
@@ -145,7 +141,7 @@ class TrivialAugmentWide(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class AutoAugment(Transform):
+class AutoAugment(RandomTransform):
     """Apply one of the 25 learned pairs of operations in a policy (Cubuk et al., 2018).
 
     `policy` is `imagenet`, `cifar10` or `svhn`, or torchvision's constant. `interpolation` and `fill` are as for
@@ -155,8 +151,6 @@ class AutoAugment(Transform):
     policy: Any = "imagenet"
     interpolation: Any = "nearest"
     fill: float | Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("policy", _policy_name)

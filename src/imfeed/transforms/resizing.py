@@ -12,6 +12,7 @@ from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Numbers
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.boxes import random_boxes
 from imfeed.transforms.parameters import interpolation_name, pair, pixel_count, positive_range, size_pair
 
@@ -75,7 +76,7 @@ class Resize(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomResizedCrop(Transform):
+class RandomResizedCrop(RandomTransform):
     """Cut out a random part and scale it to `size`, one number or (height, width).
 
     The part's share of the area is uniform on `scale`, and the logarithm of its aspect ratio is uniform on `ratio`.
@@ -87,8 +88,6 @@ class RandomResizedCrop(Transform):
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)

@@ -8,9 +8,9 @@ from imfeed.core.arguments import real_number, whole_number
 from imfeed.core.ndarrays import Flags
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Step
-from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
+from imfeed.transforms.bases import WithProbability
 
 
 def adjust(plan: PlanBuilder, where: Flags, operation: int, amount: float = 0) -> None:
@@ -20,84 +20,65 @@ def adjust(plan: PlanBuilder, where: Flags, operation: int, amount: float = 0) -
 
 
 @dataclass(frozen=True, repr=False)
-class RandomInvert(Transform):
+class RandomInvert(WithProbability):
     """Swap black and white, with probability `p`."""
 
     p: float = 0.5
 
-    _is_random = True
-
-    def __post_init__(self) -> None:
-        self._check("p", real_number, 0, 1)
-
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        adjust(plan, draws.chance(0, self.p), operations.INVERT)
+        adjust(plan, self._applies(draws), operations.INVERT)
 
 
 @dataclass(frozen=True, repr=False)
-class RandomSolarize(Transform):
+class RandomSolarize(WithProbability):
     """Invert the levels from `threshold` up, with probability `p`. It is on 0..255, or on 0..1 for floats."""
 
     threshold: float
     p: float = 0.5
 
-    _is_random = True
-
     def __post_init__(self) -> None:
         self._check("threshold", real_number, 0, 255)
-        self._check("p", real_number, 0, 1)
+        super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         white = plan.white()
         if self.threshold > white or (plan.eight_bit and 0 < self.threshold < 1):
             meant = self.threshold * 255 if plan.eight_bit else self.threshold / 255
             raise ValueError(f"{self} works on pixels on 0..{white} here. Write threshold={meant:.4g}.")
-        adjust(plan, draws.chance(0, self.p), operations.SOLARIZE, self.threshold)
+        adjust(plan, self._applies(draws), operations.SOLARIZE, self.threshold)
 
 
 @dataclass(frozen=True, repr=False)
-class RandomPosterize(Transform):
+class RandomPosterize(WithProbability):
     """Keep the highest `bits` bits of each level, 0 to 8, with probability `p`."""
 
     bits: int
     p: float = 0.5
 
-    _is_random = True
-
     def __post_init__(self) -> None:
         self._check("bits", whole_number)
         real_number("RandomPosterize's bits", self.bits, 0, 8)
-        self._check("p", real_number, 0, 1)
+        super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        adjust(plan, draws.chance(0, self.p), operations.POSTERIZE, self.bits)
+        adjust(plan, self._applies(draws), operations.POSTERIZE, self.bits)
 
 
 @dataclass(frozen=True, repr=False)
-class RandomAutocontrast(Transform):
+class RandomAutocontrast(WithProbability):
     """Stretch each channel so that it runs from black to white, with probability `p`."""
 
     p: float = 0.5
 
-    _is_random = True
-
-    def __post_init__(self) -> None:
-        self._check("p", real_number, 0, 1)
-
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        adjust(plan, draws.chance(0, self.p), operations.AUTOCONTRAST)
+        adjust(plan, self._applies(draws), operations.AUTOCONTRAST)
 
 
 @dataclass(frozen=True, repr=False)
-class RandomEqualize(Transform):
+class RandomEqualize(WithProbability):
     """Flatten each channel's histogram, with probability `p`."""
 
     p: float = 0.5
 
-    _is_random = True
-
-    def __post_init__(self) -> None:
-        self._check("p", real_number, 0, 1)
-
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        adjust(plan, draws.chance(0, self.p), operations.EQUALIZE)
+        adjust(plan, self._applies(draws), operations.EQUALIZE)

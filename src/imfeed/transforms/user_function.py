@@ -10,12 +10,13 @@ from imfeed.core.ndarrays import Bytes
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.bases import RandomTransform
 
 _CALLS = {"torchvision": "transform(PIL.Image.fromarray(image))", "albumentations": 'transform(image=image)["image"]'}
 
 
 @dataclass(frozen=True, repr=False)
-class Map(Transform):
+class Map(RandomTransform):
     """Run `fn(image, rng)` on each image.
 
     It gets an H×W×C uint8 array that it may change, and a NumPy generator keyed to the seed, the epoch and the sample.
@@ -23,8 +24,6 @@ class Map(Transform):
     """
 
     fn: Callable[[Bytes, np.random.Generator], Any]
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         if not callable(self.fn):

@@ -13,6 +13,7 @@ from imfeed.engine.plan.stages import Numbers, Step
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.parameters import (
     channel_values,
     interpolation_name,
@@ -47,7 +48,7 @@ def warp(plan: PlanBuilder, operation: Numbers, rows: Array, fill: Any) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class RandomRotation(Transform):
+class RandomRotation(RandomTransform):
     """Turn the image anticlockwise by a uniformly drawn angle.
 
     Args:
@@ -63,8 +64,6 @@ class RandomRotation(Transform):
     expand: bool = False
     center: Sequence[float] | None = None
     fill: float | Sequence[float] | None = 0
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("degrees", span, 0)
@@ -109,7 +108,7 @@ def _turned_size(height: Numbers, width: Numbers, degrees: Any) -> tuple[Numbers
 
 
 @dataclass(frozen=True, repr=False)
-class RandomAffine(Transform):
+class RandomAffine(RandomTransform):
     """Shear, turn clockwise, scale and shift the image, each by a uniformly drawn amount.
 
     Args:
@@ -129,8 +128,6 @@ class RandomAffine(Transform):
     interpolation: Any = "nearest"
     fill: float | Sequence[float] | None = 0
     center: Sequence[float] | None = None
-
-    _is_random = True
 
     def __post_init__(self) -> None:
         self._check("degrees", span, 0)
