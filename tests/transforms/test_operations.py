@@ -10,7 +10,7 @@ from PIL import Image
 import imfeed
 from imfeed import transforms as T
 from imfeed.runtime.draws import Draws, sample_keys
-from imfeed.transforms.policy_tables import MENU, POLICIES
+from imfeed.transforms.policy_tables import INDEX, OPERATIONS, POLICIES
 
 from support import extra, noise, real
 
@@ -121,13 +121,13 @@ def mismatches(peer, images, result, operations, bins):
     for image, found, own in zip(images, result, operations, strict=True):
         expected = extra("torch").from_numpy(image.copy())
         for item, level, negated in own:
-            magnitudes, signed = peer._AUGMENTATION_SPACE.get(MENU[item], (lambda *_: None, False))
+            magnitudes, signed = peer._AUGMENTATION_SPACE.get(list(OPERATIONS)[item], (lambda *_: None, False))
             magnitudes = magnitudes(bins, *image.shape[1:])
             magnitude = 0 if magnitudes is None else float(magnitudes[level]) * (-1 if signed and negated else 1)
             expected = peer._apply_image_or_video_transform(
-                expected, MENU[item], magnitude, peer.interpolation, peer._fill
+                expected, list(OPERATIONS)[item], magnitude, peer.interpolation, peer._fill
             )
-        yield (levels_apart(found, expected.numpy()) > 2).mean(), [MENU[item] for item, *_ in own]
+        yield (levels_apart(found, expected.numpy()) > 2).mean(), [list(OPERATIONS)[item] for item, *_ in own]
 
 
 @pytest.mark.parametrize("arguments", [{}, {"interpolation": 2}, {"interpolation": 2, "fill": 128}], ids=str)
@@ -136,7 +136,7 @@ def test_trivial_augment(v2, arguments):
     draws = draws_of("TrivialAugmentWide", len(images))
     operations = np.stack([draws.below(0, 14), draws.below(2, 31), draws.chance(1, 0.5)], axis=1)[:, np.newaxis]
     result, peer = ours(images, T.TrivialAugmentWide(**arguments)), v2.TrivialAugmentWide(**arguments)
-    assert list(peer._AUGMENTATION_SPACE) == list(MENU[:14])
+    assert list(peer._AUGMENTATION_SPACE) == list(OPERATIONS)[:14]
     for share, (name,) in mismatches(peer, images, result, operations, 31):
         assert share <= (0.03 if not arguments and name in ("ShearX", "ShearY", "Rotate") else 0), name
 
@@ -155,7 +155,7 @@ def test_rand_augment(v2, images, magnitude):
 def test_auto_augment(v2, name):
     policy, images = v2.AutoAugmentPolicy[name], np.tile(photos()[:2], (100, 1, 1, 1))
     peer, draws = v2.AutoAugment(policy, 2), draws_of("AutoAugment", len(images))
-    table = [[[MENU.index(item), round(10 * p), level or 0] for item, p, level in pair] for pair in peer._policies]
+    table = [[[INDEX[item], round(10 * p), level or 0] for item, p, level in pair] for pair in peer._policies]
     assert POLICIES[policy.value].tolist() == table
     operations = np.array(table)[draws.below(0, 25)][..., [0, 2, 1]]
     for turn in range(2):

@@ -11,10 +11,10 @@ from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.runtime.draws import Draws
 
 _TRIES = 10
-_FEW = 256
+_FEW_SAMPLES = 256
 
 Fits = Callable[[Array, Array, Any, Any], Flags]
-"""Takes the sides of the tries, and then the image's height and width."""
+"""Whether each attempt fits. It takes the attempts' two sides, and then the image's height and width."""
 
 
 def random_boxes(
@@ -25,13 +25,14 @@ def random_boxes(
     ratio: tuple[float, float],
     fits: Fits,
 ) -> tuple[Integers, Integers, Flags]:
-    """The two sides of the first of ten tries that fits, and whether one does, for the samples at the wanted places.
+    """Draw up to ten boxes for each sample whose index is in `wanted`, and keep the first that fits.
 
-    The ratio is that of the second side to the first. Where there is no box, the sides are 0. Uses slots 2 and 3.
+    Returns the two sides, which are 0 where no box was found, and whether one was. `ratio` bounds the second side
+    over the first. Uses slots 2 and 3.
     """
     sides, found = np.zeros((2, len(draws)), np.int64), np.zeros(len(draws), bool)
     # Most samples need only their first try. For a few samples, another round costs more than the tries it saves.
-    for tries in (1, 3, _TRIES) if len(wanted) > _FEW else (_TRIES,):
+    for tries in (1, 3, _TRIES) if len(wanted) > _FEW_SAMPLES else (_TRIES,):
         some = draws.of_samples(wanted)
         height, width = (side if isinstance(side, int) else side[wanted] for side in (plan.height, plan.width))
         area = some.uniforms(2, tries, *scale) * (height * width)

@@ -19,7 +19,7 @@ from imfeed.transforms.parameters import channel_values, divisor, optional, span
 class Normalize(Transform):
     """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1.
 
-    `mean` and `std` are one number, or one for each channel. Pass `scale=255` for figures on 0..255.
+    `mean` and `std` are one number, or one for each channel. Pass `scale=255` for values on 0..255.
     `Normalize(0.5, 0.5)` gives -1..1. `inplace` has no effect: the source is never written to.
     """
 
@@ -61,7 +61,7 @@ class Normalize(Transform):
 
 def fitted_normalize(mean: Sequence[float], std: Sequence[float]) -> Normalize:
     """From a data set's statistics. A channel that never changes is only shifted."""
-    return Normalize(mean, [spread or 1.0 for spread in std])
+    return Normalize(mean, [each or 1.0 for each in std])
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,10 +114,10 @@ class ColorJitter(RandomTransform):
         self._check("hue", optional(span), 0, -0.5, 0.5)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        plan.white()
+        plan.white()  # raises after Normalize
         spans = self.brightness, self.contrast, self.saturation, self.hue
-        used = [slot for slot, still in enumerate((1, 1, 1, 0)) if spans[slot] not in (None, (still, still))]
+        used = [slot for slot, neutral in enumerate((1, 1, 1, 0)) if spans[slot] not in (None, (neutral, neutral))]
         codes = np.array([operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION, operations.HUE])[used]
         amounts = np.array([draws.uniform(slot, *as_tuple(spans[slot])) for slot in used])
-        for turn in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
-            plan.in_place(Step(codes[turn], amounts[turn, np.arange(len(draws)), np.newaxis]))
+        for chosen in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
+            plan.in_place(Step(codes[chosen], amounts[chosen, np.arange(len(draws)), np.newaxis]))

@@ -1,4 +1,4 @@
-"""Transforms that hold others. A member draws what it would draw if it stood in the list itself."""
+"""Transforms that hold others. A member's random draws are the same as if it were in the list itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,13 +54,13 @@ class RandomApply(WithProbability):
         super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        ways = [partial(plan_members, members, plan, draws) for members in ((), self.transforms)]
-        plan.branch(self._ways_taken(draws), ways)
+        branches = [partial(plan_members, members, plan, draws) for members in ((), self.transforms)]
+        plan.branch(self._branches_taken(draws), branches)
 
     def _mixings(self) -> list[Any]:
         return self.transforms[0]._mixings() if len(self.transforms) == 1 else []
 
-    def _ways_taken(self, draws: Draws) -> Integers:
+    def _branches_taken(self, draws: Draws) -> Integers:
         return self._applies(draws).astype(np.int64)
 
 
@@ -81,13 +81,13 @@ class RandomChoice(RandomTransform):
             )
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        ways = [partial(plan_members, (member,), plan, draws) for member in self.transforms]
-        plan.branch(self._ways_taken(draws), ways)
+        branches = [partial(plan_members, (member,), plan, draws) for member in self.transforms]
+        plan.branch(self._branches_taken(draws), branches)
 
     def _mixings(self) -> list[Any]:
         found = [member._mixings() for member in self.transforms]
         return [mixing for each in found for mixing in each] if all(found) else []
 
-    def _ways_taken(self, draws: Draws) -> Integers:
+    def _branches_taken(self, draws: Draws) -> Integers:
         ends = np.cumsum(self.p or [1] * len(self.transforms))
         return np.searchsorted(ends / ends[-1], draws.uniform(0), side="right")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, one_of
-from imfeed.engine.plan.builder import MAX_SIDE, PlanBuilder
-from imfeed.engine.plan.stages import Numbers, clamp
+from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.plan.stages import Numbers, shortfall
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
@@ -17,11 +17,7 @@ from imfeed.transforms.parameters import PADDING_MODES, channel_values, four_sid
 
 def _pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
     if any(np.any(side) for side in sides):
-        plan.pad(cast(tuple[Numbers, Numbers, Numbers, Numbers], tuple(sides)), mode, as_tuple(fill))
-
-
-def _shortfall(wanted: int, size: Numbers) -> Numbers:
-    return clamp(wanted - size, MAX_SIDE)
+        plan.pad(sides, mode, as_tuple(fill))
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +67,7 @@ class RandomCrop(RandomTransform):
         height, width = as_tuple(self.size)
         left, top, right, bottom = as_tuple(self.padding or (0, 0, 0, 0))
         if self.pad_if_needed:
-            rows, columns = _shortfall(height, plan.height + top + bottom), _shortfall(width, plan.width + left + right)
+            rows, columns = shortfall(height, plan.height + top + bottom), shortfall(width, plan.width + left + right)
             left, top, right, bottom = left + columns, top + rows, right + columns, bottom + rows
         _pad(plan, (left, top, right, bottom), self.padding_mode, self.fill)
         plan.require(
@@ -93,7 +89,7 @@ class CenterCrop(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         height, width = as_tuple(self.size)
-        rows, columns = _shortfall(height, plan.height), _shortfall(width, plan.width)
+        rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
         _pad(plan, (columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2))
         plan.crop(_half(plan.height - height), _half(plan.width - width), height, width)
 

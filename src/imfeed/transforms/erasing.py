@@ -19,7 +19,7 @@ from imfeed.transforms.parameters import channel_values, pair, positive_range, s
 _NOISE_LEVELS = 4096
 
 
-def _paint(name: str, value: Any) -> str | tuple[float, ...]:
+def _colour_or_random(name: str, value: Any) -> str | tuple[float, ...]:
     return one_of(name, value, ("random",)) if isinstance(value, str) else channel_values(name, value)
 
 
@@ -35,14 +35,14 @@ def _leaves_a_margin(columns: Array, rows: Array, height: Any, width: Any) -> Fl
     return fitting
 
 
-def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, paint: Any) -> None:
+def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, value: Any) -> None:
     """`box` is the top, left, height and width. Uses slot 5."""
     top, left, height, width = box
-    if paint == "random":
+    if value == "random":
         levels = np.arange(256.0) if plan.eight_bit else _normal_quantiles()
         plan.erase(Hole(top, left, height, width, np.tile(levels, (plan.channels, 1)), draws.words(5)))
     else:
-        plan.erase(Hole(top, left, height, width, np.array(plan.colour(name, paint))[:, np.newaxis]))
+        plan.erase(Hole(top, left, height, width, np.array(plan.colour(name, value))[:, np.newaxis]))
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +67,7 @@ class RandomErasing(RandomTransform):
         self._check("p", real_number, 0, 1)
         self._check("scale", pair, 0, 1)
         self._check("ratio", positive_range)
-        self._check("value", _paint)
+        self._check("value", _colour_or_random)
         self._check("inplace", flag)
         if self.scale[0] > self.scale[1]:
             raise ValueError(f"RandomErasing's scale must be (low, high) with low <= high, but is {self.scale}.")
@@ -94,7 +94,7 @@ class Cutout(RandomTransform):
     def __post_init__(self) -> None:
         self._check("size", size_pair)
         self._check("p", real_number, 0, 1)
-        self._check("fill", _paint)
+        self._check("fill", _colour_or_random)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         erased = draws.chance(0, self.p)

@@ -1,4 +1,4 @@
-"""Transforms that weigh each pixel's neighbours."""
+"""Convolution filters: blur and sharpness."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from imfeed.transforms.bases import RandomTransform, WithProbability
 from imfeed.transforms.parameters import bounded_number, pixel_count, positive_range
 from imfeed.transforms.tones import adjust
 
-_SIGMAS = 5  # farther out, all weights together are below a millionth
+_CUTOFF_SIGMAS = 5  # farther out, all weights together are below a millionth
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,17 +33,17 @@ class GaussianBlur(RandomTransform):
 
     def __post_init__(self) -> None:
         self._check("kernel_size", _odd_sides)
-        self._check("sigma", _sigmas)
+        self._check("sigma", _sigma_range)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         low, high = as_tuple(self.sigma)
-        columns, rows = (min(side // 2, math.ceil(_SIGMAS * high)) for side in as_tuple(self.kernel_size))
+        columns, rows = (min(side // 2, math.ceil(_CUTOFF_SIGMAS * high)) for side in as_tuple(self.kernel_size))
         sigma = draws.uniform(0, low, high)[:, np.newaxis]
-        weights = np.hstack([_half_bell(sigma, rows), _half_bell(sigma, columns)])
+        weights = np.hstack([_half_gaussian(sigma, rows), _half_gaussian(sigma, columns)])
         plan.in_place(Step(operations.BLUR, weights, reach=(rows, columns)))
 
 
-def _sigmas(name: str, value: object) -> tuple[float, float]:
+def _sigma_range(name: str, value: object) -> tuple[float, ...]:
     ends = as_tuple(value)
     return positive_range(name, ends * 2 if len(ends) == 1 else value)
 
@@ -55,9 +55,9 @@ def _odd_sides(name: str, value: object) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def _half_bell(sigma: Array, reach: int) -> Array:
-    distances = np.minimum(np.arange(reach + 1), 2 * _SIGMAS * sigma) / sigma
-    weights = np.exp(-0.5 * distances**2) * (distances <= _SIGMAS)
+def _half_gaussian(sigma: Array, radius: int) -> Array:
+    distances = np.minimum(np.arange(radius + 1), 2 * _CUTOFF_SIGMAS * sigma) / sigma
+    weights = np.exp(-0.5 * distances**2) * (distances <= _CUTOFF_SIGMAS)
     normalised: Array = weights / (2 * weights.sum(axis=1, keepdims=True) - 1)
     return normalised
 

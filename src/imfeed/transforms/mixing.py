@@ -71,5 +71,5 @@ def blend_of(transform: Any, keys: Keys, height: int, width: int, place: str = "
     blends = [blend_of(member, keys, height, width, f"{place}/{i}") for i, member in enumerate(transform.transforms)]
     if isinstance(transform, RandomApply):
         blends.insert(0, Blend(np.ones(len(keys)), np.zeros((len(keys), 4), np.int64), np.ones(len(keys))))
-    chosen = transform._ways_taken(draws)
+    chosen = transform._branches_taken(draws)
     return Blend(*(np.stack(parts)[chosen, np.arange(len(keys))] for parts in zip(*blends, strict=True)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from imfeed.core.arguments import as_tuple, one_of, real_number, whole_number
 from imfeed.engine.plan.builder import MAX_SIDE
@@ -57,11 +57,11 @@ def channel_values(name: str, value: Any) -> tuple[float, ...]:
     return values
 
 
-def positive_range(name: str, value: Any) -> tuple[float, float]:
+def positive_range(name: str, value: Any) -> Unabridged:
     ends = channel_values(name, value)
     if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
         raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
-    return cast(tuple[float, float], Unabridged(divisor(name, end) for end in ends))
+    return Unabridged(divisor(name, end) for end in ends)
 
 
 def span(name: str, value: Any, centre: float, least: float = -math.inf, most: float = math.inf) -> Unabridged:

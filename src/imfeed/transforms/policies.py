@@ -1,4 +1,4 @@
-"""Transforms that draw their operations from a fixed menu: RandAugment, TrivialAugment and AutoAugment."""
+"""Transforms that draw their operations from a fixed set: RandAugment, TrivialAugment and AutoAugment."""
 
 import math
 from collections.abc import Sequence
@@ -11,20 +11,15 @@ from imfeed.core.arguments import one_of, real_number, whole_number
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.runtime.draws import Draws
-from imfeed.runtime.kernels import operations as op
 from imfeed.transforms.bases import RandomTransform
-from imfeed.transforms.policy_tables import MENU, POLICIES
+from imfeed.transforms.policy_tables import INDEX, OPERATIONS, POLICIES
 from imfeed.transforms.warps import WARPS, check_warp, warp, warp_parameters
 
-_SHEAR_X, _SHEAR_Y, _SHIFT_X, _SHIFT_Y, _ROTATE = range(1, 6)
-_POSTERIZE, _SOLARIZE = MENU.index("Posterize"), MENU.index("Solarize")
-_DRAWN = len(MENU) - 1  # only AutoAugment inverts
-_LEVELS = (op.BRIGHTNESS, op.SATURATION, op.CONTRAST, op.SHARPNESS, op.POSTERIZE, op.SOLARIZE)
-_AFTER_WARPS = (*_LEVELS, op.AUTOCONTRAST, op.EQUALIZE, op.INVERT)
+_DRAWN = len(OPERATIONS) - 1  # only AutoAugment inverts
 _MOST_BINS = 1 << 20
 
 
-class _Strongest(NamedTuple):
+class _Limits(NamedTuple):
     """What the operations do at the highest magnitude. Without a shift in pixels, it is 150/331 of the side."""
 
     shear: float
@@ -34,53 +29,54 @@ class _Strongest(NamedTuple):
     lost_bits: int
 
 
-_USUAL, _WIDE = _Strongest(0.3, None, 30, 0.9, 4), _Strongest(0.99, 32, 135, 0.99, 6)
+_STANDARD, _WIDE = _Limits(0.3, None, 30, 0.9, 4), _Limits(0.99, 32, 135, 0.99, 6)
 
 
-def _between(start: float, end: Any, level: Integers, bins: int) -> Array:
-    """Evenly spaced in float32, from the nearer end. Where a threshold or a shift falls on a whole number, this
-    rounding decides for the same side as torchvision's."""
+def _linspace_at(start: float, end: Any, level: Integers, bins: int) -> Array:
+    """`torch.linspace(start, end, bins)[level]` with its float32 rounding, so that a threshold or a shift that is
+    nearly a whole number falls on the same side as in torchvision."""
     step = ((np.float32(end) - np.float32(start)) / np.float32(bins - 1)).astype(np.float64)
     values = np.where(level < bins // 2, start + step * level, np.float32(end) - step * (bins - 1 - level))
     return values.astype(np.float32).astype(np.float64)
 
 
 def _parameters(
-    plan: PlanBuilder, item: Integers, level: Integers, sign: Integers, bins: int, most: _Strongest
+    plan: PlanBuilder, index: Integers, level: Integers, sign: Integers, bins: int, limits: _Limits
 ) -> Array:
     height, width = plan.height, plan.width
     strength = sign * level / (bins - 1)
-    angle = np.radians(most.degrees * strength * (item == _ROTATE))
+    angle = np.radians(limits.degrees * strength * (index == INDEX["Rotate"]))
     cos, sin = np.cos(angle), np.sin(angle)
-    across, down = (most.shear * strength * (item == shear) for shear in (_SHEAR_X, _SHEAR_Y))
+    across, down = (limits.shear * strength * (index == INDEX[name]) for name in ("ShearX", "ShearY"))
     shift = [
-        np.trunc(_between(0, most.shift or 150 / 331 * side, level, bins)) * sign * (item == along)
-        for along, side in ((_SHIFT_X, width), (_SHIFT_Y, height))
+        np.trunc(_linspace_at(0, limits.shift or 150 / 331 * side, level, bins)) * sign * (index == INDEX[name])
+        for name, side in (("TranslateX", width), ("TranslateY", height))
     ]
-    centre = [side / 2 * (item == _ROTATE) for side in (width, height)]  # shears hold the corner
+    centre = [side / 2 * (index == INDEX["Rotate"]) for side in (width, height)]  # shears are about the corner
     rows = warp_parameters(plan, (cos, across - sin, down + sin, cos), centre, shift)
+    # A warp reads the whole row. Any other operation reads its amount from the first column.
     rows[:, 0] = np.select(
-        [item <= _ROTATE, item == _POSTERIZE, item == _SOLARIZE],
-        [cos, np.rint(8 - level / ((bins - 1) / most.lost_bits)), plan.white() * _between(1, 0, level, bins)],
-        1 + most.change * strength,
+        [index <= INDEX["Rotate"], index == INDEX["Posterize"], index == INDEX["Solarize"]],
+        [cos, np.rint(8 - level / ((bins - 1) / limits.lost_bits)), plan.white() * _linspace_at(1, 0, level, bins)],
+        1 + limits.change * strength,
     )
     return rows
 
 
-def _operate(
-    transform: Any, plan: PlanBuilder, item: Integers, level: Integers, negated: Flags, bins: int, most: _Strongest
+def _apply_operations(
+    transform: Any, plan: PlanBuilder, index: Integers, level: Integers, negated: Flags, bins: int, limits: _Limits
 ) -> None:
-    """Give each sample one item of the menu, at a magnitude on 0..bins-1."""
-    cases = (len(MENU), bins, 2)
-    if isinstance(plan.height, int) and isinstance(plan.width, int) and len(item) > math.prod(cases):
-        # Samples outnumber the cases, so each case is worked out only once.
-        items, levels, negations = np.indices(cases).reshape(3, -1)
-        table = _parameters(plan, items, levels, 1 - 2 * negations, bins, most)
-        rows = table.take((item * bins + level) * 2 + negated, axis=0)
+    """Apply to each sample the operation with its index, at a magnitude on 0..bins-1."""
+    cases = (len(OPERATIONS), bins, 2)
+    if isinstance(plan.height, int) and isinstance(plan.width, int) and len(index) > math.prod(cases):
+        # There are more samples than cases, so compute a table of all cases.
+        indices, levels, negations = np.indices(cases).reshape(3, -1)
+        table = _parameters(plan, indices, levels, 1 - 2 * negations, bins, limits)
+        rows = table.take((index * bins + level) * 2 + negated, axis=0)
     else:
-        rows = _parameters(plan, item, level, 1 - 2 * negated, bins, most)
-    operation = np.array([op.NOTHING, *[WARPS[transform.interpolation]] * _ROTATE, *_AFTER_WARPS])[item]
-    warp(plan, operation, rows, transform.fill)
+        rows = _parameters(plan, index, level, 1 - 2 * negated, bins, limits)
+    kernels = np.array([WARPS[transform.interpolation] if kernel is None else kernel for kernel in OPERATIONS.values()])
+    warp(plan, kernels[index], rows, transform.fill)
 
 
 def _bins(name: str, value: Any) -> int:
@@ -115,9 +111,11 @@ class RandAugment(RandomTransform):
             )
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        for turn in range(self.num_ops):
-            item, negated = draws.below(2 * turn, _DRAWN), draws.chance(2 * turn + 1, 0.5)
-            _operate(self, plan, item, np.full_like(item, self.magnitude), negated, self.num_magnitude_bins, _USUAL)
+        for number in range(self.num_ops):
+            index, negated = draws.below(2 * number, _DRAWN), draws.chance(2 * number + 1, 0.5)
+            _apply_operations(
+                self, plan, index, np.full_like(index, self.magnitude), negated, self.num_magnitude_bins, _STANDARD
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,7 +135,7 @@ class TrivialAugmentWide(RandomTransform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         bins = self.num_magnitude_bins
-        _operate(self, plan, draws.below(0, _DRAWN), draws.below(2, bins), draws.chance(1, 0.5), bins, _WIDE)
+        _apply_operations(self, plan, draws.below(0, _DRAWN), draws.below(2, bins), draws.chance(1, 0.5), bins, _WIDE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,9 +156,9 @@ class AutoAugment(RandomTransform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         pairs = POLICIES[self.policy]
-        for turn, (item, tenths, level) in enumerate(pairs[draws.below(0, len(pairs))].transpose(1, 2, 0)):
-            applied, negated = draws.below(2 * turn + 1, 10) < tenths, draws.chance(2 * turn + 2, 0.5)
-            _operate(self, plan, item * applied, level, negated, 10, _USUAL)
+        for number, (index, tenths, level) in enumerate(pairs[draws.below(0, len(pairs))].transpose(1, 2, 0)):
+            applied, negated = draws.below(2 * number + 1, 10) < tenths, draws.chance(2 * number + 2, 0.5)
+            _apply_operations(self, plan, index * applied, level, negated, 10, _STANDARD)
 
 
 def _policy_name(name: str, value: Any) -> str:

@@ -3,29 +3,28 @@
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
+from imfeed.runtime.kernels import operations as op
 
-MENU = (
-    "Identity",
-    "ShearX",
-    "ShearY",
-    "TranslateX",
-    "TranslateY",
-    "Rotate",
-    "Brightness",
-    "Color",
-    "Contrast",
-    "Sharpness",
-    "Posterize",
-    "Solarize",
-    "AutoContrast",
-    "Equalize",
-    "Invert",
-)
+# Each operation's kernel. Those with None are warps, whose kernel depends on the interpolation.
+OPERATIONS = {
+    "Identity": op.NOTHING,
+    **dict.fromkeys(["ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate"]),
+    "Brightness": op.BRIGHTNESS,
+    "Color": op.SATURATION,
+    "Contrast": op.CONTRAST,
+    "Sharpness": op.SHARPNESS,
+    "Posterize": op.POSTERIZE,
+    "Solarize": op.SOLARIZE,
+    "AutoContrast": op.AUTOCONTRAST,
+    "Equalize": op.EQUALIZE,
+    "Invert": op.INVERT,
+}
+INDEX = {name: index for index, name in enumerate(OPERATIONS)}
 
 
 def _table(text: str) -> Integers:
     """Pairs of operations, each with its probability in tenths and its magnitude on 0..9."""
-    words = [MENU.index(word) if word in MENU else int(word) for word in text.replace("|", " ").split()]
+    words = [INDEX[word] if word in INDEX else int(word) for word in text.replace("|", " ").split()]
     return np.array(words, np.int64).reshape(-1, 2, 3)
 
 

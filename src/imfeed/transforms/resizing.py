@@ -9,14 +9,19 @@ import numpy as np
 from imfeed.core.arguments import as_tuple, flag
 from imfeed.core.ndarrays import Array, Flags
 from imfeed.engine.plan.builder import PlanBuilder
-from imfeed.engine.plan.stages import Numbers
-from imfeed.engine.transform import Transform
+from imfeed.engine.plan.stages import Numbers, as_numbers
+from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.boxes import random_boxes
 from imfeed.transforms.parameters import interpolation_name, pair, pixel_count, positive_range, size_pair
 
 _INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
+
+
+def _shorter_side_or_pair(name: str, value: Any) -> int | Unabridged:
+    sides = size_pair(name, value)
+    return sides[0] if len(as_tuple(value)) == 1 else Unabridged(sides)
 
 
 def _filter(transform: "Resize | RandomResizedCrop") -> str:
@@ -47,22 +52,17 @@ class Resize(Transform):
         self._check("interpolation", interpolation_name, _INTERPOLATIONS)
         _filter(self)
         if self.size is not None or self.max_size is None:
-            one_side = len(as_tuple(self.size)) == 1
-            self._check("size", lambda name, size: size_pair(name, size)[0] if one_side else size_pair(name, size))
+            self._check("size", _shorter_side_or_pair)
         if self.max_size is not None:
             if isinstance(self.size, tuple):
                 raise ValueError("Resize's max_size needs a size that is one number, for the shorter side.")
             self._check("max_size", pixel_count, 1 + (self.size if isinstance(self.size, int) else 0))
 
-    def __repr__(self) -> str:
-        square = isinstance(self.size, tuple) and self.size[0] == self.size[1]
-        return self._text.replace(f"size={as_tuple(self.size)[0]}", f"size={self.size}", square)
-
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        height, width = self.size if isinstance(self.size, tuple) else self._in_proportion(plan.height, plan.width)
+        height, width = self.size if isinstance(self.size, tuple) else self._keeping_aspect(plan.height, plan.width)
         plan.resize(height, width, _filter(self))
 
-    def _in_proportion(self, height: Numbers, width: Numbers) -> tuple[Numbers, Numbers]:
+    def _keeping_aspect(self, height: Numbers, width: Numbers) -> tuple[Numbers, Numbers]:
         short, long = np.minimum(height, width), np.maximum(height, width)
         if isinstance(self.size, int):
             short, long = np.full_like(short, self.size), self.size * long // short
@@ -70,9 +70,8 @@ class Resize(Transform):
             limited = (long > self.max_size) | (self.size is None)
             short = np.where(limited, np.maximum(self.max_size * short // long, 1), short)
             long = np.where(limited, self.max_size, long)
-        upright = np.less_equal(width, height)
-        sides = np.where(upright, long, short), np.where(upright, short, long)
-        return (int(sides[0]), int(sides[1])) if upright.ndim == 0 else sides
+        portrait = width <= height
+        return as_numbers(np.where(portrait, long, short)), as_numbers(np.where(portrait, short, long))
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,28 +102,23 @@ class RandomResizedCrop(RandomTransform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         rows, columns, found = random_boxes(plan, draws, np.arange(len(draws)), self.scale, self.ratio, _fits)
-        spare_rows, spare_columns = plan.height - rows, plan.width - columns
-        top, left = draws.below(0, spare_rows + 1), draws.below(1, spare_columns + 1)
+        box = [draws.below(0, plan.height - rows + 1), draws.below(1, plan.width - columns + 1), rows, columns]
         if not found.all():
-            aspect = plan.width / plan.height
-            rows = np.where(
-                found, rows, np.where(aspect < self.ratio[0], _rounded(plan.width / self.ratio[0]), plan.height)
-            )
-            columns = np.where(
-                found, columns, np.where(aspect > self.ratio[1], _rounded(plan.height * self.ratio[1]), plan.width)
-            )
-            top, left = (
-                np.where(found, top, (plan.height - rows) // 2),
-                np.where(found, left, (plan.width - columns) // 2),
-            )
-        plan.crop(top, left, rows, columns)
+            central = self._central_box(plan.height, plan.width)
+            box = [np.where(found, drawn, fallback) for drawn, fallback in zip(box, central, strict=True)]
+        plan.crop(*box)
         height, width = as_tuple(self.size)
         plan.resize(height, width, _filter(self))
 
+    def _central_box(self, height: Numbers, width: Numbers) -> tuple[Numbers, ...]:
+        narrowest, widest = self.ratio
+        rows = np.where(width / height < narrowest, _rounded(width / narrowest), height)
+        columns = np.where(width / height > widest, _rounded(height * widest), width)
+        return (height - rows) // 2, (width - columns) // 2, rows, columns
 
-def _rounded(values: Any) -> Array:
-    sides: Array = np.maximum(np.rint(values), 1).astype(np.int64)
-    return sides
+
+def _rounded(sides: Any) -> Numbers:
+    return as_numbers(np.maximum(np.rint(sides), 1))
 
 
 def _fits(rows: Array, columns: Array, height: Any, width: Any) -> Flags:

@@ -15,7 +15,7 @@ from imfeed.transforms.bases import WithProbability
 
 def adjust(plan: PlanBuilder, where: Flags, operation: int, amount: float = 0) -> None:
     """An operation on levels from black to white, by the same amount for all the samples that get it."""
-    plan.white()
+    plan.white()  # raises after Normalize
     plan.in_place(Step(np.where(where, operation, operations.NOTHING), np.array([[amount]])))
 
 

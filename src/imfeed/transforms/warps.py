@@ -1,4 +1,4 @@
-"""Transforms that turn, shear, scale and shift the image within its frame."""
+"""Transforms that rotate, shear, scale and translate the image within its frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,19 +9,12 @@ import numpy as np
 from imfeed.core.arguments import as_tuple, flag
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
-from imfeed.engine.plan.stages import Numbers, Step
+from imfeed.engine.plan.stages import Numbers, Step, as_numbers, shortfall
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
 from imfeed.transforms.bases import RandomTransform
-from imfeed.transforms.parameters import (
-    channel_values,
-    interpolation_name,
-    optional,
-    pair,
-    positive_range,
-    span,
-)
+from imfeed.transforms.parameters import channel_values, interpolation_name, optional, pair, positive_range, span
 
 WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
 
@@ -42,20 +35,20 @@ def warp_parameters(plan: PlanBuilder, inverse: Sequence[Any], centre: Sequence[
     return np.stack(np.broadcast_arrays(a, b, c, d, e, f, plan.height, plan.width), axis=1)
 
 
-def warp(plan: PlanBuilder, operation: Numbers, rows: Array, fill: Any) -> None:
+def warp(plan: PlanBuilder, operation: Numbers, parameters: Array, fill: Any) -> None:
     plan.require(plan.height * plan.width < 2**31, "takes images of fewer than 2**31 pixels")
-    plan.in_place(Step(operation, rows, () if fill is None else plan.colour("fill", fill)))
+    plan.in_place(Step(operation, parameters, () if fill is None else plan.colour("fill", fill)))
 
 
 @dataclass(frozen=True, repr=False)
 class RandomRotation(RandomTransform):
-    """Turn the image anticlockwise by a uniformly drawn angle.
+    """Rotate the image anticlockwise by a uniformly drawn angle.
 
     Args:
         degrees: (low, high), or one number `x` for (-x, x).
         interpolation: `nearest`, `bilinear` or `bicubic`. torchvision's and Pillow's constants serve too.
         expand: Enlarge the frame to hold the whole image. Sizes then differ, so a later transform must even them.
-        center: The (x, y) to turn about, from the top left corner. By default the middle.
+        center: The (x, y) to rotate about, from the top left corner. By default the middle.
         fill: The colour beyond the image: on 0..255, or in normalised units after `Normalize`.
     """
 
@@ -77,39 +70,34 @@ class RandomRotation(RandomTransform):
         low, high = as_tuple(self.degrees)
         degrees = draws.uniform(0, low, high)
         height, width = plan.height, plan.width
-        rows, columns = _turned_size(height, width, low if low == high else degrees) if self.expand else (height, width)
+        rows, columns = (
+            _rotated_size(height, width, low if low == high else degrees) if self.expand else (height, width)
+        )
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         centre, shift = self.center or (width / 2, height / 2), ((columns - width) / 2, (rows - height) / 2)
-        turn = warp_parameters(plan, (cos, -sin, sin, cos), centre, shift)
+        parameters = warp_parameters(plan, (cos, -sin, sin, cos), centre, shift)
         if self.expand:  # a warp works in place, so its frame must hold both the source and the result
-            plan.pad(
-                (0, 0, _plain(np.maximum(columns - width, 0)), _plain(np.maximum(rows - height, 0))), "constant", (0,)
-            )
-        warp(plan, WARPS[self.interpolation], turn, self.fill)
+            plan.pad((0, 0, shortfall(columns, width), shortfall(rows, height)), "constant", (0,))
+        warp(plan, WARPS[self.interpolation], parameters, self.fill)
         if self.expand:
             plan.crop(0, 0, rows, columns)
 
 
-def _plain(sides: Any) -> Numbers:
-    whole: Numbers = sides.astype(np.int64) if np.ndim(sides) else int(sides)
-    return whole
-
-
-def _turned_size(height: Numbers, width: Numbers, degrees: Any) -> tuple[Numbers, Numbers]:
-    """Each side grows by whole pixels at both ends, unless the turn is by right angles."""
+def _rotated_size(height: Numbers, width: Numbers, degrees: Any) -> tuple[Numbers, Numbers]:
+    """Each side grows by whole pixels at both ends, unless the rotation is a multiple of 90 degrees."""
     cos, sin = np.abs(np.cos(np.radians(degrees))), np.abs(np.sin(np.radians(degrees)))
 
-    def turned(side: Numbers, other: Numbers) -> Numbers:
+    def rotated(side: Numbers, other: Numbers) -> Numbers:
         extent = side * cos + other * sin
         grown = np.maximum(side + 2 * np.ceil((extent - side) / 2 - 1e-4), 1)
-        return _plain(np.where(degrees % 90 == 0, np.rint(extent), grown))
+        return as_numbers(np.where(degrees % 90 == 0, np.rint(extent), grown))
 
-    return turned(height, width), turned(width, height)
+    return rotated(height, width), rotated(width, height)
 
 
 @dataclass(frozen=True, repr=False)
 class RandomAffine(RandomTransform):
-    """Shear, turn clockwise, scale and shift the image, each by a uniformly drawn amount.
+    """Shear, rotate clockwise, scale and shift the image, each by a uniformly drawn amount.
 
     Args:
         degrees: (low, high), or one number `x` for (-x, x).
@@ -147,16 +135,16 @@ class RandomAffine(RandomTransform):
         )
         scale = draws.uniform(3, *(self.scale or (1, 1)))
         p, q = (_slope(draws.uniform(slot, *ends)) for slot, ends in ((4, shears[:2]), (5, shears[2:4])))
-        # Undo the scale and the turn, then the shear along the height, then the one along the width.
+        # Undo the scale and the rotation, then the shear along the height, then the one along the width.
         cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
         d, e = q * cos - sin, q * sin + cos
         centre = self.center or (plan.width / 2, plan.height / 2)
-        rows = warp_parameters(plan, (cos + p * d, sin + p * e, d, e), centre, shift)
-        warp(plan, WARPS[self.interpolation], rows, self.fill)
+        parameters = warp_parameters(plan, (cos + p * d, sin + p * e, d, e), centre, shift)
+        warp(plan, WARPS[self.interpolation], parameters, self.fill)
 
 
 def _slope(degrees: Array) -> Array:
-    """The tangent, kept within float32's reach at a right angle."""
+    """The tangent, clipped so that a right angle does not overflow float32."""
     slope: Array = np.clip(np.tan(np.radians(degrees)), -1e6, 1e6)
     return slope
 

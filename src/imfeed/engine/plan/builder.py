@@ -31,10 +31,10 @@ RunNow: TypeAlias = Callable[[Plan, str, ImageFunction], tuple[Numbers, Numbers,
 
 
 class PlanBuilder:
-    """What transforms talk to. Sizes are those of the image as the transforms so far have left it.
+    """Records the operations of transforms as a plan. Its sizes are the image's after the operations so far.
 
-    Within `branch`, operations reach only some samples, and leave the others as they are. A transform need not know:
-    it is shown the sizes that there would be if all samples had come its way.
+    Within `branch`, operations apply only to the samples that take that branch. A transform need not know this:
+    it sees the sizes that there would be if all samples took its branch.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class PlanBuilder:
     ) -> None:
         self._run_now = run_now
         self._done: list[AnyStage] = []
-        self._stage = _blank(height, width, channels)
+        self._stage = _identity_stage(height, width, channels)
         self._size = height, width
         self._chosen: Flags | None = None
         self._eight_bit, self._normalised = eight_bit, False
@@ -68,38 +68,38 @@ class PlanBuilder:
         """Name the transform whose operations follow."""
         self._name = name
 
-    def branch(self, taken: Numbers, ways: Sequence[Callable[[], object]]) -> None:
-        """Plan each way for the samples whose number in `taken` is its own."""
+    def branch(self, taken: Numbers, branches: Sequence[Callable[[], object]]) -> None:
+        """Plan each branch for the samples that take it. `taken` holds the index of each sample's branch."""
         outer, start, ends = self._chosen, self._size, []
-        for number, way in enumerate(ways):
+        for number, plan_branch in enumerate(branches):
             self._chosen, self._size = np.equal(taken, number) & (True if outer is None else outer), start
-            way()
+            plan_branch()
             ends.append(self._size)
-        height, width = (_of_ways(taken, sides) for sides in zip(*ends, strict=True))
+        height, width = (_of_branch_taken(taken, sides) for sides in zip(*ends, strict=True))
         self._chosen, self._size = outer, (height, width)
-        if outer is None:  # where all ways end on one size, it is a plain number again
+        if outer is None:  # if all branches end on one size, the size is an int again
             stage = self._stage
             self._stage = replace(stage, y=stage.y._replace(size=height), x=stage.x._replace(size=width))
 
     def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         """The rectangle must lie inside the image."""
-        self._reframe(self._without_holes(), top, left, height, width)
+        self._set_window(self._without_holes(), top, left, height, width)
 
     def flip(self, axis: str, where: Flags) -> None:
         stage, where = self._without_holes(), where if self._chosen is None else where & self._chosen
-        self._update(stage.along(axis, getattr(stage, axis).flipped(where)))
+        self._update(replace(stage, **{axis: getattr(stage, axis).flipped(where)}))
 
-    def pad(self, sides: tuple[Numbers, Numbers, Numbers, Numbers], mode: str, fill: tuple[float, ...]) -> None:
+    def pad(self, sides: Sequence[Numbers], mode: str, fill: tuple[float, ...]) -> None:
         """Add to the left, top, right and bottom."""
         left, top, right, bottom = sides
         fill = self.colour("fill", fill) if mode == "constant" else ()
         height, width = self.height + top + bottom, self.width + left + right
         self._require_size(height, width)
-        self._reframe(self._with_border(mode, fill), -top, -left, height, width)
+        self._set_window(self._with_border(mode, fill), -top, -left, height, width)
 
     def roll(self, shift: Numbers) -> None:
         """Move the content `shift` columns to the left, around the seam."""
-        self._reframe(self._with_border("wrap", ()), 0, shift, *self._size)
+        self._set_window(self._with_border("wrap", ()), 0, shift, *self._size)
 
     def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
         self._require_size(height, width)
@@ -130,11 +130,11 @@ class PlanBuilder:
         self._update(replace(self._stage, holes=(*self._stage.holes, hole)))
 
     def keep_channels(self, channels: int) -> None:
-        """Keep the first so many channels, or repeat the only one."""
+        """Keep the first `channels` channels, or repeat the only one."""
         if channels != self.channels:
             self._require_all_samples("changes the number of channels")
             self._flush()
-            self._update(_blank(self.height, self.width, channels))
+            self._update(_identity_stage(self.height, self.width, channels))
 
     def normalize(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
         """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
@@ -155,13 +155,13 @@ class PlanBuilder:
             self._name,
             function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
         )
-        self._done, self._stage, self._size = [], _blank(*shape), shape[:2]
+        self._done, self._stage, self._size = [], _identity_stage(*shape), shape[:2]
 
     def finish(self, *, to_float: bool) -> Plan:
         return (*self._done, self._on_unit_scale() if to_float else self._stage)
 
     def require(self, holds: bool | Flags, problem: str, remedy: str = "") -> None:
-        """Refuse the first image for which the condition fails."""
+        """Raise SampleError for the first image for which the condition is false."""
         if self._chosen is not None and np.ndim(holds):
             holds = holds | ~self._chosen
         if not np.all(holds):
@@ -208,7 +208,7 @@ class PlanBuilder:
             return value
         return np.where(self._chosen, value, otherwise)
 
-    def _reframe(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
+    def _set_window(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         self._size = height, width
         y = stage.y.cropped(self._if_chosen(top, 0), self._if_chosen(height, stage.y.size))
         x = stage.x.cropped(self._if_chosen(left, 0), self._if_chosen(width, stage.x.size))
@@ -219,7 +219,7 @@ class PlanBuilder:
         return self._next_stage() if self._stage.holes else self._stage
 
     def _with_border(self, mode: str, fill: tuple[float, ...]) -> Stage:
-        """The current stage, or a new one, made ready to show this border around the present image."""
+        """The current stage with this border around the image, or a new stage if the current one cannot take it."""
         stage = self._without_holes()
         same_fill = (mode, stage.border, stage.fill, stage.fill_is_final) == ("constant", mode, fill, stage.normalises)
         if stage.resampling or (stage.border != "none" and not same_fill):
@@ -228,13 +228,13 @@ class PlanBuilder:
         return replace(stage, y=stage.y.tightened(), x=stage.x.tightened(), border=mode, fill=fill, fill_is_final=final)
 
     def _flush(self) -> None:
-        """See to it that the image as it is now lies in memory of the renderer's own."""
+        """End the current stage, so that in-place operations get a rendered copy and never the source."""
         if self._stage.names or not self._done:
             self._next_stage()
 
     def _next_stage(self) -> Stage:
         self._done.append(self._stage)
-        self._stage = _blank(*self._stage.size, self.channels)
+        self._stage = _identity_stage(*self._stage.size, self.channels)
         return self._stage
 
     def _on_unit_scale(self) -> Stage:
@@ -249,11 +249,11 @@ class PlanBuilder:
         return names if names[-1:] == (self._name,) else (*names, self._name)
 
 
-def _of_ways(taken: Numbers, sides: Sequence[Numbers]) -> Numbers:
+def _of_branch_taken(taken: Numbers, sides: Sequence[Numbers]) -> Numbers:
     if all(isinstance(side, int) for side in sides) and len(set(sides)) == 1:
         return sides[0]
     return np.select([np.equal(taken, number) for number in range(len(sides))], sides)
 
 
-def _blank(height: Numbers, width: Numbers, channels: int) -> Stage:
+def _identity_stage(height: Numbers, width: Numbers, channels: int) -> Stage:
     return Stage(Axis.whole(height), Axis.whole(width), channels, (1.0,) * channels, (0.0,) * channels)

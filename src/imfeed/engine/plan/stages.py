@@ -38,18 +38,18 @@ class Axis(NamedTuple):
         return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
 
     def as_window(self) -> "Axis":
-        """The same output as the window itself, for an axis that shows no border."""
+        """An equivalent axis whose window is exactly the output. The output must show no border."""
         return Axis(self.start + self.step * self.shift, self.step * self.direction, self.size, 0, 1, self.size)
 
     def tightened(self) -> "Axis":
-        """The same output, from a window that holds only what the output shows."""
+        """An equivalent axis whose window holds only the pixels that the output shows."""
         lowest: Any = self.shift + (self.direction - 1) // 2 * (self.size - 1)
         first, end = clamp(lowest, self.length), clamp(lowest + self.size, self.length)
         return self._replace(start=self.start + self.step * first, length=end - first, shift=self.shift - first)
 
 
 def _times(sign: Numbers, values: Numbers) -> Numbers:
-    """It saves a pass over the samples where nothing is mirrored yet."""
+    """`sign * values`, without a pass over the samples while nothing is flipped."""
     return values if isinstance(sign, int) and sign == 1 else sign * values
 
 
@@ -58,6 +58,16 @@ def clamp(values: Numbers, limit: Numbers) -> Numbers:
         return min(max(values, 0), limit)
     clamped: Integers = np.minimum(np.maximum(values, 0), limit)
     return clamped
+
+
+def shortfall(wanted: Numbers, size: Numbers) -> Numbers:
+    """How much `size` is below `wanted`, or 0."""
+    return clamp(wanted - size, wanted)
+
+
+def as_numbers(values: Any) -> Numbers:
+    """A NumPy result as an int if it is a scalar, and otherwise as an int64 array."""
+    return np.asarray(values, np.int64) if np.ndim(values) else int(values)
 
 
 class Resampling(NamedTuple):
@@ -88,7 +98,7 @@ class Stage:
     y: Axis
     x: Axis
     channels: int
-    """The first so many of its input's channels, or copies of the only one."""
+    """The output has this many: the input's first channels, or copies of its only one."""
     scale: tuple[float, ...]
     bias: tuple[float, ...]
     border: str = "none"
@@ -108,9 +118,6 @@ class Stage:
     @property
     def size(self) -> tuple[Numbers, Numbers]:
         return self.y.size, self.x.size
-
-    def along(self, axis: str, value: Axis) -> "Stage":
-        return replace(self, y=value) if axis == "y" else replace(self, x=value)
 
     def rescaled(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> "Stage":
         def mapped(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -149,12 +156,12 @@ class InPlace:
 
 
 class Blend(NamedTuple):
-    """How each sample of a finished batch takes in its partner."""
+    """How MixUp or CutMix blends each sample of a rendered batch with its partner."""
 
     share: Array
-    """Of its own pixels, everywhere."""
+    """The weight of the sample's own pixels."""
     box: Integers
-    """The top, left, bottom and right of the rectangle that is the partner's alone."""
+    """The top, left, bottom and right of the rectangle that is copied from the partner."""
     label_share: Array
 
 
@@ -180,7 +187,7 @@ def largest_magnitude(plan: Plan, white: float) -> float:
 
 
 def sides_of(sizes: Integers) -> tuple[Numbers, Numbers]:
-    """From rows that begin with height and width: the two that all samples share, or else each sample's."""
+    """The first two columns, height and width: as ints if all rows agree, and otherwise as arrays."""
     if len(sizes) == 1 or (len(sizes) and (sizes[:, :2] == sizes[0, :2]).all()):
         return int(sizes[0, 0]), int(sizes[0, 1])
     return sizes[:, 0].copy(), sizes[:, 1].copy()
