@@ -1,4 +1,4 @@
-"""A camera as a file describes it, and as it is for an image of some size."""
+"""Camera intrinsics as a file states them (`Lens`) and for an image of known size (`Camera`), and their checks."""
 
 import math
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ _LONGEST_RAY = 1e18  # whose square still fits in float32
 
 
 class FrameError(Exception):
-    """What is wrong with one frame, and its remedy. Whoever knows the file and the frame adds them."""
+    """A problem with one frame, and its remedy. The caller adds the names of the file and the frame."""
 
 
 class Camera(NamedTuple):
-    """In pixels of the image as it is kept, whose top left corner is at (0, 0)."""
+    """Intrinsics in pixels of the loaded image, whose top left corner is at (0, 0)."""
 
     height: int
     width: int
@@ -28,8 +28,8 @@ class Camera(NamedTuple):
     distortion: tuple[float, ...] = NO_DISTORTION
     """k1, k2, k3, k4, p1, p2."""
 
-    def shrunk(self, factor: int) -> "Camera":
-        """What does not fill a whole pixel is cut evenly from both sides, so a centred camera stays centred."""
+    def downscaled(self, factor: int) -> "Camera":
+        """Leftover rows and columns are cut evenly from both sides, so that a centred camera stays centred."""
         (height, spare_rows), (width, spare_columns) = divmod(self.height, factor), divmod(self.width, factor)
         if not (height and width):
             raise FrameError(f"its image of {self.height}×{self.width} would shrink to nothing. Lower downscale.")
@@ -45,7 +45,7 @@ class Angle(NamedTuple):
 
 @dataclass(frozen=True)
 class Lens:
-    """In pixels at full resolution. What is None follows from the image, and one focal length from the other."""
+    """Intrinsics in pixels at full resolution. None is filled in from the image, or from the other focal length."""
 
     fx: float | Angle | None
     fy: float | Angle | None = None
@@ -82,7 +82,7 @@ def _in_pixels(focal: float | Angle | None, side: float) -> float:
 
 
 def check_rays_are_finite(camera: Camera, pose: Array) -> None:
-    """Each number may be finite by itself, and their product beyond float32."""
+    """Numbers that are each finite can still overflow float32 when they are multiplied."""
     scale = max(float(np.abs(pose[:3, :3]).max()), 1)
     for focal, centre, side in ((camera.fx, camera.cx, camera.width), (camera.fy, camera.cy, camera.height)):
         if not (scale < _LONGEST_RAY and scale * (abs(centre) + side) / _LONGEST_RAY < focal < math.inf):

@@ -15,11 +15,11 @@ SYNTHETIC_BOUNDS = (2.0, 6.0)
 
 @dataclass(frozen=True)
 class Frame:
-    """Its parts are functions that may raise FrameError, so that a bad frame harms only its own split."""
+    """One view as a file lists it. Its parts are read lazily, so that a FrameError affects only its own split."""
 
     file: Path
     number: int
-    """Its place in the file, from 0."""
+    """Its index in the file, from 0."""
     name: str
     pose: Callable[[], Array]
     lens: Callable[[], Lens]
@@ -37,6 +37,8 @@ FramesBySplit: TypeAlias = dict[str, Callable[[], Sequence[Frame]]]
 
 @dataclass(frozen=True)
 class Capture:
+    """A scene's files, parsed but with no image read."""
+
     format: str
     frames: Callable[[], Sequence[Frame]]
     """All frames, in the order that numbers the views."""
@@ -45,8 +47,9 @@ class Capture:
     far: float
 
 
-def dealt(frames: Sequence[Frame], held: Mapping[str, Iterable[int]], rest: str = "train") -> FramesBySplit:
-    """Splits of the numbered views, and one of all other views. Empty ones are left out."""
+def split_frames(frames: Sequence[Frame], held: Mapping[str, Iterable[int]]) -> FramesBySplit:
+    """Split frames by their indices. The rest become `train`, or `extra` if that is given. Empty splits are omitted."""
+    rest = "extra" if "train" in held else "train"
     numbers = {split: list(each) for split, each in held.items()}
     numbers.setdefault(rest, []).extend(sorted(set(range(len(frames))).difference(*numbers.values())))
     return {split: partial(list, [frames[number] for number in each]) for split, each in numbers.items() if each}

@@ -45,7 +45,7 @@ class Caster:
         return int(self.first_ids[-1])
 
     def call(self, pixel_centers: bool, normalize: bool) -> native.Kernel:
-        """The kernel, wanting only ids, count and outputs. It checks no bounds, and does not keep the caster alive."""
+        """The kernel as a function of ids, count and outputs. It checks no bounds, and does not keep `self` alive."""
         tables = address_of(self._views), address_of(self._cameras), address_of(self._buckets)
         colors = address_of(self.pixels), address_of(self._palette)
         options = self._is_distorted, pixel_centers, normalize

@@ -1,4 +1,4 @@
-"""A scene's image files: finding the right size of them, reading them, and shrinking them."""
+"""A scene's image files: finding the right size of them, reading them, and downscaling them."""
 
 import os
 import re
@@ -54,10 +54,10 @@ def read_image(path: Path) -> Bytes:
     return image
 
 
-def shrunk(image: Bytes, factor: int) -> Bytes:
-    """The mean of each factor×factor square, cut as `Camera.shrunk` says.
+def downscaled(image: Bytes, factor: int) -> Bytes:
+    """The mean of each factor×factor square, cut as `Camera.downscaled` says.
 
-    Colours count by their alpha. Otherwise those of invisible pixels would bleed into the edges.
+    Colours are weighted by their alpha. Otherwise those of invisible pixels would bleed into the edges.
     """
     if factor == 1:
         return image

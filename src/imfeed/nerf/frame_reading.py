@@ -13,8 +13,8 @@ from imfeed.core.progress import progress
 from imfeed.nerf.camera import FrameError, check_rays_are_finite
 from imfeed.nerf.capture import Frame
 from imfeed.nerf.caster import has_every_ray
-from imfeed.nerf.frame_images import shrunk
-from imfeed.nerf.scene import Scene, Shot
+from imfeed.nerf.frame_images import downscaled
+from imfeed.nerf.scene import Scene, ViewMetadata
 from imfeed.runtime.cores import usable_cores
 from imfeed.runtime.threads import Job, work_ahead
 
@@ -30,7 +30,7 @@ class FrameReader:
     skip_errors: bool
 
     def scene(self, frames: Sequence[Frame]) -> Scene:
-        shots: list[Shot] = []
+        views: list[ViewMetadata] = []
         skipped: list[str] = []
         pixels, used = np.empty(0, np.uint8), 0
         jobs = (Job([partial(self._read, frame)], lambda results: results[0]) for frame in frames)
@@ -42,7 +42,7 @@ class FrameReader:
                         raise DataError(f'{result} To drop such frames instead, pass on_error="skip".')
                     skipped.append(result)
                     continue
-                shot, image = result
+                view, image = result
                 if used + image.size > len(pixels):
                     # Room for all that remain, so views of one size are never copied again. Unused pages cost nothing.
                     earlier, pixels = pixels, np.empty(used + image.size * (len(frames) - done), np.uint8)
@@ -50,19 +50,19 @@ class FrameReader:
                     del earlier
                 pixels[used : used + image.size].reshape(image.shape)[...] = image
                 used += image.size
-                shots.append(shot)
-        if not shots:
+                views.append(view)
+        if not views:
             raise DataError(f"None of the split's {len(frames)} frames can be read:{_listed(skipped)}")
         if skipped:
             warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}")
-        return Scene(shots, pixels[:used], self.background, self.bounds, skipped)
+        return Scene(views, pixels[:used], self.background, self.bounds, skipped)
 
-    def _read(self, frame: Frame) -> tuple[Shot, Bytes] | str:
+    def _read(self, frame: Frame) -> tuple[ViewMetadata, Bytes] | str:
         """The frame, or what is wrong with it."""
         factor = self.downscale // frame.factor if self.downscale else 1
         try:
             pose, lens, image = frame.pose(), frame.lens(), frame.image()
-            camera = lens.camera(image.shape[0], image.shape[1], frame.factor).shrunk(factor)
+            camera = lens.camera(image.shape[0], image.shape[1], frame.factor).downscaled(factor)
             check_rays_are_finite(camera, pose)
             if not has_every_ray(camera):
                 raise FrameError(
@@ -71,7 +71,7 @@ class FrameReader:
                 )
         except FrameError as error:
             return f"{frame}: {error}"
-        return Shot(frame.name or str(frame.number), pose, camera, image.shape[2]), shrunk(image, factor)
+        return ViewMetadata(frame.name or str(frame.number), pose, camera, image.shape[2]), downscaled(image, factor)
 
 
 def _listed(causes: list[str]) -> str:

@@ -1,7 +1,6 @@
 """The camera keys of Blender's, nerfstudio's and instant-ngp's JSON files."""
 
 import math
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,16 +21,16 @@ _IMPLIED_MODELS = {
 
 
 def lens_of(frame: Mapping[str, Any], top: Mapping[str, Any]) -> Lens:
-    """What a frame says of itself counts before what the file says of all."""
-    levels = [{key: value for key, value in level.items() if value is not None} for level in (frame, top)]
-    keys = ChainMap(*levels)
+    """A frame's own keys override those at the top of the file."""
+    frame, top = ({key: value for key, value in level.items() if value is not None} for level in (frame, top))
+    keys = {**top, **frame}
     _check_model(keys)
-    fx, fy = _focals(*levels)
+    fx, fy = _focals(frame, top)
     if not (fx or fy):
         raise FrameError("it has no focal length. Give fl_x or camera_angle_x, in the frame or at the top of the file.")
     cx, cy = (checked_number(key, keys[key]) if key in keys else None for key in ("cx", "cy"))
     height, width = (int(checked_number(key, keys[key], 0)) if key in keys else None for key in "hw")
-    return Lens(fx, fy, cx, cy, height, width, _distortion(*levels))
+    return Lens(fx, fy, cx, cy, height, width, _distortion(frame, top))
 
 
 def _check_model(keys: Mapping[str, Any]) -> None:
@@ -45,7 +44,7 @@ def _check_model(keys: Mapping[str, Any]) -> None:
 
 
 def _focals(frame: Mapping[str, Any], top: Mapping[str, Any]) -> tuple[float | Angle | None, float | Angle | None]:
-    """A frame that replaces the file's horizontal focal length has another lens, so the vertical one goes too."""
+    """A frame that overrides the file's horizontal focal length has another lens, so it inherits no vertical one."""
     fx, fy = _focal(frame, "x"), _focal(frame, "y")
     if fx and (fy or _focal(top, "x")):
         return fx, fy

@@ -10,7 +10,7 @@ from imfeed.core.ndarrays import Array
 from imfeed.formats.arrays.npy import arrays_in
 from imfeed.io.file_names import is_hidden
 from imfeed.nerf.camera import FrameError, Lens, checked_number, checked_pose
-from imfeed.nerf.capture import Capture, Frame, dealt
+from imfeed.nerf.capture import Capture, Frame, split_frames
 from imfeed.nerf.frame_images import SUFFIXES, folder_for, read_image
 
 _HOLD_OUT_EVERY = 8
@@ -45,7 +45,7 @@ def read_llff(path: Path, downscale: int | None) -> Capture:
     ]
     # Should no row have valid bounds, every frame is refused, and these are never seen.
     bounds = [row[15:] for row in rows if _has_bounds(row)] or [(0, 1)]
-    splits = dealt(frames, {"test": range(0, len(frames), _HOLD_OUT_EVERY) if len(frames) > 1 else ()})
+    splits = split_frames(frames, {"test": range(0, len(frames), _HOLD_OUT_EVERY) if len(frames) > 1 else ()})
     return Capture("llff", frames.copy, splits, _NEAR_MARGIN * float(np.min(bounds)), float(np.max(bounds)))
 
 

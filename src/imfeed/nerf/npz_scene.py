@@ -12,7 +12,7 @@ from imfeed.formats.arrays.npy import arrays_in
 from imfeed.formats.format import errors_from
 from imfeed.io.storage.mapped import Store
 from imfeed.nerf.camera import FrameError, Lens, checked_number, checked_pose
-from imfeed.nerf.capture import SYNTHETIC_BOUNDS, Capture, Frame, dealt
+from imfeed.nerf.capture import SYNTHETIC_BOUNDS, Capture, Frame, split_frames
 
 _TRAINING_VIEWS, _TEST_VIEW = 100, 101
 # Images on 0..255 have more than this share of their lit values above this level. Highlights on 0..1 do not.
@@ -32,7 +32,7 @@ def read_npz(path: Path) -> Capture:
     poses, focal = (saved[key].read()[1].copy() for key in ("poses", "focal"))
     with errors_from(saved["images"]):
         images = as_nhwc(images, batch_layout(images.shape, None))
-        white = _white([image for image in images if np.isfinite(image).all()])
+        white = _white_level([image for image in images if np.isfinite(image).all()])
     count = len(images)
     if not count or poses.shape[:1] != (count,):
         raise DataError(
@@ -42,16 +42,16 @@ def read_npz(path: Path) -> Capture:
     if focal.size not in (1, count):
         raise DataError(f"{path} holds {count} images and {focal.size} focal lengths. Give one, or one for each image.")
     focals = np.broadcast_to(focal.ravel(), count).tolist()
-    levels = partial(_levels, store, white)
+    read = partial(_eight_bit_image, store, white)
     frames = [
-        Frame(path, number, "", partial(checked_pose, pose), partial(_lens, length), partial(levels, image))
+        Frame(path, number, "", partial(checked_pose, pose), partial(_lens, length), partial(read, image))
         for number, (image, pose, length) in enumerate(zip(images, poses, focals, strict=True))
     ]
-    return Capture("tiny-nerf", frames.copy, dealt(frames, _held_out(count)), *SYNTHETIC_BOUNDS)
+    return Capture("tiny-nerf", frames.copy, split_frames(frames, _held_out(count)), *SYNTHETIC_BOUNDS)
 
 
-def _white(images: list[Array]) -> int:
-    """Decided once for all views, since a dark one on 0..255 looks like one on 0..1.
+def _white_level(images: list[Array]) -> int:
+    """1 or 255, decided once for all views, since a dark view on 0..255 looks like one on 0..1.
 
     Renderers write highlights far above 1. Taking those for a sign of 0..255 would turn every view black.
     """
@@ -73,7 +73,7 @@ def _lens(focal: object) -> Lens:
     return Lens(checked_number("focal length", focal, 0))
 
 
-def _levels(store: Store | None, white: int, image: Array) -> Bytes:
+def _eight_bit_image(store: Store | None, white: int, image: Array) -> Bytes:
     if store:
         store.check_unchanged()  # splits are read from the mapped file long after it was opened
     if not np.isfinite(image).all():

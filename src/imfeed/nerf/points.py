@@ -15,7 +15,7 @@ from imfeed.core.ndarrays import Array, is_tensor
 from imfeed.runtime.draws import key, keys_for
 
 
-class _Kind:
+class _Backend:
     """The framework, float type and device in which to compute with some arguments."""
 
     def __init__(self, *values: Any) -> None:
@@ -29,14 +29,14 @@ class _Kind:
             dtype = np.result_type(*map(np.asarray, values))
             self._dtype = dtype if dtype.kind == "f" else np.float32
 
-    def of(self, value: Any) -> Any:
+    def array(self, value: Any) -> Any:
         if self.module is np:
             return np.asarray(value, self._dtype)
         if is_tensor(value):
             return value.to(self._device, self._dtype)
         return self.module.tensor(np.asarray(value, order="C"), dtype=self._dtype, device=self._device)
 
-    def spread(self, value: Any, shape: tuple[int, ...]) -> Any:
+    def broadcast(self, value: Any, shape: tuple[int, ...]) -> Any:
         """Broadcast into memory of its own, so that the result can be reshaped and written to."""
         return value + self.module.zeros_like(self.module.broadcast_to(value, shape))
 
@@ -59,25 +59,25 @@ def rays(
     [[-0.5, 0.5, -1.0], [0.5, 0.5, -1.0]]
     """
     height, width = whole_number("height", height, 1), whole_number("width", width, 1)
-    kind = _Kind(pose, focal) if is_tensor(focal) and not is_tensor(pose) else _Kind(pose)
-    pose = kind.of(pose)
+    backend = _Backend(pose, focal) if is_tensor(focal) and not is_tensor(pose) else _Backend(pose)
+    pose = backend.array(pose)
     if tuple(pose.shape[-2:]) not in ((3, 4), (4, 4)):
         raise ValueError(f"pose must be a 3×4 or 4×4 camera-to-world matrix, but has shape {tuple(pose.shape)}.")
-    fx, fy, cx, cy = _intrinsics(kind, focal, height, width)
+    fx, fy, cx, cy = _intrinsics(backend, focal, height, width)
     shift = 0.5 * flag("pixel_centers", pixel_centers)
-    x = (kind.of(np.arange(width) + shift) - cx) / fx
-    y = (kind.of(np.arange(height) + shift) - cy) / fy
+    x = (backend.array(np.arange(width) + shift) - cx) / fx
+    y = (backend.array(np.arange(height) + shift) - cy) / fy
     right, up, back, position = (pose[..., None, None, :3, column] for column in range(4))
     directions = x[:, None] * right - y[:, None, None] * up - back
     if flag("normalize", normalize):
-        directions = directions / kind.module.sqrt((directions * directions).sum(-1))[..., None]
-    return kind.spread(position, directions.shape), directions
+        directions = directions / backend.module.sqrt((directions * directions).sum(-1))[..., None]
+    return backend.broadcast(position, directions.shape), directions
 
 
-def _intrinsics(kind: _Kind, focal: Any, height: int, width: int) -> tuple[Any, ...]:
+def _intrinsics(backend: _Backend, focal: Any, height: int, width: int) -> tuple[Any, ...]:
     if focal is None:
         raise TypeError("focal is None, as a scene's is where its views differ. Pass a row of scene.intrinsics.")
-    values = kind.of(focal).reshape(-1)
+    values = backend.array(focal).reshape(-1)
     if len(values) not in (1, 4):
         raise ValueError(f"focal must be one number, or fx, fy, cx and cy, but has {len(values)} values.")
     # A tensor's values are left unread, since reading them would make the CPU wait for the GPU.
@@ -106,18 +106,18 @@ def sample_along(
     ([2.0, 4.0, 6.0], [0.0, 0.0, -6.0])
     """
     count, seed = whole_number("count", count, 1), whole_number("seed", seed)
-    kind = _Kind(origins, directions, *filter(is_tensor, (near, far)))
-    origins, directions = kind.of(origins), kind.of(directions)
+    backend = _Backend(origins, directions, *filter(is_tensor, (near, far)))
+    origins, directions = backend.array(origins), backend.array(directions)
     shape = _ray_shape(tuple(origins.shape), tuple(directions.shape))
-    first, last = _bound(kind, "near", near, shape), _bound(kind, "far", far, shape)
+    first, last = _bound(backend, "near", near, shape), _bound(backend, "far", far, shape)
     are_numbers = isinstance(near, numbers.Real) and isinstance(far, numbers.Real)
-    if (are_numbers and near > far) or (kind.module is np and (first > last).any()):
+    if (are_numbers and near > far) or (backend.module is np and (first > last).any()):
         raise ValueError(f"near must not be beyond far, but they are {near} and {far}.")
     if step is None:
-        shares = kind.spread(kind.of(np.linspace(0, 1, count)), (*shape, count))
+        fractions = backend.broadcast(backend.array(np.linspace(0, 1, count)), (*shape, count))
     else:
-        shares = kind.of(_jittered_shares(shape, count, whole_number("step", step), seed))
-    depths = kind.module.minimum(first + shares * (last - first), last)  # rounding may pass far
+        fractions = backend.array(_jittered_fractions(shape, count, whole_number("step", step), seed))
+    depths = backend.module.minimum(first + fractions * (last - first), last)  # rounding may pass far
     return origins[..., None, :] + depths[..., None] * directions[..., None, :], depths
 
 
@@ -128,8 +128,8 @@ def _ray_shape(origins: tuple[int, ...], directions: tuple[int, ...]) -> tuple[i
     return np.broadcast_shapes(origins, directions)[:-1]
 
 
-def _bound(kind: _Kind, name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    bound = kind.of(real_number(name, value) if value is None or isinstance(value, numbers.Real | str) else value)
+def _bound(backend: _Backend, name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    bound = backend.array(real_number(name, value) if value is None or isinstance(value, numbers.Real | str) else value)
     if tuple(bound.shape) not in ((), (1,), shape, (*shape, 1)):
         raise ValueError(
             f"{name} must be a number, or one for each of {shape} rays, but has shape {tuple(bound.shape)}."
@@ -137,15 +137,15 @@ def _bound(kind: _Kind, name: str, value: Any, shape: tuple[int, ...]) -> Any:
     return bound[..., None] if tuple(bound.shape) == shape else bound
 
 
-def _jittered_shares(shape: tuple[int, ...], count: int, step: int, seed: int) -> Array:
-    """Shares of the way from near to far. Users' results depend on these draws, so golden values pin them."""
+def _jittered_fractions(shape: tuple[int, ...], count: int, step: int, seed: int) -> Array:
+    """Stratified fractions of the way from near to far. Users' results depend on these draws, so tests pin them."""
     edges = np.concatenate([[0], (np.arange(1, count) - 0.5) / max(count - 1, 1), [1]]).astype(np.float32)
     bits = keys_for(np.arange(np.prod(shape, dtype=np.int64) * count, dtype=np.int64), key("depths", seed, step))
     bits >>= np.uint64(40)
-    shares: Array = bits.view(np.int64).astype(np.float32).reshape(*shape, count)
-    shares *= np.diff(edges) * np.float32(2**-24)
-    shares += edges[:-1]
-    return shares
+    fractions: Array = bits.view(np.int64).astype(np.float32).reshape(*shape, count)
+    fractions *= np.diff(edges) * np.float32(2**-24)
+    fractions += edges[:-1]
+    return fractions
 
 
 def positional_encoding(x: Any, num_frequencies: int, *, include_input: bool = True, log_sampling: bool = True) -> Any:
@@ -161,8 +161,8 @@ def positional_encoding(x: Any, num_frequencies: int, *, include_input: bool = T
     (5, 63)
     """
     count = whole_number("num_frequencies", num_frequencies)
-    kind = _Kind(x)
-    x = kind.of(x)
+    backend = _Backend(x)
+    x = backend.array(x)
     if not x.ndim:
         raise ValueError("x must have an axis of coordinates, but is a single number. Pass x[..., None].")
     doubling = flag("log_sampling", log_sampling)
@@ -171,8 +171,8 @@ def positional_encoding(x: Any, num_frequencies: int, *, include_input: bool = T
     # Frequency by frequency: broadcasting over a last axis of three values takes several times as long.
     for frequency in frequencies.tolist():
         angles = x * frequency
-        parts += [kind.module.sin(angles), kind.module.cos(angles)]
-    return kind.module.concatenate(parts, -1)
+        parts += [backend.module.sin(angles), backend.module.cos(angles)]
+    return backend.module.concatenate(parts, -1)
 
 
 def chunks(x: Any, size: int = 8192) -> list[Any]:

@@ -30,8 +30,8 @@ class View(NamedTuple):
     far: float
 
 
-class Shot(NamedTuple):
-    """What is kept of a frame, beside its pixels."""
+class ViewMetadata(NamedTuple):
+    """Everything about a view but its pixels."""
 
     name: str
     pose: Array
@@ -47,19 +47,19 @@ class Scene:
 
     def __init__(
         self,
-        shots: Sequence[Shot],
+        views: Sequence[ViewMetadata],
         pixels: Bytes,
         background: Sequence[float],
         bounds: tuple[float, float],
         skipped: Sequence[str],
     ) -> None:
-        self._shots, self._bounds, self._skipped = tuple(shots), bounds, tuple(skipped)
-        self._cameras = [shot.camera for shot in shots]
-        self._poses = np.stack([shot.pose for shot in shots])
-        self._caster = Caster(self._cameras, self._poses, [shot.channels for shot in shots], pixels, background)
+        self._views, self._bounds, self._skipped = tuple(views), bounds, tuple(skipped)
+        self._cameras = [view.camera for view in views]
+        self._poses = np.stack([view.pose for view in views])
+        self._caster = Caster(self._cameras, self._poses, [view.channels for view in views], pixels, background)
 
     def __len__(self) -> int:
-        return len(self._shots)
+        return len(self._views)
 
     def __repr__(self) -> str:
         size = f"{self.height}×{self.width}" if self.height and self.width else "varying size"
@@ -106,7 +106,7 @@ class Scene:
     @property
     def names(self) -> tuple[str, ...]:
         """Each view's image as its scene names it, or its number within an `.npz`."""
-        return tuple(shot.name for shot in self._shots)
+        return tuple(view.name for view in self._views)
 
     @property
     def skipped(self) -> tuple[str, ...]:
@@ -125,8 +125,8 @@ class Scene:
     def alpha(self) -> Array:
         """N×H×W float32 on 0..1, computed at each use. It is 1 throughout an image without an alpha channel."""
         alpha = np.ones(self._stacked_shape("alpha"), np.float32)
-        for number, shot in enumerate(self._shots):
-            if shot.channels == 4:
+        for number, view in enumerate(self._views):
+            if view.channels == 4:
                 alpha[number] = self._stored(number)[..., 3] / _WHITE
         return alpha
 
@@ -134,7 +134,7 @@ class Scene:
         """One whole view, with its image and pose as arrays of the framework `to`, on `device`."""
         number = self._number(index)
         camera = self._cameras[number]
-        image, pose = _handed_over((self._image(number), self._poses[number].copy()), to, device)
+        image, pose = _to_framework((self._image(number), self._poses[number].copy()), to, device)
         return View(image, pose, camera.height, camera.width, camera.fx, self.near, self.far)
 
     def rays(
@@ -153,7 +153,7 @@ class Scene:
         first, end = self._caster.first_ids[number : number + 2]
         ids = np.arange(first, end, dtype=np.int64).reshape(-1, self._cameras[number].width)
         rays = self._caster.rays(ids, flag("pixel_centers", pixel_centers), flag("normalize", normalize))
-        origins, directions = _handed_over(rays[:2], to, device)
+        origins, directions = _to_framework(rays[:2], to, device)
         return origins, directions
 
     @property
@@ -189,6 +189,6 @@ def _shared(values: list[_Value]) -> _Value | None:
     return values[0] if len(set(values)) == 1 else None
 
 
-def _handed_over(arrays: Sequence[Array], to: str, device: Any) -> list[Any]:
+def _to_framework(arrays: Sequence[Array], to: str, device: Any) -> list[Any]:
     adapter = FrameworkAdapter(to, pin_memory=False, device=device)
     return [value for array in arrays for value in adapter.each(array[np.newaxis])]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from imfeed.core.arguments import as_tuple, flag, one_of, real_number, suggestion, whole_number
 from imfeed.core.errors import DataError
@@ -12,7 +12,7 @@ from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits
 from imfeed.formats.catalog import tiny_nerf
 from imfeed.formats.detect.scene_files import scene_files, split_of_transforms
-from imfeed.nerf.capture import Capture, Frame, FramesBySplit, dealt
+from imfeed.nerf.capture import Capture, Frame, FramesBySplit, split_frames
 from imfeed.nerf.frame_reading import FrameReader
 from imfeed.nerf.llff import read_llff
 from imfeed.nerf.npz_scene import read_npz
@@ -26,34 +26,21 @@ _COLORS = {"white": 1.0, "black": 0.0}
 _LAYOUTS = "transforms_train.json, transforms.json, poses_bounds.npy, or an .npz with images, poses and focal"
 
 
+class _Options(TypedDict, total=False):
+    downscale: int
+    background: str | float | Sequence[float]
+    near: float | None
+    far: float | None
+    held_out: _Views | Mapping[str, _Views] | None
+    root: _Path | None
+    download: bool
+    on_error: str
+
+
 @overload
-def load(
-    source: _Path,
-    split: None = None,
-    *,
-    downscale: int = 1,
-    background: str | float | Sequence[float] = "white",
-    near: float | None = None,
-    far: float | None = None,
-    held_out: _Views | Mapping[str, _Views] | None = None,
-    root: _Path | None = None,
-    download: bool = True,
-    on_error: str = "raise",
-) -> Mapping[str, Scene]: ...
+def load(source: _Path, split: None = None, **options: Unpack[_Options]) -> Mapping[str, Scene]: ...
 @overload
-def load(
-    source: _Path,
-    split: str,
-    *,
-    downscale: int = 1,
-    background: str | float | Sequence[float] = "white",
-    near: float | None = None,
-    far: float | None = None,
-    held_out: _Views | Mapping[str, _Views] | None = None,
-    root: _Path | None = None,
-    download: bool = True,
-    on_error: str = "raise",
-) -> Scene: ...
+def load(source: _Path, split: str, **options: Unpack[_Options]) -> Scene: ...
 def load(
     source: _Path,
     split: str | None = None,
@@ -75,9 +62,9 @@ def load(
         split: `train`, `valid` or `test`.
         downscale: How many times smaller than full resolution the images become. The intrinsics follow.
         background: What shows through transparent pixels: `white`, `black`, or a grey or an RGB colour on 0..1.
-        near: Takes the place of the format's near bound.
-        far: Takes the place of the format's far bound.
-        held_out: Takes the place of the format's splits: the numbers of the test views, as a list or a slice, or a
+        near: Replaces the format's near bound.
+        far: Replaces the format's far bound.
+        held_out: Replaces the format's splits: the numbers of the test views, as a list or a slice, or a
             mapping from split name to such numbers. All other views are `train`.
         root: Where to look for a name first, and where to download it. A relative path is taken from there.
         download: Whether a name may be downloaded when no copy is found.
@@ -94,7 +81,7 @@ def load(
 
 
 def splits_of(frames: FramesBySplit, make: Callable[[Sequence[Frame]], _Split]) -> Mapping[str, _Split]:
-    openers = {name: partial(_made, make, each) for name, each in frames.items()}
+    openers = {name: partial(_open_split, make, each) for name, each in frames.items()}
     return Splits(openers, "give imfeed.nerf.load held_out= with the numbers of its views")
 
 
@@ -106,14 +93,14 @@ def open_capture(source: _Path, downscale: int | None, root: _Path | None = None
         remedy = f"Choose a scene within it: {', '.join(below[:10])}." if below else "For images, use imfeed.load."
         raise DataError(f"{path} is not a scene, which has {_LAYOUTS}. {remedy}")
     if path.is_dir():
-        _check_nothing_is_hidden(path, files)
+        _check_training_file_is_clear(path, files)
     suffix = files[0].suffix.lower()
     if suffix == ".json":
         return read_blender(files, downscale) if split_of_transforms(files[0]) else read_nerfstudio(files[0], downscale)
     return read_llff(files[0], downscale) if suffix == ".npy" else read_npz(files[0])
 
 
-def _check_nothing_is_hidden(folder: Path, files: Sequence[Path]) -> None:
+def _check_training_file_is_clear(folder: Path, files: Sequence[Path]) -> None:
     """Beside `transforms_test.json`, a `transforms.json` may hold the training views, or all views."""
     splits = set(filter(None, map(split_of_transforms, files)))
     if splits and "train" not in splits and (folder / "transforms.json").is_file():
@@ -123,7 +110,7 @@ def _check_nothing_is_hidden(folder: Path, files: Sequence[Path]) -> None:
         )
 
 
-def _made(make: Callable[[Sequence[Frame]], _Split], frames: Callable[[], Sequence[Frame]]) -> _Split:
+def _open_split(make: Callable[[Sequence[Frame]], _Split], frames: Callable[[], Sequence[Frame]]) -> _Split:
     return make(frames())
 
 
@@ -171,7 +158,7 @@ def _held_out(frames: Sequence[Frame], held_out: Any) -> FramesBySplit:
                 raise ValueError(f"held_out names view {number} twice. A view belongs to one split.")
             seen.add(number)
             held.setdefault(canonical(split), []).append(number)
-    return dealt(frames, held, rest="extra" if "train" in held else "train")
+    return split_frames(frames, held)
 
 
 def _view_numbers(views: Any, count: int) -> Sequence[int]:

@@ -19,15 +19,15 @@ from imfeed.data.split_names import in_usual_order
 from imfeed.formats.detect.scene_files import split_of_transforms
 from imfeed.formats.format import diagnose
 from imfeed.nerf.camera import FrameError, checked_pose
-from imfeed.nerf.capture import SYNTHETIC_BOUNDS, Capture, Frame, FramesBySplit, dealt
+from imfeed.nerf.capture import SYNTHETIC_BOUNDS, Capture, Frame, FramesBySplit, split_frames
 from imfeed.nerf.frame_images import folder_for, read_image
 from imfeed.nerf.lens_keys import lens_of
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _LISTS = {"train": "train_filenames", "valid": "val_filenames", "test": "test_filenames"}
 _TRAINING_SHARE = 0.9
-# Near and far as multiples of the cameras' reach. The files hold no bounds, and their scale is arbitrary.
-_BOUNDS_IN_REACHES = (0.05, 4.0)
+# Near and far as multiples of the cameras' largest distance from their centre. The files hold no bounds or scale.
+_BOUNDS_IN_RADII = (0.05, 4.0)
 
 
 def read_blender(files: Sequence[Path], downscale: int | None) -> Capture:
@@ -60,8 +60,8 @@ def _parsed(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        accident = diagnose(text[:512].encode(errors="replace") or b" ", len(content))
-        raise DataError(f"{path} {accident or f'is not valid JSON ({error}). Correct or restore it.'}") from None
+        diagnosis = diagnose(text[:512].encode(errors="replace") or b" ", len(content))
+        raise DataError(f"{path} {diagnosis or f'is not valid JSON ({error}). Correct or restore it.'}") from None
     if not isinstance(top, dict) or not isinstance(top.get("frames"), list) or not top["frames"]:
         raise DataError(f'{path} lists no frames. It needs "frames": a list with a file_path and a pose for each view.')
     return top
@@ -72,19 +72,19 @@ def _frames(path: Path, top: dict[str, Any], downscale: int | None) -> list[Fram
     frames = []
     for number, entry in enumerate(top["frames"]):
         keys = entry if isinstance(entry, dict) else {}
-        name = _spelled_plainly(keys.get("file_path"))
-        file, factor = _located(path.parent, name, choose)
+        name = _normalized_path(keys.get("file_path"))
+        file, factor = _image_file(path.parent, name, choose)
         image = partial(read_image, file) if name else _no_image
         frames.append(Frame(path, number, name, partial(_pose, keys), partial(lens_of, keys, top), image, factor))
     return frames
 
 
-def _spelled_plainly(file_path: object) -> str:
+def _normalized_path(file_path: object) -> str:
     return posixpath.normpath(file_path.replace("\\", "/")) if isinstance(file_path, str) and file_path else ""
 
 
-def _located(folder: Path, name: str, choose: Callable[[Path], tuple[Path, int]]) -> tuple[Path, int]:
-    """What is named within `images` may be read from a smaller copy of that folder."""
+def _image_file(folder: Path, name: str, choose: Callable[[Path], tuple[Path, int]]) -> tuple[Path, int]:
+    """The file to read and its downscale factor. A file in `images` may be read from a smaller copy of that folder."""
     parts = Path(name).parts
     if "images" not in parts[:-1]:
         return folder / name, 1
@@ -107,16 +107,16 @@ def _splits(path: Path, top: dict[str, Any], frames: list[Frame]) -> FramesBySpl
     lists = {split: key for split, key in _LISTS.items() if top.get(key) is not None}
     if not lists:
         training = np.linspace(0, len(frames) - 1, math.ceil(len(frames) * _TRAINING_SHARE), dtype=int)
-        return dealt(frames, {"train": training.tolist()}, rest="test")
+        return split_frames(frames, {"test": np.delete(np.arange(len(frames)), training).tolist()})
     held = {}
     for split, key in lists.items():
         if not isinstance(top[key], list):
             raise DataError(f"{path}: {key} must be a list of file paths, but is {top[key]!r:.60}.")
-        names = set(map(_spelled_plainly, top[key]))
+        names = set(map(_normalized_path, top[key]))
         if unknown := sorted(names - {frame.name for frame in frames}):
             raise DataError(f"{path}: {key} lists {unknown[0]!r}, which is no frame's file_path. Correct or remove it.")
         held[split] = [number for number, frame in enumerate(frames) if frame.name in names]
-    return dealt(frames, held, rest="extra" if "train" in held else "train")
+    return split_frames(frames, held)
 
 
 def _guessed_bounds(frames: list[Frame]) -> tuple[float, float]:
@@ -124,5 +124,5 @@ def _guessed_bounds(frames: list[Frame]) -> tuple[float, float]:
     for frame in frames:
         with suppress(FrameError):  # it is reported when its split is opened
             positions.append(frame.pose()[:3, 3].astype(np.float64))
-    reach = float(np.linalg.norm(positions - np.mean(positions, axis=0), axis=1).max()) if positions else 0.0
-    return (_BOUNDS_IN_REACHES[0] * reach, _BOUNDS_IN_REACHES[1] * reach) if reach else SYNTHETIC_BOUNDS
+    radius = float(np.linalg.norm(positions - np.mean(positions, axis=0), axis=1).max()) if positions else 0.0
+    return (_BOUNDS_IN_RADII[0] * radius, _BOUNDS_IN_RADII[1] * radius) if radius else SYNTHETIC_BOUNDS

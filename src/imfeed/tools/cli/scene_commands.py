@@ -59,7 +59,7 @@ def _summary(scene: Scene, frames: list[Frame], stats: bool) -> dict[str, Any]:
         "near": scene.near,
         "far": scene.far,
         "distorted": bool(scene.distortion.any()),
-        "alpha": any(shot.channels == 4 for shot in scene._shots),
+        "alpha": any(view.channels == 4 for view in scene._views),
         "skipped": scene.skipped,
         "mean": mean,
         "std": std,
