@@ -1,4 +1,4 @@
-"""Downloads that are verified before they land, and that several processes can start at once."""
+"""Downloads that are verified before they get their final name, and that several processes can start at once."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ class _MirrorError(Exception):
 
 
 def mirrors_of(entry: CatalogEntry) -> list[str]:
-    """IMFEED_MIRROR takes the place of the public hosts: addresses, with spaces between, that hold `<name>/<file>`."""
+    """IMFEED_MIRROR replaces the public hosts. It lists URLs, separated by spaces, that serve `<name>/<file>`."""
     chosen = os.environ.get("IMFEED_MIRROR", "").split()
     name = entry.name.removesuffix(f"-{entry.variant}")  # the variants share one archive
     return [f"{base.rstrip('/')}/{name}/" for base in chosen] or list(entry.mirrors)
@@ -42,7 +42,7 @@ def fetch(entry: CatalogEntry, wanted: Download, folder: Path) -> Path:
     path = folder / wanted.name
     lock = home() / "locks" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
     with ExitStack() as stack:
-        # Without the lock the download may be done twice, but it still lands whole.
+        # Without the lock the download may be done twice, but the file is still written atomically.
         try:
             stack.enter_context(exclusive(lock))
             remove_partials(path)

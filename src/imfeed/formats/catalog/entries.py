@@ -1,4 +1,4 @@
-"""The data sets that have names: their official files, and where those are served."""
+"""The named data sets: their official files, and where those are served."""
 
 import re
 from collections.abc import Callable
@@ -31,9 +31,9 @@ class CatalogEntry:
     counts: dict[str, int] = field(default_factory=dict)
     """The official number of images in each split."""
     own_files: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Where no other set has files so named: for each split, patterns of the files that open it, best first."""
+    """For each split, patterns of file names that only this data set has, best first."""
     on_demand: tuple[str, ...] = ()
-    """Large splits that few need, which are left alone until they are asked for."""
+    """Large, rarely used splits, which are downloaded only when they are asked for."""
     variant: str | None = None
 
 
@@ -107,24 +107,15 @@ def _emnist(variant: str, train: int, test: int) -> CatalogEntry:
 def _qmnist() -> CatalogEntry:
     prefixes = {"train": "qmnist-train", "test": "qmnist-test", "nist": "xnist"}
     hashes = {
-        "train": (
-            "9e26a7bf1683614e065d7b76460ccd52807165b3f22561fb782bd9f38c52b51d",
-            "2c05dc77f6b916b38e455e97ab129a42a444f3dbef09b278a366f82904e0dd9f",
-        ),
-        "test": (
-            "43fc22bf7498b8fc98de98369d72f752d0deabc280a43a7bcc364ab19e57b375",
-            "9fbcbe594c3766fdf4f0b15c5165dc0d1e57ac604e01422608bb72c906030d06",
-        ),
-        "nist": (
-            "f075553993026d4359ded42208eff77a1941d3963c1eff49d6015814f15f0984",
-            "db042968723ec2b7aed5f1beac25d2b6e983b9286d4f4bf725f1086e5ae55c4f",
-        ),
+        "qmnist-train-images-idx3-ubyte.gz": "9e26a7bf1683614e065d7b76460ccd52807165b3f22561fb782bd9f38c52b51d",
+        "qmnist-train-labels-idx2-int.gz": "2c05dc77f6b916b38e455e97ab129a42a444f3dbef09b278a366f82904e0dd9f",
+        "qmnist-test-images-idx3-ubyte.gz": "43fc22bf7498b8fc98de98369d72f752d0deabc280a43a7bcc364ab19e57b375",
+        "qmnist-test-labels-idx2-int.gz": "9fbcbe594c3766fdf4f0b15c5165dc0d1e57ac604e01422608bb72c906030d06",
+        "xnist-images-idx3-ubyte.xz": "f075553993026d4359ded42208eff77a1941d3963c1eff49d6015814f15f0984",
+        "xnist-labels-idx2-int.xz": "db042968723ec2b7aed5f1beac25d2b6e983b9286d4f4bf725f1086e5ae55c4f",
     }
     splits = {
-        split: tuple(
-            Download(f"{prefix}-{kind}.{'xz' if split == 'nist' else 'gz'}", None, sha256)
-            for kind, sha256 in zip(("images-idx3-ubyte", "labels-idx2-int"), hashes[split], strict=True)
-        )
+        split: tuple(Download(name, None, sha256) for name, sha256 in hashes.items() if name.startswith(prefix))
         for split, prefix in prefixes.items()
     }
     return CatalogEntry(
@@ -223,7 +214,7 @@ def squashed(name: str) -> str:
 
 
 def known_name(text: str) -> str | None:
-    """The name in its one spelling: `Fashion_MNIST` and `CIFAR-10` give `fashion-mnist` and `cifar10`."""
+    """The canonical name: `Fashion_MNIST` and `CIFAR-10` give `fashion-mnist` and `cifar10`."""
     return ({squashed(name): name for name in NAMES} | _ALIASES).get(squashed(text))
 
 

@@ -1,4 +1,4 @@
-"""Where a named data set may already lie on this machine."""
+"""Where to look for a local copy of a named data set."""
 
 import fnmatch
 import os
@@ -21,27 +21,32 @@ def download_folder(entry: CatalogEntry, root: Path | None) -> Path:
 
 
 def places(entry: CatalogEntry, root: Path | None) -> Iterator[tuple[Path, bool]]:
-    """Files and folders that exist, best first, each with whether the user or its own name says that it is this set."""
+    """Existing files and folders, best first, each with whether `root` or its name identifies it as this data set."""
     seen = set()
     for base in _bases(root):
         named = [base / name for name in names_in(base) if known_name(name) == entry.name]
         for folder in (*named, base):
             found = [(folder / place, True) for place in entry.other_places]
             if entry.format == "idx":
-                telling = folder != base or base == root
-                found = [(folder / entry.folder, True), (folder / "raw", telling), (folder, telling), *found]
+                is_identified = folder != base or base == root
+                found = [
+                    (folder / entry.folder, True),
+                    (folder / "raw", is_identified),
+                    (folder, is_identified),
+                    *found,
+                ]
             elif folder != base or (base == root and _is_cifar_folder(base, entry)):
                 found.append((folder, False))
-            for place, telling in found:
+            for place, is_identified in found:
                 if place not in seen and os.path.exists(place):
                     seen.add(place)
-                    yield place, telling
+                    yield place, is_identified
 
 
 def own_files(entry: CatalogEntry, split: str, root: Path | None) -> Iterator[Path]:
-    """The files that exist under the names that only this set's split has, best first."""
+    """Existing files that match the split's patterns in `entry.own_files`, best first."""
     names = (entry.name, "emnist") if entry.variant else (entry.name,)
-    for base in (*_bases(root), None):  # in the current folder, only one of the set's name counts
+    for base in (*_bases(root), None):  # None: in the working directory, only a folder with the data set's name counts
         named = [Path(base or "", name) for name in names_in(base or Path()) if known_name(name) in names]
         tops = (*named, *filter(None, [base]))
         folders = dict.fromkeys(top / below for top in tops for below in (entry.folder, *entry.other_places, ""))

@@ -1,4 +1,4 @@
-"""The data sets of faces, scenes and panoramas that have names, but that the user has to fetch and pack."""
+"""Named data sets of faces, scenes and panoramas, which the user has to download and pack."""
 
 from dataclasses import dataclass
 

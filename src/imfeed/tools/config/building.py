@@ -12,8 +12,8 @@ from imfeed.core.errors import warn
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits
 from imfeed.loader.image_loader import Loader
-from imfeed.tools.config.data_section import HOW_TO_SPLIT, carved, open_data
-from imfeed.tools.config.location import Place, keywords
+from imfeed.tools.config.data_section import HOW_TO_SPLIT, open_data, with_valid_split
+from imfeed.tools.config.location import Location, keywords
 from imfeed.tools.config.parsing import read
 from imfeed.tools.config.transform_lists import transform_list
 from imfeed.transforms import Normalize, Transform
@@ -45,7 +45,7 @@ def from_config(path_or_dict: str | os.PathLike[str] | Mapping[str, Any]) -> Map
 
 
 class Loaders(Splits[Loader]):
-    """It keeps its config, which the audit can read even where a loader cannot be built."""
+    """Loaders by split. They keep their config, which the audit reads even if a loader cannot be built."""
 
     def __init__(self, config: "Config") -> None:
         super().__init__({split: partial(config.loader, split) for split in config.datasets}, HOW_TO_SPLIT)
@@ -58,9 +58,9 @@ class Config:
     def __init__(self, given: str | os.PathLike[str] | Mapping[str, Any], **load_options: Any) -> None:
         if isinstance(given, str | os.PathLike):
             path = Path(given).expanduser()
-            self._top, folder, content = Place(str(path)), path.absolute().parent, read(path)
+            self._top, folder, content = Location(str(path)), path.absolute().parent, read(path)
         elif isinstance(given, Mapping):
-            self._top, folder, content = Place("The config"), Path.cwd(), given
+            self._top, folder, content = Location("The config"), Path.cwd(), given
         else:
             raise TypeError(f"from_config takes the path of a file or a dict, but got a {type(given).__name__}.")
         top = self._top
@@ -71,7 +71,7 @@ class Config:
 
         self.datasets = open_data(tables["data"], top / "data", folder, load_options)
         if "split" in tables:
-            self.datasets = carved(self.datasets, tables["split"], top / "split")
+            self.datasets = with_valid_split(self.datasets, tables["split"], top / "split")
         for key, table in tables.items():
             if key == "loader" or key not in _KEYS:
                 self._add_settings(key, table, "split" in tables)
@@ -81,7 +81,7 @@ class Config:
         arguments |= {"transforms": self.transforms(split), **overrides}
         self._warn_if_only_train_is_normalised(split)
         dataset, keys = self.datasets[split], [key for key, _ in self._tables(split)]
-        with Place(self._top.file, " with ".join(reversed(keys))).blamed():
+        with Location(self._top.file, " with ".join(reversed(keys))).named_in_errors():
             return Loader(dataset, **arguments)
 
     def settings(self, split: str) -> dict[str, Any]:
@@ -99,47 +99,47 @@ class Config:
     def _warn_if_only_train_is_normalised(self, split: str) -> None:
         if "train" not in self._settings or any("transforms" in table for _, table in self._tables(split)):
             return
-        key, table = self._settings["train"]
-        trained = transform_list(table.get("transforms", []), self._top / key / "transforms", self._unfitted)
-        if any(isinstance(transform, Normalize) for transform in trained):
+        key, _ = self._settings["train"]
+        if any(isinstance(transform, Normalize) for transform in self.transforms("train", fit=False)):
             warn(
                 f"{self._top}: {key} is normalised, but {split} has no transforms, so its pixels are on another scale. "
                 f"Give {split} the same Normalize, or transforms = [] if this is meant."
             )
 
     def _tables(self, split: str) -> list[tuple[str, dict[str, Any]]]:
-        """Those that bear on a split. Later ones win, key by key."""
+        """The tables that apply to a split. Later ones override earlier ones, key by key."""
         names = ("loader", "valid", "test") if split == "test" else ("loader", split)
         return [self._settings[name] for name in names if name in self._settings]
 
-    def _add_settings(self, key: str, value: Any, is_carved: bool) -> None:
-        name, place = canonical(key), self._top / key
-        is_needed = name in ("loader", *self.datasets) or (name == "valid" and (is_carved or "test" in self.datasets))
+    def _add_settings(self, key: str, value: Any, has_split_table: bool) -> None:
+        name, location = canonical(key), self._top / key
+        uses_valid = has_split_table or "test" in self.datasets  # test falls back to the table of valid
+        is_needed = name in ("loader", *self.datasets) or (name == "valid" and uses_valid)
         if not is_needed and name in _USUAL_SPLITS:
             remedy = f", or {HOW_TO_SPLIT}" * (name == "valid")
-            raise place.error(f"The data has only {', '.join(self.datasets)}. Leave out {key}{remedy}.")
+            raise location.error(f"The data has only {', '.join(self.datasets)}. Leave out {key}{remedy}.")
         if not is_needed:
             if key in keywords(Loader, skip=1)[0]:
                 raise self._top.error(f"The key {key!r} belongs under loader, or under a split such as train.")
             self._top.check_keys([key], dict.fromkeys([*_KEYS, *_USUAL_SPLITS, *self.datasets]))
         if name in self._settings:
-            raise place.error(f"{self._settings[name][0]} and {key} are the same split. Keep one.")
-        table = {} if value is None else place.table(value, "{ batch_size = 256 }")
-        place.check_keys(table, keywords(Loader, skip=1)[0])
+            raise location.error(f"{self._settings[name][0]} and {key} are the same split. Keep one.")
+        table = {} if value is None else location.table(value, "{ batch_size = 256 }")
+        location.check_keys(table, keywords(Loader, skip=1)[0])
         # Built once with a placeholder for the statistics, so that mistakes show now and no pixel is read for it.
-        transform_list(table.get("transforms", []), place / "transforms", self._unfitted)
+        transform_list(table.get("transforms", []), location / "transforms", self._unfitted)
         self._settings[name] = key, table
 
-    def _unfitted(self, place: Place) -> Normalize:
+    def _unfitted(self, location: Location) -> Normalize:
         if "train" not in self.datasets:
-            raise place.error("With no arguments it is fitted on train, which the data lacks. Give mean and std.")
+            raise location.error("With no arguments it is fitted on train, which the data lacks. Give mean and std.")
         return Normalize(0, 1)
 
-    def _fitted(self, _: Place) -> Normalize:
-        return fitted_normalize(*self.datasets["train"].stats())  # which the data set keeps
+    def _fitted(self, _: Location) -> Normalize:
+        return fitted_normalize(*self.datasets["train"].stats())  # the data set caches its statistics
 
 
-def _check_head(tables: dict[str, Any], top: Place) -> None:
+def _check_head(tables: dict[str, Any], top: Location) -> None:
     """The version comes first: a later one may have any keys."""
     _require_key(tables, top, "version", f"version = {_VERSION}")
     version = tables["version"]
@@ -149,7 +149,7 @@ def _check_head(tables: dict[str, Any], top: Place) -> None:
     _require_key(tables, top, "data", 'data = { source = "cifar10" }')
 
 
-def _require_key(tables: dict[str, Any], top: Place, needed: str, example: str) -> None:
+def _require_key(tables: dict[str, Any], top: Location, needed: str, example: str) -> None:
     if needed not in tables:
         top.check_keys([key for key in tables if suggestion(key, [needed])], _KEYS)
         raise top.error(f"The key {needed} is missing. Add it at the top, as in {example}.")

@@ -16,23 +16,23 @@ from imfeed.formats.detect.precedence import FORMATS
 from imfeed.formats.detect.selecting import is_pattern
 from imfeed.formats.loading import load, name_meant
 from imfeed.io.remote.address import is_url
-from imfeed.tools.config.location import Place, keywords
+from imfeed.tools.config.location import Location, keywords
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 
 
-def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
+def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
     """`overrides` are further arguments of `load`, whose paths are not relative to `folder`."""
-    arguments = place.table(table, '{ source = "cifar10" }')
+    arguments = location.table(table, '{ source = "cifar10" }')
     known = [*keywords(load)[0], *(option for format in FORMATS.values() for option in format.options)]
     if arguments.keys() - known:
         known += [option for format in plugin_formats().values() for option in format.options]
-    place.check_keys(arguments, dict.fromkeys(known), ["source"])
+    location.check_keys(arguments, dict.fromkeys(known), ["source"])
     if (root := arguments.get("root")) is not None:
         if is_url(root):
-            raise (place / "root").error("root must be a local folder. Give the whole URL as the source.")
+            raise (location / "root").error("root must be a local folder. Give the whole URL as the source.")
         if not isinstance(root, str | os.PathLike):
-            raise (place / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
+            raise (location / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
         arguments["root"] = folder / os.path.expanduser(root)
     arguments.update(overrides)
     source = arguments["source"]
@@ -42,24 +42,24 @@ def open_data(table: Any, place: Place, folder: Path, overrides: Mapping[str, An
         arguments["root"] = folder
         if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):
             arguments["root"] = glob.escape(str(folder))
-    with place.blamed():
+    with location.named_in_errors():
         opened = load(**arguments)
     return {canonical(arguments["split"]): opened} if isinstance(opened, Dataset) else opened
 
 
-def carved(data: Mapping[str, Dataset], table: Any, place: Place) -> Mapping[str, Dataset]:
+def with_valid_split(data: Mapping[str, Dataset], table: Any, location: Location) -> Mapping[str, Dataset]:
     """The same splits, with `valid` taken out of `train`."""
-    arguments = place.table(table, "{ held_out = 5000, seed = 0 }")
-    place.check_keys(arguments, *keywords(Dataset.split, skip=1))
+    arguments = location.table(table, "{ held_out = 5000, seed = 0 }")
+    location.check_keys(arguments, *keywords(Dataset.split, skip=1))
     if "valid" in data:
-        raise place.error("The data has a valid split of its own, which this one would hide. Leave out split.")
+        raise location.error("The data has a valid split of its own, which this one would hide. Leave out split.")
     if "train" not in data:
-        raise place.error(f"valid is carved out of train, but the data has only {', '.join(data)}.")
+        raise location.error(f"valid is carved out of train, but the data has only {', '.join(data)}.")
 
     @cache
     def parts() -> tuple[Dataset, Dataset]:
         whole = data["train"]
-        with place.blamed():
+        with location.named_in_errors():
             return whole.split(**arguments)
 
     openers: dict[str, Callable[[], Dataset]] = {name: partial(data.__getitem__, name) for name in data}

@@ -1,4 +1,4 @@
-"""Where in a config a value stands, and the checks that say so when they fail."""
+"""A value's location in a config, and checks whose errors name it."""
 
 import inspect
 import reprlib
@@ -11,13 +11,13 @@ from imfeed.core.arguments import suggestion
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     file: str
     keys: str = ""
-    """The way from the top, such as `train.transforms[0].RandomCrop`."""
+    """The path from the top, such as `train.transforms[0].RandomCrop`."""
 
-    def __truediv__(self, key: str | int) -> "Place":
-        return Place(self.file, f"{self.keys}[{key}]" if isinstance(key, int) else f"{self.keys}.{key}".lstrip("."))
+    def __truediv__(self, key: str | int) -> "Location":
+        return Location(self.file, f"{self.keys}[{key}]" if isinstance(key, int) else f"{self.keys}.{key}".lstrip("."))
 
     def __str__(self) -> str:
         return f"{self.file}, at {self.keys}" if self.keys else self.file
@@ -26,8 +26,8 @@ class Place:
         return ValueError(f"{self}: {message}")
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Add this place to the complaints of a call that takes its arguments from here."""
+    def named_in_errors(self) -> Iterator[None]:
+        """Add this location to the errors of a call that takes its arguments from here."""
         try:
             yield
         except FileNotFoundError as error:
@@ -43,7 +43,7 @@ class Place:
                 raise self.error(f"The key {key!r} is not a word. Expected a table such as {example}.")
         return dict(value)
 
-    def items(self, value: Any, example: str) -> list[tuple["Place", Any]]:
+    def items(self, value: Any, example: str) -> list[tuple["Location", Any]]:
         if not isinstance(value, list | tuple):
             raise self.error(f"Expected a list, such as {example}, but found {reprlib.repr(value)}.")
         return [(self / index, item) for index, item in enumerate(value)]
