@@ -1,4 +1,4 @@
-"""Memory for batches. Fresh pages cost more than rendering does, so memory is used again once the user has let go."""
+"""Memory for batches. Fresh pages cost more than rendering does, so memory is reused once the user has freed it."""
 
 import math
 import sys
@@ -20,7 +20,7 @@ class BufferPool:
 
     def __init__(self, most: int) -> None:
         # Memory, the offset of its aligned part and that part's address, the most recently taken first. A buffer that
-        # the user keeps for long falls out of the far end, and is then simply theirs.
+        # the user keeps for long drops out of the deque, and is then not reused.
         self._buffers: deque[tuple[Bytes, int, int]] = deque(maxlen=most)
         probe = (np.empty(0, np.uint8),)
         self._free_references = sys.getrefcount(probe[0])

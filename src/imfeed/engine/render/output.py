@@ -7,7 +7,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Shape, address_of
 
-# NumPy has no bfloat16 of its own, so its bits travel as int16 until the hand-over.
+# NumPy has no bfloat16 of its own, so its bits travel as int16 until the framework gets them.
 STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": np.int16}
 FLOAT16_OVERFLOW = 65520
 """The least value that rounds to infinity."""
@@ -26,7 +26,7 @@ class Output:
 
 
 class Target(NamedTuple):
-    """A contiguous array to render into, with its address, which NumPy is slow to tell."""
+    """A contiguous array to render into, with its address, which is slow to get from NumPy."""
 
     array: Array
     address: int

@@ -1,4 +1,4 @@
-"""The fast way through a JPEG file."""
+"""The fast path for JPEG files: a header parser, and whole or partial decoding with simplejpeg."""
 
 import re
 import struct
@@ -67,7 +67,7 @@ def decode(data: Encoded, channels: int) -> Bytes | None:
 
 
 def stoppable(data: Encoded | Bytes, channels: int, exif_rotate: bool) -> FrameSegment | None:
-    """The frame of a JPEG whose rows leave the decoder from the top down, just as they are wanted."""
+    """The frame of a JPEG that `decode_top` can decode: sequential, and in need of no rotation or grey conversion."""
     view = memoryview(data)  # type: ignore[arg-type]
     frame = _plain_frame(view) if kind_of(view) == "JPEG" else None
     if frame is None or view[frame.offset + 1] not in _SEQUENTIAL_MARKERS:
@@ -77,7 +77,7 @@ def stoppable(data: Encoded | Bytes, channels: int, exif_rotate: bool) -> FrameS
 
 
 def decode_if_valid(data: Encoded, frame: FrameSegment, channels: int) -> Bytes | None:
-    """None where the decoder has any complaint."""
+    """None if the decoder reports any error or warning."""
     with suppress(ImageError):
         within_limit(frame.header)
         return decode(data, channels)
@@ -87,12 +87,12 @@ def decode_if_valid(data: Encoded, frame: FrameSegment, channels: int) -> Bytes 
 def decode_top(data: Encoded, frame: FrameSegment, rows: int, image: Bytes) -> None:
     """Fill at least the first `rows` of the image, from a file that is known to be valid.
 
-    The decoder cannot be told to stop, so it is told that the image is lower, and to put up with the bytes left over.
+    The decoder cannot be told to stop, so it is given a smaller height, and told to ignore the bytes left over.
     """
     import simplejpeg
 
-    lowered = bytearray(data)
+    shortened = bytearray(data)
     # Colours are interpolated from the row below, so the last two rows may differ from the whole image's.
-    struct.pack_into(">H", lowered, frame.offset + 5, min(rows + 2, frame.header.height))
+    struct.pack_into(">H", shortened, frame.offset + 5, min(rows + 2, frame.header.height))
     colours = _COLOUR_SPACES[image.shape[2]]
-    simplejpeg.decode_jpeg(lowered, colours, fastdct=False, fastupsample=False, buffer=image, strict=False)
+    simplejpeg.decode_jpeg(shortened, colours, fastdct=False, fastupsample=False, buffer=image, strict=False)

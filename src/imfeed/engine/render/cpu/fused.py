@@ -19,7 +19,7 @@ def load_kernels(plan: Plan) -> None:
 
 
 class FusedRenderer:
-    """A plan and its samples' pixels, packed for the kernels. Any threads may render any of the samples."""
+    """A plan and its samples' pixels, packed for the kernels. Several threads may render parts of it at once."""
 
     def __init__(self, plan: Plan, pixels: Pixels, output: Output) -> None:
         if pixels.channels != plan[0].channels:
@@ -37,7 +37,7 @@ class FusedRenderer:
         self._storage = np.dtype(STORAGE[output.dtype])
 
     def as_one_call(self) -> KernelCall | None:
-        """The rendering of any of the samples as a single call, if it needs no memory but the target."""
+        """One kernel call that renders any range of samples. None if the plan needs intermediate memory."""
         return None if self._passes else self._last.as_call(self._pixels, self._sample_values * self._storage.itemsize)
 
     def render(self, first: int, count: int, target: Target, at: int = 0) -> None:
@@ -46,14 +46,14 @@ class FusedRenderer:
         room = target.array.reshape(-1)[start : start + size]
         if first + count > len(self._pixels) or room.size < size or room.dtype != self._storage:
             raise RuntimeError(f"A plan does not fit a batch of shape {target.array.shape}. This is a fault in imfeed.")
-        self._last.into(self._before_last(first, count), Target(room, target.address + start * room.itemsize))
+        self._last.render_into(self._before_last(first, count), Target(room, target.address + start * room.itemsize))
 
     def as_pixels(self) -> Pixels:
-        """Render all the samples, whose sizes may differ, into memory of their own."""
-        return self._last.onward(self._before_last(0, len(self._pixels))).pixels
+        """Render all the samples, whose sizes may differ, into new memory."""
+        return self._last.render_intermediate(self._before_last(0, len(self._pixels))).pixels
 
     def _before_last(self, first: int, count: int) -> Span:
         span = Span(self._pixels, first, first, count)
         for step in self._passes:
-            span = step.onward(span)
+            span = step.render_intermediate(span)
         return span

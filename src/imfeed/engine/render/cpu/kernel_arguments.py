@@ -11,7 +11,7 @@ from imfeed.runtime.kernels import codes
 
 
 class NumberTable:
-    """What `kernels.views.number_at` reads: an address and a mask for each number. Arrays are used where they lie."""
+    """The table that the kernels' `number_at` reads: an address and a mask for each number. Arrays are not copied."""
 
     def __init__(self, numbers: tuple[Numbers, ...], count: int) -> None:
         self._table = np.empty(len(numbers) * 3, np.int64)

@@ -17,13 +17,13 @@ from imfeed.runtime import native
 from imfeed.runtime.kernels import codes
 from imfeed.runtime.work_queue import KernelCall
 
-_MISFIT = "A plan reaches outside its image. This is a fault in imfeed."
+_OUT_OF_BOUNDS = "A plan reaches outside its image. This is a fault in imfeed."
 _LEAST_SCRATCH = 1 << 20
-_threads_own = threading.local()
+_thread_local = threading.local()
 
 
 class Span(NamedTuple):
-    """`count` samples, which stand from `at` in their pixels and from `first` in the plan."""
+    """`count` consecutive samples. The first has the index `at` in `pixels`, and `first` in the plan."""
 
     pixels: Pixels
     at: int
@@ -55,11 +55,11 @@ class Pass(ABC):
         self.stage, self.output = stage, output
 
     @abstractmethod
-    def into(self, span: Span, target: Target) -> None:
-        """Render the span's images back to back."""
+    def render_into(self, span: Span, target: Target) -> None:
+        """Render the samples into the target, back to back."""
 
-    def onward(self, span: Span) -> Span:
-        """Render into memory of their own, for the next stage. The sizes may differ."""
+    def render_intermediate(self, span: Span) -> Span:
+        """Render the samples into new memory, for the next stage. Their sizes may differ."""
         channels, dtype, planar = self.stage.channels, np.dtype(self.output.dtype), self.output.planar
         layouts = np.empty((span.count, 5), np.int64)
         for column, size in enumerate(self.stage.size):
@@ -72,7 +72,7 @@ class Pass(ABC):
         sizes = area * (channels * dtype.itemsize)
         ends = np.cumsum(sizes)
         target = Target.empty((int(ends[-1]) // dtype.itemsize,), self.output.dtype)
-        self.into(span, target)
+        self.render_into(span, target)
         return Span(Pixels(target.address + ends - sizes, layouts, channels, target, dtype), 0, span.first, span.count)
 
     def as_call(self, pixels: Pixels, sample_bytes: int) -> KernelCall | None:
@@ -99,12 +99,12 @@ class GatherPass(Pass):
             stage.fill_is_final,
         )
 
-    def into(self, span: Span, target: Target) -> None:
+    def render_into(self, span: Span, target: Target) -> None:
         wide = self._row_bytes > codes.BAND_BYTES
         scratch = _scratch(self._row_bytes + codes.PATTERN_BYTES).address if wide else 0
         arguments = (*span.tables(), self._columns.address, span.first, scratch, *self._settings)
         if native.kernel("gather")(span.count, target.address, *arguments) != codes.DONE:
-            raise RuntimeError(_MISFIT)
+            raise RuntimeError(_OUT_OF_BOUNDS)
 
     def as_call(self, pixels: Pixels, sample_bytes: int) -> KernelCall | None:
         if self._row_bytes > codes.BAND_BYTES:
@@ -144,7 +144,7 @@ class ResamplePass(Pass):
         dtype = _target_code(output)
         self._settings = (stage.channels, planes, dtype, address_of(self._affine), codes.FILTERS.index(kind))
 
-    def into(self, span: Span, target: Target) -> None:
+    def render_into(self, span: Span, target: Target) -> None:
         kernel, needed = native.kernel("resample"), 0
         while True:
             scratch = _scratch(needed)
@@ -153,7 +153,7 @@ class ResamplePass(Pass):
             if result == codes.DONE:
                 return
             if result >= 0:
-                raise RuntimeError(_MISFIT)
+                raise RuntimeError(_OUT_OF_BOUNDS)
             needed = -2 * result
 
 
@@ -166,16 +166,11 @@ class InPlacePass(Pass):
         numbers: list[Numbers] = []
         for step, parameters in zip(stage.steps, self._parameters, strict=True):
             fill = int.from_bytes(bytes(map(int, step.fill)), "little") if step.fill else codes.NO_FILL
-            numbers += [
-                step.operation,
-                address_of(parameters),
-                parameters.strides[0] * (len(parameters) > 1),
-                fill,
-                *step.reach,
-            ]
+            stride = parameters.strides[0] if len(parameters) > 1 else 0
+            numbers += [step.operation, address_of(parameters), stride, fill, *step.reach]
         self._columns = NumberTable(tuple(numbers), count)
 
-    def onward(self, span: Span) -> Span:
+    def render_intermediate(self, span: Span) -> Span:
         arguments = (*span.tables(), self._columns.address, span.first, len(self._parameters), self.stage.channels)
         result = 0
         while result != codes.DONE:
@@ -183,7 +178,7 @@ class InPlacePass(Pass):
             result = native.kernel("in_place")(span.count, *arguments, scratch.address, scratch.array.size)
         return span
 
-    def into(self, span: Span, target: Target) -> None:
+    def render_into(self, span: Span, target: Target) -> None:
         raise RuntimeError("A plan ends with a stage that works in place. This is a fault in imfeed.")
 
 
@@ -202,22 +197,21 @@ class PaintPass(Pass):
         self._columns = NumberTable(tuple(numbers), count)
         self._settings = (len(stage.holes), stage.channels, rest.output.planar, self._palettes[0].itemsize)
 
-    def into(self, span: Span, target: Target) -> None:
-        self._rest.into(span, target)
+    def render_into(self, span: Span, target: Target) -> None:
+        self._rest.render_into(span, target)
         arguments = (self._columns.address, span.first, *self._settings)
         if native.kernel("paint")(span.count, target.address, *arguments) != codes.DONE:
-            raise RuntimeError(_MISFIT)
+            raise RuntimeError(_OUT_OF_BOUNDS)
 
 
 class NumpyPass(Pass):
-    """For stages that the kernels run only on 8-bit pixels, when they come after Normalize or are given floats."""
+    """The fallback for resampling and in-place stages on floats, which the kernels support only on 8-bit pixels."""
 
-    def into(self, span: Span, target: Target) -> None:
+    def render_into(self, span: Span, target: Target) -> None:
         values: Array = target.array.reshape(-1)
         for index in range(span.count):
-            image = numpy_renderer.render_stage(
-                self.stage, span.first + index, span.pixels.image(span.at + index), True
-            )
+            source = span.pixels.image(span.at + index)
+            image = numpy_renderer.render_stage(self.stage, span.first + index, source, to_float=True)
             stored = stored_as(image.transpose(2, 0, 1) if self.output.planar else image, self.output.dtype)
             values[: stored.size], values = stored.ravel(), values[stored.size :]
 
@@ -229,7 +223,7 @@ def _target_code(output: Output, *, revisits: bool = False) -> int:
 
 def _scratch(size: int) -> Target:
     """This thread's working memory, of at least this size."""
-    scratch: Target | None = getattr(_threads_own, "scratch", None)
+    scratch: Target | None = getattr(_thread_local, "scratch", None)
     if scratch is None or scratch.array.size < size:
-        scratch = _threads_own.scratch = Target.empty((max(size, _LEAST_SCRATCH),), "uint8")
+        scratch = _thread_local.scratch = Target.empty((max(size, _LEAST_SCRATCH),), "uint8")
     return scratch

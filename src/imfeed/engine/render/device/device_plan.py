@@ -9,15 +9,15 @@ from imfeed.core.ndarrays import Array, Integers
 from imfeed.engine.plan.stages import AnyStage, Axis, Numbers, Stage
 
 BORDERS = ("none", "constant", "edge", "wrap", "reflect", "symmetric")
-_UNDERSTOOD = ("y", "x", "channels", "scale", "bias", "border", "fill", "fill_is_final", "normalises", "names")
-_MISFIT = "A plan reaches outside its image. This is a fault in imfeed."
+_SUPPORTED_FIELDS = ("y", "x", "channels", "scale", "bias", "border", "fill", "fill_is_final", "normalises", "names")
+_OUT_OF_BOUNDS = "A plan reaches outside its image. This is a fault in imfeed."
 
 
 def is_gather(stage: AnyStage) -> TypeGuard[Stage]:
-    """Whether the stage only moves pixels and scales them, to one size. Whatever else it may hold rules it out."""
+    """Whether the stage only moves and scales pixels, to one size. Any other field that is set rules it out."""
     if type(stage) is not Stage or stage.border not in BORDERS or not all(isinstance(side, int) for side in stage.size):
         return False
-    others = (getattr(stage, field.name) for field in fields(stage) if field.name not in _UNDERSTOOD)
+    others = (getattr(stage, field.name) for field in fields(stage) if field.name not in _SUPPORTED_FIELDS)
     return all(value is None or (isinstance(value, tuple) and not value) for value in others)
 
 
@@ -45,7 +45,7 @@ def packed(
     chosen = np.arange(count) if samples is None else samples
     fits = _fits(stage.y, shape[1], stage.border) and _fits(stage.x, shape[2], stage.border)
     if not (fits and chosen.min() >= 0 and chosen.max() < shape[0] and max(shape) < 1 << 31):
-        raise RuntimeError(_MISFIT)
+        raise RuntimeError(_OUT_OF_BOUNDS)
     if 1 < shape[3] < stage.channels:
         raise RuntimeError(f"A plan does not fit images of {shape[3]} channels. This is a fault in imfeed.")
     table = np.empty((11, count), np.int32)

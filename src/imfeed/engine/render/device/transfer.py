@@ -1,4 +1,4 @@
-"""Takes arrays to a torch device. All that knows of CUDA's streams and pinned memory is here."""
+"""Copies arrays to a torch device. All code for CUDA's streams and pinned memory is here."""
 
 import functools
 import math
@@ -15,7 +15,7 @@ from imfeed.core.ndarrays import Array, address_of
 from imfeed.engine.render.buffers import BufferPool
 from imfeed.engine.render.output import STORAGE, Target
 
-_MOST_COPIES_UNDER_WAY = 8
+_MOST_PENDING_COPIES = 8
 
 
 class Arrival:
@@ -30,7 +30,7 @@ class Arrival:
 
 
 class Transfer:
-    """For any device: a copy has left the host's memory by the time it returns."""
+    """Blocking copies, which work on any device."""
 
     manner = "by plain copies"
 
@@ -38,20 +38,20 @@ class Transfer:
         self.device = device
 
     def free_bytes(self) -> int | None:
-        """None where the device does not tell."""
+        """None if the device does not report it."""
         if self.device.type == "mps":
             return max(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory(), 0)
         return None
 
     def pool(self, usual: BufferPool) -> BufferPool:
-        """Where to render what will be sent."""
+        """The pool for batches that will be sent to the device."""
         return usual
 
     def send(self, arrays: Sequence[Array]) -> Arrival:
         return Arrival([torch.from_numpy(array).to(self.device, copy=True) for array in arrays])
 
     def settled(self, tensor: Tensor) -> Arrival:
-        """For a tensor that blocking copies have filled."""
+        """Wrap a tensor that is already on the device."""
         return Arrival([tensor])
 
     def each(self, steps: Array, dtype: str | None = None) -> Iterator[Tensor]:
@@ -103,7 +103,7 @@ class CudaTransfer(Transfer):
         super().__init__(device)
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         # A copy's sources are held until it is done. This object is never dropped, so that outlasts any loader.
-        self._under_way: deque[tuple[Any, list[Tensor]]] = deque()
+        self._pending: deque[tuple[Any, list[Tensor]]] = deque()
         self._lock = threading.Lock()
 
     def free_bytes(self) -> int:
@@ -119,11 +119,11 @@ class CudaTransfer(Transfer):
             with torch.cuda.stream(self._stream):
                 tensors = [source.to(self.device, non_blocking=True, copy=True) for source in sources]
             copied = self._stream.record_event()
-            self._under_way.append((copied, sources))
-            if len(self._under_way) > _MOST_COPIES_UNDER_WAY:
-                self._under_way[0][0].synchronize()
-            while self._under_way and self._under_way[0][0].query():
-                self._under_way.popleft()
+            self._pending.append((copied, sources))
+            if len(self._pending) > _MOST_PENDING_COPIES:
+                self._pending[0][0].synchronize()
+            while self._pending and self._pending[0][0].query():
+                self._pending.popleft()
         return CudaArrival(tensors, self.device, copied)
 
     def settled(self, tensor: Tensor) -> Arrival:

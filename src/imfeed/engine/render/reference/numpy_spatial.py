@@ -8,7 +8,7 @@ from imfeed.core.ndarrays import Array
 
 
 def smoothed(values: Array) -> Array:
-    """All but the outermost pixels, each weighed five times as much as each of its eight neighbours."""
+    """All but the outermost pixels, each weighted five times as much as each of its eight neighbours."""
     windows = np.lib.stride_tricks.sliding_window_view(values, (3, 3), (0, 1))  # type: ignore[call-overload,unused-ignore]
     smooth: Array = (windows.sum(axis=(3, 4)) + 4 * values[1:-1, 1:-1]) / 13
     return smooth
