@@ -10,7 +10,7 @@ import imfeed
 from imfeed import transforms as T
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.builder import PlanBuilder, SampleError
-from imfeed.engine.plan.stages import normalises
+from imfeed.engine.plan.stages import normalises, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer
@@ -117,7 +117,7 @@ def random_case(seed):
 
 
 def planned(transforms, pixels, keys, to_float):
-    builder = PlanBuilder(*pixels.sizes(), pixels.channels, eight_bit=pixels.dtype == np.uint8)
+    builder = PlanBuilder(*sides_of(pixels.layouts), pixels.channels, eight_bit=pixels.dtype == np.uint8)
     return plan_transforms(transforms, builder, keys).finish(to_float=to_float)
 
 
