@@ -152,9 +152,10 @@ def test_float16_is_used_to_its_end():
     white, normalize = np.full((1, 1, 1), 255, np.uint8), T.Normalize(0, 1 / 65510)
     assert imfeed.Loader(imfeed.from_arrays(white), transforms=normalize, dtype="float16").batch(0, 0).image == 65504
     faint = np.float16([[[2**-10, np.nan, np.inf]]])
-    np.testing.assert_array_equal(imfeed.augment(faint, T.Normalize(0, 2**-20), step=0), [[[1024, np.nan, np.inf]]])
+    scaled = imfeed.augment(faint, T.Normalize(0, 2**-20), step=0, layout="NHW")
+    np.testing.assert_array_equal(scaled, [[[1024, np.nan, np.inf]]])
     with pytest.raises(ValueError, match="float16 would turn into infinity"):
-        imfeed.augment(faint * 64, T.Normalize(0, 2**-20), step=0)
+        imfeed.augment(faint * 64, T.Normalize(0, 2**-20), step=0, layout="NHW")
 
 
 def test_torchvisions_transforms_are_told_what_to_write():
