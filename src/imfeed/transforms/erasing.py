@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, one_of, real_number
-from imfeed.core.ndarrays import Array, Flags
+from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Hole, Numbers, clamp
 from imfeed.runtime.draws import Draws
@@ -28,11 +28,6 @@ def _normal_quantiles() -> Array:
     from statistics import NormalDist
 
     return np.array([NormalDist().inv_cdf((level + 0.5) / _NOISE_LEVELS) for level in range(_NOISE_LEVELS)])
-
-
-def _leaves_a_margin(columns: Array, rows: Array, height: Any, width: Any) -> Flags:
-    fitting: Flags = (rows < height) & (columns < width)
-    return fitting
 
 
 def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, value: Any) -> None:
@@ -74,7 +69,7 @@ class RandomErasing(RandomTransform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         erased = np.flatnonzero(draws.chance(0, self.p))
-        width, height, _ = random_boxes(plan, draws, erased, self.scale, self.ratio, _leaves_a_margin)
+        width, height, _ = random_boxes(draws, erased, (plan.width, plan.height), self.scale, self.ratio, margin=1)
         top, left = draws.below(1, plan.height - height + 1), draws.below(4, plan.width - width + 1)
         _erase(plan, draws, (top, left, height, width), "value", self.value)
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag
-from imfeed.core.ndarrays import Array, Flags
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Numbers, as_numbers
 from imfeed.engine.transform import Transform, Unabridged
@@ -101,10 +100,11 @@ class RandomResizedCrop(RandomTransform):
             )
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        rows, columns, found = random_boxes(plan, draws, np.arange(len(draws)), self.scale, self.ratio, _fits)
+        image = plan.height, plan.width
+        rows, columns, found = random_boxes(draws, np.arange(len(draws)), image, self.scale, self.ratio, shortest=1)
         box = [draws.below(0, plan.height - rows + 1), draws.below(1, plan.width - columns + 1), rows, columns]
         if not found.all():
-            central = self._central_box(plan.height, plan.width)
+            central = self._central_box(*image)
             box = [np.where(found, drawn, fallback) for drawn, fallback in zip(box, central, strict=True)]
         plan.crop(*box)
         height, width = as_tuple(self.size)
@@ -119,8 +119,3 @@ class RandomResizedCrop(RandomTransform):
 
 def _rounded(sides: Any) -> Numbers:
     return as_numbers(np.maximum(np.rint(sides), 1))
-
-
-def _fits(rows: Array, columns: Array, height: Any, width: Any) -> Flags:
-    fitting: Flags = (rows >= 1) & (rows <= height) & (columns >= 1) & (columns <= width)
-    return fitting

@@ -43,26 +43,14 @@ class PlanBuilder:
         self._run_now = run_now
         self._done: list[AnyStage] = []
         self._stage = _identity_stage(height, width, channels)
-        self._size = height, width
+        self.height, self.width = height, width
         self._chosen: Flags | None = None
-        self._eight_bit, self._normalised = eight_bit, False
+        self.eight_bit, self._normalised = eight_bit, False
         self._name = ""
-
-    @property
-    def height(self) -> Numbers:
-        return self._size[0]
-
-    @property
-    def width(self) -> Numbers:
-        return self._size[1]
 
     @property
     def channels(self) -> int:
         return self._stage.channels
-
-    @property
-    def eight_bit(self) -> bool:
-        return self._eight_bit
 
     def begin(self, name: str) -> None:
         """Name the transform whose operations follow."""
@@ -70,16 +58,17 @@ class PlanBuilder:
 
     def branch(self, taken: Numbers, branches: Sequence[Callable[[], object]]) -> None:
         """Plan each branch for the samples that take it. `taken` holds the index of each sample's branch."""
-        outer, start, ends = self._chosen, self._size, []
+        outer, start, ends = self._chosen, (self.height, self.width), []
         for number, plan_branch in enumerate(branches):
-            self._chosen, self._size = np.equal(taken, number) & (True if outer is None else outer), start
+            self._chosen = np.equal(taken, number) & (True if outer is None else outer)
+            self.height, self.width = start
             plan_branch()
-            ends.append(self._size)
-        height, width = (_of_branch_taken(taken, sides) for sides in zip(*ends, strict=True))
-        self._chosen, self._size = outer, (height, width)
+            ends.append((self.height, self.width))
+        self.height, self.width = (_of_branch_taken(taken, sides) for sides in zip(*ends, strict=True))
+        self._chosen = outer
         if outer is None:  # if all branches end on one size, the size is an int again
             stage = self._stage
-            self._stage = replace(stage, y=stage.y._replace(size=height), x=stage.x._replace(size=width))
+            self._stage = replace(stage, y=stage.y._replace(size=self.height), x=stage.x._replace(size=self.width))
 
     def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         """The rectangle must lie inside the image."""
@@ -99,16 +88,17 @@ class PlanBuilder:
 
     def roll(self, shift: Numbers) -> None:
         """Move the content `shift` columns to the left, around the seam."""
-        self._set_window(self._with_border("wrap", ()), 0, shift, *self._size)
+        self._set_window(self._with_border("wrap", ()), 0, shift, self.height, self.width)
 
     def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
         self._require_size(height, width)
-        if all(isinstance(side, int) for side in (height, width, *self._size)) and (height, width) == self._size:
+        before = self.height, self.width
+        if all(isinstance(side, int) for side in (height, width, *before)) and (height, width) == before:
             return
         stage = self._without_holes()
         if stage.border != "none" or stage.resampling or stage.normalises:
             stage = self._next_stage()
-        self._size = height, width
+        self.height, self.width = height, width
         # Every filter leaves an image as it is when it is scaled to its own size.
         height, width = self._if_chosen(height, stage.y.size), self._if_chosen(width, stage.x.size)
         y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
@@ -140,22 +130,22 @@ class PlanBuilder:
         """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
         self._require_all_samples("changes the pixels' units")
         stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
-        self._eight_bit, self._normalised = False, True
+        self.eight_bit, self._normalised = False, True
         self._update(replace(stage, normalises=True))
 
     def apply(self, function: ImageFunction) -> None:
         """Run a function on the images as they are now, and start a new plan from its results."""
-        if not self._eight_bit:
+        if not self.eight_bit:
             raise ValueError(f"{self._name} works on uint8 images, and these are floats. Put it before Normalize.")
         if self._run_now is None:
             raise NeedsPixels
         chosen = self._chosen
-        shape = self._run_now(
+        self.height, self.width, channels = self._run_now(
             self.finish(to_float=False),
             self._name,
             function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
         )
-        self._done, self._stage, self._size = [], _identity_stage(*shape), shape[:2]
+        self._done, self._stage = [], _identity_stage(self.height, self.width, channels)
 
     def finish(self, *, to_float: bool) -> Plan:
         return (*self._done, self._on_unit_scale() if to_float else self._stage)
@@ -176,7 +166,7 @@ class PlanBuilder:
                 f"{self._name} works on levels from black to white, which Normalize has done away with. "
                 "Move it before Normalize."
             )
-        return 255 if self._eight_bit else 1
+        return 255 if self.eight_bit else 1
 
     def per_channel(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
         if len(values) not in (1, self.channels):
@@ -187,7 +177,7 @@ class PlanBuilder:
         return values * (self.channels // len(values))
 
     def colour(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
-        if self._eight_bit and not all(value in range(256) for value in values):
+        if self.eight_bit and not all(value in range(256) for value in values):
             raise ValueError(
                 f"{self._name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
                 f"but is {values}. After Normalize, {name} is in normalised units."
@@ -209,7 +199,7 @@ class PlanBuilder:
         return np.where(self._chosen, value, otherwise)
 
     def _set_window(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
-        self._size = height, width
+        self.height, self.width = height, width
         y = stage.y.cropped(self._if_chosen(top, 0), self._if_chosen(height, stage.y.size))
         x = stage.x.cropped(self._if_chosen(left, 0), self._if_chosen(width, stage.x.size))
         self._update(replace(stage, y=y, x=x))
@@ -238,7 +228,7 @@ class PlanBuilder:
         return self._stage
 
     def _on_unit_scale(self) -> Stage:
-        if not self._eight_bit:
+        if not self.eight_bit:
             return self._stage
         return self._stage.rescaled((1 / 255,) * self.channels, (0.0,) * self.channels)
 

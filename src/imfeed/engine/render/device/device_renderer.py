@@ -39,8 +39,6 @@ class DeviceRenderer:
             elif dtype != "float64" and (stage.normalises or dtype != "uint8"):
                 dtype = "float32"
             gather, table, parameters = packed(stage, shape, samples, count, dtype)
-            if number > 1:
-                table[0] = 0  # filled in for each batch, whose images are numbered from 0
             self._stages.append(gather)
             self.arrays += [table, parameters]
             shape, samples = (count, gather.height, gather.width, gather.channels), None
@@ -51,7 +49,7 @@ class DeviceRenderer:
             raise RuntimeError("A plan does not fit its batch. This is a fault in imfeed.")
         for index, stage in enumerate(self._stages):
             table, parameters = arrays[2 * index], arrays[2 * index + 1]
-            if index:
+            if index:  # it reads the result of the stage before, whose images are numbered from 0
                 table = table[:, first : first + count].clone(memory_format=torch.contiguous_format)
                 table[0] = torch.arange(count, device=table.device)
             if images.shape[3] != stage.channels:
