@@ -59,6 +59,9 @@ def protobuf_cases(folder):
     yield Case({"a.tfrecord": ragged}, partial(load_and_read, label_type="tags"), framed)
     yield Case({"a_4x5.tfrecords": messages({"img": _IMAGE.tobytes()})}, pack=framed)
     np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
-    imfeed.pack(imfeed.load(folder / "a.npz", "train"), folder / "packed.tfrecord")
-    data = np.fromfile(folder / "packed.tfrecord", np.uint8)
-    yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, valid_payloads(data, 2)))}, pack=framed)
+    for label_type in (None, "tags", "value"):
+        imfeed.pack(
+            imfeed.load(folder / "a.npz", "train", label_type=label_type), folder / "packed.tfrecord", overwrite=True
+        )
+        data = np.fromfile(folder / "packed.tfrecord", np.uint8)
+        yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, valid_payloads(data, 2)))}, pack=framed)

@@ -55,8 +55,8 @@ def test_version_1_of_the_layout_is_fixed_byte_for_byte():
 
 
 def test_a_later_layout_is_refused():
-    write_records(OUT, [{"img": bytes(4), "shape": [2, 2, 1], "imfeed/version": 2}])
-    with pytest.raises(imfeed.DataError, match=r"version 2 .* up to 1"):
+    write_records(OUT, [{"img": bytes(4), "shape": [2, 2, 1], "imfeed/version": 3}])
+    with pytest.raises(imfeed.DataError, match=r"version 3 .* up to 2"):
         imfeed.load(OUT, "train")
 
 
@@ -214,3 +214,31 @@ def test_the_users_own_function_is_applied_with_the_draws_of_a_loader():
 def test_transforms_that_give_no_single_image_and_label_are_refused(transform):
     with pytest.raises(ValueError, match=f"pack cannot apply {type(transform).__name__}"):
         imfeed.pack(numbered(2), OUT, transforms=[transform])
+
+
+@pytest.mark.parametrize(
+    ("label", "kind"),
+    [
+        (imfeed.fields.Tags([["a"], ["b"], ["c"], ["a"]]), "tags"),  # one-hot rows must not come back as classes
+        (imfeed.fields.Tags(np.array([[1], [0], [0], [1]])), "tags"),
+        (imfeed.fields.Tags([[99], [], [3, 4], [0]]), "tags"),
+        (imfeed.fields.Value([0, 1, 2, 1]), "value"),
+        (imfeed.fields.Value([[0.1], [-1e30], [2], [1]]), "value"),
+        (imfeed.fields.Value(noise(4, 2, 3) / 7), "value"),
+    ],
+)
+def test_tags_and_values_come_back_as_they_were(label, kind, tmp_path):
+    dataset = imfeed.from_arrays(noise(4, 3, 3, 3)).with_fields(label=label, age=np.arange(4))
+    packed = imfeed.load(imfeed.pack(dataset, tmp_path / "a.tfrecords", shards=2), "train")
+    assert (packed.fields["label"].kind, packed.classes, list(packed.columns)) == (kind, dataset.classes, ["age"])
+    np.testing.assert_array_equal(packed.labels, dataset.labels, strict=True)
+
+
+def test_packed_tags_are_not_joined_with_other_labels(tmp_path):
+    images = noise(2, 3, 3, 3)
+    files = imfeed.pack(imfeed.from_arrays(images, [0, 1]), tmp_path / "a.tfrecords")
+    files += imfeed.pack(
+        imfeed.from_arrays(images).with_fields(label=imfeed.fields.Tags([0, 1])), tmp_path / "b.tfrecords"
+    )
+    with pytest.raises(imfeed.DataError, match="labels differ in type or shape"):
+        imfeed.load(files, "train")

@@ -65,6 +65,13 @@ def label_lists(records: Records, key: str) -> RawLabels:
     return RawLabels(values, records.describe, keys=(key,), gaps=gaps)
 
 
+def packed_labels(records: Records, label_type: str, shape: tuple[int, ...]) -> RawLabels:
+    found = records.found("label")
+    given = records.parsed & (found.kinds > codes.BYTES_LIST) & (found.counts == found.values.shape[1])
+    rows = np.where(given[:, np.newaxis], _numbers(found), np.nan).reshape(-1, *shape)
+    return RawLabels(rows, records.describe, records.schema.classes, gaps=~given, label_type=label_type)
+
+
 def label_rows(records: Records, keys: tuple[str, ...]) -> RawLabels:
     """One number from each of several features."""
     columns = [label_lists(records, key) for key in keys]

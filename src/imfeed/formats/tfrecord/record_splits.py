@@ -21,7 +21,7 @@ from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import side_files
 from imfeed.formats.tfrecord.framing import begins_with_record
 from imfeed.formats.tfrecord.layouts import layouts_of
-from imfeed.formats.tfrecord.record_labels import class_labels, columns_of, label_lists, label_rows
+from imfeed.formats.tfrecord.record_labels import class_labels, columns_of, label_lists, label_rows, packed_labels
 from imfeed.formats.tfrecord.record_sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.formats.tfrecord.records import Records, open_records
 from imfeed.io.decoding import kind_of
@@ -170,6 +170,8 @@ class _RecordSplits:
             if raw is None and records.paths[0] in self.files.get("train", ()) and self.labels.label_type:
                 raise DataError(f"No feature of {records.paths[0]} is named as labels are. Choose one with label_key=.")
             return raw
+        if records.schema.label_form:
+            return packed_labels(records, *records.schema.label_form)
         folder, root = records.paths[0].parent, self.selection.root
         classes = classes or side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
         read = label_lists if self.labels.label_type in ("tags", "value") else class_labels

@@ -4,14 +4,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.arguments import suggestion
+from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
 from imfeed.formats.tfrecord.example import Feature
 
-PACKED_VERSION = 1
+PACKED_VERSION = 2
+"""The newest layout. It adds tags and values, and files without those are still written in version 1."""
+LABEL_TYPE_KEY, LABEL_SHAPE_KEY = "imfeed/label_type", "imfeed/label_shape"
 VERSION_KEY, ENCODING_KEY, CLASSES_KEY, COLUMNS_KEY = (
     f"imfeed/{name}" for name in ("version", "encoding", "classes", "columns")
 )
@@ -45,6 +48,8 @@ class Schema:
     classes: tuple[str, ...] | None = None
     possible_labels: tuple[str, ...] = ()
     """Where there is no label, the keys under which a later record may have one."""
+    label_form: tuple[str, tuple[int, ...]] | None = None
+    """For packed tags or values, the label type and the shape of one label."""
 
     def with_label(self, key: str, width: int) -> "Schema":
         return replace(self, label=key, widths={**self.widths, key: width}, possible_labels=())
@@ -68,20 +73,22 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     label = label_key if label_key in first else next((key for key in wanted if len(others.get(key, ()))), None)
     numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
     counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
-    encoding, classes, columns = _packed_metadata(path, first) if VERSION_KEY in first else (None, None, None)
+    encoding, classes, columns, form = _packed_metadata(path, first) if VERSION_KEY in first else _Packed()
+    if form and label != "label":
+        classes, form = None, None
     shape = next((key for key in _SHAPE_KEYS if counts.get(key) in (2, 3)), None)
     sides = tuple(next((key for key in keys if counts.get(key) == 1 and not encoding), None) for keys in _SIDE_KEYS)
     if columns is None:
         columns = {
             key: (values.dtype.name, () if len(values) == 1 else values.shape)
             for key, values in numbers.items()
-            if 0 < len(values) <= _MOST_COLUMN_VALUES and key not in (shape, *sides, VERSION_KEY)
+            if 0 < len(values) <= _MOST_COLUMN_VALUES and key not in (shape, *sides, VERSION_KEY, LABEL_SHAPE_KEY)
         }
     columns = {key: columns[key] for key in sorted(columns) if key in numbers}
     widths = {image: 0} | {key: max(len(first[key]), 1) for key in (label, shape, *sides, *columns) if key is not None}
     holds_numbers = not isinstance(first[image], list)
     possible = () if label else tuple(key for key in wanted if key not in widths)
-    return Schema(image, label, shape, sides, columns, widths, holds_numbers, encoding, classes, possible)
+    return Schema(image, label, shape, sides, columns, widths, holds_numbers, encoding, classes, possible, form)
 
 
 def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
@@ -93,11 +100,13 @@ def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
     for key, form in schema.columns.items():
         if schema.encoding and other.columns.get(key, form) != form:
             raise ValueError(f"their column {key!r} differs in type or shape")
+    if schema.label and other.label and schema.label_form != other.label_form:
+        raise ValueError("their labels differ in type or shape")
     if any_label and other.label and other.label != schema.label:
         if schema.label:
             raise ValueError(f"their labels are under {schema.label!r} and under {other.label!r}")
         schema = schema.with_label(other.label, other.widths[other.label])
-    return replace(schema, classes=schema.classes or other.classes)
+    return replace(schema, classes=schema.classes or other.classes, label_form=schema.label_form or other.label_form)
 
 
 def _image_key(path: Path, first: Mapping[str, Feature]) -> str:
@@ -120,10 +129,16 @@ def _listed(first: Mapping[str, Feature]) -> str:
     return ", ".join(sorted(first)[:30]) + ", ..." * (len(first) > 30) or "no features"
 
 
-def _packed_metadata(
-    path: Path, first: Mapping[str, Feature]
-) -> tuple[str, tuple[str, ...] | None, dict[str, tuple[str, tuple[int, ...]]] | None]:
-    """What `imfeed.pack` has written about the file: the encoding, the classes and the columns."""
+class _Packed(NamedTuple):
+    """What `imfeed.pack` has written about a file."""
+
+    encoding: str | None = None
+    classes: tuple[str, ...] | None = None
+    columns: dict[str, tuple[str, tuple[int, ...]]] | None = None
+    label_form: tuple[str, tuple[int, ...]] | None = None
+
+
+def _packed_metadata(path: Path, first: Mapping[str, Feature]) -> _Packed:
     try:
         (version,) = map(int, first[VERSION_KEY])
         if version > PACKED_VERSION:
@@ -140,6 +155,10 @@ def _packed_metadata(
                 if dtype.kind not in "buif":
                     raise TypeError(f"a column of {dtype}")
                 columns[key] = dtype.name, np.reshape(first[key], column["shape"]).shape
-        return first[ENCODING_KEY][0].decode(), classes, columns
+        form = None
+        if version > 1:
+            label_type = one_of("label_type", first[LABEL_TYPE_KEY][0].decode(), ("tags", "value"))
+            form = label_type, np.reshape(first["label"], list(map(int, first[LABEL_SHAPE_KEY]))).shape
+        return _Packed(first[ENCODING_KEY][0].decode(), classes, columns, form)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, SyntaxError) as error:
         raise DataError(f"{path} has imfeed/ features that imfeed did not write ({error!r}). Pack it again.") from None

@@ -44,7 +44,7 @@ def pack(
     """Write a data set as TFRecords, in order, and return the files. They appear whole or not at all.
 
     Args:
-        dataset: The samples. Labels, class names and numeric columns are kept.
+        dataset: The samples. Labels of any kind, class names and numeric columns are kept.
         path: The file. Shards get suffixes such as `-00000-of-00004`.
         transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
         encoding: `raw`, `png` or `jpeg`.
@@ -134,11 +134,14 @@ def _examples(
 ) -> Generator[tuple[int, dict[str, Feature]], None, None]:
     """Each sample's position and features. Images are read, transformed and encoded on all cores."""
     reader, labels, repeats = dataset._reader, dataset.labels, dataset._repeats
+    marks: dict[str, Feature] = {schema.VERSION_KEY: np.array([1]), schema.ENCODING_KEY: [encoding.encode()]}
+    if labels is not None and (kind := dataset.fields["label"].kind) != "class":
+        # In every record, so that they are not read as classes if the first is damaged.
+        marks[schema.VERSION_KEY] = np.array([schema.PACKED_VERSION])
+        marks[schema.LABEL_TYPE_KEY] = [kind.encode()]
+        marks[schema.LABEL_SHAPE_KEY] = np.array(labels.shape[1:], np.int64)
+        labels = labels.astype(np.uint8) if kind == "tags" else labels
     numbers = columns if labels is None else {"label": labels, **columns}
-    marks: dict[str, Feature] = {
-        schema.VERSION_KEY: np.array([schema.PACKED_VERSION]),
-        schema.ENCODING_KEY: [encoding.encode()],
-    }
 
     def examples(positions: Integers, pixels: Pixels) -> list[tuple[int, dict[str, Feature]]]:
         ids = dataset._ids[positions]
