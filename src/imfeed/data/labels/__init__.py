@@ -3,7 +3,7 @@
 A format finds `RawLabels`, and a `LabelReader` checks and numbers them.
 """
 
-from imfeed.data.labels.raw_labels import RawLabels, TextPolicy, object_array
+from imfeed.data.labels.raw_labels import RawLabels, TextPolicy, object_array, plain_cell
 from imfeed.data.labels.reader import LabelReader, annotate, class_names
 
-__all__ = ["LabelReader", "RawLabels", "TextPolicy", "annotate", "class_names", "object_array"]
+__all__ = ["LabelReader", "RawLabels", "TextPolicy", "annotate", "class_names", "object_array", "plain_cell"]

@@ -14,14 +14,13 @@ from imfeed.core.progress import progress
 from imfeed.data.labels import object_array
 from imfeed.data.sources.blobs import Blobs
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.options import keys_in
-from imfeed.formats.tables import table
 from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.locating import Locator
-from imfeed.formats.tables.pixel_columns import pixel_columns, pixel_part
-from imfeed.formats.tables.table import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.pixel_columns import pixel_part
+from imfeed.formats.tables.table import IMAGE_NAMES, Options, column_named
 from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
+from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.cache import Origin, file_version
 from imfeed.io.storage.derived import Metadata
@@ -29,21 +28,12 @@ from imfeed.io.storage.derived import Metadata
 _VALUES_IN_A_CHUNK = 1 << 21
 
 
-class ArrowTable(Table):
+class ArrowTable(TypedTable):
     def __init__(self, path: Path, options: Options) -> None:
         self._version = file_version(path)
-        self.path, self._options, self._file = path, options, ArrowFile(path)
-        names = self._file.schema.names
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise DataError(f"{path} has two columns named {twice!r}. Rename one.")
-        self._kinds = {field.name: _kind(field.type) for field in self._file.schema}
-        self._sides: tuple[int, ...] | None = None
-        self._keys = self._image_columns()
-        taken = set(self._keys)
-        scalar = [name for name, kind in self._kinds.items() if kind in ("number", "text")]
-        self.names = [name for name in scalar if name not in taken and not table.is_row_index(name)]
-        self.lists = [name for name, kind in self._kinds.items() if kind in ("list", "names") and name not in taken]
+        self._file = ArrowFile(path)
+        check_distinct(path, self._file.schema.names)
+        super().__init__(path, {field.name: _kind(field.type) for field in self._file.schema}, options)
         self.classes = described_classes(self._file.schema, [*self.names, *self.lists])
 
     def column(self, name: str) -> Array:
@@ -66,39 +56,13 @@ class ArrowTable(Table):
         spans = np.column_stack([chosen, spans[chosen]])
         named = np.flatnonzero(spans[:, 1] == NAMED)
         names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:].tolist()]
-        paths = Locator(self.path).paths(
+        paths = Locator(self.path.parent).paths(
             names, split, lambda at: self.where(spans[named[at], 0]), self._options.selection.skip_errors
         )
         spans[named, 2] = np.arange(len(named))
         subject = f"{self.path.resolve()} ({key}{f', {split}' * (rows is not None)})"
         origin = Origin(subject, self._version)
         return EmbeddedFiles(self.path, origin, (self._file.store, store), spans, ListedFiles(paths, subject))
-
-    def _image_columns(self) -> list[str]:
-        def of_kind(*kinds: str) -> list[str]:
-            return [name for name, kind in self._kinds.items() if kind in kinds]
-
-        if (key := self._options.image_key) is not None:
-            if (found := column_named([key], usable := of_kind("image", "bytes", "list", "text"))) is None:
-                raise table.no_such_column(self.path, "image_key", key, usable)
-            return [found]
-        if names := of_kind("image") or of_kind("bytes"):
-            if (found := names[0] if len(names) == 1 else column_named(IMAGE_NAMES, names)) is None:
-                raise DataError(f"{self.path} has several columns of images. {table.listed(names)} Pass image_key=.")
-            return [found]
-        if found := column_named(IMAGE_NAMES, of_kind("list")):
-            return [found]
-        names = [name for name in of_kind("number") if name not in keys_in(self._options.label_key)]
-        pixels = pixel_columns(names)
-        if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
-            return [found]
-        if pixels is None:
-            every = table.listed(list(self._kinds))
-            raise DataError(f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=.")
-        if pixels.gap:
-            raise DataError(f"{self.path} {pixels.gap}, or holds no numbers in it. Write it again.")
-        self._sides = pixels.sides
-        return [names[place] for place in pixels.places]
 
     def _column_of_paths(self, names: list[str]) -> str | None:
         batch = next((each for each in self._file.batches(names) if each.num_rows), None) if names else None

@@ -28,7 +28,7 @@ class ImageList(Table):
     )
 
     def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
-        self.path, self._options, self._locator = path, options, Locator(path)
+        self.path, self._options, self._locator = path, options, Locator(path.parent)
         numbered = list(_rows(path, data, delimiter))
         header, start = self._heading([cells for _, cells in numbered[:_FIRST_ROWS]])
         if start == len(numbered):

@@ -29,8 +29,9 @@ class Locator:
     So a file that `train/` lacks is reported, and never taken from `test/` or `masks/`.
     """
 
-    def __init__(self, table: Path) -> None:
-        self._table, self._home = table, os.path.abspath(table.parent)
+    def __init__(self, home: Path, *, searches: bool = True) -> None:
+        """Without `searches`, names must lead from `home` itself to their files."""
+        self._home, self._searches = os.path.abspath(home), searches
         self._indexes: dict[tuple[_Folders, str], dict[str, list[str]]] = {}
 
     def finds(self, name: str) -> bool:
@@ -56,10 +57,12 @@ class Locator:
         if missing and not (skip_errors and len(missing) < len(names)):
             name = names[missing[0]]
             remedy = "Save the table as UTF-8" if "\ufffd" in name else "Fix the name, or put the images there"
+            if not self._searches:
+                remedy = "Fix the name, or pass the folder that the names start from as root="
             start = f"The image {name!r} of {where(missing[0])} is not in"
             end = f"({len(missing):,} of {len(names):,} are missing). {remedy}."
             if len(missing) == len(names):
-                raise NoImages(f"{start} {self._home} or the folders in it {end}")
+                raise NoImages(f"{start} {self._home}{' or the folders in it' * self._searches} {end}")
             raise DataError(f'{start} {folders[0]} {end} To go on without them, pass on_error="skip".')
         return paths
 
@@ -78,11 +81,13 @@ class Locator:
     def _groups(self, split: str) -> Iterator[_Folders]:
         """The likeliest first."""
         yield (self._home,)
+        if not self._searches:
+            return
         groups: dict[tuple[int, bool, int], list[str]] = {}
         has_own = any(_split_of(relative) == split for relative in self._below)
         for relative in self._below:
             named = _split_of(relative)
-            # Rows for validation are often carved out of the training folder, which has no twin then.
+            # Rows for validation are often carved out of the training folder, which has no counterpart then.
             if named in (split, None) or not has_own:
                 said = {word for word in words(os.path.basename(relative)) if not (word.isdigit() or split_in(word))}
                 kinship = 0 if named == split else 1 if named is None else 2 if named == "train" else 3

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Integers, shape_text
+from imfeed.core.ndarrays import Bytes, Integers, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import errors_from
@@ -90,7 +90,12 @@ def pixel_part(
 
         store, content, _ = extracted(path, version, f"pixels of {split}", options, copy)
         images = content.reshape(len(rows), *stored)
-    layout = options.layout
+    return Part(str(path), as_images(path, images, sides, options), None, store)
+
+
+def as_images(path: Path, images: Bytes, sides: tuple[int, ...] | None, options: Options) -> Bytes:
+    """An N×H×W×C view of pixels that may lie in flat rows."""
+    layout, stored = options.layout, images.shape[1:]
     if len(stored) == 1:
         height, width, channels = _shape(path, stored[0], options.shape or sides)
         layout = "NCHW" if layout == "NCHW" else "NHWC"
@@ -101,7 +106,7 @@ def pixel_part(
         raise DataError(f"{path} holds images of {shape_text(images.shape[1:])}, not shape={options.shape}.")
     if options.channels not in (None, images.shape[3]):
         raise DataError(f"{path} holds pixels with {images.shape[3]} channels. channels= is for image files only.")
-    return Part(str(path), images, None, store)
+    return images
 
 
 def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, int, int]:

@@ -70,6 +70,11 @@ def open_tables(
     return {split: partial(data.source, split) for split in (*shares, *broken)}
 
 
+def source_of_table(table: Table, options: Options) -> Source:
+    """All rows of a table that is no file, as one split."""
+    return _TableSplits({"train": [_Share(table)]}, {}, lambda _: table, options).source("train")
+
+
 class _TableSplits:
     def __init__(
         self,

@@ -1,0 +1,142 @@
+"""`imfeed.from_table`: a data set from a data frame, or from any other table in memory."""
+
+import hashlib
+import inspect
+import os
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.arguments import one_of, suggestion
+from imfeed.core.ndarrays import Array, Integers, to_numpy
+from imfeed.data import Dataset
+from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.data.labels import object_array, plain_cell
+from imfeed.data.sources.blobs import Blobs
+from imfeed.formats.arrays.stored_arrays import Part
+from imfeed.formats.format import Selection, errors_from
+from imfeed.formats.tables import frame_columns
+from imfeed.formats.tables.cell_images import CellImages, as_png, content_of
+from imfeed.formats.tables.frame_columns import ArrowCells, as_array, first_cell, is_pillow_image
+from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.pixel_columns import as_images
+from imfeed.formats.tables.table import IMAGE_NAMES, Options, checked_options, column_named
+from imfeed.formats.tables.table_blobs import ListedFiles
+from imfeed.formats.tables.table_splits import source_of_table
+from imfeed.formats.tables.typed_table import TypedTable, check_distinct
+from imfeed.io.file_names import has_image_suffix
+
+_NAME = Path("the table")
+_WHERE = "row {} of the table".format
+
+
+def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **options: Any) -> Dataset:
+    """Make a data set with a sample for each row, in order. A frame's index is ignored.
+
+    Args:
+        table: A pandas or Polars frame, an Arrow table, a Hugging Face `Dataset` or a dict of lists. Its images may
+            be file names, paths, the bytes of image files, Pillow images or arrays.
+        root: The folder that file names start from. By default it is the current one.
+        options: Those of the table formats, such as `image_key`, `label_key`, `label_type`, `classes` and `on_error`.
+
+    >>> import numpy as np
+    >>> from_table({"image": np.zeros((2, 8, 6, 3), np.uint8), "label": ["dog", "cat"]}).labels
+    array([1, 0])
+    """
+    skip_errors = one_of("on_error", options.pop("on_error", "raise"), ("raise", "skip")) == "skip"
+    known = [*list(inspect.signature(checked_options).parameters)[1:], "on_error", "root"]
+    if unknown := [name for name in options if name not in known]:
+        listed = ", ".join(known)
+        raise TypeError(
+            f"{unknown[0]!r} is not an option of from_table, which has {listed}.{suggestion(unknown[0], known)}"
+        )
+    checked = checked_options(Selection([], "list", Path(root or "").expanduser().absolute(), skip_errors), **options)
+    source = source_of_table(FrameTable(table, checked), checked)
+    source.skip_errors = skip_errors
+    return Dataset(source)
+
+
+class FrameTable(TypedTable):
+    def __init__(self, table: Any, options: Options) -> None:
+        columns, self.classes = frame_columns.columns_of(table)
+        check_distinct(_NAME, [name for name, _ in columns])
+        if not (columns and len(columns[0][1])):
+            raise ValueError("The table has no rows.")
+        self._cells, self._locator = dict(columns), Locator(options.selection.root, searches=False)
+        kinds = {name: frame_columns.kind_of(cells) for name, cells in columns}
+        if options.image_key and kinds.get(key := column_named([options.image_key], kinds) or "") == "number":
+            kinds[key] = "text"  # the id 5 stands for 5.jpg
+        super().__init__(_NAME, kinds, options)
+
+    def column(self, name: str) -> Array:
+        return frame_columns.table_column(self._cells[name])
+
+    def where(self, row: int) -> str:
+        return _WHERE(row)
+
+    def images(self, split: str, rows: Integers | None) -> Blobs | Part:
+        key, root = self._keys[0], self._options.selection.root
+        if self._kinds[key] == "number":
+            return self._pixels(np.stack(list(map(self.column, self._keys)), axis=1))
+        cells = self._cells[key]
+        if isinstance(cells, ArrowCells) and isinstance(content_of(first_cell(cells)), bytes):
+            return CellImages(cells, root, _WHERE)  # they stay where they are
+        if (values := as_array(cells)).ndim > 1:
+            return self._pixels(values)
+        contents = list(map(content_of, values))
+        if all(isinstance(each, str | Real | None) for each in contents):
+            return self._files(["" if each is None else str(each) for each in contents], split)
+        return self._in_memory(contents)
+
+    def _column_of_paths(self, names: list[str]) -> str | None:
+        firsts = {name: str(first_cell(self._cells[name])) for name in names}
+        paths = [name for name, cell in firsts.items() if has_image_suffix(cell)]
+        ids = (
+            name
+            for name in IMAGE_NAMES
+            if (found := column_named([name], names)) and self._locator.finds(firsts[found])
+        )
+        return column_named(IMAGE_NAMES, paths) or next(iter(paths), None) or column_named(ids, names)
+
+    def _files(self, names: list[str], split: str) -> ListedFiles:
+        paths = self._locator.paths(names, split, self.where, self._options.selection.skip_errors)
+        digest = hashlib.sha256(ascii(paths).encode()).hexdigest()[:8]  # two tables must not evict each other's cache
+        return ListedFiles(paths, f"{paths[0]} and other files ({digest})")
+
+    def _pixels(self, values: Array) -> Part:
+        with errors_from(_NAME):
+            levels = to_eight_bit(values, quantize=self._options.quantize)
+        return Part(str(_NAME), as_images(_NAME, levels, self._sides, self._options), None)
+
+    def _in_memory(self, contents: list[Any]) -> Blobs | Part:
+        """Arrays of one shape are rendered as they lie. All else goes through the decoder, which heeds `channels`."""
+        arrays: dict[int, Array] = {}
+        for row, cell in enumerate(contents):
+            with errors_from(self.where(row)):
+                if is_pillow_image(cell):
+                    contents[row] = as_png(cell)
+                elif not isinstance(cell, str | bytes | bytearray | memoryview | None):
+                    arrays[row] = self._image_array(cell)
+        forms = {(array.shape, array.dtype) for array in arrays.values()}
+        is_flat = any(array.ndim == 1 for array in arrays.values())
+        if len(arrays) == len(contents) and len(forms) == 1 and (is_flat or self._options.channels is None):
+            return self._pixels(np.stack(list(arrays.values())))
+        wide = [array for array in arrays.values() if array.dtype != np.uint8]
+        white = white_level(wide) if wide else None  # one for all, since a dark image fits either scale
+        for row, array in arrays.items():
+            with errors_from(self.where(row)):
+                levels = to_eight_bit(array[np.newaxis], quantize=self._options.quantize, white=white)
+                contents[row] = as_png(as_nhwc(levels, batch_layout(levels.shape, self._options.layout))[0])
+        return CellImages(object_array(contents), self._options.selection.root, _WHERE)
+
+    def _image_array(self, cell: Any) -> Array:
+        array = to_numpy(cell)
+        if array.dtype == object:  # pandas gives nested lists as arrays of arrays
+            array = np.array(plain_cell(cell))
+        if array.dtype.kind not in "buif" or not array.ndim:
+            raise ValueError(
+                f"Its {type(cell).__name__} is not a file name, bytes, a Pillow image or an array of pixels."
+            )
+        return array

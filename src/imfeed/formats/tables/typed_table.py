@@ -1,0 +1,59 @@
+"""A table whose columns have types, which tell where its images are."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from imfeed.core.errors import DataError
+from imfeed.formats.options import keys_in
+from imfeed.formats.tables import table
+from imfeed.formats.tables.pixel_columns import pixel_columns
+from imfeed.formats.tables.table import IMAGE_NAMES, Options, Table, column_named
+
+
+def check_distinct(path: Path, names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        raise DataError(f"{path} has two columns named {max(names, key=names.count)!r}. Rename one.")
+
+
+class TypedTable(Table):
+    """A column's kind is `number`, `text`, `bytes`, `image`, `list` (of numbers), `names` (of text) or `other`."""
+
+    def __init__(self, path: Path, kinds: Mapping[str, str], options: Options) -> None:
+        self.path, self._kinds, self._options = path, kinds, options
+        self._sides: tuple[int, ...] | None = None
+        self._keys = self._image_columns()
+        taken = set(self._keys)
+        rest = [name for name in kinds if name not in taken and not table.is_row_index(name)]
+        self.names = [name for name in rest if kinds[name] in ("number", "text")]
+        self.lists = [name for name in rest if kinds[name] in ("list", "names")]
+
+    @abstractmethod
+    def _column_of_paths(self, names: list[str]) -> str | None:
+        """Which of these columns of text names the image files."""
+
+    def _image_columns(self) -> list[str]:
+        def of_kind(*kinds: str) -> list[str]:
+            return [name for name, kind in self._kinds.items() if kind in kinds]
+
+        if (key := self._options.image_key) is not None:
+            if (found := column_named([key], usable := of_kind("image", "bytes", "list", "text"))) is None:
+                raise table.no_such_column(self.path, "image_key", key, usable)
+            return [found]
+        if names := of_kind("image") or of_kind("bytes"):
+            if (found := names[0] if len(names) == 1 else column_named(IMAGE_NAMES, names)) is None:
+                raise DataError(f"{self.path} has several columns of images. {table.listed(names)} Pass image_key=.")
+            return [found]
+        if found := column_named(IMAGE_NAMES, of_kind("list")):
+            return [found]
+        names = [name for name in of_kind("number") if name not in keys_in(self._options.label_key)]
+        pixels = pixel_columns(names)
+        if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
+            return [found]
+        if pixels is None:
+            every = table.listed(list(self._kinds))
+            raise DataError(f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=.")
+        if pixels.gap:
+            raise DataError(f"{self.path} {pixels.gap}, or holds no numbers in it. Write it again.")
+        self._sides = pixels.sides
+        return [names[place] for place in pixels.places]
