@@ -68,11 +68,11 @@ def _zip(folder, split, images, columns):
 
 EVERYTHING = {"numbers", "names", "columns", "rows", "lists"}
 FORMATS = {
-    "npz": (_npz, EVERYTHING - {"lists"}),
+    "npz": (_npz, EVERYTHING - {"lists"} | {"stored rows"}),
     "idx": (_idx, {"numbers"}),
-    "tfrecord": (_records, EVERYTHING),
+    "tfrecord": (_records, EVERYTHING | {"stored rows"}),
     "webdataset": (_shards, EVERYTHING),
-    "parquet": (_parquet, EVERYTHING),
+    "parquet": (_parquet, EVERYTHING | {"stored rows"}),
     "image list": (_csv, EVERYTHING),
     "pixel csv": (partial(_csv, pixels=True), EVERYTHING),
     "folders": (_folders, {"folder names"}),
@@ -105,6 +105,7 @@ CASES = {
     "reordered columns": ("columns", *FLAGS, {"label_key": BA, "classes": AB}, [[1, 0], [0, 1]], ("a", "b")),
     "one column": ("columns", *FLAGS, {**TAGS, "label_key": ["a"]}, [[1], [0]], ("a",)),
     "one-hot columns": ("columns", *FLAGS, {"label_type": "class", "label_key": ["b", "a"]}, [1, 0], ("b", "a")),
+    "one-hot rows": ("stored rows", [[1, 0, 0]] * 3, [[0, 0, 1], [0, 1, 0]], CLASS, [2, 1], None),
     "values": ("names", [0.5, 1.5, 2.5], [-0.25, 7.5], VALUE, [-0.25, 7.5], None),
     "rows of values": ("rows", [[0.5, 1.0]] * 3, [[1.5, 2.0], [3.0, -4.0]], VALUE, [[1.5, 2], [3, -4]], None),
     "columns of values": ("columns", *FLAGS, {**VALUE, "label_key": ["a", "b"]}, [[1, 0], [0, 1]], None),

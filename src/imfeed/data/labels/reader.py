@@ -17,7 +17,7 @@ from imfeed.data.annotations import Annotations
 from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, names_in, sorted_names
 from imfeed.data.labels.raw_labels import RawLabels, object_array
 from imfeed.data.labels.tag_labels import SEPARATORS, TagLists, in_columns, is_matrix, read_matrix
-from imfeed.data.labels.value_labels import read_values
+from imfeed.data.labels.value_labels import read_values, stacked
 
 AllSplits: TypeAlias = Callable[[], Iterable[Callable[[], RawLabels | None]]]
 """Gives what reads the labels of each split, or of each of its files."""
@@ -45,7 +45,7 @@ class LabelReader:
             return Annotations(classes=self.classes)
         if label_type == "value":
             return read_values(raw)
-        if is_matrix(raw):
+        if is_matrix(raw, classes):
             return read_matrix(raw, classes)
         if classes not in self._tag_lists:
             are_class_numbers = (
@@ -76,6 +76,8 @@ class LabelReader:
         return [raw for raw in found if raw is not None and len(raw.values)]
 
     def _one_class(self, raw: RawLabels, classes: tuple[str, ...] | None) -> Annotations:
+        if self.label_type == "class" and (rows := stacked(raw)) is not None:
+            raw = replace(raw, values=rows)
         if raw.values.shape[1:] == (1,):
             raw = replace(raw, values=raw.values[:, 0])
         elif raw.values.ndim > 1 and self.label_type == "class":

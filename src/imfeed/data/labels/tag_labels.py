@@ -17,7 +17,7 @@ from imfeed.core.number_text import GAP_WORDS, is_number
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.labels.class_labels import warn_of_spellings
 from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
-from imfeed.data.labels.value_labels import as_numbers
+from imfeed.data.labels.value_labels import as_numbers, stacked
 
 _Items: TypeAlias = tuple[str | float, ...]
 _Cell: TypeAlias = str | _Items | None
@@ -31,9 +31,13 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?")  # 007 is a name
 _MOST_TAGS = 1 << 16
 
 
-def is_matrix(raw: RawLabels) -> bool:
-    """Whether there is a column for each tag."""
-    return raw.values.ndim > 1 and (bool(raw.keys) or raw.values.dtype.kind in "buif")
+def is_matrix(raw: RawLabels, classes: tuple[str, ...] | None) -> bool:
+    """Whether there plainly is a column for each tag. Lists of three or more 0s and 1s are no class numbers."""
+    if raw.values.ndim > 1:
+        return bool(raw.keys) or raw.values.dtype.kind in "buif"
+    if (rows := stacked(raw)) is None or rows.ndim != 2:
+        return False
+    return rows.shape[1] > 2 and len(classes or rows.T) == rows.shape[1] and bool(np.isin(rows, (0, 1)).all())
 
 
 def in_columns(raw: RawLabels, classes: tuple[str, ...] | None) -> tuple[Array, tuple[str, ...] | None]:
@@ -45,9 +49,10 @@ def in_columns(raw: RawLabels, classes: tuple[str, ...] | None) -> tuple[Array, 
     is_gap = np.isnan(rows).all(axis=1, keepdims=True)
     problem = 'but must be 0 or 1. Fix it, or use label_type="value" for other numbers.'
     raw.refuse(rows, ~(is_gap | (rows == 0) | (rows == 1)), problem)
-    if classes and sorted(classes) == sorted(raw.keys):
-        rows = rows[:, list(map(raw.keys.index, classes))]
-    return rows, classes or raw.keys or None
+    keys = raw.keys if len(raw.keys) == rows.shape[1] else ()  # one column of lists does not name their items
+    if classes and sorted(classes) == sorted(keys):
+        rows = rows[:, list(map(keys.index, classes))]
+    return rows, classes or keys or None
 
 
 def read_matrix(raw: RawLabels, classes: tuple[str, ...] | None) -> Annotations:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,19 @@ def read_values(raw: RawLabels) -> Annotations:
     return Annotations(values, label_type="value")
 
 
+def stacked(raw: RawLabels) -> Array | None:
+    """The labels as one array of numbers, if NumPy can make it without a look at each cell."""
+    values = raw.values
+    if values.dtype == object and values.size and isinstance(values.flat[0], list | tuple | np.ndarray):
+        with suppress(ValueError, TypeError):
+            values = np.array(values.tolist())
+    return values if values.dtype.kind in "buif" else None
+
+
 def as_numbers(raw: RawLabels) -> Array:
     """One array of numbers, with NaN for the gaps."""
-    if raw.values.dtype.kind in "buif":
-        return raw.values
+    if (ready := stacked(raw)) is not None:
+        return ready
     rows = [_numbers_in(plain_cell(cell), raw, row) for row, cell in enumerate(raw.values.tolist())]
     shape = next((row.shape for row in rows if row.ndim or not np.isnan(row)), ())
     numbers = np.empty((len(rows), *shape))

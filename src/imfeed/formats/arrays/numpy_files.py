@@ -33,7 +33,7 @@ _SUFFIX = re.compile(r"\.np[yz](\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class _Options:
+class _NumpyOptions:
     image_key: str | None
     label_key: LabelKey
     shape: tuple[int, ...] | None
@@ -77,7 +77,7 @@ def open_splits(
         return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
     arrays: list[SavedArray] = []
     labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: _all_labels(arrays, options))
-    options: _Options = _Options(image_key, label_key, sides, layout, labels, quantize, selection)
+    options: _NumpyOptions = _NumpyOptions(image_key, label_key, sides, layout, labels, quantize, selection)
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection):
         try:
@@ -128,7 +128,7 @@ def _matches(array: SavedArray, key: str) -> bool:
     return name == key or [word for word in words(name) if not split_in(word)] == words(key)
 
 
-def _image_arrays(arrays: list[SavedArray], options: _Options) -> list[SavedArray]:
+def _image_arrays(arrays: list[SavedArray], options: _NumpyOptions) -> list[SavedArray]:
     if options.image_key is not None:
         return [array for array in arrays if _matches(array, options.image_key)]
     rank = 2 if options.shape else 3
@@ -137,7 +137,7 @@ def _image_arrays(arrays: list[SavedArray], options: _Options) -> list[SavedArra
     return named or shaped
 
 
-def _no_images(arrays: list[SavedArray], selection: Selection, options: _Options) -> Exception:
+def _no_images(arrays: list[SavedArray], selection: Selection, options: _NumpyOptions) -> Exception:
     where = selection.files[0] if len(selection.files) == 1 else selection.root
     held = ", ".join(f"{array.key or array.file.name} of shape {array.shape}" for array in arrays[:8]) or "no arrays"
     if options.image_key is not None:
@@ -149,7 +149,7 @@ def _no_images(arrays: list[SavedArray], selection: Selection, options: _Options
     return DataError(f"{where} holds no array of images, only {held}. For flat rows, pass shape=(H, W, C).")
 
 
-def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _Options) -> Source:
+def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _NumpyOptions) -> Source:
     kinds = {tuple(word for word in (*_file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
     if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.selection.origin == "folder"):
         first, second, *_ = kinds.values() if len(kinds) > 1 else images
@@ -176,7 +176,7 @@ def _listed_classes(arrays: list[SavedArray]) -> tuple[str, ...] | None:
     return next((tuple(as_text(array.read()[1]).ravel().tolist()) for array in lists), None)
 
 
-def _all_labels(arrays: list[SavedArray], options: _Options) -> list[Callable[[], RawLabels]]:
+def _all_labels(arrays: list[SavedArray], options: _NumpyOptions) -> list[Callable[[], RawLabels]]:
     def read(array: SavedArray) -> RawLabels:
         return RawLabels(np.atleast_1d(array.read()[1]), lambda row: f"sample {row} of {array}")
 
@@ -185,7 +185,7 @@ def _all_labels(arrays: list[SavedArray], options: _Options) -> list[Callable[[]
     return [partial(read, array) for array in arrays if _holds_labels(array, key)]
 
 
-def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _Options) -> Part:
+def _part_of(images: SavedArray, arrays: list[SavedArray], alone: bool, options: _NumpyOptions) -> Part:
     split = split_in(images.key)
     others = [array for array in arrays if array is not images and split_in(array.key) == split]
     relatives = [array for array in others if array.file == images.file]

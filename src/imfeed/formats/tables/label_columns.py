@@ -75,7 +75,7 @@ class LabelColumns:
         if None in found:
             raise no_such_column(first.path, "label_key", keys[found.index(None)], [*names, *lists])
         if not keys:
-            found = [self._usual_column([*names, *lists] if label_type in ("tags", "value") else names)]
+            found = [self._usual_column([*names, *lists] if label_type else names)]
         if label_type is None and found[0] in first.names and _are_measurements(first, found[0]):
             return []
         return [name for name in found if name is not None]
