@@ -190,8 +190,10 @@ def test_labels_that_may_be_misread_are_reported(tmp_path):
     with pytest.warns(imfeed.DataWarning, match="read as positions in classes="):
         assert load("image list", tmp_path, "train", label_key="digit", classes=["1", "0"]).labels.tolist() == [1, 0]
     stored("image list", tmp_path, train=[1, 10])
-    with pytest.raises(imfeed.DataError, match=r'is 10, which is no position.*label_type="class"'):
-        load("image list", tmp_path, "train", classes=DIGITS)
+    assert load("image list", tmp_path, "train", classes=DIGITS).labels.tolist() == [
+        DIGITS.index("1"),
+        DIGITS.index("10"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,8 @@ def test_a_column_of_paths_is_a_list_of_files():
 def test_torchvisions_arguments_get_advice_before_anything_is_looked_for(option, advice):
     with pytest.raises(TypeError, match=f"'{option}' is not an option of load.*{advice}"):
         imfeed.load("cifar10", download=False, **{option: True})
+
+
+def test_shapes_takes_the_options_of_labels():
+    plain, tagged = imfeed.load("shapes", "test"), imfeed.load("shapes", "test", label_type="tags")
+    np.testing.assert_array_equal(tagged.labels, np.eye(10)[plain.labels])

@@ -1,12 +1,20 @@
-"""The release's behaviour, held against stored values. If one of these fails, mend the code and not the value."""
+"""The release's behaviour, held against stored values. If one of these fails, fix the code and not the value."""
+
+import re
 
 import pytest
 from release import cases
 
 STORED = {group: cases.stored(group) for group in cases.CASES}
+# What the release refused, and is now read on purpose. The new results have tests of their own.
+NO_LONGER_REFUSED = [
+    r"(csv|webdataset) \w+: (past nine|digits|digits and text)\['with classes'\]",  # digits are looked up by name
+]
 
 
 def assert_same(found, stored, may_grow, where):
+    if stored == "DataError" and any(re.match(pattern, where) for pattern in NO_LONGER_REFUSED):
+        return
     if isinstance(stored, dict) and isinstance(found, dict):
         assert stored.keys() <= found.keys() if may_grow else stored.keys() == found.keys(), where
         for key, value in stored.items():

@@ -92,8 +92,8 @@ def load(
     name = name_meant(source, folder, format, options.get("variant"))
     unfetched: Callable[[], list[str]] = list
     if name == "shapes":
-        check_options(options, [], "shapes")
-        openers = shapes.open_splits()
+        check_options(options, ["classes", "label_type"], "shapes")
+        openers = shapes.open_splits(**options)
     elif name in RECORD_SETS:
         openers = open_local(RECORD_SETS[name], folder, format, options, skip_errors)
     elif name:

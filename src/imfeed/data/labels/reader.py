@@ -102,7 +102,7 @@ class LabelReader:
         return Annotations(labels, classes)
 
     def _numbers_are_names(self, raw: RawLabels) -> bool:
-        """Numbers in text are positions in `classes`, unless `label_type` is given and all are names in it."""
+        """Numbers in text that are all names in `classes` mean those, unless they can be positions in it too."""
         if raw.policy.follows_other_splits and any(other.is_text for other in self._splits):
             return True
         if not self.classes or all(not is_number(name) or float(name) == at for at, name in enumerate(self.classes)):
@@ -110,10 +110,11 @@ class LabelReader:
         written = {name for other in (raw, *self._splits) for name in names_in(other) if name is not None}
         if not written <= set(self.classes):
             return False
-        if self.label_type:
+        if self.label_type or not all(
+            is_number(name) and float(name) in range(-1, len(self.classes)) for name in written
+        ):
             return True
         remedy = 'To look the labels up in classes= by name, pass label_type="class" as well.'
-        raw.refuse(raw.values, raw.values >= len(self.classes), f"which is no position in classes=. {remedy}")
         warn(f"The labels from {raw.where(0)} on are read as positions in classes=, but are names in it too. {remedy}")
         return False
 
