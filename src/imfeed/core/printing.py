@@ -10,3 +10,7 @@ def printable(value: object) -> str:
 
 def decimals(values: Iterable[float]) -> str:
     return " ".join(f"{value:.4f}" for value in values)
+
+
+def counted(number: int, noun: str = "image") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from imfeed.tools.cli import grid, main
+from imfeed.tools.cli import main, show_command
 
 from support import real, write_idx_split
 
@@ -42,8 +42,8 @@ def test_a_scene_is_not_taken_for_a_config():
 
 
 def test_show_draws_the_configs_transforms_with_normalize_undone(images, monkeypatch):
-    drawn = []
-    monkeypatch.setattr(grid, "save_grid", lambda path, title, subtitle, groups: drawn.extend(groups))
+    drawn, draw = [], show_command.draw_grid
+    monkeypatch.setattr(show_command, "draw_grid", lambda *parts: drawn.extend(parts[2]) or draw(*parts))
     run("show", "transforms.json", "-n", 2)
     assert len(drawn) == 2
     for _, (original, version, *_) in drawn:

@@ -6,7 +6,8 @@ from itertools import zip_longest
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
-from imfeed.tools.audit.findings import Finding, counted, listed
+from imfeed.core.printing import counted
+from imfeed.tools.audit.findings import Finding, listed
 from imfeed.tools.audit.survey import Survey
 
 _STRONG_IMBALANCE = 10

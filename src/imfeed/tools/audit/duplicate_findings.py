@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
+from imfeed.core.printing import counted
 from imfeed.tools.audit.class_findings import comparable_labels
 from imfeed.tools.audit.duplicates import Duplicates
-from imfeed.tools.audit.findings import Finding, counted
+from imfeed.tools.audit.findings import Finding
 from imfeed.tools.audit.survey import Survey
 
 

@@ -52,10 +52,6 @@ def severity(finding: Finding) -> str:
     return "error" if finding.kind in _ERRORS else "warning"
 
 
-def counted(number: int, noun: str = "image", plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def listed(items: Sequence[str]) -> str:
     more = len(items) - _MOST_LISTED
     return ", ".join(items[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from imfeed.core.ndarrays import Array, shape_text
-from imfeed.tools.audit.findings import Finding, counted, listed
+from imfeed.core.printing import counted
+from imfeed.tools.audit.findings import Finding, listed
 from imfeed.tools.audit.survey import Survey
 
 _USUAL_SHARE = 2 / 3

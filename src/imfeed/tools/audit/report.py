@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
-from imfeed.core.printing import printable
+from imfeed.core.printing import counted, printable
 from imfeed.data.split_names import canonical
 from imfeed.tools.audit.duplicates import Duplicates
 from imfeed.tools.audit.evidence import Evidence
-from imfeed.tools.audit.findings import TITLES, Finding, counted, listed, severity
+from imfeed.tools.audit.findings import TITLES, Finding, listed, severity
 from imfeed.tools.audit.page import page
 from imfeed.tools.audit.survey import Survey
 

@@ -7,16 +7,14 @@ import click
 
 import imfeed
 from imfeed.core.printing import printable
-from imfeed.tools.cli import (
-    bench_command,
-    cache_command,
-    check_command,
-    demo_command,
-    download_command,
-    info_command,
-    pack_command,
-    show_command,
-)
+from imfeed.tools.cli.bench_command import bench
+from imfeed.tools.cli.cache_command import cache
+from imfeed.tools.cli.check_command import check
+from imfeed.tools.cli.demo_command import demo
+from imfeed.tools.cli.download_command import download
+from imfeed.tools.cli.info_command import info
+from imfeed.tools.cli.pack_command import pack
+from imfeed.tools.cli.show_command import show
 
 
 class _Commands(click.Group):
@@ -32,7 +30,11 @@ class _Commands(click.Group):
                 raise click.ClickException("\n".join(map(printable, str(error).splitlines()))) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(
+    cls=_Commands,
+    commands=[bench, cache, check, demo, download, info, pack, show],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(imfeed.__version__, prog_name="imfeed")
 def main() -> None:
     """Turn the image data sets you already have into training batches.
@@ -40,16 +42,3 @@ def main() -> None:
     SOURCE is a name (such as shapes, mnist or cifar10), a file, a folder, a glob, a URL or several files.
     info, show, bench and check also take a config.
     """
-
-
-for _command in (
-    demo_command.demo,
-    info_command.info,
-    show_command.show,
-    bench_command.bench,
-    check_command.check,
-    pack_command.pack,
-    download_command.download,
-    cache_command.cache,
-):
-    main.add_command(_command)

@@ -23,25 +23,15 @@ from imfeed.tools.cli.source_options import takes_source
 @click.option("--dtype", default="float32", show_default=True)
 @click.option("--layout", help="NCHW, NHWC or channels_last.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def bench(
-    data: Opened,
-    batch_size: int,
-    seconds: float,
-    threads: int | None,
-    to: str,
-    dtype: str,
-    layout: str | None,
-    as_json: bool,
-) -> None:
+def bench(data: Opened, seconds: float, as_json: bool, **options: Any) -> None:
     """Measure shuffled, augmented, normalised batches per second, or a config's loader as it stands."""
     split, dataset = data.first()
-    options: dict[str, Any] = {"batch_size": batch_size, "to": to, "dtype": dtype, "layout": layout, "threads": threads}
     if data.config:
         origin = click.get_current_context().get_parameter_source
         typed = {name: value for name, value in options.items() if origin(name) is not ParameterSource.DEFAULT}
         loader = data.config.loader(split, **typed)
     else:
-        transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (dtype != "uint8")
+        transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (options["dtype"] != "uint8")
         loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, **options)
     first, rate = measure(loader, seconds)
     if as_json:

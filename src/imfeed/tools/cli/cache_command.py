@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from imfeed.core.home import home
-from imfeed.core.printing import printable
+from imfeed.core.printing import counted, printable
 from imfeed.formats.catalog.entries import ENTRIES
 from imfeed.formats.catalog.places import download_folder
 from imfeed.io.remote.address import Address, is_url
@@ -26,9 +26,10 @@ def list_all() -> None:
     """Show each item's size, kind and source."""
     rows = [(item.size, item.kind, item.subject) for item in items()]
     rows += [(copy.size(), "remote", copy.subject) for copy in copies()]
-    rows += [(_size_of(file), "download", str(file)) for file in _downloads()]
+    rows += [(file.stat().st_size, "download", str(file)) for file in _downloads()]
     if kernels := _kernels():
-        rows.append((sum(map(_size_of, kernels)), "kernels", f"{len(kernels)} compiled for this machine"))
+        size = sum(file.stat().st_size for file in kernels)
+        rows.append((size, "kernels", f"{len(kernels)} compiled for this machine"))
     width = max((len(kind) for _, kind, _ in rows), default=0)
     for size, kind, subject in rows:
         click.echo(printable(f"{_size_text(size):>9}  {kind:<{width}}  {subject}"))
@@ -64,9 +65,9 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
                 click.echo(f"Kept {item.path}, since another process is writing it.")
     asked = [file for file in _downloads() if downloads and (text or "").lower() in str(file).lower()]
     for file in (*asked, *(_kernels() if kernels else ())):
-        freed.append(_size_of(file))
+        freed.append(file.stat().st_size)
         file.unlink()
-    click.echo(f"Removed {len(freed)} item{'s' * (len(freed) != 1)}, {_size_text(sum(freed))}.")
+    click.echo(f"Removed {counted(len(freed), 'item')}, {_size_text(sum(freed))}.")
 
 
 def _downloads() -> list[Path]:
@@ -82,10 +83,6 @@ def _downloads() -> list[Path]:
 
 def _kernels() -> list[Path]:
     return sorted((home() / "kernels").glob("*.bin"))
-
-
-def _size_of(path: Path) -> int:
-    return path.stat().st_size
 
 
 def _size_text(size: int) -> str:

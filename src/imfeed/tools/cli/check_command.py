@@ -7,19 +7,16 @@ import click
 
 from imfeed.core.home import atomic_write
 from imfeed.core.printing import printable
-from imfeed.tools.cli.opened import Opened
+from imfeed.tools.cli.opened import Opened, open_with_train
 from imfeed.tools.cli.source_options import takes_source
+
+_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
-@takes_source(configs=True, against_train=True)
+@takes_source(configs=True, opener=open_with_train)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
-@click.option(
-    "--html",
-    "page",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Write a page that shows the suspect images.",
-)
+@click.option("--html", "page", type=_FILE, help="Write a page that shows the suspect images.")
 def check(data: Opened, as_json: bool, page: Path | None) -> None:
     """Find leaks, duplicates, unreadable files and other faults.
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from imfeed.core.arguments import one_of
+from imfeed.core.printing import counted
 from imfeed.data.split_names import canonical
 from imfeed.formats.catalog import tiny_nerf
 from imfeed.formats.catalog.entries import ENTRIES, entry_of, known_name
@@ -19,32 +20,31 @@ from imfeed.tools.cli.source_options import storage_option
 @click.command()
 @click.argument("names", nargs=-1, required=True, metavar="NAME|URL...")
 @click.option("--root", type=Path, help="The folder to download into. By default, imfeed's own.")
-@click.option("--split", help="Only this split. SVHN's extra and QMNIST's nist come only so.")
+@click.option("--split", help="Only this split. SVHN's extra and QMNIST's nist are fetched only when named.")
 @storage_option
 def download(
     names: tuple[str, ...], root: Path | None, split: str | None, storage_options: dict[str, Any] | None
 ) -> None:
     """Download and verify data sets, unless a copy is already here."""
+    split = split and canonical(split)
     for name in names:
+        known = known_name(name)
         if is_url(name):
             if root:
                 raise ValueError("--root is for names. A URL's files go under IMFEED_HOME.")
             remote = RemoteData(name, download=True, storage_options=storage_options)
-            listing, absent = remote.fetch(split and canonical(split))
-            count = len(listing.files) - len(absent)
-            click.echo(f"{remote.subject}: {count:,} file{'s' * (count != 1)} in {remote.folder}")
-            continue
-        if known_name(name) == "shapes":
+            listing, absent = remote.fetch(split)
+            click.echo(f"{remote.subject}: {counted(len(listing.files) - len(absent), 'file')} in {remote.folder}")
+        elif known == "shapes":
             click.echo("shapes is generated, and needs no download.")
-            continue
-        if tiny_nerf.is_its_name(name):
+        elif tiny_nerf.is_its_name(name):
             click.echo(f"{tiny_nerf.ENTRY.name}: {tiny_nerf.located(root, download=True)}")
-            continue
-        if local := RECORD_SETS.get(known_name(name) or name):
+        elif local := RECORD_SETS.get(known or name):
             folder = (root or Path("data")) / local.folders[0]
             raise ValueError(f"imfeed cannot download {local.name}. Put {local.contents} in {folder}.")
-        entry = entry_of(known_name(name) or one_of("NAME", name, ENTRIES))
-        data = NamedData(entry, root, download=True, options={})
-        for each in data.usual_splits() if split is None else [one_of("--split", canonical(split), entry.splits)]:
-            source, place = data.open(each)
-            click.echo(f"{entry.name} {each}: {len(source):,} images in {place}")
+        else:
+            entry = entry_of(known or one_of("NAME", name, ENTRIES))
+            data = NamedData(entry, root, download=True, options={})
+            for each in data.usual_splits() if split is None else [one_of("--split", split, entry.splits)]:
+                source, place = data.open(each)
+                click.echo(f"{entry.name} {each}: {len(source):,} images in {place}")

@@ -1,44 +1,65 @@
 """`imfeed info`: what a data set holds."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import click
 import numpy as np
 
 import imfeed
 from imfeed.core.ndarrays import shape_text
-from imfeed.core.printing import decimals, printable
+from imfeed.core.printing import counted, decimals, printable
 from imfeed.data.splits import splits_at_hand
-from imfeed.tools.cli import scene_commands
+from imfeed.nerf.scene import Scene
 from imfeed.tools.cli.opened import Opened
+from imfeed.tools.cli.opened_scene import OpenedScene
 from imfeed.tools.cli.source_options import takes_source
+
+Summary: TypeAlias = dict[str, Any]
 
 _MOST_CLASSES_LISTED = 20
 _BAR_WIDTH = 24
 
 
+def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
+    header = {"source": data.name, "format": data.format}
+    _print(header, data.chosen, lambda split: _scene_summary(data, split, stats), None if as_json else _scene_lines)
+
+
 @click.command()
-@takes_source(for_scenes=scene_commands.info, configs=True)
+@takes_source(for_scenes=_scene_info, configs=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:
     """Describe each split: count, shape, class balance, mean and std."""
-    summaries: dict[str, dict[str, Any]] = {}
-    for split in splits_at_hand(data.splits):
+    header, splits = {"source": data.name}, splits_at_hand(data.splits)
+    _print(header, splits, lambda split: _summary(data.splits[split], stats), None if as_json else _lines)
+
+
+def _print(
+    header: dict[str, str],
+    splits: list[str],
+    summary_of: Callable[[str], Summary],
+    lines_of: Callable[[str, Summary], list[str]] | None,
+) -> None:
+    """Without `lines_of` it prints JSON. Broken splits give an error once the others have been printed."""
+    summaries: dict[str, Summary] = {}
+    for split in splits:
         try:
-            summaries[split] = _summary(data.splits[split], stats)
+            summaries[split] = summary_of(split)
         except (imfeed.DataError, FileNotFoundError) as error:
             summaries[split] = {"error": str(error)}
-    if as_json:
-        click.echo(json.dumps({"source": data.name, "splits": summaries}, indent=2))
-    elif valid := [_text(split, summary) for split, summary in summaries.items() if "error" not in summary]:
-        click.echo("\n\n".join(valid))
+    if not lines_of:
+        click.echo(json.dumps({**header, "splits": summaries}, indent=2))
+    elif valid := [lines_of(split, summary) for split, summary in summaries.items() if "error" not in summary]:
+        title = [[f"A NeRF scene in the {header['format']} layout."]] if "format" in header else []
+        click.echo("\n\n".join("\n".join(map(printable, lines)) for lines in title + valid))
     if errors := [f"{split}: {summary['error']}" for split, summary in summaries.items() if "error" in summary]:
         raise imfeed.DataError("\n".join(errors))
 
 
-def _summary(dataset: imfeed.Dataset, stats: bool) -> dict[str, Any]:
+def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
     labels = dataset.labels
     counts = None
     if labels is not None:
@@ -58,14 +79,17 @@ def _summary(dataset: imfeed.Dataset, stats: bool) -> dict[str, Any]:
     }
 
 
-def _text(split: str, summary: dict[str, Any]) -> str:
+def _statistics_lines(summary: Summary) -> list[str]:
+    return [f"  {name:<8} {decimals(summary[name])}" for name in ("mean", "std") if summary[name]]
+
+
+def _lines(split: str, summary: Summary) -> list[str]:
     shape = shape_text(summary["shape"]) if summary["shape"] else "varying size"
-    lines = [f"{split}: {summary['count']:,} images of {shape}"]
-    lines += [f"  {name:<8} {decimals(summary[name])}" for name in ("mean", "std") if summary[name]]
+    lines = [f"{split}: {summary['count']:,} images of {shape}", *_statistics_lines(summary)]
     if summary["columns"]:
         lines.append(f"  columns  {', '.join(summary['columns'])}")
     if not summary["balance"]:
-        return "\n".join(map(printable, [*lines, "  labels   none"]))
+        return [*lines, "  labels   none"]
     ranked = sorted(summary["balance"], key=lambda row: row["count"])
     unlabeled = f"; {summary['unlabeled']:,} images have no label" if summary["unlabeled"] else ""
     lines.append(
@@ -76,4 +100,49 @@ def _text(split: str, summary: dict[str, Any]) -> str:
     for row in rows:
         bar = "#" * round(_BAR_WIDTH * row["count"] / max(ranked[-1]["count"], 1)) if row else ""
         lines.append(f"    {row['name']:<{width}} {row['count']:>9,}  {bar}".rstrip() if row else "    ...")
-    return "\n".join(map(printable, lines))
+    return lines
+
+
+def _scene_summary(data: OpenedScene, split: str, stats: bool) -> Summary:
+    frames = data.frames[split]
+    scene = data.reader.scene(frames)
+    focals = scene.intrinsics[:, :2]
+    mean, std = _mean_and_std(scene) if stats else (None, None)
+    return {
+        "count": len(scene),
+        "shape": (scene.height, scene.width, 3) if scene.height and scene.width else None,
+        "downscale": max(frame.factor for frame in frames),
+        "rays": len(scene._caster),
+        "focal": scene.focal,
+        "focal_range": (focals.min(), focals.max()),
+        "near": scene.near,
+        "far": scene.far,
+        "distorted": bool(scene.distortion.any()),
+        "alpha": any(view.channels == 4 for view in scene._views),
+        "skipped": scene.skipped,
+        "mean": mean,
+        "std": std,
+    }
+
+
+def _mean_and_std(scene: Scene) -> tuple[list[float], list[float]]:
+    sums, squares = np.zeros(3), np.zeros(3)
+    for index in range(len(scene)):
+        planes = scene.view(index).image.reshape(-1, 3).T.astype(np.float64, order="C")
+        sums += planes.sum(axis=1)
+        squares += np.einsum("cp,cp->c", planes, planes)
+    mean = sums / len(scene._caster)
+    return mean.tolist(), np.sqrt(np.maximum(squares / len(scene._caster) - mean**2, 0)).tolist()
+
+
+def _scene_lines(split: str, summary: Summary) -> list[str]:
+    size = "{}×{}".format(*summary["shape"]) if summary["shape"] else "varying size"
+    scale = f" at downscale={summary['downscale']}" * (summary["downscale"] > 1)
+    focal = " to ".join(dict.fromkeys(f"{value:.2f}" for value in summary["focal_range"]))
+    return [
+        f"{split}: {counted(summary['count'], 'view')} of {size}{scale}, {summary['rays']:,} rays",
+        f"  focal    {focal} pixels" + ", with lens distortion" * summary["distorted"],
+        f"  depth    near {summary['near']:.4g}, far {summary['far']:.4g}",
+        f"  alpha    {'yes, composited on white' if summary['alpha'] else 'none'}",
+        *_statistics_lines(summary),
+    ]

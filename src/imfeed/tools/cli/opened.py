@@ -1,7 +1,7 @@
 """The data that a command works on, opened from a source, from several, or from a config."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from imfeed.data.split_names import canonical, split_in, split_of_folder
 from imfeed.data.splits import Splits
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.remote.address import Address, is_url
-from imfeed.tools.config import Config
+from imfeed.tools.config import Config, is_config
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,35 @@ class Opened:
         return next(iter(self.splits.items()))
 
 
+def names_config(source: tuple[str, ...]) -> bool:
+    return len(source) == 1 and is_config(Path(source[0]).expanduser())
+
+
 def open_source(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
+    if names_config(source):
+        config = Config(source[0], **options)
+        splits = config.datasets if split is None else {canonical(split): config.datasets[split]}
+        return Opened(source[0], splits, config)
     what = source[0] if len(source) == 1 else source
     splits = imfeed.load(what, **options) if split is None else {canonical(split): imfeed.load(what, split, **options)}
     name = str(Address.of(what)) if is_url(what) else source[0] if len(source) == 1 else f"{len(source)} files"
     return Opened(name, splits)
 
 
-def open_config(path: str, split: str | None, options: dict[str, Any]) -> Opened:
-    config = Config(path, **options)
-    return Opened(path, config.datasets if split is None else {canonical(split): config.datasets[split]}, config)
+def open_with_train(source: tuple[str, ...], split: str | None, options: dict[str, Any]) -> Opened:
+    """For the audit: `train` comes along with the split that is asked for."""
+    data = _open_by_names(source, options)
+    if split is None:
+        return data
+    data.splits[split]  # a split that does not exist is an error now, rather than a finding
+    openers = {
+        name: partial(data.splits.__getitem__, name) for name in data.splits if name in ("train", canonical(split))
+    }
+    return replace(data, splits=Splits(openers, "leave out --split"))
 
 
-def open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
-    """A list is one split, so a glob that the shell has expanded would hide every leak."""
+def _open_by_names(source: tuple[str, ...], options: dict[str, Any]) -> Opened:
+    """Each file joins the split that its name gives. As one list they would be one split, which hides every leak."""
     groups: dict[str, list[str]] = {}
     paths = [Path(Address.of(each).local_name if is_url(each) else each).absolute() for each in source]
     depth = len(Path(os.path.commonpath(paths)).parts)
@@ -59,13 +74,3 @@ def _only_split(files: list[str], options: dict[str, Any]) -> imfeed.Dataset:
     if len(splits) > 1:
         raise ValueError(f"{files[0]} holds several splits ({', '.join(splits)}). Check it by itself.")
     return next(iter(splits.values()))
-
-
-def with_train(data: Opened, split: str | None) -> Opened:
-    if split is None:
-        return data
-    asked = data.splits[split]
-    openers: dict[str, Callable[[], imfeed.Dataset]] = {canonical(split): lambda: asked}
-    if "train" in data.splits:
-        openers["train"] = partial(data.splits.__getitem__, "train")
-    return replace(data, splits=Splits(openers, "leave out --split"))

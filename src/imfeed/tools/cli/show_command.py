@@ -1,27 +1,48 @@
 """`imfeed show`: an image of some samples, each beside its augmented versions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 import numpy as np
+from PIL import Image
 
 import imfeed
-from imfeed.core.ndarrays import Array
-from imfeed.core.printing import printable
+from imfeed.core.home import atomic_write
 from imfeed.data.sources.skipping import read_valid
+from imfeed.loader.drawing.grid import Tile, draw_grid
+from imfeed.loader.drawing.tiles import viewable
 from imfeed.runtime.draws import shuffled
-from imfeed.tools.cli import scene_commands
+from imfeed.tools.cli.cameras import draw_cameras
 from imfeed.tools.cli.default_transforms import usual_augmentation
 from imfeed.tools.cli.opened import Opened
+from imfeed.tools.cli.opened_scene import OpenedScene
 from imfeed.tools.cli.source_options import takes_source
-from imfeed.transforms import Normalize, Transform
+from imfeed.transforms import Transform
 
 _VERSIONS = 3
 
 
+def _show_scene(data: OpenedScene, out: Path, count: int, seed: int) -> None:
+    split = data.chosen[0]
+    frames = data.frames[split]
+    scene = data.reader.scene([frames[index] for index in sorted(shuffled(len(frames), "show", seed)[:count])])
+    tiles = [
+        Tile(Path(name).name, [np.rint(scene.view(index).image * 255).astype(np.uint8)])
+        for index, name in enumerate(scene.names)
+    ]
+    first = scene.view(0)
+    banner = draw_cameras(data.valid_poses(), first.width / first.focal / 2, first.height / first.focal / 2)
+    subtitle = (
+        f"The cameras of all splits, then {len(scene)} of the {len(frames):,} {split} views. "
+        f"Near {scene.near:.4g}, far {scene.far:.4g}."
+    )
+    _save(draw_grid(f"{data.name}, {split}", subtitle, tiles, banner), out)
+    click.echo(f"Wrote {out}")
+
+
 @click.command()
-@takes_source(for_scenes=scene_commands.show, configs=True)
+@takes_source(for_scenes=_show_scene, configs=True)
 @click.option("-o", "--out", type=Path, default="imfeed-show.png", show_default=True, help="The image to write.")
 @click.option("-n", "--count", type=click.IntRange(1, 400), default=18, show_default=True, help="Samples to show.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Decides the samples and the draws.")
@@ -36,47 +57,25 @@ def show(data: Opened, out: Path, count: int, seed: int) -> None:
 def draw_samples(
     path: Path, title: str, dataset: imfeed.Dataset, transforms: Sequence[Transform], count: int, seed: int
 ) -> None:
-    from imfeed.tools.cli.grid import save_grid
-
     chosen = dataset.subset(shuffled(len(dataset), "show", seed)[:count])
     chosen = chosen.subset(read_valid(chosen._reader, chosen._ids)[1]) if len(chosen) else chosen
     if len(dataset) and not len(chosen):
         raise imfeed.DataError("None of the chosen samples can be read. Choose others with --seed or --count.")
-    normalizes = set(_normalizes_in(transforms))
-    dtype = "float32" if normalizes else "uint8"
-    loader = imfeed.Loader(
-        chosen, count, transforms=transforms, seed=seed, dtype=dtype, fields=("image", "id"), world_size=1
-    )
-    batches = [loader.batch(epoch, 0) for epoch in range(_VERSIONS)]
-    versions = [
-        _viewable(view, normalizes) for images, _ in batches for view in (images if type(images) is tuple else [images])
-    ]
+    loader = imfeed.Loader(chosen, count, transforms=transforms, seed=seed, fields=("image",), world_size=1)
+    epochs = [loader.batch(epoch, 0).image for epoch in range(_VERSIONS)]
     names = chosen.classes
-    groups = []
+    tiles = []
     for index, (image, label) in enumerate(chosen):
         name = "" if label < 0 else names[label] if names else f"label {label}"
-        caption = f"{printable(name)}  (#{batches[0].id[index]})".strip()
-        groups.append((caption, [image, *(version[index] for version in versions)]))
+        versions = [view for images in epochs for view in viewable(loader._maker, images, index)]
+        tiles.append(Tile(f"{name}  (#{chosen._ids[index]})".strip(), [image, *versions]))
     subtitle = f"The original, then {_VERSIONS} epochs of {', '.join(map(repr, transforms)) or 'no transforms'}"
-    save_grid(path, printable(title), subtitle, groups)
+    _save(draw_grid(title, subtitle, tiles), path)
 
 
-def _normalizes_in(value: object) -> Iterator[Normalize]:
-    if isinstance(value, Normalize):
-        yield value
-    elif isinstance(value, Transform | list | tuple):
-        for part in list(vars(value).values()) if isinstance(value, Transform) else value:
-            yield from _normalizes_in(part)
-
-
-def _viewable(images: Array, normalizes: set[Normalize]) -> Array:
-    """Normalize is undone rather than left out, since it decides the colour of what later transforms fill in."""
-    if not normalizes:
-        return images
-    one, *others = normalizes
-    if others or np.size(one.mean) > images.shape[-1] or np.size(one.std) > images.shape[-1]:
-        levels = (images - images.min()) / (np.ptp(images) or 1)
-    else:
-        levels = (images * np.asarray(one.std) + np.asarray(one.mean)) / one.scale
-    pixels: Array = np.rint(np.clip(levels, 0, 1) * 255).astype(np.uint8)
-    return pixels
+def _save(image: Image.Image, path: Path) -> None:
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in Image.SAVE:
+        raise ValueError(f"{path} has no suffix of an image format. End it with .png.")
+    with atomic_write(path) as file:
+        image.save(file, kind)

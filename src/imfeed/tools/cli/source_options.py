@@ -4,15 +4,14 @@ import json
 import re
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import click
 
 from imfeed.formats.detect.scene_files import IsAScene
 from imfeed.io.remote.address import is_url
-from imfeed.tools.cli.opened import open_by_names, open_config, open_source, with_train
-from imfeed.tools.config import is_config
+from imfeed.tools.cli.opened import Opened, names_config, open_source
+from imfeed.tools.cli.opened_scene import OpenedScene
 
 
 def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -64,35 +63,25 @@ def takes_source(
     default: str | None = None,
     for_scenes: Callable[..., None] | None = None,
     configs: bool = False,
-    against_train: bool = False,
+    opener: Callable[..., Opened] = open_source,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
 
-    A NeRF scene goes unopened to `for_scenes`, as source, split and options. With `configs`, SOURCE may be a config.
-    With `against_train`, `train` comes along with any --split, and several sources keep the splits of their names.
+    A NeRF scene goes to `for_scenes`. With `configs`, SOURCE may be a config.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
             options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
-            if len(source) == 1 and is_config(Path(source[0]).expanduser()):
-                if not configs:
-                    raise ValueError(
-                        f"{source[0]} is a config, which this command does not take. Name the data itself."
-                    )
-                opened = open_config(source[0], None if against_train else split, options)
-                command(with_train(opened, split) if against_train else opened, **arguments)
-                return
-            if against_train:
-                command(with_train(open_by_names(source, options), split), **arguments)
-                return
+            if names_config(source) and not configs:
+                raise ValueError(f"{source[0]} is a config, which this command does not take. Name the data itself.")
             try:
-                command(open_source(source or (default or "",), split, options), **arguments)
+                command(opener(source or (default or "",), split, options), **arguments)
             except IsAScene:
                 if for_scenes is None or is_url(source[0]):
                     raise
-                for_scenes(source[0], split, options, **arguments)
+                for_scenes(OpenedScene(source[0], split, options), **arguments)
 
         decorated: Callable[..., None] = run
         for option in reversed(_OPTIONS.values()):
