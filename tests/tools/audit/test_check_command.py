@@ -68,7 +68,7 @@ def test_json_keeps_its_form():
                 "kind": "leak",
                 "severity": "error",
                 "split": "test",
-                "message": "1 of 2 images has a twin in train (0 exact, 1 near).",
+                "message": "1 of 2 images has a duplicate in train (0 exact, 1 near).",
                 "samples": [{**sample, "twin": twin, "exact": False}],
             }
         ],

@@ -58,7 +58,7 @@ def test_planted_copies_of_real_images_are_found_and_the_others_left_alone(path)
     assert report.leaks["test"].max() < len(planted)
 
 
-def test_thin_ones_by_different_hands_are_no_twins():
+def test_thin_ones_by_different_hands_are_no_duplicates():
     digits = imfeed.load(real("mnist"), "train")
     assert pairs(imfeed.check(digits.subset(digits.labels == 1)), "duplicate") == {}
 
@@ -86,7 +86,7 @@ def test_copies_in_any_layout(channels):
     assert pairs(imfeed.check(data), "leak") == {("test", "train"): [(5, 14), (6, 13)]}
 
 
-def test_a_grey_copy_is_a_twin():
+def test_a_grey_copy_is_a_duplicate():
     images = scenery(4)
     grey = np.atleast_3d(Image.fromarray(images[2]).convert("L"))
     leaks = check(train=images, valid=[grey], test=[grey.repeat(3, axis=2)]).leaks

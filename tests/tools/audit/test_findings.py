@@ -46,7 +46,12 @@ def test_clean_data_has_no_finding_of_any_kind(folder):
 @pytest.mark.parametrize(
     ("name", "content", "kind", "words"),
     [
-        ("test/dog/9.png", encoded(IMAGES[4], "BMP"), "leak", "1 of 9 images has a twin in train (1 exact, 0 near)"),
+        (
+            "test/dog/9.png",
+            encoded(IMAGES[4], "BMP"),
+            "leak",
+            "1 of 9 images has a duplicate in train (1 exact, 0 near)",
+        ),
         ("test/dog/9.png", encoded(IMAGES[12], "JPEG"), "duplicate", "(0 exact, 1 near)"),
         ("test/dog/9.jpg", half_a_jpeg(), "unreadable", "9.jpg cannot be decoded"),
         ("test/dog/9.jpg", b"", "unreadable", "It is empty"),

@@ -1,4 +1,4 @@
-"""The audit: leaks between splits, duplicates, and other faults that inflate a score or spoil a run in silence."""
+"""The audit: leaks between splits, duplicates, and other faults that inflate a score or silently spoil a run."""
 
 from imfeed.tools.audit.checking import check
 

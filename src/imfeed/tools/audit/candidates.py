@@ -1,4 +1,4 @@
-"""Pairs of images that look alike from afar, found without comparing all pairs."""
+"""Pairs of images that have similar sketches, found without comparing all pairs."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ SKETCH_LENGTH = _SIDE * _SIDE
 _EVEN = SKETCH_LENGTH // 2
 _UNIT = 1 << 14
 _LEAST_CONTRAST = 0.25
-_LEAST_LIKENESS = 0.99  # the cosine that a small image keeps with itself, halved and enlarged again
+_LEAST_SIMILARITY = 0.99  # the cosine that a small image keeps with itself, halved and enlarged again
 _LEAF = 48
 _LEAVES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256  # larger products wake BLAS's threads, which then spin on the cores that ours need
@@ -30,20 +30,20 @@ def sketches(images: Bytes) -> Array:
 
 
 def close_pairs(rows: Array, attempt: int) -> Iterator[tuple[Integers, Integers, Array]]:
-    """Part by part, the close pairs within the leaves of one random tree, both ways round, with their likeness.
+    """Yields the close pairs within the leaves of one random tree, in both orders, with their similarity.
 
-    Twins are far closer than other images, so few trees part them, and each attempt grows another tree.
+    Duplicates are far closer than other images, so few trees separate them. Each attempt builds another tree.
     """
     leaves = _leaves(rows, attempt)
     for start in range(0, len(leaves), _LEAVES_AT_ONCE):
         members = leaves[start : start + _LEAVES_AT_ONCE]
         block = rows[members] * np.float32(1 / _UNIT)
         even, odd = block[..., :_EVEN], block[..., _EVEN:]
-        likeness = np.abs(odd @ odd.transpose(0, 2, 1).copy())
-        likeness += even @ even.transpose(0, 2, 1).copy()
-        close = np.flatnonzero(likeness >= _LEAST_LIKENESS)
-        leaf, row, column = np.unravel_index(close, likeness.shape)
-        yield members[leaf, row], members[leaf, column], likeness.ravel()[close]
+        similarity = np.abs(odd @ odd.transpose(0, 2, 1).copy())
+        similarity += even @ even.transpose(0, 2, 1).copy()
+        close = np.flatnonzero(similarity >= _LEAST_SIMILARITY)
+        leaf, row, column = np.unravel_index(close, similarity.shape)
+        yield members[leaf, row], members[leaf, column], similarity.ravel()[close]
 
 
 def _leaves(rows: Array, attempt: int) -> Integers:
@@ -56,7 +56,7 @@ def _leaves(rows: Array, attempt: int) -> Integers:
         block = rows[start : start + _ROWS_AT_ONCE].astype(np.float32)
         np.abs(block[:, _EVEN:], out=block[:, _EVEN:])  # so that mirror images fall together
         heights[:, start : start + _ROWS_AT_ONCE] = directions @ block.T
-    # Some rows stand twice, so that all leaves have one size.
+    # Some rows are repeated, so that all leaves have one size.
     nodes = np.resize(np.arange(len(rows)), (1, -(-len(rows) >> depth) << depth))
     for level in heights:
         half = nodes.shape[1] // 2

@@ -12,7 +12,7 @@ from imfeed.tools.audit.duplicate_findings import duplicate_findings
 from imfeed.tools.audit.duplicates import find_duplicates
 from imfeed.tools.audit.findings import Finding
 from imfeed.tools.audit.image_findings import image_findings
-from imfeed.tools.audit.loader_findings import LoaderSettings, recipe_findings
+from imfeed.tools.audit.loader_findings import LoaderSettings, loader_findings
 from imfeed.tools.audit.report import Report
 from imfeed.tools.audit.survey import READ_ERRORS, Survey
 from imfeed.tools.config import Config, Loaders
@@ -49,22 +49,24 @@ def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:
 def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Report:
     train, names = _train_among(data), splits_at_hand(data)
     splits: dict[str, Dataset] = {}
-    recipes: dict[str, LoaderSettings] = {}
+    settings: dict[str, LoaderSettings] = {}
     findings: list[Finding] = []
     for name in sorted(names, key=lambda name: name != train):
         if config:
-            recipes[name] = LoaderSettings.of_config(config, name)
+            settings[name] = LoaderSettings.of_config(config, name)
         try:
             split = data[name]
             if isinstance(split, Loader):
-                recipes[name], split = LoaderSettings.of_loader(split), split.dataset
+                settings[name], split = LoaderSettings.of_loader(split), split.dataset
             splits[name] = _opened(name, split)
         except (*READ_ERRORS, ValueError) as error:
             findings.append(Finding("unopened", name, str(error)))
     survey = Survey(splits)
-    twins = find_duplicates(survey)
-    findings += [*image_findings(survey), *duplicate_findings(survey, twins, train), *class_findings(survey)]
-    return Report(survey, twins, [*findings, *recipe_findings(recipes)], [name for name in names if name != train])
+    duplicates = find_duplicates(survey)
+    del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
+    findings += [*image_findings(survey), *duplicate_findings(survey, duplicates, train), *class_findings(survey)]
+    findings += loader_findings(settings)
+    return Report(survey, duplicates, findings, [name for name in names if name != train])
 
 
 def _train_among(data: Mapping[str, Any]) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Bytes, Flags
-from imfeed.tools.audit.spectra import LARGEST_SIDE, alike_in, chroma, luma, mirror_signs, planes_of, spectrum
+from imfeed.tools.audit.spectra import LARGEST_SIDE, chroma, grouped, luma, mirror_signs, planes_of, spectrum
 
 # In levels out of 255. JPEG at quality 75 leaves up to 11. Look-alikes begin at 16 in Fashion-MNIST and at 22 in MNIST.
 _MOST_DIFFERENCE = 14
@@ -24,7 +24,7 @@ _GREY_CHROMA = 1
 def same_images(firsts: Sequence[Bytes], seconds: Sequence[Bytes], sizes: Array) -> Flags:
     """Pairs of reduced images. `sizes` is N×2×2: the height and width that each had before."""
     grids, same = _grids(sizes).tolist(), np.zeros(len(firsts), bool)
-    for places in alike_in([(a.shape, b.shape, *grid) for a, b, grid in zip(firsts, seconds, grids, strict=True)]):
+    for places in grouped([(a.shape, b.shape, *grid) for a, b, grid in zip(firsts, seconds, grids, strict=True)]):
         ones, others = (np.array([images[at] for at in places]) for images in (firsts, seconds))
         same[places] = _same(ones, others, *grids[places[0]])
     return same
@@ -42,13 +42,13 @@ def _same(firsts: Bytes, seconds: Bytes, rows: int, columns: int) -> Flags:
     one, other = (spectrum(luma(images), rows, columns) for images in (firsts, seconds))
     signs = mirror_signs(columns)
     agreement = (one * other)[:, :, 1::2].sum(axis=(1, 2))
-    same = _same_light(one, np.where(agreement[:, None, None] < 0, other * signs, other))
+    same = _same_luma(one, np.where(agreement[:, None, None] < 0, other * signs, other))
     if firsts.shape[3] == seconds.shape[3] == 3 and same.any():
         same[same] = _same_colours(firsts[same], seconds[same])
     return same
 
 
-def _same_light(one: Array, other: Array) -> Flags:
+def _same_luma(one: Array, other: Array) -> Flags:
     count, rows, columns = one.shape
     down, across = (np.mgrid[:rows, :columns].reshape(2, -1) / [[rows], [columns]]).astype(np.float32) ** 2
     weights = np.exp(-_SMOOTHING * (down + across))

@@ -21,7 +21,7 @@ class Duplicates(NamedTuple):
     originals: Integers
     """For each sample, the first that has exactly its pixels."""
     groups: Integers
-    """For each sample, the first that a chain of twins leads to."""
+    """For each sample, the first that a chain of duplicates leads to."""
     links: Integers
     """The pairs of originals that were compared and found to be the same image."""
 
@@ -34,11 +34,11 @@ def find_duplicates(survey: Survey) -> Duplicates:
     searched = np.flatnonzero((originals == np.arange(len(originals))) & survey.sketches.any(axis=1))
     search = _Search(survey.sketches[searched])
     links = [np.empty((0, 2), np.int64)]
-    with progress("Looking for twins", _TREES, "rounds") as advance:
+    with progress("Looking for duplicates", _TREES, "rounds") as advance:
         for tree in range(_TREES if len(searched) > 1 else 0):
-            pairs, likeness = search.proposals(tree)
+            pairs, similarity = search.proposals(tree)
             same = _compared(survey, searched[pairs])
-            search.learn(pairs, likeness, same)
+            search.learn(pairs, similarity, same)
             links.append(searched[pairs[same]])
             advance(1)
     groups = np.arange(len(originals))
@@ -52,32 +52,32 @@ class _Search:
     def __init__(self, sketches: Array) -> None:
         self._sketches, self._count = sketches, len(sketches)
         self.groups = np.arange(self._count)
-        self._refused = np.array([self._count**2])  # sorted pairs, each as one number, and one beyond them all
+        self._rejected = np.array([self._count**2])  # sorted pairs, each as one number, and one beyond them all
         self._failures = np.zeros(self._count, np.int64)
         self._closest_failure = np.zeros(self._count, np.float32)
 
     def proposals(self, tree: int) -> tuple[Integers, Array]:
-        codes, likenesses = [], []
-        for ones, others, likeness in close_pairs(self._sketches, tree):
-            # An image among look-alikes soon stops asking, unless one is closer than all that have failed.
-            hopeful = (self._failures[ones] < _FREE_TRIES) | (likeness > self._closest_failure[ones])
-            kept = np.flatnonzero(hopeful & (self.groups[ones] != self.groups[others]))
-            ones, others, likeness = ones[kept], others[kept], likeness[kept]
+        codes, similarities = [], []
+        for ones, others, similarity in close_pairs(self._sketches, tree):
+            # An image among look-alikes soon stops proposing pairs, unless one is closer than all that have failed.
+            may_propose = (self._failures[ones] < _FREE_TRIES) | (similarity > self._closest_failure[ones])
+            kept = np.flatnonzero(may_propose & (self.groups[ones] != self.groups[others]))
+            ones, others, similarity = ones[kept], others[kept], similarity[kept]
             code = np.minimum(ones, others) * self._count + np.maximum(ones, others)
-            fresh = np.flatnonzero(self._refused[np.searchsorted(self._refused, code)] != code)
-            ranked = fresh[np.argsort(-likeness[fresh], kind="stable")]
+            fresh = np.flatnonzero(self._rejected[np.searchsorted(self._rejected, code)] != code)
+            ranked = fresh[np.argsort(-similarity[fresh], kind="stable")]
             best = ranked[np.unique(ones[ranked], return_index=True)[1]]
             codes.append(code[best])
-            likenesses.append(likeness[best])
+            similarities.append(similarity[best])
         distinct, places = np.unique(np.concatenate(codes), return_index=True)
-        return np.stack(np.divmod(distinct, self._count), axis=1), np.concatenate(likenesses)[places]
+        return np.stack(np.divmod(distinct, self._count), axis=1), np.concatenate(similarities)[places]
 
-    def learn(self, pairs: Integers, likeness: Array, same: Flags) -> None:
+    def learn(self, pairs: Integers, similarity: Array, same: Flags) -> None:
         self.groups = _joined(self.groups, pairs[same])
         failed = pairs[~same]
-        self._refused = np.sort(np.concatenate([self._refused, failed[:, 0] * self._count + failed[:, 1]]))
+        self._rejected = np.sort(np.concatenate([self._rejected, failed[:, 0] * self._count + failed[:, 1]]))
         self._failures += np.bincount(failed.ravel(), minlength=self._count)
-        np.maximum.at(self._closest_failure, failed.ravel(), likeness[~same].repeat(2))
+        np.maximum.at(self._closest_failure, failed.ravel(), similarity[~same].repeat(2))
 
 
 def _joined(groups: Integers, pairs: Integers) -> Integers:

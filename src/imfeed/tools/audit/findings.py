@@ -29,23 +29,19 @@ _ERRORS = ("unopened", "unreadable", "leak")
 _MOST_LISTED = 5
 
 
-def _none() -> Integers:
-    return np.empty(0, np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class Finding:
     """A fault of one `kind` in one `split`, with the `positions` of the samples that have it.
 
-    Where the fault lies in pairs, `twins` holds each one's counterpart, as a position in `twin_split`.
+    For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`.
     """
 
     kind: str
     split: str
     message: str
-    positions: Integers = field(default_factory=_none, repr=False)
+    positions: Integers = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     twin_split: str | None = field(default=None, repr=False)
-    twins: Integers = field(default_factory=_none, repr=False)
+    twins: Integers = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
 
 
 def severity(finding: Finding) -> str:

@@ -1,4 +1,4 @@
-"""Faults in how splits are loaded: chance in evaluation, and pixels on different scales."""
+"""Faults in how splits are loaded: random transforms in evaluation, and pixels on different scales."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from imfeed.tools.config import Config
 
 _FOR_TRAINING = ("train", "extra", "unlabeled")
 _TOLERANCE = 3e-4  # of the range of pixels, so that statistics agree with themselves rounded to four places
-_ONLY_TOSS_A_COIN = (
+_FIXED_WHEN_P_IS_1 = (
     T.RandomAdjustSharpness,
     T.RandomAutocontrast,
     T.RandomEqualize,
@@ -52,40 +52,43 @@ class LoaderSettings(NamedTuple):
             return cls(*taken_apart(config.transforms(split, fit=False)), dtype, has_statistics=False)
 
 
-def recipe_findings(recipes: Mapping[str, LoaderSettings]) -> Iterator[Finding]:
-    """Splits are held against the first."""
-    for split, recipe in recipes.items():
-        transforms = [*(each for chain in recipe.chains for each in chain.transforms), *filter(None, [recipe.mixing])]
-        names = list(dict.fromkeys(type(transform).__name__ for transform in transforms if _draws(transform)))
+def loader_findings(by_split: Mapping[str, LoaderSettings]) -> Iterator[Finding]:
+    """Each split is compared with the first."""
+    for split, settings in by_split.items():
+        transforms = [
+            *(each for chain in settings.chains for each in chain.transforms),
+            *filter(None, [settings.mixing]),
+        ]
+        names = list(dict.fromkeys(type(transform).__name__ for transform in transforms if _is_random(transform)))
         if names and split_in(split) not in _FOR_TRAINING:
-            message = f"{listed(names)} would make its score a matter of chance. Keep augmentation to train."
+            message = f"{listed(names)} would make its score vary from run to run. Augment only train."
             yield Finding("random_evaluation", split, message)
-    known = {split: recipe for split, recipe in recipes.items() if recipe.has_statistics}
+    known = {split: settings for split, settings in by_split.items() if settings.has_statistics}
     first = next(iter(known), "")
-    for split, recipe in known.items():
+    for split, settings in known.items():
         references = [_black_and_white(chain, known[first].dtype) for chain in known[first].chains]
-        for chain in recipe.chains:
-            if not any(_agree(_black_and_white(chain, recipe.dtype), reference) for reference in references):
+        for chain in settings.chains:
+            if not any(_agree(_black_and_white(chain, settings.dtype), reference) for reference in references):
                 theirs = _scale_text(known[first].chains[0], known[first].dtype)
-                message = f"It has {_scale_text(chain, recipe.dtype)}, but {first} has {theirs}."
+                message = f"It has {_scale_text(chain, settings.dtype)}, but {first} has {theirs}."
                 yield Finding("normalization", split, message)
                 break
 
 
-def _draws(transform: Transform) -> bool:
-    """Whether chance decides anything. What the user's own function does is unknown, and is not held against it."""
+def _is_random(transform: Transform) -> bool:
+    """What the user's own function does is unknown, so it does not count as random."""
     chance = getattr(transform, "p", None)
     if isinstance(transform, T.Map | T.CustomTransform) or chance == 0:
         return False
     if isinstance(transform, T.Compose) or (isinstance(transform, T.RandomApply) and chance == 1):
-        return any(map(_draws, transform.transforms))
+        return any(map(_is_random, transform.transforms))
     if isinstance(transform, T.GaussianBlur):
         return bool(np.ptp(transform.sigma))
-    return transform._is_random and not (chance == 1 and isinstance(transform, _ONLY_TOSS_A_COIN))
+    return transform._is_random and not (chance == 1 and isinstance(transform, _FIXED_WHEN_P_IS_1))
 
 
 def _black_and_white(chain: Chain, dtype: str) -> Array:
-    """What the two become, in a row each, with one column or one for each channel."""
+    """The values of black and white, in a row each, with one column or one for each channel."""
     ends = np.array([[0.0], [255.0 if dtype == "uint8" else 1.0]])
     for transform in chain.transforms:
         if isinstance(transform, T.Normalize):

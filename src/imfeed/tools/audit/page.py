@@ -3,14 +3,14 @@
 import base64
 import html
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
 
 from imfeed.core.ndarrays import shape_text
 from imfeed.core.printing import printable
-from imfeed.tools.audit.evidence import Evidence
+from imfeed.data import Dataset
 from imfeed.tools.audit.findings import TITLES, Finding, severity
 
 _MOST_PAIRS, _MOST_SINGLES = 100, 24
@@ -44,53 +44,62 @@ small { display: block; opacity: .7 }
 """
 
 
-def page(scope: str, verdict: str, findings: Sequence[Finding], evidence: Evidence) -> str:
-    links = "".join(f'<a href="#f{number}">{_heading(finding)}</a>\n' for number, finding in enumerate(findings))
-    sections = "".join(_section(number, finding, evidence) for number, finding in enumerate(findings))
+def page(
+    scope: str,
+    verdict: str,
+    findings: Sequence[Finding],
+    samples_of: Callable[[Finding, int], list[dict[str, Any]]],
+    splits: Mapping[str, Dataset],
+) -> str:
+    links = sections = ""
+    for number, finding in enumerate(findings):
+        word = severity(finding)
+        heading = f'<span class="{word}">{word}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
+        samples = samples_of(finding, _MOST_SINGLES if finding.twin_split is None else _MOST_PAIRS)
+        links += f'<a href="#f{number}">{heading}</a>\n'
+        sections += f'<h2 id="f{number}">{heading}</h2>\n{_section(finding, samples, splits)}'
     return f"{_HEAD}<h1>{_text(verdict)}</h1>\n<p>{_text(scope)}</p>\n<nav>\n{links}</nav>\n{sections}</html>\n"
+
+
+def place_of(sample: dict[str, Any]) -> str:
+    return f"{sample['split']}[{sample['position']}]"
 
 
 def _text(value: object) -> str:
     return html.escape(printable(value))
 
 
-def _heading(finding: Finding) -> str:
-    word = severity(finding)
-    return f'<span class="{word}">{word}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
-
-
-def _section(number: int, finding: Finding, evidence: Evidence) -> str:
-    samples = evidence.samples(finding, _MOST_SINGLES if finding.twin_split is None else _MOST_PAIRS)
+def _section(finding: Finding, samples: list[dict[str, Any]], splits: Mapping[str, Dataset]) -> str:
     more = len(finding.positions) - len(samples)
     if finding.kind == "unreadable":
-        items = "".join(f"<li><b>{_place(sample)}</b> {_text(sample['error'])}</li>\n" for sample in samples)
+        items = "".join(f"<li><b>{_text(place_of(sample))}</b> {_text(sample['error'])}</li>\n" for sample in samples)
         body = f"<ul>\n{items}</ul>\n"
     else:
-        body = f'<div class="cards">\n{"".join(_card(sample, evidence) for sample in samples)}</div>\n'
+        body = f'<div class="cards">\n{"".join(_card(sample, splits) for sample in samples)}</div>\n'
     rest = f"<p>And {more:,} more, which the JSON lists.</p>\n" * bool(more)
-    return f'<h2 id="f{number}">{_heading(finding)}</h2>\n<p>{_text(finding.message)}</p>\n{body}{rest}'
+    return f"<p>{_text(finding.message)}</p>\n{body}{rest}"
 
 
-def _card(sample: dict[str, Any], evidence: Evidence) -> str:
-    content = _figure(sample, evidence)
+def _card(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
+    content = _figure(sample, splits)
     if "twin" in sample:
-        content = f"<b>{'Exact' if sample['exact'] else 'Near'} twins</b>{content}{_figure(sample['twin'], evidence)}"
+        content = (
+            f"<b>{'Exact' if sample['exact'] else 'Near'} duplicates</b>{content}{_figure(sample['twin'], splits)}"
+        )
     return f'<div class="card">{content}</div>\n'
 
 
-def _figure(sample: dict[str, Any], evidence: Evidence) -> str:
-    image = evidence.splits[sample["split"]][sample["position"]][0]
+def _figure(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
+    image = splits[sample["split"]][sample["position"]][0]
     pillow_image, encoded = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
     pillow_image.thumbnail((_SIDE, _SIDE))
     pillow_image.save(encoded, "PNG")
     label = sample["class"] or ("" if sample["label"] is None else f"label {sample['label']}")
-    notes = "".join(f"<small>{_text(note)}</small>" for note in (shape_text(sample["shape"]), sample["name"]) if note)
+    details = "".join(
+        f"<small>{_text(detail)}</small>" for detail in (shape_text(sample["shape"]), sample["name"]) if detail
+    )
     address = f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
     return (
-        f'<figure><img alt="{_place(sample)}" src="{address}">'
-        f"<figcaption>{_place(sample)}<br>{_text(label)}{notes}</figcaption></figure>"
+        f'<figure><img alt="{_text(place_of(sample))}" src="{address}">'
+        f"<figcaption>{_text(place_of(sample))}<br>{_text(label)}{details}</figcaption></figure>"
     )
-
-
-def _place(sample: dict[str, Any]) -> str:
-    return _text(f"{sample['split']}[{sample['position']}]")

@@ -9,9 +9,8 @@ from imfeed.core.ndarrays import Integers
 from imfeed.core.printing import counted, printable
 from imfeed.data.split_names import canonical
 from imfeed.tools.audit.duplicates import Duplicates
-from imfeed.tools.audit.evidence import Evidence
 from imfeed.tools.audit.findings import TITLES, Finding, listed, severity
-from imfeed.tools.audit.page import page
+from imfeed.tools.audit.page import page, place_of
 from imfeed.tools.audit.survey import Survey
 
 _JSON_VERSION = 1
@@ -32,16 +31,20 @@ class Report:
 
     Attributes:
         findings: Each has a `kind`, a `split`, a `message`, and `positions`. Pairs have `twin_split` and `twins` too.
-        leaks: For each split other than `train`, the positions that have a twin in `train`, for `Dataset.drop`.
-        groups: For each split, a number for each position that only twins share, for `Dataset.split(groups=)`.
+        leaks: For each split other than `train`, the positions that have a duplicate in `train`, for `Dataset.drop`.
+        groups: For each split, a number for each position that only duplicates share, for `Dataset.split(groups=)`.
     """
 
-    def __init__(self, survey: Survey, twins: Duplicates, findings: Iterable[Finding], others: Iterable[str]) -> None:
+    def __init__(
+        self, survey: Survey, duplicates: Duplicates, findings: Iterable[Finding], others: Iterable[str]
+    ) -> None:
         self.findings = tuple(sorted(findings, key=lambda finding: list(TITLES).index(finding.kind)))
         self.leaks: dict[str, Integers] = _BySplit({split: np.empty(0, np.int64) for split in others})
         self.leaks |= {finding.split: finding.positions.copy() for finding in self.findings if finding.kind == "leak"}
-        self.groups: dict[str, Integers] = _BySplit({split: twins.groups[survey.span(split)] for split in survey.names})
-        self._evidence = Evidence(survey, twins)
+        self.groups: dict[str, Integers] = _BySplit(
+            {split: duplicates.groups[survey.span(split)] for split in survey.names}
+        )
+        self._survey, self._originals = survey, duplicates.originals
 
     @property
     def ok(self) -> bool:
@@ -53,7 +56,7 @@ class Report:
         return {
             "version": _JSON_VERSION,
             "ok": self.ok,
-            "splits": {split: {"count": len(dataset)} for split, dataset in self._evidence.splits.items()},
+            "splits": {split: {"count": len(dataset)} for split, dataset in self._survey.splits.items()},
             "leaks": {split: positions.tolist() for split, positions in self.leaks.items()},
             "findings": [
                 {
@@ -61,7 +64,7 @@ class Report:
                     "severity": severity(finding),
                     "split": finding.split,
                     "message": finding.message,
-                    "samples": self._evidence.samples(finding),
+                    "samples": self._samples(finding),
                 }
                 for finding in self.findings
             ],
@@ -69,21 +72,30 @@ class Report:
 
     def to_html(self) -> str:
         """One self-contained page that shows the suspect images, pairs side by side. It reads them again."""
-        return page(self._scope(), self._verdict(), self.findings, self._evidence)
+        return page(self._scope(), self._verdict(), self.findings, self._samples, self._survey.splits)
 
     def __str__(self) -> str:
         lines = [self._scope()]
         for finding in self.findings:
             lines.append(f"{severity(finding):<8} {finding.split}: {TITLES[finding.kind]}. {finding.message}")
             if finding.kind != "unreadable" or len(finding.positions) > 1:
-                lines += [f"{'':<11}{_example(sample)}" for sample in self._evidence.samples(finding, 1)]
+                lines += [f"{'':<11}{_example(sample)}" for sample in self._samples(finding, 1)]
         return "\n".join(map(printable, [*lines, self._verdict()]))
 
     def __repr__(self) -> str:
         return f"<imfeed report: {self._verdict()}>"
 
+    def _samples(self, finding: Finding, most: int | None = None) -> list[dict[str, Any]]:
+        survey, positions = self._survey, finding.positions[:most]
+        samples = [survey.describe(finding.split, position) for position in positions.tolist()]
+        if (split := finding.twin_split) is not None:
+            own, theirs = (self._originals[survey.span(each)] for each in (finding.split, split))
+            for sample, other in zip(samples, finding.twins[:most].tolist(), strict=True):
+                sample.update(twin=survey.describe(split, other), exact=bool(own[sample["position"]] == theirs[other]))
+        return samples
+
     def _scope(self) -> str:
-        sizes = [f"{split} ({counted(len(dataset))})" for split, dataset in self._evidence.splits.items()]
+        sizes = [f"{split} ({counted(len(dataset))})" for split, dataset in self._survey.splits.items()]
         return f"Checked {listed(sizes) or 'no images'}."
 
     def _verdict(self) -> str:
@@ -95,7 +107,5 @@ class Report:
 
 
 def _example(sample: dict[str, Any]) -> str:
-    def place(one: dict[str, Any]) -> str:
-        return f"{one['split']}[{one['position']}]" + f" ({one['name']})" * bool(one["name"])
-
-    return f"such as {place(sample)}" + (f" and {place(sample['twin'])}" if "twin" in sample else "")
+    pair = [sample, sample["twin"]] if "twin" in sample else [sample]
+    return "such as " + " and ".join(place_of(one) + f" ({one['name']})" * bool(one["name"]) for one in pair)

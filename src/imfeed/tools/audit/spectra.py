@@ -1,6 +1,6 @@
-"""Images as cosine coefficients, in which resizing is cutting off, blurring is scaling and mirroring changes signs."""
+"""Images as cosine coefficients. Resizing truncates these, blurring scales them and mirroring changes their signs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -24,12 +24,12 @@ def reduced(image: Bytes) -> Bytes:
     return np.atleast_3d(np.asarray(pillow_image.resize(size, Image.Resampling.BILINEAR)))
 
 
-def alike_in(keys: Sequence[object]) -> Iterator[list[int]]:
-    """The places of equal keys, so that images of one shape can be stacked."""
+def grouped(keys: Sequence[object]) -> Iterable[list[int]]:
+    """The indices of equal keys, so that images of one shape can be stacked."""
     places: dict[object, list[int]] = {}
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)
-    return iter(places.values())
+    return places.values()
 
 
 def luma(images: Bytes) -> Array:

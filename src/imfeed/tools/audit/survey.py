@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
 from imfeed.runtime.threads import in_parallel
 from imfeed.tools.audit.candidates import SKETCH_LENGTH, sketches
-from imfeed.tools.audit.spectra import LARGEST_SIDE, alike_in, reduced
+from imfeed.tools.audit.spectra import LARGEST_SIDE, grouped, reduced
 
 READ_ERRORS = (DataError, OSError)
 """The user's own sequence raises OSError where Pillow meets a broken file."""
@@ -27,7 +28,7 @@ _READY_IN_A_TASK = 256
 
 
 class Survey:
-    """A sample's number counts through all the splits, end to end."""
+    """Samples are numbered through all the splits, one split after another."""
 
     def __init__(self, splits: Mapping[str, Dataset]) -> None:
         self.splits, self.names = splits, list(splits)
@@ -51,6 +52,21 @@ class Survey:
     def split_indices(self, samples: Integers) -> Integers:
         return np.searchsorted(self.starts, samples, side="right") - 1
 
+    def describe(self, split: str, position: int) -> dict[str, Any]:
+        """One sample, as the JSON lists it."""
+        dataset, sample = self.splits[split], self.span(split).start + position
+        name = dataset._reader.describe(int(dataset._ids[position]))
+        # A sample without a file of its own is described by a bare number, which would be taken for its position.
+        place = {"split": split, "position": position, "name": None if name.removeprefix("sample ").isdigit() else name}
+        if sample in self.errors:
+            return place | {"error": self.errors[sample]}
+        label, classes = int(self.labels[sample]), dataset._fields.label.classes or ()
+        return place | {
+            "label": None if label < 0 else label,
+            "class": classes[label] if 0 <= label < len(classes) else None,
+            "shape": self.shapes[sample].tolist(),
+        }
+
     def reduced_images(self, samples: Integers) -> list[Bytes]:
         """Read these readable samples again."""
         images: dict[int, Bytes] = {}
@@ -67,7 +83,7 @@ class Survey:
         if not len(dataset):
             return
         reader, ids = dataset._reader, dataset._ids
-        stored = np.argsort(ids, kind="stable")  # the disk's own order
+        stored = np.argsort(ids, kind="stable")  # the order on disk
         parts = list(in_parts(stored, _READY_IN_A_TASK if reader.is_ready(ids) else reader.task_size()))
         tasks = (partial(self._read_part, dataset, part, start + part) for part in parts)
         with progress(f"Reading {name!r}", len(ids)) as advance:
@@ -96,10 +112,10 @@ class Survey:
             digests.append(digest.digest()[:_DIGEST_BYTES])
             small.append(reduced(image))
         self.digests[samples] = digests
-        for places in alike_in([image.shape for image in small]):
+        for places in grouped([image.shape for image in small]):
             stack = np.array([small[place] for place in places])
             self.sketches[samples[places]] = sketches(stack)
-            # Shrinking can hide a speck, so the image itself has the last word.
+            # Shrinking can hide a speck, so the whole image decides.
             for place in np.array(places)[_is_flat(stack)].tolist():
                 self.blank[samples[place]] = _is_blank(images[place])
 

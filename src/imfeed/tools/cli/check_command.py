@@ -20,8 +20,8 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 def check(data: Opened, as_json: bool, page: Path | None) -> None:
     """Find leaks, duplicates, unreadable files and other faults.
 
-    The exit code is 1 if a split has twins in train, or if anything cannot be read. With --split, that split and train
-    are checked. Several files or folders are of the splits that their names give.
+    The exit code is 1 if a split has duplicates in train, or if anything cannot be read. With --split, that split and
+    train are checked. Several files or folders are assigned to splits by their names.
     """
     from imfeed.tools.audit.checking import check_splits  # the other commands need not wait for its import
 
