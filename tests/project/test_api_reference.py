@@ -76,7 +76,7 @@ def test_members():
         for name, span in names.items():
             if inspect.ismethod(member := getattr(thing, name)) or "(" in span:
                 assert_signature(span, member)
-    assert public(nerf.RayLoader(scene)) == public(loader) - {"dataset", "explain", "skipped"} | {"scene"}
+    assert public(nerf.RayLoader(scene)) == public(loader) - {"dataset", "explain", "show", "skipped"} | {"scene"}
     assert set(nerf.View._fields) <= set(spans(section("api", "Scene")))
     assert {field.name for field in dataclasses.fields(report.findings[0])} <= set(spans(section("api", "Report")))
 

@@ -1,10 +1,12 @@
 """The Loader: batches of images from a data set."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imfeed.core.arguments import one_of
+from imfeed.core.errors import DataWarning
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.engine.transform import Transforms
@@ -17,6 +19,9 @@ from imfeed.loader.host_jobs import Jobs
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.weights import Weights
 from imfeed.runtime.ranks import Ranks
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 LAYOUTS = ("NCHW", "NHWC", "channels_last")
 
@@ -123,6 +128,17 @@ class Loader(EpochLoader):
             order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
         order = "drawn by weight, with replacement" if self._weights else order
         return explain(self._maker, self._schedule(), f"{order}; seed {self.seed}", self._threads())
+
+    def show(self, epoch: int = 0, step: int = 0) -> "Image":
+        """A Pillow image of `batch(epoch, step)`, with Normalize undone. The loader's position does not change.
+
+        It shows up to 64 samples, each under its label and the batch's other fields, or else its caption or file name.
+        """
+        from imfeed.loader.drawing.batch_image import arguments_for_drawing, draw_batch  # it needs Pillow
+
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # this loader has given them already
+            loader = self.replace(**arguments_for_drawing(self._maker))
+        return draw_batch(loader._maker, Loader.batch(loader, epoch, step), f"Epoch {epoch}, step {step}")
 
     def __repr__(self) -> str:
         return f"<imfeed.Loader: {len(self.dataset):,} images in batches of {self.batch_size}>"

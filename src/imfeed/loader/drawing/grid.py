@@ -1,5 +1,7 @@
 """Lays out images and their captions as one image."""
 
+import unicodedata
+from bisect import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from imfeed.core.ndarrays import Bytes
 from imfeed.core.printing import printable
 
-_CELL, _GAP, _TILE_GAP, _LINE, _MARGIN = 96, 4, 22, 20, 16
-_WIDTH = 1320
+_CELL, _GAP, _TILE_GAP, _LINE, _MARGIN = 96, 4, 22, 16, 16
+_WIDTH, _MOST_CAPTION_LINES = 1320, 3
 _PAPER, _INK, _FAINT = (246, 246, 244), (25, 25, 25), (110, 110, 110)
 
 
@@ -25,23 +27,28 @@ def draw_grid(title: str, subtitle: str, tiles: Sequence[Tile], banner: Image.Im
     """A banner goes above the tiles."""
     rows = [[_cell(image) for image in tile.images] for tile in tiles]
     cell_widths = [max(cell.width for cell in column) for column in zip(*rows, strict=True)]
-    tile_width = sum(cell_widths) + _GAP * (len(cell_widths) - 1)
-    tile_height = max(cell.height for row in rows for cell in row) + _LINE + _GAP * 2
+    tile_width = max(sum(cell_widths) + _GAP * (len(cell_widths) - 1), _CELL)
+    font, large = ImageFont.load_default(13), ImageFont.load_default(17)
+    captions = [_wrapped(tile.caption, font, tile_width, _MOST_CAPTION_LINES) for tile in tiles]
+    caption_height = _LINE * max(map(len, captions)) + _GAP
+    tile_height = max(cell.height for row in rows for cell in row) + caption_height + _GAP * 2
     across = min(max(_WIDTH // (tile_width + _TILE_GAP), 1), len(rows))
-    top = _MARGIN + 2 * _LINE + 12
+    top = _MARGIN + 3 * _LINE + _GAP
     width = max(2 * _MARGIN + across * (tile_width + _TILE_GAP) - _TILE_GAP, 640)
     if banner:
         top, width = top + banner.height + _MARGIN, max(width, banner.width + 2 * _MARGIN)
     sheet = Image.new("RGB", (width, top + -(-len(rows) // across) * tile_height + _MARGIN // 2), _PAPER)
     if banner:
         sheet.paste(banner, (_MARGIN, top - banner.height - _MARGIN), banner)
-    _write(sheet, (_MARGIN, _MARGIN), title, 17, _INK, width - 2 * _MARGIN)
-    _write(sheet, (_MARGIN, _MARGIN + _LINE + 3), subtitle, 13, _FAINT, width - 2 * _MARGIN)
-    for index, (tile, row) in enumerate(zip(tiles, rows, strict=True)):
-        x, y = _MARGIN + index % across * (tile_width + _TILE_GAP), top + index // across * tile_height
-        _write(sheet, (x, y + 3), tile.caption, 13, _INK, tile_width)
+    pen = ImageDraw.Draw(sheet)
+    pen.text((_MARGIN, _MARGIN), "".join(_wrapped(title, large, width - 2 * _MARGIN, 1)), _INK, large)
+    pen.text((_MARGIN, _MARGIN + 23), "".join(_wrapped(subtitle, font, width - 2 * _MARGIN, 1)), _FAINT, font)
+    for index, (caption, row) in enumerate(zip(captions, rows, strict=True)):
+        x, y = _MARGIN + index % across * (tile_width + _TILE_GAP), top + index // across * tile_height + caption_height
+        for above, line in enumerate(caption, -len(caption)):
+            pen.text((x, y + above * _LINE - 1), line, _INK, font)
         for cell, cell_width in zip(row, cell_widths, strict=True):
-            sheet.paste(cell, (x, y + _LINE), cell)
+            sheet.paste(cell, (x, y), cell)
             x += cell_width + _GAP
     return sheet
 
@@ -55,8 +62,21 @@ def _cell(image: Bytes) -> Image.Image:
     return cell
 
 
-def _write(sheet: Image.Image, corner: tuple[int, int], text: str, size: int, ink: tuple[int, ...], room: int) -> None:
-    font, text = ImageFont.load_default(size), printable(text[:300])
-    while len(text) > 4 and font.getlength(text) > room:
-        text = text[:-4] + "..."
-    ImageDraw.Draw(sheet).text(corner, text, ink, font)
+def _in_ascii(text: str) -> str:
+    """Pillow's font draws the same box for all else. Letters lose their accents, and other scripts become escapes."""
+    decomposed = unicodedata.normalize("NFKD", printable(text).replace("×", "x"))
+    letters = "".join(character for character in decomposed if not unicodedata.combining(character))
+    return letters.encode("ascii", "backslashreplace").decode()
+
+
+def _wrapped(text: str, font: ImageFont.ImageFont | ImageFont.FreeTypeFont, room: int, most_lines: int) -> list[str]:
+    """Lines of at most `room` pixels. What does not fit on the last is cut off."""
+    text, lines = _in_ascii(text[:400]), list[str]()
+    while text and len(lines) < most_lines:
+        fits = bisect(range(1, len(text) + 1), room, key=lambda end: font.getlength(text[:end]))
+        if fits < len(text) and len(lines) == most_lines - 1:
+            return [*lines, text[: fits - 2] + "..."]
+        end = fits if fits == len(text) else text.rfind(" ", 0, fits + 1) + 1 or fits
+        lines.append(text[:end].rstrip())
+        text = text[end:]
+    return lines

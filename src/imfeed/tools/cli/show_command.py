@@ -10,6 +10,7 @@ from PIL import Image
 import imfeed
 from imfeed.core.home import atomic_write
 from imfeed.data.sources.skipping import read_valid
+from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.grid import Tile, draw_grid
 from imfeed.loader.drawing.tiles import viewable
 from imfeed.runtime.draws import shuffled
@@ -63,10 +64,11 @@ def draw_samples(
         raise imfeed.DataError("None of the chosen samples can be read. Choose others with --seed or --count.")
     loader = imfeed.Loader(chosen, count, transforms=transforms, seed=seed, fields=("image",), world_size=1)
     epochs = [loader.batch(epoch, 0).image for epoch in range(_VERSIONS)]
-    names = chosen.classes
-    tiles = []
+    kind, tiles = chosen._fields.label.kind, []
     for index, (image, label) in enumerate(chosen):
-        name = "" if label < 0 else names[label] if names else f"label {label}"
+        name = caption_of(kind, label, chosen.classes) or (
+            "" if chosen.paths is None else Path(chosen.paths[index]).name
+        )
         versions = [view for images in epochs for view in viewable(loader._maker, images, index)]
         tiles.append(Tile(f"{name}  (#{chosen._ids[index]})".strip(), [image, *versions]))
     subtitle = f"The original, then {_VERSIONS} epochs of {', '.join(map(repr, transforms)) or 'no transforms'}"
