@@ -9,6 +9,7 @@ from imfeed.data import Dataset, concat, from_arrays, from_sequence
 from imfeed.engine.augmenting import augment
 from imfeed.formats.detect.plugins import register_format
 from imfeed.formats.loading import load
+from imfeed.formats.tables.frames import from_table
 from imfeed.loader.image_loader import Loader
 from imfeed.loader.keras_dataset import for_keras
 from imfeed.tools.config import from_config
@@ -29,6 +30,7 @@ __all__ = [
     "from_arrays",
     "from_config",
     "from_sequence",
+    "from_table",
     "load",
     "nerf",
     "pack",

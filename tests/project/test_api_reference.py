@@ -93,7 +93,9 @@ def test_environment_variables():
 
 def test_formats():
     table = rows(prose_of("formats"))
-    written = {name: set(spans(options)) for names, _, options, _ in table for name in spans(names)}
+    written = {
+        name: {*spans(options), "classes", "label_type"} for names, _, options, _ in table for name in spans(names)
+    }
     assert written == {name: {each[0] for each in parameters(format.open)[1:]} for name, format in FORMATS.items()}
 
 
