@@ -8,6 +8,7 @@ from imfeed.data.split_names import canonical
 from imfeed.data.splits import splits_at_hand
 from imfeed.loader.image_loader import Loader
 from imfeed.tools.audit.class_findings import class_findings
+from imfeed.tools.audit.common_labels import CommonLabels
 from imfeed.tools.audit.duplicate_findings import duplicate_findings
 from imfeed.tools.audit.duplicates import find_duplicates
 from imfeed.tools.audit.findings import Finding
@@ -64,7 +65,12 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
     survey = Survey(splits)
     duplicates = find_duplicates(survey)
     del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
-    findings += [*image_findings(survey), *duplicate_findings(survey, duplicates, train), *class_findings(survey)]
+    labels = CommonLabels(survey)
+    findings += [
+        *image_findings(survey),
+        *duplicate_findings(survey, duplicates, labels, train),
+        *class_findings(labels),
+    ]
     findings += loader_findings(settings)
     return Report(survey, duplicates, findings, [name for name in names if name != train])
 

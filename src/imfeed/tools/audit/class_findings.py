@@ -1,58 +1,32 @@
-"""Classes that are missing, rare, or named otherwise in another split."""
+"""Classes and tags that are missing, rare, or named otherwise in another split."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
 
-import numpy as np
-
-from imfeed.core.ndarrays import Integers
 from imfeed.core.printing import counted
+from imfeed.tools.audit.common_labels import CommonLabels
 from imfeed.tools.audit.findings import Finding, listed
-from imfeed.tools.audit.survey import Survey
 
 _STRONG_IMBALANCE = 10
+_PLURALS = {"class": "classes", "tags": "tags", "value": "values"}
 
 
-def comparable_labels(survey: Survey) -> tuple[Integers, dict[int, str]]:
-    """Labels that mean the same in every split, and the names of those that have one.
-
-    A split whose class names are not those of the first named split is renumbered by name.
-    """
-    labels, named = survey.labels.copy(), _named(survey)
-    reference = next(iter(named.values()), [])
-    names, numbers = dict(enumerate(reference)), {name: number for number, name in enumerate(reference)}
-    unused = max(len(reference), int(labels.max(initial=-1)) + 1)
-    for split, classes in named.items():
-        if classes == reference:
-            continue
-        for name in classes:
-            if name not in numbers:
-                numbers[name], names[unused], unused = unused, name, unused + 1
-        span = survey.span(split)
-        labels[span] = np.array([*(numbers[name] for name in classes), -1])[labels[span]]
-    return labels, names
-
-
-def class_findings(survey: Survey) -> Iterator[Finding]:
-    yield from _different_names(_named(survey))
-    labels, names = comparable_labels(survey)
-    names = {label: str(label) for label in np.unique(labels[labels >= 0]).tolist()} | names
-    for split in survey.names:
-        own = labels[survey.span(split)]
-        present, sizes = np.unique(own[own >= 0], return_counts=True)
-        if not len(present):
-            continue
-        if missing := sorted(names.keys() - set(present.tolist())):
-            message = f"It lacks {len(missing):,} of {len(names):,} classes: {listed([names[n] for n in missing])}."
+def class_findings(labels: CommonLabels) -> Iterator[Finding]:
+    first, names = next(iter(labels.kinds), ""), labels.names
+    for split, kind in labels.kinds.items():
+        if kind != labels.kinds[first]:
+            message = f"Its labels are {_PLURALS[kind]}, but those of {first} are {_PLURALS[labels.kinds[first]]}."
+            yield Finding("label_type", split, message)
+    yield from _different_names(labels.named)
+    for split, counts in labels.counts.items():
+        plural, noun = _PLURALS[labels.kinds[split]], "tag" if labels.kinds[split] == "tags" else "class"
+        if missing := [name for key, name in names.items() if key not in counts]:
+            message = f"It lacks {len(missing):,} of {len(names):,} {plural}: {listed(missing)}."
             yield Finding("missing_classes", split, message)
-        if sizes.max() >= _STRONG_IMBALANCE * sizes.min():
-            largest, smallest = (names[int(present[at])] for at in (sizes.argmax(), sizes.argmin()))
-            message = f"Class {largest} has {counted(sizes.max())}, and class {smallest} only {sizes.min():,}."
-            yield Finding("imbalance", split, message)
-
-
-def _named(survey: Survey) -> dict[str, list[str]]:
-    return {split: classes for split, dataset in survey.splits.items() if (classes := dataset.classes)}
+        largest, smallest = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
+        if counts[largest] >= _STRONG_IMBALANCE * counts[smallest]:
+            most = f"{noun.title()} {names[largest]} has {counted(counts[largest])}"
+            yield Finding("imbalance", split, f"{most}, and {noun} {names[smallest]} only {counts[smallest]:,}.")
 
 
 def _different_names(named: dict[str, list[str]]) -> Iterator[Finding]:

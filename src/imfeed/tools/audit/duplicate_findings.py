@@ -1,18 +1,20 @@
 """Findings about duplicates: leaks, images that splits share or repeat, and labels that disagree."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
 from imfeed.core.printing import counted
-from imfeed.tools.audit.class_findings import comparable_labels
+from imfeed.tools.audit.common_labels import CommonLabels
 from imfeed.tools.audit.duplicates import Duplicates
 from imfeed.tools.audit.findings import Finding
 from imfeed.tools.audit.survey import Survey
 
 
-def duplicate_findings(survey: Survey, duplicates: Duplicates, train: str | None) -> Iterator[Finding]:
+def duplicate_findings(
+    survey: Survey, duplicates: Duplicates, labels: CommonLabels, train: str | None
+) -> Iterator[Finding]:
     """Train, if there is one, is the survey's first split."""
     for index, other in enumerate(survey.names):
         span = survey.span(other)
@@ -30,7 +32,7 @@ def duplicate_findings(survey: Survey, duplicates: Duplicates, train: str | None
                 f"a duplicate {place} ({exact:,} exact, {len(samples) - exact:,} near)."
             )
             yield Finding(kind, split, message, samples - own.start, other, partners[samples] - span.start)
-    yield from _label_conflicts(survey, duplicates)
+    yield from _label_conflicts(survey, duplicates.groups, labels)
 
 
 def _partners(duplicates: Duplicates, span: slice) -> Integers:
@@ -44,25 +46,22 @@ def _partners(duplicates: Duplicates, span: slice) -> Integers:
     return np.select([choice < samples for choice in choices], choices, -1)
 
 
-def _label_conflicts(survey: Survey, duplicates: Duplicates) -> Iterator[Finding]:
+def _label_conflicts(survey: Survey, groups: Integers, labels: CommonLabels) -> Iterator[Finding]:
     """Each sample is compared with the first labelled one of its group."""
-    labels = comparable_labels(survey)[0]
-    labelled = np.flatnonzero(labels >= 0)
-    firsts = _lowest(duplicates.groups[labelled], labelled, len(labels))[duplicates.groups[labelled]]
-    differs = labels[labelled] != labels[firsts]
-    samples, firsts = labelled[differs], firsts[differs]
-    owners = np.stack([survey.split_indices(samples), survey.split_indices(firsts)], axis=1)
-    for own, other in np.unique(owners, axis=0).tolist():
-        chosen = (owners == (own, other)).all(axis=1)
-        subject = "1 image has" if chosen.sum() == 1 else f"{chosen.sum():,} images have"
-        yield Finding(
-            "label_conflict",
-            survey.names[own],
-            f"{subject} a duplicate in {survey.names[other]} with another label.",
-            samples[chosen] - survey.starts[own],
-            survey.names[other],
-            firsts[chosen] - survey.starts[other],
-        )
+    has_duplicate = np.bincount(groups)[groups] > 1
+    firsts: dict[int, tuple[Hashable, str, int]] = {}
+    for split in survey.names:
+        span, pairs = survey.span(split), dict[str, list[tuple[int, int]]]()
+        for position in np.flatnonzero(has_duplicate[span]).tolist():
+            if (label := labels.of(split, position)) is not None:
+                expected, other, first = firsts.setdefault(int(groups[span.start + position]), (label, split, position))
+                if label != expected:
+                    pairs.setdefault(other, []).append((position, first))
+        for other in filter(pairs.__contains__, survey.names):
+            positions, counterparts = np.array(pairs[other], np.int64).T
+            subject = "1 image has" if len(positions) == 1 else f"{len(positions):,} images have"
+            message = f"{subject} a duplicate in {other} with another label."
+            yield Finding("label_conflict", split, message, positions, other, counterparts)
 
 
 def _lowest(keys: Integers, values: Integers, total: int) -> Integers:

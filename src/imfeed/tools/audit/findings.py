@@ -16,6 +16,7 @@ TITLES = {
     "label_conflict": "Same image, different labels",
     "blank": "Blank images",
     "empty": "Empty split",
+    "label_type": "Kinds of labels differ",
     "class_names": "Class names differ",
     "missing_classes": "Missing classes",
     "imbalance": "Imbalance",

@@ -11,6 +11,7 @@ from PIL import Image
 from imfeed.core.ndarrays import shape_text
 from imfeed.core.printing import printable
 from imfeed.data import Dataset
+from imfeed.loader.drawing.captions import caption_of
 from imfeed.tools.audit.findings import TITLES, Finding, severity
 
 _MOST_PAIRS, _MOST_SINGLES = 100, 24
@@ -90,11 +91,12 @@ def _card(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
 
 
 def _figure(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
-    image = splits[sample["split"]][sample["position"]][0]
+    dataset = splits[sample["split"]]
+    image, label = dataset[sample["position"]]
     pillow_image, encoded = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
     pillow_image.thumbnail((_SIDE, _SIDE))
     pillow_image.save(encoded, "PNG")
-    label = sample["class"] or ("" if sample["label"] is None else f"label {sample['label']}")
+    label = caption_of(dataset._fields.label.kind, label, dataset.classes)
     details = "".join(
         f"<small>{_text(detail)}</small>" for detail in (shape_text(sample["shape"]), sample["name"]) if detail
     )

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Flags, Integers, in_parts
+from imfeed.core.ndarrays import Array, Bytes, Flags, Integers, in_parts
 from imfeed.core.progress import progress
 from imfeed.data import Dataset
 from imfeed.data.annotations import NO_LABEL
+from imfeed.data.field import Field
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
@@ -37,7 +38,7 @@ class Survey:
         self.errors: dict[int, str] = {}
         self.readable: Flags = np.zeros(total, bool)
         self.blank: Flags = np.zeros(total, bool)
-        self.labels: Integers = np.full(total, NO_LABEL, np.int64)
+        self.labels = {name: _without_labels(dataset._fields.label, len(dataset)) for name, dataset in splits.items()}
         self.shapes = np.zeros((total, 3), np.int32)
         """Height, width, and the channels in the file."""
         self.digests = np.zeros(total, f"S{_DIGEST_BYTES}")
@@ -60,12 +61,8 @@ class Survey:
         place = {"split": split, "position": position, "name": None if name.removeprefix("sample ").isdigit() else name}
         if sample in self.errors:
             return place | {"error": self.errors[sample]}
-        label, classes = int(self.labels[sample]), dataset._fields.label.classes or ()
-        return place | {
-            "label": None if label < 0 else label,
-            "class": classes[label] if 0 <= label < len(classes) else None,
-            "shape": self.shapes[sample].tolist(),
-        }
+        label = _described_label(dataset._fields.label, self.labels[split][position])
+        return place | {"label": None, "class": None, **label, "shape": self.shapes[sample].tolist()}
 
     def reduced_images(self, samples: Integers) -> list[Bytes]:
         """Read these readable samples again."""
@@ -79,28 +76,29 @@ class Survey:
         return [images[sample] for sample in samples.tolist()]
 
     def _read_split(self, name: str) -> None:
-        dataset, start = self.splits[name], self.span(name).start
+        dataset = self.splits[name]
         if not len(dataset):
             return
         reader, ids = dataset._reader, dataset._ids
         stored = np.argsort(ids, kind="stable")  # the order on disk
         parts = list(in_parts(stored, _READY_IN_A_TASK if reader.is_ready(ids) else reader.task_size()))
-        tasks = (partial(self._read_part, dataset, part, start + part) for part in parts)
+        tasks = (partial(self._read_part, name, part) for part in parts)
         with progress(f"Reading {name!r}", len(ids)) as advance:
             for part, _ in zip(parts, in_parallel(tasks), strict=True):
                 advance(len(part))
 
-    def _read_part(self, dataset: Dataset, positions: Integers, samples: Integers) -> None:
+    def _read_part(self, name: str, positions: Integers) -> None:
+        dataset, samples = self.splits[name], self.span(name).start + positions
         reader, ids = dataset._reader, dataset._ids[positions]
         try:
             images = _images(reader.read(ids))
-            self.labels[samples] = dataset._fields.label.take(positions)
+            self.labels[name][positions] = dataset._fields.label.take(positions)
         except READ_ERRORS as error:
             if len(ids) == 1:
                 self.errors[int(samples[0])] = str(error)
             else:
                 for place in range(len(ids)):
-                    self._read_part(dataset, positions[place : place + 1], samples[place : place + 1])
+                    self._read_part(name, positions[place : place + 1])
             return
         self.readable[samples] = True
         self.shapes[samples, :2] = [image.shape[:2] for image in images]
@@ -118,6 +116,21 @@ class Survey:
             # Shrinking can hide a speck, so the whole image decides.
             for place in np.array(places)[_is_flat(stack)].tolist():
                 self.blank[samples[place]] = _is_blank(images[place])
+
+
+def _without_labels(field: Field, count: int) -> Array:
+    """Rows for a split's labels. Those of unreadable samples stay as they are here."""
+    empty = field.empty
+    return np.full((count, *empty.shape[1:]), {"class": NO_LABEL, "tags": 0, "value": np.nan}[field.kind], empty.dtype)
+
+
+def _described_label(field: Field, label: Any) -> dict[str, Any]:
+    classes = field.classes or ()
+    if field.kind == "tags":
+        return {"tags": [classes[tag] if classes else str(tag) for tag in np.flatnonzero(label).tolist()]}
+    if field.kind == "value":
+        return {"value": np.where(np.isnan(label), np.array(None), label).tolist()}  # JSON has no NaN
+    return {} if label < 0 else {"label": int(label), "class": classes[label] if label < len(classes) else None}
 
 
 def _stored_channels(source: Source, ids: Integers) -> Integers:

@@ -47,7 +47,8 @@ def measure(loader: imfeed.Loader, seconds: float) -> tuple[float, float]:
     next(batches)
     ready, images = time.perf_counter(), 0
     for batch in batches:
-        images += len(batch[0][0] if isinstance(batch[0], tuple) else batch[0])
+        field = next(iter(batch.values())) if isinstance(batch, dict) else batch[0]
+        images += len(field[0] if isinstance(field, tuple) else field)
         if time.perf_counter() - ready >= seconds:
             break
     return ready - started, images / (time.perf_counter() - ready)

@@ -22,7 +22,8 @@ def demo(data: Opened, out: Path) -> None:
     """Split, normalise and augment a data set, by default the built-in shapes, and draw some samples."""
     split, dataset = data.first()
     shape = shape_text(dataset.shape) if dataset.shape else "varying size"
-    classes = f", {dataset.num_classes} classes" if dataset.num_classes else ""
+    unit = "tags" if dataset._fields.label.kind == "tags" else "classes"
+    classes = f", {dataset.num_classes} {unit}" if dataset.num_classes else ""
     _say("data", f"{data.name}, {split}: {len(dataset):,} images of {shape}{classes}")
 
     train, valid = dataset.split(len(dataset) // 10, seed=0)

@@ -10,6 +10,7 @@ import numpy as np
 import imfeed
 from imfeed.core.ndarrays import shape_text
 from imfeed.core.printing import counted, decimals, printable
+from imfeed.data.labels.counting import class_counts
 from imfeed.data.splits import splits_at_hand
 from imfeed.nerf.scene import Scene
 from imfeed.tools.cli.opened import Opened
@@ -32,7 +33,7 @@ def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:
-    """Describe each split: count, shape, class balance, mean and std."""
+    """Describe each split: count, shape, mean and std, fields, and the balance or range of labels."""
     header, splits = {"source": data.name}, splits_at_hand(data.splits)
     _print(header, splits, lambda split: _summary(data.splits[split], stats), None if as_json else _lines)
 
@@ -60,23 +61,35 @@ def _print(
 
 
 def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
-    labels = dataset.labels
-    counts = None
-    if labels is not None:
-        found = dict(zip(*(part.tolist() for part in np.unique(labels[labels >= 0], return_counts=True)), strict=True))
-        names = dict(enumerate(dataset.classes)) if dataset.classes else {label: str(label) for label in found}
-        counts = [{"label": label, "name": name, "count": found.get(label, 0)} for label, name in names.items()]
     mean, std = dataset.stats() if stats and len(dataset) else (None, None)
     return {
         "count": len(dataset),
         "shape": dataset.shape,
         "classes": dataset.classes,
-        "balance": counts,
-        "unlabeled": len(dataset) if labels is None else int((labels < 0).sum()),
+        **_label_summary(dataset),
+        "fields": {name: field.kind for name, field in dataset.fields.items()},
         "columns": list(dataset.columns),
         "mean": mean,
         "std": std,
     }
+
+
+def _label_summary(dataset: imfeed.Dataset) -> Summary:
+    labels, kind = dataset.labels, dataset._fields.label.kind
+    if labels is None:
+        return {"label_type": None, "balance": None, "values": None, "unlabeled": len(dataset)}
+    balance, values, in_a_row = None, None, tuple(range(1, labels.ndim))
+    if kind == "value":
+        is_labeled = ~np.isnan(labels).all(axis=in_a_row)
+        if (known := labels[~np.isnan(labels)].astype(np.float64)).size:
+            values = {"shape": labels.shape[1:], "min": known.min(), "max": known.max(), "mean": known.mean()}
+    else:
+        is_labeled = labels.any(axis=1) if kind == "tags" else labels >= 0
+        found = class_counts(kind, labels)
+        numbers = range(labels.shape[1]) if kind == "tags" else found
+        names = dict(enumerate(dataset.classes)) if dataset.classes else {label: str(label) for label in numbers}
+        balance = [{"label": label, "name": name, "count": found.get(label, 0)} for label, name in names.items()]
+    return {"label_type": kind, "balance": balance, "values": values, "unlabeled": int((~is_labeled).sum())}
 
 
 def _statistics_lines(summary: Summary) -> list[str]:
@@ -86,14 +99,17 @@ def _statistics_lines(summary: Summary) -> list[str]:
 def _lines(split: str, summary: Summary) -> list[str]:
     shape = shape_text(summary["shape"]) if summary["shape"] else "varying size"
     lines = [f"{split}: {summary['count']:,} images of {shape}", *_statistics_lines(summary)]
-    if summary["columns"]:
-        lines.append(f"  columns  {', '.join(summary['columns'])}")
+    lines.append(f"  fields   {', '.join(f'{name} ({kind})' for name, kind in summary['fields'].items())}")
+    unit, lacking = ("tags", "tags") if summary["label_type"] == "tags" else ("classes", "label")
+    unlabeled = f"; {counted(summary['unlabeled'])} with no {lacking}" if summary["unlabeled"] else ""
+    if values := summary["values"]:
+        each = f", in arrays of {shape_text(values['shape'])}" if values["shape"] else ""
+        return [*lines, "  values   {min:.6g} to {max:.6g}, mean {mean:.6g}".format(**values) + each + unlabeled]
     if not summary["balance"]:
         return [*lines, "  labels   none"]
     ranked = sorted(summary["balance"], key=lambda row: row["count"])
-    unlabeled = f"; {summary['unlabeled']:,} images have no label" if summary["unlabeled"] else ""
     lines.append(
-        f"  classes  {len(ranked)}, with {ranked[0]['count']:,} to {ranked[-1]['count']:,} images each{unlabeled}"
+        f"  {unit:<8} {len(ranked)}, with {ranked[0]['count']:,} to {ranked[-1]['count']:,} images each{unlabeled}"
     )
     rows = summary["balance"] if len(ranked) <= _MOST_CLASSES_LISTED else [*ranked[:3], None, *ranked[-3:]]
     width = max(len(row["name"]) for row in rows if row)

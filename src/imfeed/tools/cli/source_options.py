@@ -36,6 +36,17 @@ def _parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     return options or None
 
 
+def _parse_keys(_: click.Context, __: click.Parameter, keys: tuple[str, ...]) -> str | list[str] | None:
+    return keys[0] if len(keys) == 1 else list(keys) or None
+
+
+def _parse_classes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    names = [name.strip() for name in given[0].split(",")] if len(given) == 1 else list(given)
+    if "" in names:
+        raise click.BadParameter("a name is empty. Write it as cat,dog.")
+    return names or None
+
+
 storage_option = click.option(
     "--storage-option",
     "storage_options",
@@ -51,7 +62,17 @@ _OPTIONS = {
     "format": click.option("--format", help="The format, where it cannot be recognised."),
     "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
     "image_key": click.option("--image-key", help="The key that holds the images."),
-    "label_key": click.option("--label-key", help="The key that holds the labels."),
+    "label_key": click.option(
+        "--label-key", multiple=True, callback=_parse_keys, help="The key that holds the labels. Repeat it for several."
+    ),
+    "label_type": click.option("--label-type", type=click.Choice(["class", "tags", "value"]), help="The labels' kind."),
+    "classes": click.option(
+        "--classes",
+        multiple=True,
+        callback=_parse_classes,
+        metavar="A,B,C",
+        help="The class names, in order. If names hold commas, repeat it for each.",
+    ),
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
