@@ -1,3 +1,4 @@
+import csv
 import re
 import runpy
 import sys
@@ -9,8 +10,9 @@ from PIL import Image
 
 import imfeed
 
+from image_files import encoded
 from launching import torchrun
-from support import PROJECT, extra, noise, real
+from support import PROJECT, extra, noise, real, write
 
 
 @pytest.fixture
@@ -79,3 +81,34 @@ def test_the_resnet_resumes_exactly_and_goes_on_under_torchrun(example):
         r"resumed after step 4\nepoch 2: .* of 13 images\nstep 6 of 6 .*\n", output[output.index("resumed") :]
     )
     assert torch.load("cifar10_resnet.pt")["loader"]["epoch"] == 2
+
+
+def predictions():
+    """The header, the file names and the chances."""
+    header, *rows = csv.reader(Path("predictions.csv").read_text().splitlines())
+    return header, [row[0] for row in rows], np.array([row[1:] for row in rows], float)
+
+
+def test_multilabel_learns_which_channels_are_bright(example):
+    colours, tags = ["red", "green", "blue"], noise(48, 3) > 127
+    names, lines = [f"{'ab'[at % 2]}/{at // 2}.png" for at in range(48)], ["file,tags"]
+    for name, row, speckles in zip(names, tags, noise(48, 12, 16, 3), strict=True):
+        write(Path(name), encoded((row * 150 + speckles // 4).astype(np.uint8)))
+        lines.append(f"{name},{' '.join(np.compress(row, colours))}")
+    Path("tags.csv").write_text("\n".join(lines))
+    assert len(example("multilabel.py", "tags.csv", "--folds=2", "--epochs=12")) == 3
+    header, files, chances = predictions()
+    assert (header, files) == (["file", "blue", "green", "red"], names)
+    assert ((chances > 0.5) == tags[:, ::-1]).mean() > 0.95
+
+
+def test_multilabel_reads_both_forms_of_the_same_real_tags(example):
+    folder, results = real("targets/multilabel-csv"), []
+    for table in ("miml_labels_1.csv", "miml_labels_2.csv"):
+        example("multilabel.py", folder / table, "--epochs=1", "--folds=2")
+        header, files, chances = predictions()
+        assert header == ["Filenames", "desert", "mountains", "sea", "sunset", "trees"]
+        assert sorted(files) == sorted(path.name for path in (folder / "images").iterdir())
+        assert 0 <= chances.min() < chances.max() <= 1
+        results.append(chances)
+    np.testing.assert_array_equal(*results)
