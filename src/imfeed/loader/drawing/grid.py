@@ -69,7 +69,7 @@ def _in_ascii(text: str) -> str:
     return letters.encode("ascii", "backslashreplace").decode()
 
 
-def _wrapped(text: str, font: ImageFont.ImageFont | ImageFont.FreeTypeFont, room: int, most_lines: int) -> list[str]:
+def _wrapped(text: str, font: ImageFont.ImageFont | ImageFont.FreeTypeFont, room: float, most_lines: int) -> list[str]:
     """Lines of at most `room` pixels. What does not fit on the last is cut off."""
     text, lines = _in_ascii(text[:400]), list[str]()
     while text and len(lines) < most_lines:
