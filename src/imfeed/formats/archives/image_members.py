@@ -28,28 +28,23 @@ _TABLE_SUFFIXES = ("csv", "tsv", "parquet")
 _CAMERAS = ("transforms_train.json", "transforms.json", "poses_bounds.npy")
 
 
-class Unread(NamedTuple):
-    """A few of the members that are no images, for messages."""
-
+class ArchiveContents(NamedTuple):
+    names: list[str]
+    """Those of the images, sorted."""
+    rows: Integers
+    """For each image, the row that MemberBlobs needs."""
     others: list[str]
+    """A few of the members that are no images, for messages. So are `tables` and `archives`."""
     tables: list[str]
     archives: list[str]
 
 
-def images_in(path: Path) -> tuple[list[str], Integers]:
-    """Their names, sorted, and for each the row that MemberBlobs needs."""
-    index = _index_of(path)
+def contents_of(path: Path) -> ArchiveContents:
+    index = cached_index("archive-index", subject_of([path]), [path], partial(_built, path))
     for problem in index.metadata["warnings"]:
         warn(problem)
-    return [decoded_name(index.names[at]) for at in range(len(index.names))], index.rows
-
-
-def unread_in(path: Path) -> Unread:
-    return Unread(*map(_index_of(path).metadata.__getitem__, Unread._fields))
-
-
-def _index_of(path: Path) -> Index:
-    return cached_index("archive-index", subject_of([path]), [path], partial(_built, path))
+    names = [decoded_name(index.names[at]) for at in range(len(index.names))]
+    return ArchiveContents(names, index.rows, *(index.metadata[key] for key in ("others", "tables", "archives")))
 
 
 def _built(path: Path) -> Index:
@@ -57,9 +52,8 @@ def _built(path: Path) -> Index:
     listed = zips.members(archive) if zips.claims(path, head(path)) else tars.members(path, unpacked(path)[1].data)
     problems: list[str] = []
     files = _by_name(path, listed, problems)
-    folders = (
-        {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if _has_links(files) else set()
-    )
+    has_links = any(member.method == LINK for member in files.values())
+    folders = {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if has_links else set()
     images, others = {}, {}
     for name in sorted(files):
         if any(map(is_hidden, name.split("/"))):
@@ -108,10 +102,6 @@ def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict
             "The last of each name is read, as after unpacking."
         )
     return files
-
-
-def _has_links(files: dict[str, Member]) -> bool:
-    return any(member.method == LINK for member in files.values())
 
 
 def _followed(path: Path, name: str, files: dict[str, Member], folders: set[str], problems: list[str]) -> Member:

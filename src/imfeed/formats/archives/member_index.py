@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
-from imfeed.io.storage.cache import cached, file_version
+from imfeed.io.storage.cache import file_version
+from imfeed.io.storage.derived import kept
 from imfeed.io.storage.name_table import Names
 
 _VERSION = 2
@@ -35,10 +36,8 @@ def cached_index(kind: str, subject: str, paths: Sequence[Path], build: Callable
         file.write(index.names.to_bytes())
         return {"shape": index.rows.shape, "metadata": index.metadata}
 
-    try:
-        entry = cached(kind, subject, (_VERSION, [(str(path.resolve()), file_version(path)) for path in paths]), write)
-    except OSError:
-        return build()
+    version = _VERSION, [(str(path.resolve()), file_version(path)) for path in paths]
+    entry = kept(kind, subject, version, write, bulky=False)
     count, width = entry.metadata["shape"]
     content = entry.content.copy()  # which frees the map's descriptor
     rows = content[: 8 * count * width].view(np.int64).reshape(count, width)

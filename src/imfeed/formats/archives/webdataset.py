@@ -25,8 +25,9 @@ from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, decoded
 from imfeed.formats.archives.shard_samples import LABEL_FIELDS, Indexer, image_fields, is_number, label_of, samples_of
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
-from imfeed.io.storage.cache import file_version, remembered
+from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import unpacked
+from imfeed.io.storage.derived import remembered
 
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
 _MEMBERS_SEEN = 2000

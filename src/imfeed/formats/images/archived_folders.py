@@ -17,7 +17,7 @@ from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.archive_bytes import open_all
-from imfeed.formats.archives.image_members import images_in, unread_in
+from imfeed.formats.archives.image_members import contents_of
 from imfeed.formats.archives.member_index import subject_of
 from imfeed.formats.archives.members import MemberBlobs, encoded_name
 from imfeed.formats.folder_tree import Folder
@@ -84,20 +84,20 @@ class _ArchivedImages:
     def __init__(self, files: Sequence[Path]) -> None:
         if len(set(files)) < len(files):
             raise ValueError("An archive is named twice. To repeat its samples, use imfeed.concat.")
-        self._images = {file: found for file in files if (found := images_in(file))[0]}
+        contents = {file: contents_of(file) for file in files}
+        self._images = {file: each for file, each in contents.items() if each.names}
         if not self._images:
-            others = unread_in(files[0]).others
+            others = contents[files[0]].others
             held = f"It holds {', '.join(others)}{', ...' * (len(others) > 4)}" if others else "It is empty"
             raise DataError(f"{files[0]} holds no image files. {held}. To read data of another kind, unpack it.")
         self.files = list(self._images)
-        unread = {file: unread_in(file) for file in files}
-        self.tables = [f"{name} in {file}" for file in files for name in unread[file].tables]
-        if nested := [f"{name} in {file}" for file in files for name in unread[file].archives]:
+        self.tables = [f"{name} in {file}" for file in files for name in contents[file].tables]
+        if nested := [f"{name} in {file}" for file in files for name in contents[file].archives]:
             warn(f"Archives inside an archive are left out, such as {nested[0]}. Unpack it.")
         self._archives = open_all(self.files)
-        counts = [len(names) for names, _ in self._images.values()]
-        self._names = [name for names, _ in self._images.values() for name in names]
-        self._rows = np.concatenate([rows for _, rows in self._images.values()])
+        counts = [len(each.names) for each in self._images.values()]
+        self._names = [name for each in self._images.values() for name in each.names]
+        self._rows = np.concatenate([each.rows for each in self._images.values()])
         self._rows[:, 0] = np.repeat(np.arange(len(counts)), counts)
         self._firsts = dict(zip(self.files, np.cumsum([0, *counts]).tolist(), strict=False))
         self._places: dict[str, int] = {}
@@ -113,7 +113,7 @@ class _ArchivedImages:
             homes = [file.parent.relative_to(shared).parts or home for file, home in zip(files, homes, strict=True)]
         paths, top = [], str(root)
         for file, home in zip(files, homes, strict=True):
-            names = self._images[file][0]
+            names = self._images[file].names
             own = () if len(files) == 1 or any("/" in name for name in names) else home
             for place, name in enumerate(names, self._firsts[file]):
                 paths.append((*own, *name.split("/")))

@@ -17,7 +17,7 @@ from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
 from imfeed.formats.archives.archive_bytes import Archive
-from imfeed.formats.archives.image_members import images_in
+from imfeed.formats.archives.image_members import contents_of
 from imfeed.formats.archives.members import MemberBlobs, encoded_name
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Openers, Selection
@@ -129,7 +129,8 @@ def _faces(near: list[Folder], zips: list[Path]) -> _Faces:
     folders = [folder for parent in near for folder in parent.folders.values()]
     for wanted in ("img_align_celeba", "img_align_celeba_png", _ZIP, "img_celeba"):
         if wanted == _ZIP and zips:
-            return _Faces(zips[0], *images_in(zips[0]))
+            contents = contents_of(zips[0])
+            return _Faces(zips[0], contents.names, contents.rows)
         named = (inner for folder in folders if folder.name.lower() == wanted for inner in folder.walk())
         if found := next((folder for folder in named if folder.images.count), None):
             return _in_folder(found)

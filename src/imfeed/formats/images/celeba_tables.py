@@ -12,7 +12,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.core.number_text import number_in
 from imfeed.formats.tables.delimited import bad_line, cells_of, lines_of, plain
-from imfeed.io.storage.cache import remembered
+from imfeed.io.storage.derived import remembered
 from imfeed.io.storage.mapped import FileBytes
 
 _IMAGE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)

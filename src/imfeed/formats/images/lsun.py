@@ -19,8 +19,9 @@ from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.data.split_names import canonical, split_in
 from imfeed.formats.format import Openers, Selection, refusal
-from imfeed.io.storage.cache import Origin, file_version, remembered
+from imfeed.io.storage.cache import Origin, file_version
 from imfeed.io.storage.compressed import head
+from imfeed.io.storage.derived import remembered
 from imfeed.io.storage.mapped import changed, changed_since_pickling
 from imfeed.io.storage.name_table import Names
 

@@ -18,8 +18,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
-
 from imfeed.core.errors import DataError
 from imfeed.core.home import atomic_write, exclusive, home
 from imfeed.core.ndarrays import Bytes
@@ -114,18 +112,6 @@ def _clear_way_for(path: Path) -> None:
         elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
             with suppress(OSError), exclusive(lock_of(path.with_name(name)), patience=0):
                 path.with_name(name).unlink()
-
-
-def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
-    """The result of `derive(path)`. It is computed once for each version of the file, if the cache can be written."""
-
-    def write(file: BinaryIO) -> None:
-        file.write(derive(path))
-
-    try:
-        return cached(kind, str(path.resolve()), file_version(path), write).content
-    except OSError:
-        return np.frombuffer(derive(path), np.uint8)
 
 
 def read_entry(path: Path) -> Entry | None:

@@ -2,12 +2,13 @@
 
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
 from imfeed.core.ndarrays import Bytes
-from imfeed.io.storage.cache import cache_folder, cached
+from imfeed.io.storage.cache import cache_folder, cached, file_version
 from imfeed.io.storage.mapped import MemoryBytes, Store
 
 Metadata: TypeAlias = dict[str, Any]
@@ -32,9 +33,12 @@ class _Memory(io.BytesIO):
         return super().write(data)
 
 
-def kept(kind: str, subject: str, version: object, build: Callable[[BinaryIO], Metadata]) -> Kept:
+def kept(
+    kind: str, subject: str, version: object, build: Callable[[BinaryIO], Metadata], *, bulky: bool = True
+) -> Kept:
+    """The arguments are those of `cached`."""
     try:
-        entry = cached(kind, subject, version, build, bulky=True)
+        entry = cached(kind, subject, version, build, bulky=bulky)
         return Kept(entry.file, entry.content, entry.metadata)
     except OSError as error:
         memory = _Memory(
@@ -44,3 +48,13 @@ def kept(kind: str, subject: str, version: object, build: Callable[[BinaryIO], M
     metadata = build(memory)
     data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
     return Kept(MemoryBytes(data), data, metadata)
+
+
+def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
+    """The result of `derive(path)`. It is computed once for each version of the file, if the cache can be written."""
+
+    def write(file: BinaryIO) -> Metadata:
+        file.write(derive(path))
+        return {}
+
+    return kept(kind, str(path.resolve()), file_version(path), write, bulky=False).content
