@@ -1,7 +1,7 @@
 """CelebA: its faces in a folder or a zip, with the official splits, and its annotations as columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images.celeba_tables import read_table, stems_of
 from imfeed.formats.images.folder_layout import only_child
+from imfeed.formats.lazy_columns import LazyColumns
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.storage.name_table import Names
 
@@ -149,14 +150,14 @@ def _splits(faces: _Faces, tables: Mapping[str, Path]) -> SplitOpeners:
     stems = stems_of(faces.names)
     parts = _partition(faces, stems, tables.get(_PARTITION))
     wanted = _UNCROPPED if faces.path.name.lower() == "img_celeba" else _ALIGNED
-    files = {column: tables[name] for column, name in wanted.items() if name in tables}
-    columns = _AllColumns(files, stems)
+    files = {column: tables[name].absolute() for column, name in wanted.items() if name in tables}
+    columns = LazyColumns(files, partial(_read_column, files, stems))  # a GAN never reads them
     chosen = {split: ids for number, split in enumerate(_SPLITS) if len(ids := np.flatnonzero(parts == number))}
-    return {split: partial(_open, faces.blobs(ids, split), _Rows(columns, ids)) for split, ids in chosen.items()}
+    return {split: partial(_open, faces.blobs(ids, split), columns, ids) for split, ids in chosen.items()}
 
 
-def _open(blobs: Callable[[], Blobs], columns: Mapping[str, Array]) -> tuple[Blobs, Annotations]:
-    return blobs(), Annotations(columns=columns)
+def _open(blobs: Callable[[], Blobs], columns: LazyColumns, ids: Integers) -> tuple[Blobs, Annotations]:
+    return blobs(), Annotations(columns=LazyColumns(columns, partial(_rows_of, columns, ids)))
 
 
 def _labelled(
@@ -198,41 +199,18 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
     return table.values[:, 0].take(rows)
 
 
-class _AllColumns:
-    """The annotations of all splits. A file is read when it is first needed, which for a GAN is never."""
-
-    def __init__(self, files: Mapping[str, Path], stems: Array) -> None:
-        self.files, self._stems = {name: path.absolute() for name, path in files.items()}, stems
-        self._read: dict[str, Array] = {}
-
-    def column(self, name: str) -> Array:
-        if name not in self._read:
-            table = read_table(self.files[name], _FIELDS[name], allowed=(-1, 0, 1) if name == "attributes" else ())
-            rows = table.rows_of(self._stems)
-            if (rows < 0).any():
-                missing = self._stems[rows.argmin()].decode()
-                raise DataError(f"{table.path} has no row for the image {missing}. Download or copy it again.")
-            values = table.values[rows]
-            if name == "attributes":
-                values = (values > 0).astype(np.uint8)
-            self._read[name] = values[:, 0] if name == "identity" else values
-        return self._read[name]
+def _read_column(files: Mapping[str, Path], stems: Array, name: str) -> Array:
+    """For the images of all splits."""
+    table = read_table(files[name], _FIELDS[name], allowed=(-1, 0, 1) if name == "attributes" else ())
+    rows = table.rows_of(stems)
+    if (rows < 0).any():
+        missing = stems[rows.argmin()].decode()
+        raise DataError(f"{table.path} has no row for the image {missing}. Download or copy it again.")
+    values = table.values[rows]
+    if name == "attributes":
+        values = (values > 0).astype(np.uint8)
+    return values[:, 0] if name == "identity" else values
 
 
-class _Rows(Mapping[str, Array]):
-    """One split's part of the columns."""
-
-    def __init__(self, columns: _AllColumns, ids: Integers) -> None:
-        self._columns, self._ids = columns, ids
-        self._taken: dict[str, Array] = {}
-
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._taken:
-            self._taken[name] = self._columns.column(name)[self._ids]
-        return self._taken[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns.files)
-
-    def __len__(self) -> int:
-        return len(self._columns.files)
+def _rows_of(columns: LazyColumns, ids: Integers, name: str) -> Array:
+    return columns[name][ids]

@@ -3,13 +3,11 @@
 import os
 import re
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from imfeed.core.errors import DataError, import_extra
 from imfeed.core.progress import progress
@@ -19,6 +17,7 @@ from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.data.split_names import canonical, split_in
 from imfeed.formats.format import Openers, Selection, refusal
+from imfeed.formats.joined_blobs import JoinedBlobs
 from imfeed.io.storage.cache import Origin, file_version
 from imfeed.io.storage.compressed import head
 from imfeed.io.storage.derived import remembered
@@ -59,11 +58,11 @@ def _open_split(
 ) -> tuple[Blobs, Annotations]:
     databases = [_Database(file) for file, _ in parts]
     if not any(category for _, category in parts):
-        return LmdbBlobs(databases), labels.read(None)
+        return JoinedBlobs(databases), labels.read(None)
     raw = RawLabels(
         object_array(name for _, name in parts), lambda at: f"the name of {parts[at][0].parent}", categories
     )
-    return LmdbBlobs(databases), labels.read_runs(raw, [len(each.keys) for each in databases])
+    return JoinedBlobs(databases), labels.read_runs(raw, list(map(len, databases)))
 
 
 class _Environment:
@@ -98,21 +97,35 @@ def _blamed(what: object) -> Iterator[None]:
         raise DataError(f"{what} cannot be read ({error}). Load it again, or restore it if it is damaged.") from error
 
 
-class _Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
-        self._environment = _shared_environment(self.path)
-        self.version = self._environment.version
-        self.keys = Names.from_bytes(remembered("lmdb-keys", self.path, self._list_keys))
+class _Database(Blobs):
+    """The values of one database, in the order of their keys."""
 
-    def value(self, index: int) -> bytes:
-        with _blamed(self.path), self._environment.lmdb.begin() as transaction:
-            value: bytes = transaction.get(self.keys[index], b"")
+    def __init__(self, path: Path) -> None:
+        self._file = path.resolve()
+        self._environment = _shared_environment(self._file)
+        self.version = self._environment.version
+        self._keys = Names.from_bytes(remembered("lmdb-keys", self._file, self._list_keys))
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def read(self, sample: int) -> bytes:
+        with _blamed(self._file), self._environment.lmdb.begin() as transaction:
+            value: bytes = transaction.get(self._keys[sample], b"")
         return value
 
+    def path(self, sample: int) -> str:
+        return f"{self._file}/{self._keys[sample].decode(errors='replace')}"
+
+    def describe(self, sample: int) -> str:
+        return f"record {sample} (key {self._keys[sample].decode(errors='replace')}) of {self._file}"
+
+    def origin(self) -> Origin:
+        return Origin(str(self._file), self.version)
+
     def check_unchanged(self) -> None:
-        if os.path.exists(self.path) and file_version(self.path)[:2] != self.version[:2]:
-            raise changed(self.path)
+        if os.path.exists(self._file) and file_version(self._file)[:2] != self.version[:2]:
+            raise changed(self._file)
 
     def _list_keys(self, path: Path) -> bytes:
         def keys() -> Iterator[bytes]:
@@ -125,7 +138,7 @@ class _Database:
             return Names.of(keys()).to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self.version)
+        return _reopen, (self._file, self.version)
 
 
 def _shared_environment(path: Path) -> _Environment:
@@ -142,37 +155,3 @@ def _reopen(path: Path, version: tuple[int, int, int]) -> _Database:
     if file_version(path)[:2] != version[:2]:
         raise changed_since_pickling(path)
     return _Database(path)
-
-
-class LmdbBlobs(Blobs):
-    """The values of several databases, end to end, each in the order of its keys."""
-
-    def __init__(self, databases: Sequence[_Database]) -> None:
-        self._databases = databases
-        self._starts = np.cumsum([0, *(len(database.keys) for database in databases)])
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def read(self, sample: int) -> bytes:
-        database, index = self._locate(sample)
-        return database.value(index)
-
-    def path(self, sample: int) -> str:
-        database, index = self._locate(sample)
-        return f"{database.path}/{database.keys[index].decode(errors='replace')}"
-
-    def describe(self, sample: int) -> str:
-        database, index = self._locate(sample)
-        return f"record {index} (key {database.keys[index].decode(errors='replace')}) of {database.path}"
-
-    def origin(self) -> Origin:
-        return Origin(", ".join(str(each.path) for each in self._databases), [each.version for each in self._databases])
-
-    def check_unchanged(self) -> None:
-        for database in self._databases:
-            database.check_unchanged()
-
-    def _locate(self, sample: int) -> tuple[_Database, int]:
-        owner = int(self._starts.searchsorted(sample, "right")) - 1
-        return self._databases[owner], sample - int(self._starts[owner])

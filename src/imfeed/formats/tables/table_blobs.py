@@ -6,7 +6,6 @@ from pathlib import Path
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes, Integers
-from imfeed.data.segments import Segments
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import FileBlobs
 from imfeed.io.storage.cache import Origin
@@ -72,35 +71,3 @@ class EmbeddedFiles(Blobs):
     def check_unchanged(self) -> None:
         for store in self._stores:
             store.check_unchanged()
-
-
-class JoinedBlobs(Blobs):
-    def __init__(self, parts: Sequence[Blobs]) -> None:
-        self._segments = Segments(parts)
-
-    def __len__(self) -> int:
-        return len(self._segments)
-
-    def read(self, sample: int) -> bytes | memoryview | Bytes:
-        part, own = self._segments.locate(sample)
-        return part.read(own)
-
-    def start(self, sample: int) -> bytes | memoryview | Bytes:
-        part, own = self._segments.locate(sample)
-        return part.start(own)
-
-    def path(self, sample: int) -> str:
-        part, own = self._segments.locate(sample)
-        return part.path(own)
-
-    def describe(self, sample: int) -> str:
-        part, own = self._segments.locate(sample)
-        return part.describe(own)
-
-    def origin(self) -> Origin:
-        subjects, versions = zip(*(part.origin() for part in self._segments.parts), strict=True)
-        return Origin(", ".join(subjects), versions)
-
-    def check_unchanged(self) -> None:
-        for part in self._segments.parts:
-            part.check_unchanged()

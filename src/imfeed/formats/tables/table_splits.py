@@ -1,7 +1,7 @@
 """From the tables of each split to a source."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,10 +21,11 @@ from imfeed.data.split_names import in_usual_order, split_in, words
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
 from imfeed.formats.format import Openers, errors_from
+from imfeed.formats.joined_blobs import JoinedBlobs
+from imfeed.formats.lazy_columns import LazyColumns
 from imfeed.formats.tables.label_columns import LabelColumns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import Options, Table
-from imfeed.formats.tables.table_blobs import JoinedBlobs
 from imfeed.io.storage.mapped import StoredArray
 
 _LOADERS_FIELDS = ("image", "label", "id", "mask")
@@ -141,7 +142,7 @@ class _TableSplits:
             )
         used = {name for share in shares for name in (*self._labels.columns_in(share.table), share.split_column)}
         names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
-        columns = _Columns(shares, [name for name in names if name not in used])
+        columns = _TableColumns(shares, [name for name in names if name not in used])
         bare = [share.table.path for share, own in zip(shares, each, strict=True) if own.labels is None]
         with errors_from(", ".join(str(share.table.path) for share in shares)):
             whole = joined(each, counts)
@@ -173,24 +174,12 @@ def _joined(images: list[Blobs | Part]) -> Blobs:
     return blobs[0] if len(blobs) == 1 else JoinedBlobs(blobs)
 
 
-class _Columns(Mapping[str, Array]):
-    """Each is read when it is first needed, since captions can be large. It pickles as a dict."""
+class _TableColumns(LazyColumns):
+    """Captions can be large, so they are read late. Tables cannot be pickled, so this pickles as a dict."""
 
     def __init__(self, shares: list[_Share], names: list[str]) -> None:
-        self._shares = shares
-        self._names = {f"table_{name}" if name in _LOADERS_FIELDS else name: name for name in names}
-        self._read: dict[str, Array] = {}
-
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._read:
-            self._read[name] = np.concatenate([share.column(self._names[name]) for share in self._shares])
-        return self._read[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
+        stored = {f"table_{name}" if name in _LOADERS_FIELDS else name: name for name in names}
+        super().__init__(stored, lambda name: np.concatenate([share.column(stored[name]) for share in shares]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
