@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.folder_tree import Folder
@@ -42,6 +42,12 @@ class Selection:
         """Call this before looking into other splits, whether or not any are to be seen."""
         if self.is_partial:
             raise AllSplitsNeeded
+
+    def raise_or_warn(self, problem: str, remedy: str) -> None:
+        """For a problem that the user can choose to skip."""
+        if not self.skip_errors:
+            raise DataError(f"{problem} {remedy}")
+        warn(problem)
 
     def split_of(self, file: Path, key: str = "") -> str:
         """From the key within the file, else the file's name, else its folders up to the root."""

@@ -1,10 +1,12 @@
 """Checks on the options that several formats have."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from imfeed.core.arguments import as_tuple, whole_number
-from imfeed.core.ndarrays import CHANNEL_COUNTS
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Integers, shape_text
 
 LabelKey: TypeAlias = str | Sequence[str] | None
 
@@ -24,6 +26,16 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     if len(sides) not in (2, 3) or (len(sides) == 3 and sides[2] not in CHANNEL_COUNTS) or max(sides) > MOST_SIDE:
         raise ValueError(f"shape must be (height, width, channels) with 1, 3 or 4 channels, but is {shape!r}.")
     return sides
+
+
+def check_encoded_sizes(sizes: Integers, shape: tuple[int, ...], path: Path) -> None:
+    """`sizes` are those of a few of the images in a file, with zeros for any that cannot be read."""
+    for size in sizes.tolist():
+        if any(size) and tuple(size) != shape[:2]:
+            raise DataError(
+                f"{path} holds encoded images of {shape_text(size)}, which is not shape={shape}. "
+                "Leave that out, and use transforms.Resize to change their size."
+            )
 
 
 def checked_keys(image_key: object, label_key: object, named: str) -> str | tuple[str, ...] | None:

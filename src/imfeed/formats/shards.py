@@ -6,6 +6,7 @@ from pathlib import Path
 
 from imfeed.core.errors import DataError
 from imfeed.data.split_names import canonical, words
+from imfeed.formats.format import Selection
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 
@@ -31,11 +32,12 @@ def missing_shards(files: Sequence[Path]) -> str | None:
     return None
 
 
-def check_one_split(files: Sequence[Path], split: str, root: Path) -> None:
+def check_one_split(files: Sequence[Path], split: str, selection: Selection) -> None:
     """`eval` and `test` both mean the test split, but side by side they are two, and must not be joined."""
     spellings: dict[str, Path] = {}
-    for file in files:
-        said = [word for part in file.parts[len(root.parts) :] for word in words(part) if canonical(word) == split]
+    for file in () if selection.origin == "list" else files:
+        parts = file.parts[len(selection.root.parts) :]
+        said = [word for part in parts for word in words(part) if canonical(word) == split]
         if said:
             spellings.setdefault(said[-1], file)
     if len(spellings) > 1:

@@ -11,6 +11,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.home import atomic_write, exclusive, home, remove_partials
 from imfeed.core.progress import progress
 from imfeed.formats.catalog.entries import CatalogEntry, Download
+from imfeed.formats.catalog.places import download_folder
 
 _TIMEOUT_SECONDS = 30
 _ABANDONED_SECONDS = 3600
@@ -36,6 +37,23 @@ def is_official(path: Path, wanted: Download) -> bool:
         return path.stat().st_size == wanted.size and wanted.is_valid(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == wanted.sha256
+
+
+def fetch_split(entry: CatalogEntry, split: str, root: Path | None, *, download: bool) -> list[Path]:
+    """The split's official files. If they cannot be had, the error tells how to get them by hand."""
+    folder = download_folder(entry, root)
+    try:
+        if not download:
+            what = f"copy of {entry.name}'s {split} split" if len(entry.splits) > 1 else f"valid copy of {entry.name}"
+            raise FileNotFoundError(f"No {what} was found, and download=False.")
+        return [fetch(entry, wanted, folder) for wanted in entry.splits[split]]
+    except FileNotFoundError as error:
+        splits = [each for each in entry.splits if each == split or each not in entry.on_demand]
+        names = dict.fromkeys(wanted.name for each in splits for wanted in entry.splits[each])
+        raise FileNotFoundError(
+            f"{error}\nGet {', '.join(names)} from {mirrors_of(entry)[0]} and put "
+            f"{'them' if len(names) > 1 else 'it'} in {folder}, or pass root= with a folder that holds a copy."
+        ) from None
 
 
 def fetch(entry: CatalogEntry, wanted: Download, folder: Path) -> Path:

@@ -11,9 +11,9 @@ from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import canonical
 from imfeed.formats.arrays import lookalikes
-from imfeed.formats.catalog.download import fetch, is_official, mirrors_of
+from imfeed.formats.catalog.download import fetch_split, is_official
 from imfeed.formats.catalog.entries import CatalogEntry
-from imfeed.formats.catalog.places import download_folder, own_files, places
+from imfeed.formats.catalog.places import own_files, places
 from imfeed.formats.detect.opening import open_path
 from imfeed.formats.format import Openers
 
@@ -65,7 +65,7 @@ class NamedData:
         except DataError as error:
             damage = error
         try:
-            files = self._fetch(split)
+            files = fetch_split(self.entry, split, self.root, download=self.download)
         except (FileNotFoundError, DataError) as error:
             if damage:
                 raise DataError(f"{damage}\n{error}") from None
@@ -101,20 +101,6 @@ class NamedData:
         except FileNotFoundError:  # an archive without this variant, or a file that has just gone
             return None
         return openers.get("train" if split == "nist" else split)  # on its own, that file's name gives no split
-
-    def _fetch(self, split: str) -> list[Path]:
-        folder = download_folder(self.entry, self.root)
-        try:
-            if not self.download:
-                raise FileNotFoundError(f"No copy of {self.entry.name}'s {split} split was found, and download=False.")
-            return [fetch(self.entry, wanted, folder) for wanted in self.entry.splits[split]]
-        except FileNotFoundError as error:
-            splits = (*self.usual_splits(), split)
-            names = dict.fromkeys(wanted.name for each in splits for wanted in self.entry.splits[each])
-            raise FileNotFoundError(
-                f"{error}\nGet {', '.join(names)} from {mirrors_of(self.entry)[0]} and put "
-                f"{'them' if len(names) > 1 else 'it'} in {folder}, or pass root= with a folder that holds a copy."
-            ) from None
 
     def _holds_files(self, place: Path) -> bool:
         if self.entry.own_files:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from imfeed.core.errors import DataError
 from imfeed.formats.arrays.npy import arrays_in
-from imfeed.formats.catalog.download import fetch, is_official, mirrors_of
+from imfeed.formats.catalog.download import fetch_split, is_official
 from imfeed.formats.catalog.entries import CatalogEntry, Download, squashed
 from imfeed.formats.catalog.places import download_folder, places
 
@@ -39,13 +39,4 @@ def located(root: Path | None, download: bool) -> Path:
     for place, _ in places(ENTRY, root):
         if place.is_file() and (not place.is_relative_to(download_folder(ENTRY, None)) or is_official(place, _FILE)):
             return place.absolute()
-    folder = download_folder(ENTRY, root)
-    try:
-        if not download:
-            raise FileNotFoundError(f"No valid copy of {ENTRY.name} was found, and download=False.")
-        return fetch(ENTRY, _FILE, folder)
-    except FileNotFoundError as error:
-        raise FileNotFoundError(
-            f"{error}\nGet {_FILE.name} from {mirrors_of(ENTRY)[0]} and put it in {folder}, or pass root= with a "
-            "folder that holds a copy."
-        ) from None
+    return fetch_split(ENTRY, "train", root, download=download)[0]

@@ -108,8 +108,7 @@ class _PluginOpener:
         classes: dict[str, list[str]] = {}
 
         def open_split(split: str, files: list[Path]) -> Dataset:
-            if selection.origin != "list":
-                check_one_split(files, split, selection.root)
+            check_one_split(files, split, selection)
             if selection.origin == "folder" and (gap := missing_shards(files)):
                 raise DataError(f"{gap} Copy the rest, or name the files with a glob.")
             dataset = self._dataset(files, options)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from imfeed.core.errors import DataError, warn
+from imfeed.core.errors import DataError
 from imfeed.data.split_names import canonical, split_in, split_of_folder
 from imfeed.formats.format import Selection, json_in
 from imfeed.formats.shards import SHARD, check_one_split, missing_shards
@@ -73,8 +73,7 @@ def check_one_config(splits: dict[Path, str | None], root: Path) -> None:
 
 
 def check_shards(files: Sequence[Path], split: str, selection: Selection) -> None:
-    if selection.origin != "list":
-        check_one_split(files, split, selection.root)
+    check_one_split(files, split, selection)
     if selection.origin != "folder":
         return
     bare = [file.with_name(_SHARD_NUMBER.sub(r"\1", file.name)) for file in files]
@@ -85,9 +84,7 @@ def check_shards(files: Sequence[Path], split: str, selection: Selection) -> Non
             "Remove the older set, or name the files to read with a glob."
         )
     if gap := missing_shards(bare):
-        if not selection.skip_errors:
-            raise DataError(f"{gap} Copy the rest, or name the files to read with a glob or a list.")
-        warn(gap)
+        selection.raise_or_warn(gap, "Copy the rest, or name the files to read with a glob or a list.")
 
 
 def _is_split(folder: Path) -> bool:

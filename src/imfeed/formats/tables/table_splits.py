@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, Integers, shape_text, spread
+from imfeed.core.ndarrays import Array, Integers, spread
 from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
@@ -23,6 +23,7 @@ from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
 from imfeed.formats.format import Openers, errors_from
 from imfeed.formats.joined_blobs import JoinedBlobs
 from imfeed.formats.lazy_columns import LazyColumns
+from imfeed.formats.options import check_encoded_sizes
 from imfeed.formats.tables.label_columns import LabelColumns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import Options, Table
@@ -122,12 +123,8 @@ class _TableSplits:
             exif_rotate=self._options.exif_rotate,
             other_splits=[partial(self._blobs, other) for other in self._shares if other != split],
         )
-        for size in source.sizes(spread(len(source), 16)).tolist() if shape else ():
-            if any(size) and tuple(size) != shape[:2]:
-                raise DataError(
-                    f"{self._shares[split][0].table.path} has image files of {shape_text(size)}, which is not "
-                    f"shape={shape}. Leave that out, and use transforms.Resize to change their size."
-                )
+        if shape:
+            check_encoded_sizes(source.sizes(spread(len(source), 16)), shape, self._shares[split][0].table.path)
         return source
 
     def _blobs(self, split: str) -> Blobs:

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.arguments import flag
-from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import shape_text, spread
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source
 from imfeed.formats.format import Openers, Selection
-from imfeed.formats.options import LabelKey, checked_keys, checked_shape, keys_in, label_type_for
+from imfeed.formats.options import LabelKey, check_encoded_sizes, checked_keys, checked_shape, keys_in, label_type_for
 from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import side_files
 from imfeed.formats.tfrecord.framing import begins_with_record
@@ -107,45 +107,34 @@ class _RecordSplits:
 
     def _records(self, split: str) -> Records:
         if split not in self._opened:
-            files, whole = self.files[split], self.selection.origin == "folder"
+            files = self.files[split]
             if not files:
                 raise FileNotFoundError(
                     f"The dataset_info.json in {self.selection.files[0].parent} lists a {split} split, but none of its "
                     "shards is there. Copy them into that folder, or open another split."
                 )
-            if self.selection.origin != "list":
-                check_one_split(files, split, self.selection.root)
-            if whole:
+            check_one_split(files, split, self.selection)
+            if self.selection.origin == "folder":
                 side_files.check_one_data_set(files)
-            gap = missing_shards(files) if whole else None
-            if gap:
-                self._report(gap, "Copy the rest, or name the files to read with a glob or a list.")
+                if gap := missing_shards(files):
+                    self.selection.raise_or_warn(gap, "Copy the rest, or name the files to read with a glob or a list.")
             label_key = next(iter(keys_in(self.label_key)), None)
             records = open_records(files, self.image_key, label_key, self.selection.skip_errors)
             promised = self.promised_counts.get(split, [])
             for file, count, wanted in zip(files, records.counts, promised, strict=False):
                 if len(promised) == len(files) and count != wanted:
                     problem = f"{file} holds {count:,} records, but dataset_info.json promises {wanted:,}."
-                    self._report(problem, "Copy it again.")
+                    self.selection.raise_or_warn(problem, "Copy it again.")
             self._opened[split] = records
         return self._opened[split]
-
-    def _report(self, problem: str, remedy: str) -> None:
-        if not self.selection.skip_errors:
-            raise DataError(f"{problem} {remedy}")
-        warn(problem)
 
     def _image_files(self, split: str, records: Records) -> Source:
         channels = self.channels or _packed_channels(records)
         channels = channels or side_files.described_channels(records.paths[0].parent, records.schema.image)
         others = [partial(self._blobs, other) for other in self.files if other != split]
         source = ImageFileSource(records, self._annotations(records), channels, self.exif_rotate, others)
-        for size in source.sizes(records.probes()).tolist() if self.shape else ():
-            if self.shape and any(size) and tuple(size) != self.shape[:2]:
-                raise DataError(
-                    f"{records.paths[0]} holds encoded images of {shape_text(size)}, which is not shape={self.shape}. "
-                    "Leave that out, and use transforms.Resize to change their size."
-                )
+        if self.shape:
+            check_encoded_sizes(source.sizes(records.probes()), self.shape, records.paths[0])
         return source
 
     def _blobs(self, split: str) -> RecordBlobs:
