@@ -59,10 +59,10 @@ def white_level(parts: Iterable[Array]) -> int:
 def to_eight_bit(images: Array, *, quantize: bool, white: int | None = None) -> Bytes:
     if images.dtype == np.uint8:
         return images
-    white = white or white_level(chunk for _, chunk in _chunks(images))
+    white = white or white_level(chunk for _, chunk in row_chunks(images))
     result = np.empty_like(images, np.uint8, subok=False)
     tolerance = _HALF_LEVEL_TOLERANCE if images.dtype.itemsize == 2 else _LEVEL_TOLERANCE
-    for part, chunk in _chunks(images):
+    for part, chunk in row_chunks(images):
         with np.errstate(over="ignore", invalid="ignore"):  # such values are refused next
             scaled = chunk.astype(np.float64 if chunk.dtype.itemsize > 4 else np.float32) * (255 // white)
             levels = np.rint(scaled)
@@ -80,7 +80,7 @@ def to_eight_bit(images: Array, *, quantize: bool, white: int | None = None) -> 
     return result
 
 
-def _chunks(images: Array) -> Iterator[tuple[slice, Array]]:
+def row_chunks(images: Array) -> Iterator[tuple[slice, Array]]:
     step = max(1, _CHUNK_VALUES * len(images) // max(images.size, 1))
     for start in range(0, len(images), step):
         yield slice(start, start + step), images[start : start + step]

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from imfeed.core.errors import DataError
@@ -60,7 +60,6 @@ class Folder:
 
     def __init__(self, path: Path, parent: "Folder | None" = None) -> None:
         self.path, self._parent = path, parent
-        self._contents: _Contents | None = None
         self._name: str | None = None
 
     @classmethod
@@ -86,21 +85,21 @@ class Folder:
     @property
     def images(self) -> FileGroup:
         """The images directly in this folder."""
-        return self._listed().images
+        return self._contents.images
 
     @property
     def others(self) -> list[str]:
         """The names of the other files directly in it, sorted."""
-        return self._listed().others
+        return self._contents.others
 
     @property
     def folders(self) -> dict[str, "Folder"]:
         """By name, sorted."""
-        return self._listed().folders
+        return self._contents.folders
 
     def add(self, images: "Folder") -> None:
         """Take in the images of another tree at the same path, whether or not their files exist."""
-        contents = self._listed()
+        contents = self._contents
         contents.images = FileGroup.of(self.path, list({*self.images.sorted_names(), *images.images.sorted_names()}))
         for name in images.folders.keys() & contents.folders.keys():
             contents.folders[name].add(images.folders[name])
@@ -118,13 +117,12 @@ class Folder:
         """Those at any depth, in torchvision's order."""
         return sorted((each.images for each in self.walk() if each.images.count), key=lambda group: group.folder)
 
-    def _listed(self) -> _Contents:
-        if self._contents is None:
-            try:
-                self._contents = self._list()
-            except OSError as error:
-                raise DataError(f"{self.path} cannot be listed: {error.strerror}.") from error
-        return self._contents
+    @cached_property
+    def _contents(self) -> _Contents:
+        try:
+            return self._list()
+        except OSError as error:
+            raise DataError(f"{self.path} cannot be listed: {error.strerror}.") from error
 
     def _list(self) -> _Contents:
         rest: list[os.DirEntry[str]] = []

@@ -77,7 +77,7 @@ def members(path: Path, data: memoryview) -> Iterator[Member]:
         raise DataError(f"{path} ends too early, as an interrupted download does. Download or copy it again.")
 
 
-def _size(header: bytes, noted: bytes | None) -> int:
+def _size(header: bytes, extended_size: bytes | None) -> int:
     """Raises ValueError unless the header is valid."""
     # The low half of Adler-32 is one more than the sum of the bytes, and costs a tenth of `sum`.
     total = (zlib.adler32(header) & 0xFFFF) - 1 - sum(header[148:156]) + 8 * ord(" ")
@@ -85,7 +85,11 @@ def _size(header: bytes, noted: bytes | None) -> int:
         raise ValueError
     field = header[124:136]
     size = (
-        int(noted) if noted else int.from_bytes(field[1:]) if field[0] == 0x80 else int(field.strip(b"\0 ") or b"0", 8)
+        int(extended_size)
+        if extended_size
+        else int.from_bytes(field[1:])
+        if field[0] == 0x80
+        else int(field.strip(b"\0 ") or b"0", 8)
     )
     if size < 0:
         raise ValueError

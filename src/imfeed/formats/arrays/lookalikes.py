@@ -40,13 +40,10 @@ def by_labels(labels: Array | None) -> str | None:
     return _LABELS.get(_digest(labels)) if labels is not None and len(labels) in COUNTS.values() else None
 
 
-def by_first_image(images: Array) -> str | None:
-    return _FIRST_IMAGES.get(_digest(images[0])) if len(images) in COUNTS.values() else None
-
-
 def known_classes(images: Array, labels: Array | None) -> tuple[str, ...] | None:
     """The class names, if this is one of the three. Raises ValueError for one's images with another's labels."""
-    of_labels, of_images = by_labels(labels), by_first_image(images)
+    of_labels = by_labels(labels)
+    of_images = _FIRST_IMAGES.get(_digest(images[0])) if len(images) in COUNTS.values() else None
     if of_labels and of_images and of_labels != of_images:
         raise ValueError(
             f"The images are those of {of_images}, but the labels those of {of_labels}. "

@@ -7,10 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from imfeed.core.ndarrays import Array
+from imfeed.data.conversion import row_chunks
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.derived import Kept, Metadata, kept
-
-_CHUNK_BYTES = 1 << 22
 
 
 def converted(path: Path, write: Callable[[BinaryIO], Metadata], member: str = "") -> Kept:
@@ -21,6 +20,5 @@ def converted(path: Path, write: Callable[[BinaryIO], Metadata], member: str = "
 
 def write_rows(images: Array, target: BinaryIO) -> None:
     """Write a view of any strides in C order, without a second copy of it all."""
-    step = max(1, _CHUNK_BYTES // max(images[:1].nbytes, 1))
-    for start in range(0, len(images), step):
-        target.write(np.ascontiguousarray(images[start : start + step]).data)
+    for _, chunk in row_chunks(images):
+        target.write(np.ascontiguousarray(chunk).data)

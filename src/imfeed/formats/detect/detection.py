@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import split_of_folder
-from imfeed.formats.detect import archive_kinds
+from imfeed.formats.archives.webdataset import is_numbered
 from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, PLUGIN_PRIORITY, TABLE, WARNED_OF
 from imfeed.formats.detect.searches import (
     MANY_IMAGES,
@@ -108,7 +108,7 @@ def _warn_of_outranked(selection: Selection, top: Folder) -> None:
     if some_images(top)[0] >= MANY_IMAGES:
         return
     read = f"The few image files in {top.path} are read"
-    if len(tars := archive_kinds.numbered_tars(top)) > 1:
+    if len(tars := [name for name in top.others if is_numbered(Path(name))]) > 1:
         warn(f'{read}, and not its {len(tars):,} tars such as {tars[0]}. To read those, pass format="webdataset".')
     with suppress(DataError):
         for name, files in _best_claims(selection, [row for row in TABLE if row.priority in WARNED_OF])[1].items():

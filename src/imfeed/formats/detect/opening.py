@@ -1,20 +1,22 @@
 """Opens local files in the format that they are found to be in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
-from imfeed.formats.detect.archive_kinds import by_members
+from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.detect.detection import detect
 from imfeed.formats.detect.plugins import plugin_formats
-from imfeed.formats.detect.precedence import FORMATS
+from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, WEBDATASET
 from imfeed.formats.detect.scene_files import IsAScene, is_scene
-from imfeed.formats.detect.searches import claims_among
+from imfeed.formats.detect.searches import claims_among, several_formats
 from imfeed.formats.detect.selecting import select
 from imfeed.formats.format import Format, Selection
+from imfeed.io.file_names import has_image_suffix
+from imfeed.io.storage.compressed import head
 
 
 def open_path(
@@ -32,7 +34,7 @@ def open_path(
         if is_scene(path, selection.folder.others if selection.folder else None):
             raise IsAScene(path)
     format, selection = detect(selection, chosen, plugin_formats)
-    format = by_members(format, selection.files, chosen, options)
+    format = _by_members(format, selection.files, chosen, options)
     check_options(options, format.options, f"the {format.name} format")
     try:
         return format.open(replace(selection, skip_errors=skip_errors), **options)
@@ -41,6 +43,18 @@ def open_path(
         for name in () if chosen else claims_among(selection.files[:1], plugin_formats().values()):
             error.args = (f'{error} To read it with the plug-in, pass format="{name}".',)
         raise
+
+
+def _by_members(format: Format, files: Collection[Path], chosen: Format | None, options: Collection[str]) -> Format:
+    """The format that reads these files, which is `format` unless they are archives: only members tell those apart."""
+    if format is IMAGES and files and all(not has_image_suffix(f.name) and ARCHIVE.claims(f, head(f)) for f in files):
+        return ARCHIVE
+    shards = [file for file in files if tars.claims(file, head(file))] if format is ARCHIVE and not chosen else []
+    if not (shards and ("image_key" in options or "label_key" in options or webdataset.are_shards(shards))):
+        return format
+    if zips := sorted(set(files) - set(shards)):
+        raise several_formats({WEBDATASET.name: shards, ARCHIVE.name: zips})
+    return WEBDATASET
 
 
 def _format_named(name: str) -> Format:

@@ -38,7 +38,7 @@ TABLE = (
     Format("lsun", 1, lsun.claims, lsun.open_splits),
     Format("images", 2, image_folders.claims, image_folders.open_splits, owns_images=True),
     Format("archive", 20, archived_folders.claims, archived_folders.open_splits),
-    Format("webdataset", 20, tars.claims, webdataset.open_splits),  # `archive_kinds` tells these from archives
+    Format("webdataset", 20, tars.claims, webdataset.open_splits),  # `open_path` tells these from archives
     Format("parquet", 13, arrow.claims_parquet, arrow.open_splits),
     Format("arrow", 14, arrow.claims_arrow, arrow.open_splits),
     Format("csv", 15, csv_files.claims_pixels, csv_files.open_splits, only_in="folder"),

@@ -57,9 +57,9 @@ def _existing(path: Path) -> Path:
 
 def _of_pattern(pattern: Path) -> Selection:
     if _is_glob(str(pattern)) and (files := _matches(pattern)):
-        return Selection(files, "glob", _root_of(pattern))
+        return Selection(files, "glob", before_wildcards(pattern))
     paths = _expanded(pattern)
-    parts = zip(*(_root_of(path).parts if _is_glob(str(path)) else path.parent.parts for path in paths), strict=False)
+    parts = zip(*(before_wildcards(path.parent).parts for path in paths), strict=False)
     root = Path(*(same[0] for same in itertools.takewhile(lambda names: len(set(names)) == 1, parts)))
     if not _is_glob(str(pattern)):
         return Selection(list(map(_existing, paths)), "glob", root, is_named=True)
@@ -71,10 +71,10 @@ def _of_pattern(pattern: Path) -> Selection:
     return Selection(list(dict.fromkeys(files)), "glob", root)
 
 
-def _root_of(pattern: Path) -> Path:
+def before_wildcards(pattern: Path) -> Path:
     return Path(*itertools.takewhile(lambda part: not _is_glob(part), pattern.parts))
 
 
 def _matches(pattern: Path) -> list[Path]:
-    matches, depth = map(Path, sorted(glob.glob(str(pattern), recursive=True))), len(_root_of(pattern).parts)
+    matches, depth = map(Path, sorted(glob.glob(str(pattern), recursive=True))), len(before_wildcards(pattern).parts)
     return [file for file in matches if file.is_file() and not any(map(is_hidden, file.parts[depth:]))]

@@ -72,7 +72,8 @@ class _Tree:
 
     def open(self, split: str) -> tuple[Blobs, Annotations]:
         layout, folder = self._layout(split), self.splits[split][0]
-        _warn_of_unread(folder)
+        if problem := unread_images((each.path, name) for each in folder.walk() for name in each.others):
+            warn(problem)
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
         blobs = self._blobs_of(layout.groups, subject)
         if not layout.classes:
@@ -135,8 +136,3 @@ def _subject_of_chosen(groups: list[FileGroup]) -> str:
     """Two choices of files from one folder must not evict each other from the cache."""
     digest = hashlib.sha256(ascii([(group.folder, group.sorted_names()) for group in groups]).encode()).hexdigest()
     return f"{Path(groups[0].folder, groups[0].sorted_names()[0])} and other files ({digest[:8]})"
-
-
-def _warn_of_unread(top: Folder) -> None:
-    if problem := unread_images((each.path, name) for each in top.walk() for name in each.others):
-        warn(problem)

@@ -69,15 +69,14 @@ def _raw_start(path: Path) -> bytes:
     return head(path, HEADER_BYTES, lambda file: file)
 
 
-def _is_zlib(start: bytes) -> bool:
-    return len(start) >= 2 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
+def _holds_zlib_records(path: Path, start: bytes) -> bool:
+    is_zlib = len(start) >= 2 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
+    return is_zlib and length_in(head(path, HEADER_BYTES, ZlibStream)) is not None
 
 
 def begins_with_record(path: Path, start: bytes) -> bool:
     """`start` is what `head` gave: nothing for a plain file that merely begins like gzip, and zlib as it is."""
-    if length_in(start or _raw_start(path)) is not None:
-        return True
-    return _is_zlib(start) and length_in(head(path, HEADER_BYTES, ZlibStream)) is not None
+    return length_in(start or _raw_start(path)) is not None or _holds_zlib_records(path, start)
 
 
 def open_file(path: Path) -> tuple[Store, Bytes]:
@@ -86,12 +85,12 @@ def open_file(path: Path) -> tuple[Store, Bytes]:
     if length_in(start) is not None:
         store = FileBytes(path)
         return store, store.data
-    zlib = _is_zlib(start) and length_in(head(path, HEADER_BYTES, ZlibStream)) is not None
-    either, data = unpacked(path, codec=ZlibStream if zlib or start.startswith(b"\x78\x9c") else None)
+    zlib = _holds_zlib_records(path, start) or start.startswith(b"\x78\x9c")
+    unpacked_store, data = unpacked(path, codec=ZlibStream if zlib else None)
     if len(data) and length_in(data[:HEADER_BYTES].tobytes()) is None:
         raise refusal(
             path,
             "a TFRecord file, plain or packed with gzip or zlib: the length of record 0 at offset 0 fails its CRC "
             "check. Download or copy it again",
         )
-    return either, data
+    return unpacked_store, data

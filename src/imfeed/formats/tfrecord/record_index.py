@@ -64,7 +64,7 @@ def index_of(
 
 
 def _fits(table: Integers, counts: list[int], files: Sequence[Bytes]) -> bool:
-    """Kernels will trust these offsets, and a cache entry can rot like any file."""
+    """Kernels will trust these offsets, and a cache entry can be damaged like any file."""
     if len(counts) != len(files) or sum(counts) != len(table):
         return False
     sizes = np.repeat([len(file) for file in files], counts)
@@ -137,7 +137,7 @@ def _walk(data: Bytes, schema: Schema) -> Iterator[Integers]:
 
 
 def _brightest(data: Bytes, rows: Integers, key: str) -> float:
-    """Whether floats are on 0..1 or 0..255 is a fact of the whole set: one dark image looks like either."""
+    """The whole set decides whether floats are on 0..1 or 0..255, since one dark image fits either scale."""
     brightest = 0.0
     floats = rows[:, codes.RECORD_WORDS + codes.FEATURE_KIND] == codes.FLOAT_LIST
     for offset, length in rows[floats & (rows[:, codes.RECORD_IS_EXAMPLE] == 1), :2].tolist():

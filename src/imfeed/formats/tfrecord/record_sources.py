@@ -51,12 +51,8 @@ class _RecordSource(Source):
 
     def fields(self) -> Fields:
         can_refuse = self._records.damaged.any() and not self._records.skip_errors
-        return Fields.of(self.annotations, len(self), self._require_known if can_refuse else None).with_paths(
-            self._path
-        )
-
-    def _path(self, sample: int) -> str:
-        return str(self._records.paths[self._records._file_of(sample)])
+        fields = Fields.of(self.annotations, len(self), self._require_known if can_refuse else None)
+        return fields.with_paths(self._records.path_of)
 
     def _require_known(self, ids: Integers) -> None:
         if len(damaged := ids[self._records.damaged[ids]]):

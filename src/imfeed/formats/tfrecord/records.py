@@ -80,6 +80,9 @@ class Records:
     def _file_of(self, record: int) -> int:
         return int(self._ends.searchsorted(record, side="right"))
 
+    def path_of(self, record: int) -> str:
+        return str(self.paths[self._file_of(record)])
+
     def bytes_of(self, record: int, found: Found) -> Bytes:
         return self._stores[self._file_of(record)].data[found.starts[record] :][: found.sizes[record]]
 

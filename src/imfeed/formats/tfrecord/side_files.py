@@ -1,7 +1,7 @@
 """What names and side files tell: TFDS's descriptions, ProGAN's resolutions and labels, class names."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -94,9 +94,12 @@ def listed_classes(folders: Sequence[Path], label_key: str) -> tuple[str, ...] |
     """From TFDS's files, or from a `labels.txt` with a name on each line, which TF-Slim writes as `0:name`."""
     described = _described(folders[0], label_key).get("classLabel", {})
     listed = [folders[0] / f"{label_key.replace('/', '-')}.labels.txt", *(folder / "labels.txt" for folder in folders)]
-    for lines in _lists_in(listed):
-        numbered = all(line.startswith(f"{number}:") for number, line in enumerate(lines))
-        return tuple(line.partition(":")[2] if numbered else line for line in lines)
+    for path in listed:
+        with suppress(OSError):
+            lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").strip().splitlines()]
+            if lines and len(set(lines)) == len(lines):  # with repeats it lists samples, not classes
+                numbered = all(line.startswith(f"{number}:") for number, line in enumerate(lines))
+                return tuple(line.partition(":")[2] if numbered else line for line in lines)
     with suppress(*_NOT_AS_DESCRIBED):
         if 0 < (count := int(described["numClasses"])) <= _MOST_CLASSES:
             return tuple(map(str, range(count)))  # as TFDS names them
@@ -108,14 +111,6 @@ def described_channels(folder: Path, image_key: str) -> int | None:
         channels = int(_described(folder, image_key)["image"]["shape"]["dimensions"][-1])
         return channels if channels in (1, 3, 4) else None
     return None
-
-
-def _lists_in(paths: Sequence[Path]) -> Iterator[list[str]]:
-    for path in paths:
-        with suppress(OSError):
-            lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").strip().splitlines()]
-            if lines and len(set(lines)) == len(lines):  # with repeats it lists samples, not classes
-                yield lines
 
 
 def _described(folder: Path, key: str) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Which remote files one split can do without, going by their names as the formats do."""
 
+import os
 from pathlib import Path
 
 from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.detect.selecting import before_wildcards
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.images.folder_layout import split_folders, unwrapped
@@ -14,13 +16,9 @@ _DOCUMENTS = ("txt", "md", "json", "yaml", "yml", "pdf")
 
 def root_of(listing: Listing) -> Path:
     """The folder, or the part of a pattern that all of its files share."""
-    parts = [Path(name).parts[: None if listing.kind == "folder" else -1] for name in listing.named]
-    shared = []
-    for names in zip(*parts, strict=False):
-        if len(set(names)) > 1 or (listing.kind == "glob" and set(names[0]) & set("*?[")):
-            break
-        shared.append(names[0])
-    return Path(*shared)
+    folders = [Path(name) if listing.kind == "folder" else Path(name).parent for name in listing.named]
+    shared = Path(os.path.commonpath(folders))
+    return before_wildcards(shared) if listing.kind == "glob" else shared
 
 
 def of_other_splits(listing: Listing, split: str | None) -> set[str]:

@@ -91,7 +91,8 @@ class Copy:
             awaited = [(needed[name], path) for name, path in arrivals.items() if not path.exists()]
             _fetch_all(subject, awaited, client)
             self._remove_outdated(listing)
-            self._write_record(subject, listing)
+            with atomic_write(self.folder / "record.json") as file:
+                file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
             for name, path in arrivals.items():
                 (self.files / name).parent.mkdir(parents=True, exist_ok=True)
                 path.replace(self.files / name)
@@ -114,10 +115,6 @@ class Copy:
             (self.files / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((self.files / name).parent)
-
-    def _write_record(self, subject: str, listing: Listing) -> None:
-        with atomic_write(self.folder / "record.json") as file:
-            file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
 
     @property
     def _lock(self) -> Path:
