@@ -20,7 +20,7 @@ def test_no_two_modules_or_packages_share_a_name():
 
 def test_no_two_classes_share_a_name():
     texts = (path.read_text(encoding="utf-8") for path in MODULES)
-    assert not repeated(name for text in texts for name in re.findall(r"^class (\w+)", text, re.MULTILINE))
+    assert not repeated(name for text in texts for name in re.findall(r"^class _?(\w+)", text, re.MULTILINE))
 
 
 def test_modules_are_private_without_an_underscore():

@@ -26,7 +26,7 @@ _COLORS = {"white": 1.0, "black": 0.0}
 _LAYOUTS = "transforms_train.json, transforms.json, poses_bounds.npy, or an .npz with images, poses and focal"
 
 
-class _Options(TypedDict, total=False):
+class _SceneOptions(TypedDict, total=False):
     downscale: int
     background: str | float | Sequence[float]
     near: float | None
@@ -38,9 +38,9 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def load(source: _Path, split: None = None, **options: Unpack[_Options]) -> Mapping[str, Scene]: ...
+def load(source: _Path, split: None = None, **options: Unpack[_SceneOptions]) -> Mapping[str, Scene]: ...
 @overload
-def load(source: _Path, split: str, **options: Unpack[_Options]) -> Scene: ...
+def load(source: _Path, split: str, **options: Unpack[_SceneOptions]) -> Scene: ...
 def load(
     source: _Path,
     split: str | None = None,

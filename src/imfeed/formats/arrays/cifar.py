@@ -32,7 +32,7 @@ _NAMES_FILES = ("batches.meta", "batches.meta.txt", "meta", "fine_label_names.tx
 
 
 @dataclass(frozen=True)
-class _Member:
+class _CifarFile:
     """A loose file, or one within an archive."""
 
     file: Path
@@ -93,7 +93,7 @@ def open_splits(
     loose = [file for file in selection.files if not (is_tar(head(file)) or _is_named_archive(file))]
     # An archive that lies beside its own contents adds nothing.
     files = loose if loose and selection.origin in ("folder", "glob") else selection.files
-    splits: dict[str, list[tuple[_Member, list[_Member]]]] = {}
+    splits: dict[str, list[tuple[_CifarFile, list[_CifarFile]]]] = {}
     for file in files:
         members = _loose_members(file) if file in loose else _archive_members(file)
         names = [member for member in members if member.name in _NAMES_FILES]
@@ -104,23 +104,23 @@ def open_splits(
             )
     if not splits:
         if files[0].name in _NAMES_FILES:
-            _names_in(_Member(files[0]))
+            _names_in(_CifarFile(files[0]))
         raise DataError(f"{files[0]} holds no CIFAR batches, and none lie beside it. Open data_batch_1 or its folder.")
     readers = {name: partial(_parts_of, batches, selection, coarse) for name, batches in splits.items()}
     return array_splits(selection, readers, classes, label_type)
 
 
-def _loose_members(file: Path) -> list[_Member]:
-    return [_Member(file), *(_Member(path) for name in _NAMES_FILES if (path := file.parent / name).is_file())]
+def _loose_members(file: Path) -> list[_CifarFile]:
+    return [_CifarFile(file), *(_CifarFile(path) for name in _NAMES_FILES if (path := file.parent / name).is_file())]
 
 
-def _archive_members(file: Path) -> list[_Member]:
+def _archive_members(file: Path) -> list[_CifarFile]:
     if not is_tar(head(file)):
         raise refusal(file, "a tar archive. Download it again")
     store, data = unpacked(file)
     with damage_named(file), tarfile.open(fileobj=MemoryFile(data), mode="r:") as archive:
         entries = [entry for entry in valid_entries(archive) if entry.isreg()]
-    members = [_Member(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
+    members = [_CifarFile(file, entry.name, (store, data[entry.offset_data :][: entry.size])) for entry in entries]
     wanted = [
         member
         for member in members
@@ -131,7 +131,7 @@ def _archive_members(file: Path) -> list[_Member]:
     return sorted(wanted, key=lambda member: member.inner)
 
 
-def _parts_of(batches: Sequence[tuple[_Member, list[_Member]]], selection: Selection, coarse: bool) -> list[Part]:
+def _parts_of(batches: Sequence[tuple[_CifarFile, list[_CifarFile]]], selection: Selection, coarse: bool) -> list[Part]:
     members = [member for member, _ in batches]
     if selection.origin in ("folder", "glob"):
         _check_one_data_set(members)
@@ -159,7 +159,7 @@ def _parts_of(batches: Sequence[tuple[_Member, list[_Member]]], selection: Selec
     return [replace(part, classes=classes) for part in parts]
 
 
-def _check_one_data_set(members: list[_Member]) -> None:
+def _check_one_data_set(members: list[_CifarFile]) -> None:
     places = {
         (member.file if member.inner else member.file.parent, ".bin" in member.name): member for member in members
     }
@@ -170,7 +170,7 @@ def _check_one_data_set(members: list[_Member]) -> None:
         )
 
 
-def _check_complete(members: list[_Member], parts: list[Part]) -> None:
+def _check_complete(members: list[_CifarFile], parts: list[Part]) -> None:
     numbers = {int(named[2]) for member in members if (named := _CIFAR10_BATCH.fullmatch(member.name)) and named[2]}
     official = all(len(part.images) == _OFFICIAL_BATCH for part in parts)
     missing = [number for number in range(1, 6) if number not in numbers]
@@ -181,12 +181,12 @@ def _check_complete(members: list[_Member], parts: list[Part]) -> None:
         )
 
 
-def _part_of(member: _Member) -> Part:
+def _part_of(member: _CifarFile) -> Part:
     store, data = member.read()
     return _pickled_part(member, store, data) if data[0] == 0x80 else _binary_part(member, store, data)
 
 
-def _binary_part(member: _Member, store: Store, data: Bytes) -> Part:
+def _binary_part(member: _CifarFile, store: Store, data: Bytes) -> Part:
     hundred = not _CIFAR10_BATCH.fullmatch(member.name) and (
         len(data) % (_PIXELS + 2) == 0 or (len(data) % (_PIXELS + 1) != 0 and _CIFAR100_BATCH.fullmatch(member.name))
     )
@@ -208,7 +208,7 @@ def _binary_part(member: _Member, store: Store, data: Bytes) -> Part:
     return Part(str(member), images, labels[:, -1], store, "NCHW", {"coarse_label": labels[:, 0]} if hundred else {})
 
 
-def _pickled_part(member: _Member, store: Store, data: Bytes) -> Part:
+def _pickled_part(member: _CifarFile, store: Store, data: Bytes) -> Part:
     batch = _unpickled(member, data)
     rows = batch.get("data")
     labels = batch.get("fine_labels", batch.get("labels"))
@@ -231,14 +231,14 @@ def _numbers(values: Any, count: int) -> Any:
     return np.asarray(values).astype(np.int64).reshape(count)
 
 
-def _unpickled(member: _Member, data: Bytes) -> dict[str, Any]:
+def _unpickled(member: _CifarFile, data: Bytes) -> dict[str, Any]:
     try:
         return read_pickle(data)
     except ValueError as error:
         raise DataError(f"{member} {error}") from None
 
 
-def _names_in(member: _Member) -> dict[str, tuple[str, ...]]:
+def _names_in(member: _CifarFile) -> dict[str, tuple[str, ...]]:
     with errors_from(member):
         if member.name.endswith(".txt"):
             raw = member.stored()[1].tobytes()
