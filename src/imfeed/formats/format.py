@@ -4,13 +4,14 @@ import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.account import Account
 from imfeed.formats.folder_tree import Folder
 from imfeed.io.storage.compressed import head
 
@@ -37,6 +38,10 @@ class Selection:
     """Whether the user named each file, so that none may be left out."""
     is_partial: bool = False
     """Whether the files of other splits may be missing."""
+    is_format_chosen: bool = False
+    """Whether the user passed `format=`. With "images", that asks for the reading by folder names alone."""
+    account: Account = field(default_factory=Account, compare=False)
+    """Where the format reports what it read. Copies of the selection share it."""
 
     def require_all_splits(self) -> None:
         """Call this before looking into other splits, whether or not any are to be seen."""

@@ -37,7 +37,7 @@ def open_path(
     format = _by_members(format, selection.files, chosen, options)
     check_options(options, format.options, f"the {format.name} format")
     try:
-        return format.open(replace(selection, skip_errors=skip_errors), **options)
+        return format.open(replace(selection, skip_errors=skip_errors, is_format_chosen=bool(chosen)), **options)
     except DataError as error:
         # A plug-in's files may be zips or tables too, and then a built-in format gets them first.
         for name in () if chosen else claims_among(selection.files[:1], plugin_formats().values()):

@@ -20,6 +20,8 @@ def _emnist_unless_named_zip(path: Path, start: bytes) -> bool:
     return suffix_of(path.name) != "zip" and emnist.claims(path, start)
 
 
+# 0      A file that declares the data around it, as a card does. Its row has `owns_images`, and its `open` is given that
+#        file and reports to the account which others it reads.
 # 1      Data wherever it lies, unless its name says that it accompanies images, as `mean.npy` does.
 # 2      Image files.
 # 10-19  Often the source or the metadata of the data beside it. A warning tells when only a few images outrank it.
