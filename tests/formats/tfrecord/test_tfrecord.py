@@ -427,7 +427,7 @@ def test_more_shards_than_the_limit_on_open_files():
         raw(f"d/a_6x8-{shard:05}-of-00100", 1)
     code = """
         import resource, imfeed
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
         print(len(imfeed.load("./d", "train").arrays()[0]))
     """
     assert int(run_python(code)) == 100

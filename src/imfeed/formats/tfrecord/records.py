@@ -1,7 +1,5 @@
 """The records of some files, by number: where they lie, whether they are valid, and how an error names one."""
 
-import os
-import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -26,7 +24,6 @@ BAD_CRC = f"its data fails its CRC check, so it is corrupt. {REMEDY}"
 
 _MOST_RECORDS_TRIED = 100
 _PROBES = 16
-_SPARE_DESCRIPTORS = 512
 
 
 class Found(NamedTuple):
@@ -144,7 +141,6 @@ class Records:
 
 
 def open_records(paths: Sequence[Path], image_key: str | None, label_key: str | None, skip_errors: bool) -> Records:
-    _allow_open_files(len(paths))
     stores, files = zip(*map(open_file, paths), strict=True)
     schema = _shared_schema(paths, files, image_key, label_key)
     origin = origin_of(paths, schema)
@@ -202,16 +198,3 @@ def _first_example(paths: Sequence[Path], files: Sequence[Bytes]) -> tuple[Path,
             problem = "its data fails its CRC check, so it is corrupt" if whole else breakage(data, 0)
             cause = DataError(f"{_place(path, 0, 0)}: {problem}. Download or copy the file again.")
     raise cause or refusal(paths[0], "a file with any records")
-
-
-def _allow_open_files(count: int) -> None:
-    """Each memory map keeps a descriptor, and the usual limit of 1,024 is too low for ImageNet's 1,024 shards."""
-    if sys.platform == "win32" or count < 16:
-        return
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = len(os.listdir("/dev/fd")) + count + _SPARE_DESCRIPTORS
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

@@ -25,7 +25,7 @@ class _Descriptor:
 _held: "weakref.WeakSet[_Descriptor]" = weakref.WeakSet()
 
 
-def _most_held() -> int:
+def most_held() -> int:
     """How many files may stay open. Most of the process's limit is left to the rest of the program."""
     if sys.platform == "win32":  # it has no pread
         return 0
@@ -48,7 +48,7 @@ class UnmappedFile:
                 return data, status
             self._descriptor = None
         opened = _Descriptor(self.path)
-        if len(_held) < _most_held():
+        if len(_held) < most_held():
             _held.add(opened)
             self._descriptor = opened
         return opened.read(offset, size), os.fstat(opened.number)

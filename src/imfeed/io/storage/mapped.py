@@ -1,7 +1,6 @@
 """Memory-mapped files, with a check for changes to the file after it was mapped."""
 
 import io
-import mmap
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes
+from imfeed.io.storage.mapping import bytes_of, map_file
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Stamp:
 
 
 class FileBytes:
-    """All of a file's bytes, mapped read-only. It pickles as its path."""
+    """All of a file's bytes, mapped read-only. There may be more of these than descriptors. It pickles as its path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -36,13 +36,12 @@ class FileBytes:
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
                 self._stamp = Stamp.of(status)
-                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self._stamp.size else b""
+                self._map = map_file(file.fileno(), status.st_size) if status.st_size else None
         except FileNotFoundError:
             raise
         except OSError as error:
             raise DataError(f"{path} cannot be read: {error.strerror}.") from error
-        self._map = memory if isinstance(memory, mmap.mmap) else None
-        self.data: Bytes = np.frombuffer(memory, np.uint8)
+        self.data: Bytes = np.frombuffer(b"", np.uint8) if self._map is None else bytes_of(self._map)
         self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         """The version of the mapped file. Another file may have replaced it under its path since."""
 
