@@ -14,6 +14,7 @@ from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.account import Account
 from imfeed.formats.folder_tree import Folder
 from imfeed.io.storage.compressed import head
+from imfeed.io.text import UTF8
 
 Openers: TypeAlias = dict[str, Callable[[], Source]]
 """For each split, what opens it. Reading is left to these, so that a broken split does not block the others."""
@@ -38,6 +39,8 @@ class Selection:
     """Whether the user named each file, so that none may be left out."""
     is_partial: bool = False
     """Whether the files of other splits may be missing."""
+    text_encoding: str = UTF8
+    """The codec of text files, for the functions of `io.text`."""
     is_format_chosen: bool = False
     """Whether the user passed `format=`. With "images", that asks for the reading by folder names alone."""
     account: Account = field(default_factory=Account, compare=False)

@@ -11,6 +11,8 @@ from imfeed.core.number_text import is_number
 from imfeed.data.annotations import NO_LABEL
 from imfeed.data.labels.raw_labels import RawLabels
 
+LOST_CHARACTER = "in which an earlier conversion has lost a character. Export the file again, as UTF-8."
+
 
 def is_one_hot(raw: RawLabels) -> bool:
     rows = raw.values if raw.gaps is None else raw.values[~raw.gaps]
@@ -93,4 +95,4 @@ def _check_typing(raw: RawLabels, column: list[str | None], names: list[str]) ->
             problem = "but most labels are numbers. Fix it. If they are all class names, list them in classes=."
             raise raw.error(column.index(name), name, problem)
         if "\ufffd" in name:
-            raise raw.error(column.index(name), name, "which is not UTF-8. Save the file as UTF-8.")
+            raise raw.error(column.index(name), name, LOST_CHARACTER)

@@ -20,6 +20,7 @@ from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
 from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
 from imfeed.io.storage.compressed import head, unpacked
 from imfeed.io.storage.mapped import MemoryFile, Store
+from imfeed.io.text import decoded
 
 CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
@@ -104,7 +105,7 @@ def open_splits(
             )
     if not splits:
         if files[0].name in _NAMES_FILES:
-            _names_in(_CifarFile(files[0]))
+            _names_in(_CifarFile(files[0]), selection.text_encoding)
         raise DataError(f"{files[0]} holds no CIFAR batches, and none lie beside it. Open data_batch_1 or its folder.")
     readers = {name: partial(_parts_of, batches, selection, coarse) for name, batches in splits.items()}
     return array_splits(selection, readers, classes, label_type)
@@ -153,7 +154,8 @@ def _parts_of(batches: Sequence[tuple[_CifarFile, list[_CifarFile]]], selection:
             for p in parts
         ]
     key = "coarse_label_names" if coarse else "fine_label_names" if hundred else "label_names"
-    classes = next((found[key] for found in map(_names_in, batches[0][1]) if key in found), None)
+    named = (_names_in(member, selection.text_encoding) for member in batches[0][1])
+    classes = next((found[key] for found in named if key in found), None)
     if classes is None and not hundred and all(_CIFAR10_BATCH.fullmatch(member.name) for member in members):
         classes = CIFAR10_CLASSES
     return [replace(part, classes=classes) for part in parts]
@@ -238,11 +240,11 @@ def _unpickled(member: _CifarFile, data: Bytes) -> dict[str, Any]:
         raise DataError(f"{member} {error}") from None
 
 
-def _names_in(member: _CifarFile) -> dict[str, tuple[str, ...]]:
+def _names_in(member: _CifarFile, encoding: str) -> dict[str, tuple[str, ...]]:
     with errors_from(member):
         if member.name.endswith(".txt"):
-            raw = member.stored()[1].tobytes()
-            names = tuple(line.strip() for line in raw.decode("utf-8-sig").splitlines() if line.strip())
+            text = decoded(member.stored()[1].tobytes(), member, encoding)
+            names = tuple(line.strip() for line in text.splitlines() if line.strip())
             return {member.name.removesuffix(".txt").replace("batches.meta", "label_names"): names}
         meta = _unpickled(member, member.read()[1])
         return {key: tuple(map(text_of, names)) for key, names in meta.items() if key.endswith("label_names")}

@@ -15,9 +15,10 @@ from imfeed.core.progress import progress
 from imfeed.formats.arrays.stored_arrays import Part, array_splits
 from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
 from imfeed.formats.arrays.upright import converted, write_rows
-from imfeed.formats.format import Openers, Selection, diagnose, errors_from, is_tar, refusal
+from imfeed.formats.format import Openers, Selection, diagnose, is_tar, refusal
 from imfeed.io.storage.compressed import MAX_EXPANSION, head
 from imfeed.io.storage.mapped import FileBytes, Store
+from imfeed.io.text import decoded
 
 _CLASSES = ("airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
 _SIDE = 96
@@ -45,7 +46,10 @@ def open_splits(
     splits: dict[str, list[tuple[Path, str]]] = {}
     for place, split in places:
         splits.setdefault("train" if selection.origin == "list" else split, []).append((place, split))
-    readers = {name: partial(_parts_of, found, selection.origin == "list") for name, found in splits.items()}
+    readers = {
+        name: partial(_parts_of, found, selection.origin == "list", selection.text_encoding)
+        for name, found in splits.items()
+    }
     return array_splits(selection, readers, classes, label_type)
 
 
@@ -53,12 +57,12 @@ def _splits_in(archives: list[Path]) -> list[tuple[Path, str]]:
     return [(file, name[:-6]) for file in archives for name in sorted(_members(file)) if name.endswith("_X.bin")]
 
 
-def _parts_of(places: list[tuple[Path, str]], listed: bool) -> list[Part]:
+def _parts_of(places: list[tuple[Path, str]], listed: bool, encoding: str) -> list[Part]:
     if len(places) > 1 and not listed:
         raise DataError(f"{places[0][0]} and {places[1][0]} are different copies of STL-10. Open one of them.")
     contents = [_loose(place, split) if place.is_dir() else _members(place) for place, split in places]
-    with errors_from(f"{_NAMES_FILE} in {places[0][0]}"):
-        text = contents[0][_NAMES_FILE][1].tobytes().decode("utf-8-sig") if _NAMES_FILE in contents[0] else ""
+    names = contents[0][_NAMES_FILE][1].tobytes() if _NAMES_FILE in contents[0] else b""
+    text = decoded(names, f"{_NAMES_FILE} in {places[0][0]}", encoding)
     classes = tuple(line.strip() for line in text.splitlines() if line.strip()) or _CLASSES
     return [_part_of(*at, held, classes) for at, held in zip(places, contents, strict=True)]
 

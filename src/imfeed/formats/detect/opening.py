@@ -17,6 +17,7 @@ from imfeed.formats.detect.selecting import select
 from imfeed.formats.format import Format, Selection
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.compressed import head
+from imfeed.io.text import checked_encoding
 
 
 def open_path(
@@ -29,6 +30,8 @@ def open_path(
     """What opens each split. A built-in format gives a Source, and a plug-in a Dataset."""
     chosen = None if format_name is None else _format_named(format_name)
     selection = source if isinstance(source, Selection) else select(source)
+    options = dict(options)
+    selection = replace(selection, text_encoding=checked_encoding(options.pop("text_encoding", None)))
     if selection.origin in ("file", "folder") and not chosen and "image_key" not in options:
         path = selection.root if selection.folder else selection.files[0]
         if is_scene(path, selection.folder.others if selection.folder else None):
@@ -73,5 +76,5 @@ def format_at(path: Path) -> str | None:
 def check_options(options: dict[str, Any], known: list[str], owner: str) -> None:
     for option in options:
         if option not in known:
-            close = suggestion(option, [*known, "split", "root", "download", "format", "on_error"])
+            close = suggestion(option, [*known, "split", "root", "download", "format", "on_error", "text_encoding"])
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")

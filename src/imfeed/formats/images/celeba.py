@@ -26,6 +26,7 @@ from imfeed.formats.images.folder_layout import only_child
 from imfeed.formats.lazy_columns import LazyColumns
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.storage.name_table import Names
+from imfeed.io.text import UTF8
 
 ATTRIBUTES = (
     *("5_o_Clock_Shadow", "Arched_Eyebrows", "Attractive", "Bags_Under_Eyes", "Bald", "Bangs", "Big_Lips", "Big_Nose"),
@@ -84,7 +85,7 @@ def open_splits(
     files = [folder.path / name for folder in near for name in folder.others]
     tables = {file.stem.lower(): file for file in files if _TABLE_NAME.fullmatch(file.name.lower())}
     faces = _faces(near, [file for file in files if file.name.lower() == _ZIP])
-    splits = _splits(faces, tables)
+    splits = _splits(faces, tables, selection.text_encoding)
     if label_key is not None:
         splits = _labelled(splits, label_key, classes, label_type)
     return encoded_splits(splits, 3 if channels is None else channels, exif_rotate)
@@ -144,14 +145,14 @@ def _faces(near: list[Folder], zips: list[Path]) -> _Faces:
     return _in_folder(holders[0])
 
 
-def _splits(faces: _Faces, tables: Mapping[str, Path]) -> SplitOpeners:
+def _splits(faces: _Faces, tables: Mapping[str, Path], encoding: str = UTF8) -> SplitOpeners:
     if not faces.names:
         raise DataError(f"{faces.path} holds no images. Download or copy it again.")
     stems = stems_of(faces.names)
-    parts = _partition(faces, stems, tables.get(_PARTITION))
+    parts = _partition(faces, stems, tables.get(_PARTITION), encoding)
     wanted = _UNCROPPED if faces.path.name.lower() == "img_celeba" else _ALIGNED
     files = {column: tables[name].absolute() for column, name in wanted.items() if name in tables}
-    columns = LazyColumns(files, partial(_read_column, files, stems))  # a GAN never reads them
+    columns = LazyColumns(files, partial(_read_column, files, stems, encoding))  # a GAN never reads them
     chosen = {split: ids for number, split in enumerate(_SPLITS) if len(ids := np.flatnonzero(parts == number))}
     return {split: partial(_open, faces.blobs(ids, split), columns, ids) for split, ids in chosen.items()}
 
@@ -182,12 +183,12 @@ def _labelled(
     return {split: partial(open_split, split) for split in splits}
 
 
-def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
+def _partition(faces: _Faces, stems: Array, path: Path | None, encoding: str) -> Integers:
     """Each image's place in _SPLITS. Without the file, its number tells, since each official split is one range."""
     if path is None:
         numbers = [int(stem) if stem.isdigit() else 0 for stem in stems.tolist()]
         return np.searchsorted(_LAST_NUMBERS[:-1], numbers)
-    table = read_table(path, ["partition"], allowed=(0, 1, 2))
+    table = read_table(path, encoding, ["partition"], allowed=(0, 1, 2))
     rows = table.rows_of(stems)
     if (rows < 0).any():
         raise DataError(
@@ -199,9 +200,9 @@ def _partition(faces: _Faces, stems: Array, path: Path | None) -> Integers:
     return table.values[:, 0].take(rows)
 
 
-def _read_column(files: Mapping[str, Path], stems: Array, name: str) -> Array:
+def _read_column(files: Mapping[str, Path], stems: Array, encoding: str, name: str) -> Array:
     """For the images of all splits."""
-    table = read_table(files[name], _FIELDS[name], allowed=(-1, 0, 1) if name == "attributes" else ())
+    table = read_table(files[name], encoding, _FIELDS[name], allowed=(-1, 0, 1) if name == "attributes" else ())
     rows = table.rows_of(stems)
     if (rows < 0).any():
         missing = stems[rows.argmin()].decode()

@@ -35,12 +35,12 @@ def stems_of(names: Sequence[str]) -> Array:
     return np.array([name.rpartition("/")[2].partition(".")[0].encode(errors="replace") for name in names], np.bytes_)
 
 
-def read_table(path: Path, columns: Sequence[str], allowed: Sequence[int] = ()) -> AnnotationFile:
+def read_table(path: Path, encoding: str, columns: Sequence[str], allowed: Sequence[int] = ()) -> AnnotationFile:
     """A file is parsed once and then cached, since the attributes take seconds."""
 
     def parse(file: Path) -> bytes:
         content = io.BytesIO()
-        for array in _parsed(file, columns, allowed):
+        for array in _parsed(file, encoding, columns, allowed):
             np.save(content, array)
         return content.getvalue()
 
@@ -48,9 +48,9 @@ def read_table(path: Path, columns: Sequence[str], allowed: Sequence[int] = ()) 
     return AnnotationFile(path, np.load(saved), np.load(saved).astype(np.int64))
 
 
-def _parsed(path: Path, columns: Sequence[str], allowed: Sequence[int]) -> tuple[Array, Array]:
+def _parsed(path: Path, encoding: str, columns: Sequence[str], allowed: Sequence[int]) -> tuple[Array, Array]:
     """Columns are found by name where a header has the names, and else by position. Rows come sorted by image."""
-    numbered = list(lines_of(path, FileBytes(path).data))
+    numbered = list(lines_of(path, FileBytes(path).data, encoding))
     first = next((at for at, (_, line) in enumerate(numbered) if _IMAGE_NAME.search(line)), None)
     if first is None:
         raise DataError(f"{path} has no row with an image's name, such as 000001.jpg. Download or copy it again.")

@@ -23,6 +23,7 @@ from imfeed.formats.tables.table import NoImages, Options, Table, with_table_opt
 from imfeed.formats.tables.table_splits import open_tables
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import head, unpacked
+from imfeed.io.text import UTF8
 
 _NAME = re.compile(r"\.[ct]sv(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _DECIMAL_COMMAS = re.compile(r"(?=(?:[^,]*\d,\d[^,;\t]*[;\t]){16})[\d,;\seE+-]+")
@@ -75,7 +76,7 @@ def open_splits(options: Options) -> Openers:
 def _table(path: Path, options: Options) -> Table:
     version = file_version(path)
     store, data = unpacked(path)
-    first, delimiter = _first_lines(path, data)
+    first, delimiter = _first_lines(path, data, options.selection.text_encoding)
     if options.image_key is None and _DECIMAL_COMMAS.fullmatch(first[-1][1]):
         raise DataError(f"{path} has numbers with decimal commas, such as 0,5. Save it with decimal points.")
     heading = heading_of(first, delimiter) if options.image_key is None else None
@@ -89,8 +90,8 @@ def _are_labels(heading: Heading, keys: Sequence[str]) -> bool:
     return heading.pixels is not None and sum(heading.names[at] in keys for at in heading.pixels.places) > 1
 
 
-def _first_lines(path: Path, data: Bytes) -> tuple[list[Line], str | None]:
-    first = list(itertools.islice(lines_of(path, data), _FIRST_LINES))
+def _first_lines(path: Path, data: Bytes, encoding: str = UTF8) -> tuple[list[Line], str | None]:
+    first = list(itertools.islice(lines_of(path, data, encoding), _FIRST_LINES))
     if not first:
         raise DataError(f"{path} has no rows. Export or download it again.")
     return first, delimiter_of([line for _, line in first])

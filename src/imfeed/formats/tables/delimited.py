@@ -1,12 +1,11 @@
 """Lines and cells of delimited text, for every format that reads CSV."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,23 +13,26 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes
 from imfeed.core.number_text import GAP_WORDS, number_in
 from imfeed.formats.format import diagnose
-from imfeed.io.storage.mapped import MemoryFile
+from imfeed.io.text import UTF8, decoded_lines, is_decoded
 
 Line: TypeAlias = tuple[int, str]
 """A line's number, from 1, and its text."""
 
 
-def lines_of(path: Path, data: Bytes) -> Iterator[Line]:
-    """The lines that hold more than separators."""
+def lines_of(path: Path, data: Bytes, encoding: str = UTF8) -> Iterator[Line]:
+    """The lines that hold more than separators. Call `io.text.check_decoded` on the cells that are used."""
     start = data[:64].tobytes()
-    if start.count(0) > 2 or start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise DataError(f"{path} is not UTF-8 text: it may be UTF-16, or a spreadsheet. Save it as UTF-8.")
-    if cause := diagnose(start.removeprefix(b"\xef\xbb\xbf"), len(data)):
-        raise DataError(f"{path} {cause}")
-    with io.TextIOWrapper(cast(IO[bytes], MemoryFile(data)), "utf-8-sig", "replace") as text:
-        for number, line in enumerate(text, 1):
-            if line.strip(' \t,;|"\n'):
-                yield number, line.removesuffix("\n")
+    if not encoding.startswith(("utf-16", "utf-32")):
+        if start.count(0) > 2 or start.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise DataError(
+                f"Line 1 of {path} is not {encoding.upper()} text. "
+                'If it is UTF-16, pass text_encoding="utf-16". If it is a spreadsheet, export it as CSV.'
+            )
+        if cause := diagnose(start.removeprefix(b"\xef\xbb\xbf"), len(data)):
+            raise DataError(f"{path} {cause}")
+    for number, line in enumerate(decoded_lines(data, path, encoding), 1):
+        if line.strip(' \t,;|"'):
+            yield number, line
 
 
 def delimiter_of(lines: Sequence[str]) -> str | None:
@@ -69,6 +71,10 @@ def typed(cells: Sequence[str]) -> Array:
         return np.array(cells, object)
     values = np.array([numbers[cell] for cell in cells], np.float64)
     return values.astype(np.int64) if (values == np.floor(values)).all() else values
+
+
+def first_undecoded(cells: Sequence[str]) -> int | None:
+    return None if is_decoded("".join(cells)) else next(at for at, cell in enumerate(cells) if not is_decoded(cell))
 
 
 def bad_line(path: Path, number: int, problem: str) -> DataError:

@@ -12,11 +12,12 @@ from imfeed.data.labels import TextPolicy
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.options import keys_in
 from imfeed.formats.tables import table
-from imfeed.formats.tables.delimited import bad_line, lines_of, plain, typed
+from imfeed.formats.tables.delimited import bad_line, first_undecoded, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, Table, column_named
 from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.io.file_names import has_image_suffix
+from imfeed.io.text import UTF8, not_text
 
 _FIRST_ROWS = 64
 
@@ -29,7 +30,7 @@ class ImageList(Table):
 
     def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
         self.path, self._options, self._locator = path, options, Locator(path.parent)
-        numbered = list(_rows(path, data, delimiter))
+        numbered = list(_rows(path, data, delimiter, options.selection.text_encoding))
         header, start = self._heading([cells for _, cells in numbered[:_FIRST_ROWS]])
         if start == len(numbered):
             raise DataError(f"{path} has a header, but no rows. Export or download it again.")
@@ -61,9 +62,14 @@ class ImageList(Table):
     def texts(self, name: str) -> list[str]:
         return self._cells[name]
 
+    def undecoded(self, name: str) -> str | None:
+        return None if (row := first_undecoded(self._cells[name])) is None else self.where(row)
+
     def images(self, split: str, rows: Integers | None) -> ListedFiles:
         chosen = range(len(self._files)) if rows is None else rows.tolist()
         names = [self._files[row] for row in chosen]
+        if not self._options.selection.skip_errors and (at := first_undecoded(names)) is not None:
+            raise DataError(not_text(self.where(chosen[at]), self._options.selection.text_encoding))
         paths = self._locator.paths(
             names, split, lambda at: self.where(chosen[at]), self._options.selection.skip_errors
         )
@@ -136,12 +142,12 @@ class ImageList(Table):
         return column_named(IMAGE_NAMES, names) or max(names, key=lambda name: len(set(starts[name])))
 
 
-def _rows(path: Path, data: Bytes, delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, data: Bytes, delimiter: str | None, encoding: str = UTF8) -> Iterator[tuple[int, list[str]]]:
     """Each row with the number of its first line. A quoted cell may span several."""
     numbers: list[int] = []
 
     def texts() -> Iterator[str]:
-        for number, line in lines_of(path, data):
+        for number, line in lines_of(path, data, encoding):
             numbers.append(number)
             yield f"{line.rstrip(' ') if delimiter else ' '.join(line.split())}\n"
 

@@ -19,7 +19,7 @@ from imfeed.core.progress import progress
 from imfeed.data.labels import TextPolicy
 from imfeed.formats.arrays import emnist
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.tables.delimited import Line, bad_line, cells_of, lines_of, typed
+from imfeed.formats.tables.delimited import Line, bad_line, cells_of, first_undecoded, lines_of, typed
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
 from imfeed.formats.tables.table import LABEL_NAMES, Options, Table, column_named, is_row_index
@@ -142,6 +142,10 @@ class PixelCsv(Table):
             return values - 1
         return values
 
+    def undecoded(self, name: str) -> str | None:
+        row = first_undecoded(self._others["cells"][self.names.index(name)])
+        return None if row is None else self.where(row)
+
     def images(self, split: str, rows: Integers | None) -> Part:
         return pixel_part(self.path, self._version, self._kept, self._sides, self._options, split, rows)
 
@@ -172,7 +176,8 @@ class PixelCsv(Table):
 
     def _last_rows(self) -> list[list[str]]:
         """From the last one backwards. A file that is sorted by label shows only one class at its start."""
-        lines = self._data[-1 << 18 :].tobytes().decode(errors="replace").splitlines()[:0:-1][:64]
+        end = self._data[-1 << 18 :].tobytes().replace(b"\0", b"")  # only digits matter, which UTF-16 pads with zeros
+        lines = [line.decode("latin-1") for line in end.splitlines()[:0:-1][:64]]
         return [cells for line in lines if len(cells := _cells(line, self._delimiter)) == self._width]
 
     def _ends(self, examples: list[list[str]]) -> Array:
@@ -197,11 +202,13 @@ class PixelCsv(Table):
         return True
 
     def _lines(self) -> Iterator[Line]:
-        return itertools.dropwhile(lambda line: line[0] < self._start, lines_of(self.path, self._data))
+        lines = lines_of(self.path, self._data, self._options.selection.text_encoding)
+        return itertools.dropwhile(lambda line: line[0] < self._start, lines)
 
     @cached_property
     def _kept(self) -> Kept:
-        settings = self._pixels, list(self._places.values()), self._options.quantize
+        encoding = self._options.selection.text_encoding
+        settings = self._pixels, list(self._places.values()), self._options.quantize, encoding
         self._store.check_unchanged()
         return extracted(self.path, self._version, "pixels", settings, self._parse)
 

@@ -111,6 +111,10 @@ class Table(ABC):
     def images(self, split: str, rows: Integers | None) -> Blobs | Part:
         """The image files or the pixels of these rows. None stands for all rows."""
 
+    def undecoded(self, name: str) -> str | None:
+        """Where a column first has bytes that are not text in the file's encoding, if it has any."""
+        return None
+
     def where(self, row: int) -> str:
         return f"record {row} of {self.path}"
 

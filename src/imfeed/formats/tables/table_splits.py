@@ -28,6 +28,7 @@ from imfeed.formats.tables.label_columns import LabelColumns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import Options, Table
 from imfeed.io.storage.mapped import StoredArray
+from imfeed.io.text import is_decoded, not_text
 
 _LOADERS_FIELDS = ("image", "label", "id", "mask")
 
@@ -62,6 +63,7 @@ def open_tables(
                 if parted is None:
                     shares.setdefault(split, []).append(_Share(table))
                     continue
+                _check_decoded(table, [parted[0]], options)
                 for name, rows in parted[1].items():
                     shares.setdefault(name, []).append(_Share(table, rows, parted[0]))
         except DataError as error:
@@ -131,6 +133,8 @@ class _TableSplits:
         return _joined(self._images(split))
 
     def _annotations(self, shares: list[_Share], counts: list[int]) -> Annotations:
+        for share in shares:
+            _check_decoded(share.table, self._labels.columns_in(share.table), self._options)
         each = [self._labels.of(share.table, share.rows) for share in shares]
         if len({own.classes for own in each if own.labels is not None}) > 1:
             raise DataError(
@@ -139,13 +143,22 @@ class _TableSplits:
             )
         used = {name for share in shares for name in (*self._labels.columns_in(share.table), share.split_column)}
         names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
-        columns = _TableColumns(shares, [name for name in names if name not in used])
+        columns = _TableColumns(shares, [name for name in names if name not in used and self._is_decoded(shares, name)])
         bare = [share.table.path for share, own in zip(shares, each, strict=True) if own.labels is None]
         with errors_from(", ".join(str(share.table.path) for share in shares)):
             whole = joined(each, counts)
         if bare and whole.label_type != "class":
             warn(f"{bare[0]} has no labels, unlike other tables of its split, so its rows get no tags, or NaN.")
         return replace(whole, columns=columns)
+
+    def _is_decoded(self, shares: list[_Share], name: str) -> bool:
+        """Bytes that do not decode cost only the column that they lie in."""
+        places = (
+            share.table.undecoded(name) if is_decoded(name) else f"the header of {share.table.path}" for share in shares
+        )
+        if where := next(filter(None, places), None):
+            warn(f"The column {name!r} is left out. {not_text(where, self._options.selection.text_encoding)}")
+        return not where
 
     @cached_property
     def _relatives(self) -> list[Table]:
@@ -164,6 +177,11 @@ class _TableSplits:
                     with suppress(DataError, OSError):
                         relatives.append(self._read(folder / name))
         return relatives
+
+
+def _check_decoded(table: Table, names: list[str], options: Options) -> None:
+    if where := next(filter(None, map(table.undecoded, names)), None):
+        raise DataError(not_text(where, options.selection.text_encoding))
 
 
 def _joined(images: list[Blobs | Part]) -> Blobs:

@@ -162,7 +162,8 @@ class _RecordSplits:
         if records.schema.label_form:
             return packed_labels(records, *records.schema.label_form)
         folder, root = records.paths[0].parent, self.selection.root
-        classes = classes or side_files.listed_classes([folder, root] if root in folder.parents else [folder], key)
+        folders = [folder, root] if root in folder.parents else [folder]
+        classes = classes or side_files.listed_classes(folders, key, self.selection.text_encoding)
         read = label_lists if self.labels.label_type in ("tags", "value") else class_labels
         return (raw := read(records, key)) and replace(raw, classes=classes)
 

@@ -14,6 +14,7 @@ from imfeed.data.split_names import canonical
 from imfeed.formats.arrays.npy import NPY_MAGIC, arrays_in
 from imfeed.formats.format import errors_from, json_in, refusal
 from imfeed.io.storage.compressed import head
+from imfeed.io.text import decoded, decoded_lines
 
 PROGAN_LABELS = "-rxx.labels"
 
@@ -90,14 +91,16 @@ def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> RawLabels | N
     return RawLabels(rows, lambda row: f"row {row} of {path}") if rows.size else None
 
 
-def listed_classes(folders: Sequence[Path], label_key: str) -> tuple[str, ...] | None:
+def listed_classes(folders: Sequence[Path], label_key: str, encoding: str) -> tuple[str, ...] | None:
     """From TFDS's files, or from a `labels.txt` with a name on each line, which TF-Slim writes as `0:name`."""
     described = _described(folders[0], label_key).get("classLabel", {})
     listed = [folders[0] / f"{label_key.replace('/', '-')}.labels.txt", *(folder / "labels.txt" for folder in folders)]
     for path in listed:
         with suppress(OSError):
-            lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").strip().splitlines()]
+            text = "\n".join(decoded_lines(np.fromfile(path, np.uint8), path, encoding))
+            lines = [line.strip() for line in text.strip().splitlines()]
             if lines and len(set(lines)) == len(lines):  # with repeats it lists samples, not classes
+                decoded(path.read_bytes(), path, encoding)  # only a file that is used has to be valid
                 numbered = all(line.startswith(f"{number}:") for number, line in enumerate(lines))
                 return tuple(line.partition(":")[2] if numbered else line for line in lines)
     with suppress(*_NOT_AS_DESCRIBED):
