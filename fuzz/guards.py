@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources import top_rows
-from imfeed.io.decoding import header
+from imfeed.data.sources import blob_decoding
+from imfeed.io.decoding import header, jpeg_boxes
 from imfeed.io.storage.mapped import FileBytes
 from imfeed.nerf.caster import Caster
 from imfeed.runtime import native
@@ -48,8 +48,8 @@ def confined(parent):
     warnings.simplefilter("error", RuntimeWarning)  # NumPy's, of an overflow or a NaN
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    header.MAX_PIXELS = 1 << 20  # the real limit allows images that take seconds
-    top_rows._LEAST_BYTES = 0  # or no JPEG here would be large enough to be decoded in part
+    header.MAX_PIXELS = jpeg_boxes.MAX_PIXELS = 1 << 20  # the real limit allows images that take seconds
+    blob_decoding._WORTH_AN_INDEX = 0  # or no JPEG here would be large enough to have its index kept
     signal.signal(signal.SIGPROF, _refusal("It hangs."))
     socket.getaddrinfo = socket.socket.connect = _refusal("It reached for the network.")
     _after_init(FileBytes, lambda file: _fence(file, "data"))

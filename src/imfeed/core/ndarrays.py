@@ -23,6 +23,11 @@ def address_of(array: Array) -> int:
     return array.ctypes.data
 
 
+def allocate(size: int) -> Bytes:
+    """Memory for a kernel to fill. Tests replace this function, to put it between unreadable pages."""
+    return np.empty(size, np.uint8)
+
+
 def keep_freed_pages() -> None:
     """Once glibc has seen a large block freed, it keeps the pages of smaller ones instead of returning them at once.
 
@@ -77,3 +82,12 @@ def spread(count: int, most: int) -> Integers:
 
 def in_parts(ids: Integers, size: int) -> Iterator[Integers]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def within_budget(costs: Integers, budget: int) -> Iterator[slice]:
+    """Runs of neighbours that each cost at most the budget, or hold a single item."""
+    ends, start = np.cumsum(costs), 0
+    while start < len(costs):
+        end = max(int(ends.searchsorted(ends[start] - costs[start] + budget, "right")), start + 1)
+        yield slice(start, end)
+        start = end

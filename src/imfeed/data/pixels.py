@@ -23,6 +23,8 @@ class Pixels:
     owner: object
     """Whatever keeps the memory alive."""
     dtype: np.dtype[np.generic] = np.dtype(np.uint8)  # noqa: RUF009 (a dtype is immutable)
+    parts: Integers | None = None
+    """Where these are parts of images: for each its top and left, its factor of reduction, and the whole's size."""
 
     @classmethod
     def of_batch(cls, images: Array) -> "Pixels":
@@ -39,14 +41,20 @@ class Pixels:
         return cls(addresses, layouts, images[0].shape[2], images, images[0].dtype)
 
     @classmethod
-    def merged(cls, parts: Sequence[tuple["Pixels", Integers]]) -> "Pixels":
+    def merged(cls, pieces: Sequence[tuple["Pixels", Integers]]) -> "Pixels":
         """From several, each with the places that its samples take in the result."""
-        count = sum(len(places) for _, places in parts)
+        count = sum(len(places) for _, places in pieces)
         addresses, layouts = np.empty(count, np.int64), np.empty((count, 5), np.int64)
-        for part, places in parts:
-            addresses[places], layouts[places] = part.addresses, part.layouts
-        first = parts[0][0]
-        return cls(addresses, layouts, first.channels, parts, first.dtype)
+        for piece, places in pieces:
+            addresses[places], layouts[places] = piece.addresses, piece.layouts
+        first, parts = pieces[0][0], None
+        if any(piece.parts is not None for piece, _ in pieces):
+            parts = np.empty((count, 5), np.int64)
+            for piece, places in pieces:
+                parts[places] = (
+                    np.hstack([[(0, 0, 1)] * len(piece), piece.size_rows()]) if piece.parts is None else piece.parts
+                )
+        return cls(addresses, layouts, first.channels, pieces, first.dtype, parts)
 
     def __len__(self) -> int:
         return len(self.addresses)
@@ -57,8 +65,8 @@ class Pixels:
         return address_of(self.addresses), address_of(self.layouts), stride
 
     def size_rows(self) -> Integers:
-        """Each sample's height and width."""
-        return np.broadcast_to(self.layouts[:, :2], (len(self), 2))
+        """The height and width of each sample's whole image."""
+        return np.broadcast_to(self.layouts[:, :2], (len(self), 2)) if self.parts is None else self.parts[:, 3:]
 
     def image(self, index: int) -> Array:
         """A read-only H×W×C view of one sample."""

@@ -9,6 +9,7 @@ from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.builder import NeedsPixels, PlanBuilder, SampleError
+from imfeed.engine.plan.regions import on_parts
 from imfeed.engine.plan.stages import Numbers, Plan, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
@@ -47,6 +48,12 @@ class Planned(NamedTuple):
     pixels: Pixels | None = None
     """What the plan starts from: the images, or what the user's last function made of them."""
     calls: Sequence[Call] = ()
+
+    def reading(self, pixels: Pixels) -> "Planned":
+        """For a plan that was made from sizes: the images, or the parts of them that it reads."""
+        return self._replace(
+            plan=self.plan if pixels.parts is None else on_parts(self.plan, pixels.parts), pixels=pixels
+        )
 
     def renderer(self, output: Output) -> FusedRenderer:
         assert self.pixels is not None

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from imfeed.core.ndarrays import Bytes
+import numpy as np
+
+from imfeed.core.ndarrays import Bytes, Integers
 from imfeed.data.segments import Segments
 from imfeed.data.sources.blobs import Blobs
+from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 
 
@@ -22,6 +25,13 @@ class JoinedBlobs(Blobs):
     def start(self, sample: int) -> bytes | memoryview | Bytes:
         part, own = self._segments.locate(sample)
         return part.start(own)
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        spans, owners = np.empty((len(ids), 2), np.int64), []
+        for part, own, places in self._segments.route(ids):
+            spans[places], owner = part.read_many(own, only_start=only_start)
+            owners.append(owner)
+        return FileContents(spans, owners)
 
     def path(self, sample: int) -> str:
         part, own = self._segments.locate(sample)

@@ -39,6 +39,7 @@ def load(
     format: str | None = None,
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
+    reduced_decoding: bool = False,
     **options: Any,
 ) -> Mapping[str, Dataset]: ...
 @overload
@@ -51,6 +52,7 @@ def load(
     format: str | None = None,
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
+    reduced_decoding: bool = False,
     **options: Any,
 ) -> Dataset: ...
 def load(
@@ -62,6 +64,7 @@ def load(
     format: str | None = None,
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
+    reduced_decoding: bool = False,
     **options: Any,
 ) -> Mapping[str, Dataset] | Dataset:
     """Open a data set, as a read-only mapping from split name to `Dataset`, or as the one that `split` names.
@@ -75,6 +78,8 @@ def load(
         format: Settles a doubt about the format, which is otherwise recognised.
         on_error: `skip` passes over samples that cannot be read, in formats whose samples fail one by one.
         storage_options: For fsspec, where the source has URLs: credentials, an endpoint or headers.
+        reduced_decoding: Decode a JPEG at 1/2, 1/4 or 1/8 scale where the loader then shrinks it by 2 or more
+            again. That is faster, and changes its pixels a little.
         options: The format's own, such as `shape`, `image_key`, `label_key` and `quantize`.
 
     >>> data = load("shapes")
@@ -82,6 +87,7 @@ def load(
     (['train', 'test'], <imfeed.Dataset: 2,000 images of 32×32×3, 10 classes>)
     """
     skip_errors = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    reduces = flag("reduced_decoding", reduced_decoding)
     if not (split is None or isinstance(split, str)):
         raise TypeError(f"split must be a name such as 'train', but is {split!r}.")
     if option := next(filter(MISPLACED_OPTIONS.get, options), None):
@@ -111,7 +117,7 @@ def load(
     else:
         located = _located(source, folder, partial(_remote, download=download, storage_options=storage_options))
         openers = open_path(located, format, options, skip_errors=skip_errors)
-    datasets = {name: partial(_dataset, opener, skip_errors) for name, opener in openers.items()}
+    datasets = {name: partial(_dataset, opener, skip_errors, reduces) for name, opener in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)", unfetched)
     return splits if split is None else splits[split]
 
@@ -130,11 +136,11 @@ def name_meant(source: object, root: Path | None, format: object, variant: objec
     return None if found == "idx" and not any(map(qmnist.is_its_file, path.rglob("*"))) else name
 
 
-def _dataset(opener: Callable[[], Source | Dataset], skip_errors: bool) -> Dataset:
+def _dataset(opener: Callable[[], Source | Dataset], skip_errors: bool, reduced_decoding: bool) -> Dataset:
     source = opener()
     if isinstance(source, Dataset):
         return source
-    source.skip_errors = skip_errors
+    source.skip_errors, source.reduced_decoding = skip_errors, reduced_decoding
     return Dataset(source)
 
 

@@ -14,7 +14,8 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
 from imfeed.data import Dataset
 from imfeed.data.sources.skipping import read_with_stand_ins
-from imfeed.engine.plan.stages import Blend, regions_read
+from imfeed.engine.plan.regions import regions_read
+from imfeed.engine.plan.stages import Blend
 from imfeed.engine.planning import ImageForm, Planned
 from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
 from imfeed.engine.render.cpu.fused import load_kernels
@@ -112,28 +113,36 @@ class HostRenderer:
         self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int
     ) -> dict[int, int]:
         """Each task plans its own samples, since their sizes may not be known before."""
-        ids, keys = ids[part].copy(), keys[part]
-        replaced: dict[int, int] = {}
-        if not (views := self._planned_then_read(ids, keys)):
-            pixels, replaced = read_with_stand_ins(self._reader, ids, self._stand_in_ids)
-            ids[list(replaced)] = self._stand_in_ids[list(replaced.values())]
-            views = [recipe.planned(ids, keys, pixels) for recipe in self.recipes]
-        for view, target in zip(views, targets, strict=True):
-            view.renderer(self._rendered).render(0, len(ids), target, at)
-        candidates = self._candidates
-        return {at + slot: index if candidates is None else candidates[index] for slot, index in replaced.items()}
+        ids, keys, stand_ins = ids[part], keys[part], dict[int, int]()
+        for run, sizes in self._reader.in_runs(ids):
+            views, replaced = self._planned_then_read(ids[run], keys[run], sizes), dict[int, int]()
+            if not views:
+                views, replaced = self._read_then_planned(ids[run].copy(), keys[run])
+            for target in targets:  # each view is dropped as it is done, so that one run's pixels are held at a time
+                views.pop(0).renderer(self._rendered).render(0, len(sizes), target, at + run.start)
+            for slot, index in replaced.items():
+                stand_ins[at + run.start + slot] = index if self._candidates is None else self._candidates[index]
+        return stand_ins
 
-    def _planned_then_read(self, ids: Integers, keys: Keys) -> list[Planned] | None:
-        """Read only what the plans show. None if a size is not known or has changed, or if a sample is bad."""
-        if self._runs_user_code or not (sizes := self._reader.sizes(ids, known_only=True)).all():
+    def _planned_then_read(self, ids: Integers, keys: Keys, sizes: Integers) -> list[Planned] | None:
+        """Read only what the plans show. None if a size is not known or is wrong, or if anything fails."""
+        if self._runs_user_code or not sizes.all():
             return None
-        views = [recipe.planned(ids, keys, ImageForm.of_sizes(sizes, self._reader.channels)) for recipe in self.recipes]
-        boxes = np.array([regions_read(view.plan, len(ids)) for view in views])
-        with suppress(DataError):
-            pixels = self._reader.read(ids, np.hstack([boxes[..., :2].min(axis=0), boxes[..., 2:].max(axis=0)]))
+        with suppress(DataError, ValueError):
+            form = ImageForm.of_sizes(sizes, self._reader.channels)
+            views = [recipe.planned(ids, keys, form) for recipe in self.recipes]
+            regions = regions_read([view.plan for view in views], sizes, may_reduce=self._reader.reduced_decoding)
+            pixels = self._reader.read(ids, regions)
             if (pixels.size_rows() == sizes).all():
-                return [view._replace(pixels=pixels) for view in views]
+                return [view.reading(pixels) for view in views]
         return None
+
+    def _read_then_planned(self, ids: Integers, keys: Keys) -> tuple[list[Planned], dict[int, int]]:
+        pixels, replaced = read_with_stand_ins(self._reader, ids, self._stand_in_ids)
+        ids[list(replaced)] = self._stand_in_ids[list(replaced.values())]
+        # Whether a sample is reduced must not depend on a bad one beside it.
+        views = self._planned_then_read(ids, keys, pixels.size_rows()) if self._reader.reduced_decoding else None
+        return views or [recipe.planned(ids, keys, pixels) for recipe in self.recipes], replaced
 
     def _queued_jobs(self, window: Window, call: KernelCall, steps: int) -> Jobs:
         """The fastest way, for a single kernel call: a job costs Python next to nothing."""

@@ -151,7 +151,7 @@ class Loader(EpochLoader):
 
     def _useful_threads(self, cores: int) -> int:
         """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
-        return super()._useful_threads(cores) if self._maker.host.is_bound_by_memory else min(cores, 32)
+        return super()._useful_threads(cores) if self._maker.host.is_bound_by_memory else cores
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)

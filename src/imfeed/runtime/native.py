@@ -15,6 +15,7 @@ import pkgutil
 import re
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -39,14 +40,17 @@ KERNELS = (
     "resample",
     "scramble",
     "in_place",
+    "jpeg_decoder",
+    "system_io",
 )
 
 ENTRY = "imfeed_kernel"
 
 # Nearly every program needs all of these, so when one is missing they are all compiled together.
 _USUAL = ("gather", "crop", "scramble", "permute", "dispatch", "moments")
-_LARGE = ("gather", "resample", "in_place")
+_LARGE = ("gather", "resample", "in_place", "jpeg_decoder")
 _PATIENCE_SECONDS = 60
+_POLL_SECONDS = 0.25
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)
 # The package's path is passed in, since an import might find another copy and compile that one's kernels instead.
 _COMPILER = """
@@ -54,12 +58,14 @@ import sys, types
 _, names, package, *sys.path = sys.argv
 sys.modules["imfeed"] = types.ModuleType("imfeed")
 sys.modules["imfeed"].__path__ = [package]
-from imfeed.runtime.kernels.compiler import main
-main(names.split())
+from imfeed.runtime.{} import {} as run
+run(names.split())
 """
 _PACKAGE = Path(__file__).parents[1]
 _ON_LINUX = sys.platform == "linux"
 _loaded: dict[str, Kernel] = {}
+_background: dict[tuple[str, ...], tuple[int, float]] = {}
+"""For kernels that are being compiled in the background: the process, and when to look for its result again."""
 _code_owners: list[object] = []
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -91,6 +97,52 @@ def load(*names: str) -> None:
             _loaded[name] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arity))(address)
 
 
+def are_ready(*names: str, may_start: bool = True) -> bool:
+    """Load these kernels if that needs no waiting. Otherwise compile them in the background, for a later call.
+
+    The compiler stores its result itself, so that it also serves the next run of a program that ends before it.
+    """
+    if all(name in _loaded for name in names):
+        return True
+    with _lock:
+        process, due = _background.get(names, (0, 0.0))
+        if time.monotonic() < due:
+            return False
+        # If the compiler has ended without a result, `load` tries again and says what went wrong.
+        if _has_ended(process) or all(map(_from_disk, names)) or (may_start and not (_ON_LINUX and _has_python())):
+            load(*names)
+            return True
+        if may_start and not process:
+            quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
+            with suppress(OSError):
+                command = _command("native", "_compile_missing", list(names))
+                process = os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet)
+        if process:
+            _background[names] = process, time.monotonic() + _POLL_SECONDS
+        return False
+
+
+def _has_ended(process: int) -> bool:
+    with suppress(ChildProcessError):  # after a fork it is the parent's
+        return process > 0 and os.waitpid(process, os.WNOHANG)[0] > 0
+    return False
+
+
+def _compile_missing(names: list[str]) -> None:
+    with exclusive(home() / "background-kernels.lock"):
+        _compiled_apart([name for name in names if not _from_disk(name)])
+
+
+def _has_python() -> bool:
+    return bool(sys.executable) and not getattr(sys, "frozen", False)
+
+
+def _command(module: str, function: str, names: list[str]) -> list[str]:
+    inherited = {"-E": sys.flags.ignore_environment, "-s": sys.flags.no_user_site, "-B": sys.dont_write_bytecode}
+    flags, code = [flag for flag, is_set in inherited.items() if is_set], _COMPILER.format(module, function)
+    return [sys.executable, "-P", *flags, "-c", code, " ".join(names), str(_PACKAGE), *map(str, sys.path)]
+
+
 def _compiled_apart(names: list[str]) -> dict[str, bytes]:
     """The machine code of these kernels, from other processes. Small kernels share one, so Numba starts once."""
     groups = [[name] for name in names if name in _LARGE] + [[name for name in names if name not in _LARGE]]
@@ -114,11 +166,9 @@ def _compiled_apart(names: list[str]) -> dict[str, bytes]:
 def _compiler(names: list[str]) -> Iterator[Any]:
     import subprocess
 
-    if not sys.executable or getattr(sys, "frozen", False):
+    if not _has_python():
         raise ChildProcessError("there is no Python to run")
-    inherited = {"-E": sys.flags.ignore_environment, "-s": sys.flags.no_user_site, "-B": sys.dont_write_bytecode}
-    flags = [flag for flag, is_set in inherited.items() if is_set]
-    command = [sys.executable, "-P", *flags, "-c", _COMPILER, " ".join(names), str(_PACKAGE), *map(str, sys.path)]
+    command = _command("kernels.compiler", "main", names)
     variables = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=variables
@@ -187,10 +237,15 @@ def _build_key() -> str:
 
     digest = hashlib.sha256(repr((llvmlite.__version__, processor())).encode())
     # Through the importer, since the package may lie in a zip file.
-    kernels = pkgutil.iter_modules([str(_PACKAGE / "runtime" / "kernels")])
-    for module in ("native", *sorted(f"kernels/{each.name}" for each in kernels)):
+    for module in ("native", *sorted(_modules_in("kernels"))):
         digest.update(pkgutil.get_data(__name__, f"{module}.py") or b"")
     return digest.hexdigest()[:24]
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    yield f"{package}/__init__"
+    for each in pkgutil.iter_modules([str(_PACKAGE / "runtime" / package)]):
+        yield from _modules_in(f"{package}/{each.name}") if each.ispkg else [f"{package}/{each.name}"]
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from PIL import Image
 
 import imfeed
 from imfeed import transforms as T
-from imfeed.data.sources import encoded
+from imfeed.data.sources import blob_decoding
 from imfeed.io.storage import cache
 from imfeed.io.storage.cache import cache_folder
 
@@ -31,8 +31,8 @@ def pixels(tmp_path):
 @pytest.fixture
 def decodes(monkeypatch):
     """Grows by one with every image that is decoded."""
-    calls, decode = [], encoded.decode
-    monkeypatch.setattr(encoded, "decode", lambda *given, **named: calls.append(1) or decode(*given, **named))
+    calls, decode = [], blob_decoding.decode
+    monkeypatch.setattr(blob_decoding, "decode", lambda *given, **named: calls.append(1) or decode(*given, **named))
     return calls
 
 
@@ -198,16 +198,16 @@ def test_a_pickle_holds_no_pixels_and_outlives_the_entry(tmp_path):
 
 BUILD = """
     import os, signal, sys, time, imfeed
-    from imfeed.data.sources import encoded
+    from imfeed.data.sources import blob_decoding
 
-    def slowly(*given, decode=encoded.decode, **named):
+    def slowly(*given, decode=blob_decoding.decode, **named):
         if sys.argv[2] == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.02)
         print("decoded")
         return decode(*given, **named)
 
-    encoded.decode = slowly
+    blob_decoding.decode = slowly
     print(sum(int(image.sum()) for image, _ in imfeed.load(sys.argv[1], "train").cache()))
 """
 

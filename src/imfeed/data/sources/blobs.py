@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from imfeed.core.ndarrays import Bytes
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes, Integers
+from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 
 
@@ -34,6 +36,16 @@ class Blobs(ABC):
     def start(self, sample: int) -> bytes | memoryview | Bytes:
         """The first few kilobytes, where they cost less than the whole."""
         return self.read(sample)
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        """What `read` or `start` gives for each. A subclass overrides it to do without Python for each sample."""
+        files: list[bytes | memoryview | Bytes | None] = []
+        for sample in ids.tolist():
+            try:
+                files.append(self.start(sample) if only_start else self.read(sample))
+            except DataError:
+                files.append(None)
+        return FileContents.of(files)
 
     def check_unchanged(self) -> None:
         """Raise DataError if a memory-mapped file was rewritten."""

@@ -74,9 +74,9 @@ class CachedSource(Source):
         fresh = Pixels.of_images([shrunk(image, self._file.max_side) for image in images])
         return Pixels.merged([(fresh, lacking), (self.read(ids[kept]), kept)]) if len(kept) else fresh
 
-    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
+    def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         slots, sizes = self._slots[ids], np.zeros((len(ids), 2), np.int64)
-        if slots.max() < 0 and not known_only:  # skipped samples have a say only where there are no others
+        if slots.max() < 0 and not quick:  # skipped samples have a say only where there are no others
             return shrunk_sizes(self._original.sizes(ids), self._file.max_side)
         sizes[slots >= 0] = self._layouts[slots[slots >= 0], :2]
         return sizes

@@ -10,21 +10,21 @@ import numpy as np
 
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import CHANNEL_COUNTS, Bytes, Integers, keep_freed_pages, spread
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Integers, keep_freed_pages, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
+from imfeed.data.sources.blob_decoding import KERNELS, BlobDecoder
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.headers import Headers
-from imfeed.data.sources.source import Source, even_task_size, label_bytes
-from imfeed.data.sources.top_rows import TopRows
-from imfeed.io.decoding import ImageError, decode, stored_channels
+from imfeed.data.sources.source import PIXELS_AT_ONCE, Source, even_task_size, label_bytes
+from imfeed.io.decoding import stored_channels
 from imfeed.io.storage.cache import Origin
+from imfeed.runtime import native
 
 SplitOpeners: TypeAlias = Mapping[str, Callable[[], tuple[Blobs, Annotations]]]
 
 _PROBES = 16
-_PIXELS_IN_A_TASK = 8_000_000
 
 
 def check_decoding(channels: Any, exif_rotate: Any) -> None:
@@ -67,8 +67,7 @@ class EncodedSource(Source):
         super().__init__(annotations)
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = self._chosen_channels = None if channels is None else int(channels)
-        self._headers, self._top_rows = Headers(blobs), TopRows(len(blobs), self._exif_rotate)
-        self._decoded_sizes = np.zeros((len(blobs), 2), np.int32)
+        self._headers, self._decoder = Headers(blobs), BlobDecoder(blobs, self._exif_rotate)
         keep_freed_pages()
 
     def __len__(self) -> int:
@@ -81,14 +80,16 @@ class EncodedSource(Source):
         return self._channels
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        bottoms = [None] * len(ids) if regions is None else regions[:, 2].tolist()
-        pixels = Pixels.of_images(list(map(self._decoded, ids.tolist(), bottoms)))
-        self._decoded_sizes[ids] = pixels.layouts[:, :2]
-        return pixels
+        return self._decoder.decode(ids, regions, self.channels)
 
-    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
-        """A size counts as known once the image has been decoded. Before that, reading its header gains nothing."""
-        return self._decoded_sizes[ids].astype(np.int64) if known_only else self._headers.sizes(ids, self._exif_rotate)
+    def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
+        if quick and self.reduced_decoding:
+            native.load(*KERNELS)  # the libraries cannot stand in, since they would give other pixels
+        return self._decoder.sizes(ids) if quick else self._headers.sizes(ids, self._exif_rotate)
+
+    def fast_count(self, ids: Integers) -> int | None:
+        """How many of these the JPEG kernel takes on. None while it is being compiled."""
+        return self._decoder.fast_count(ids, self.channels) if self._decoder.has_kernels else None
 
     def task_size(self) -> int:
         return self._task_size
@@ -120,14 +121,6 @@ class EncodedSource(Source):
             digest.update(label_bytes(self.annotations.labels))
         return digest.digest()
 
-    def _decoded(self, sample: int, bottom: int | None) -> Bytes:
-        data, channels = self._blobs.read(sample), self.channels
-        try:
-            image = self._top_rows.decode(sample, data, channels, bottom)
-            return decode(data, channels, exif_rotate=self._exif_rotate) if image is None else image
-        except ImageError as error:
-            raise DataError(f"{self.describe(sample)} cannot be decoded. {error}") from error
-
     def depends_on_other_splits(self) -> bool:
         """Whether they decide its number of channels."""
         return self._chosen_channels is None and not self._headers.has_colour()
@@ -147,8 +140,8 @@ class EncodedSource(Source):
     @cached_property
     def _task_size(self) -> int:
         areas = self.sizes(spread(len(self), _PROBES)).prod(axis=1)
-        fitting = _PIXELS_IN_A_TASK * len(areas) // max(int(areas.sum()), 1)
-        return even_task_size(fitting, 32)
+        fitting = PIXELS_AT_ONCE * len(areas) // max(int(areas.sum()), 1)
+        return even_task_size(fitting, 128)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_channels": self.channels, "_other_splits": ()}

@@ -10,8 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers
 from imfeed.core.progress import progress
 from imfeed.data.sources.blobs import Blobs
+from imfeed.io.storage.bulk_reads import ALL, HAS_C_LIBRARY, FileContents, read_files
 from imfeed.io.storage.cache import Origin, file_version
 from imfeed.io.storage.name_table import Names
 
@@ -44,7 +46,7 @@ class FileBlobs(Blobs):
 
     def __init__(self, groups: Sequence[FileGroup], subject: str) -> None:
         self._groups, self._subject = groups, subject
-        self._folders = [os.path.join(os.fsencode(group.folder), b"") for group in groups]
+        self._folders = Names.of(os.path.join(os.fsencode(group.folder), b"") for group in groups)
         self._ends = np.cumsum([0, *(group.count for group in groups)])[1:]
         self._names: Names | None = None
 
@@ -56,6 +58,12 @@ class FileBlobs(Blobs):
 
     def start(self, sample: int) -> bytes:
         return self._read(sample, _START)
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        if not HAS_C_LIBRARY:
+            return super().read_many(ids, only_start=only_start)
+        in_folder = self._ends.searchsorted(ids, "right")
+        return read_files(self._folders, in_folder, self._sorted_names(), ids, _START if only_start else ALL)
 
     def describe(self, sample: int) -> str:
         return os.fsdecode(self._path(sample))
@@ -81,11 +89,15 @@ class FileBlobs(Blobs):
                 f"{self.describe(sample)} cannot be read: {error.strerror}. Restore it, or remove it and load again."
             ) from error
 
-    def _path(self, sample: int) -> bytes:
+    def _sorted_names(self) -> Names:
         if self._names is None:  # counting and labelling the files need no order among them
             self._names = Names.of(os.fsencode(name) for group in self._groups for name in group.sorted_names())
-        return self._folders[self._ends.searchsorted(sample, "right")] + self._names[sample]
+        return self._names
+
+    def _path(self, sample: int) -> bytes:
+        return self._folders[int(self._ends.searchsorted(sample, "right"))] + self._sorted_names()[sample]
 
     def _paths(self) -> Iterator[bytes]:
-        for folder, group in zip(self._folders, self._groups, strict=True):
+        for number, group in enumerate(self._groups):
+            folder = self._folders[number]
             yield from (folder + os.fsencode(name) for name in group.sorted_names())

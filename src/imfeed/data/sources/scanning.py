@@ -32,7 +32,11 @@ def scan(
     size = max(1, _STORED_PART_BYTES // math.prod(shape)) if shape and reader.is_ready(ids) else reader.task_size()
 
     def read(start: int) -> list[_Result]:
-        pixels, valid = read_valid(reader, ids[start : start + size])
+        own = ids[start : start + size]
+        return [result for run, _ in reader.in_runs(own) for result in read_run(own[run], start + run.start)]
+
+    def read_run(run: Integers, start: int) -> list[_Result]:
+        pixels, valid = read_valid(reader, run)
         return [] if pixels is None else [use(start + np.flatnonzero(valid), pixels)]
 
     starts = range(0, len(ids), size)

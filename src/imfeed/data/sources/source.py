@@ -11,6 +11,9 @@ from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
 from imfeed.io.storage.cache import Origin
 
+PIXELS_AT_ONCE = 16_000_000
+"""A thread reads images that are not ready in runs of at most this many pixels, or one by one."""
+
 
 class Source(ABC):
     """Images by id, from 0. It takes `__len__`, `channels` and `read`; the rest has defaults.
@@ -21,6 +24,8 @@ class Source(ABC):
 
     skip_errors = False
     """Whether a sample whose `read` raises DataError may be passed over."""
+    reduced_decoding = False
+    """Whether an image that is about to be shrunk may be decoded at a reduced scale."""
     stored_shape: Shape | None = None
     """The shape of every image, where that is known without reading any."""
 
@@ -38,14 +43,17 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        """The images, at their full size. With `regions`, pixels outside each one's box may be left undefined.
+        """The images. With `regions`, it may give just a part that covers each box, and say so in `Pixels.parts`.
 
-        A box is a row of top, left, bottom and right, planned on the sizes that `sizes` gave.
+        A box is a row of top, left, bottom, right and the most that it may be reduced by, planned on what `sizes` gave.
         """
 
-    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
-        """A row of height and width for each image, with 0 where they cannot be had. `known_only` reads nothing."""
-        if self.stored_shape or known_only:
+    def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
+        """A row of height and width for each image, with 0 where they cannot be had.
+
+        A `quick` answer is for a few images that are about to be read. It may be 0 or out of date.
+        """
+        if self.stored_shape or quick:
             return np.tile((self.stored_shape or (0, 0))[:2], (len(ids), 1))
         return np.concatenate([self.read(part).size_rows() for part in in_parts(ids, 16)])
 

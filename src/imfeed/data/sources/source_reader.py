@@ -1,16 +1,16 @@
 """A data set's way to its pixels: one flat list of sources, whatever joins and caches made it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Integers, Shape, spread
+from imfeed.core.ndarrays import Integers, Shape, spread, within_budget
 from imfeed.data.pixels import Pixels
 from imfeed.data.segments import Segments
-from imfeed.data.sources.source import Source
+from imfeed.data.sources.source import PIXELS_AT_ONCE, Source
 from imfeed.io.storage.cache import Origin
 
 _PROBES = 16
@@ -29,6 +29,7 @@ class Reader:
         self.opened, self.serving, self._lineage = Segments(opened), Segments(serving), lineage
         shapes = {source.stored_shape for source in serving}
         self.stored_shape = shapes.pop() if len(shapes) == 1 else None
+        self.reduced_decoding = any(source.reduced_decoding for source in serving)
         self.skipped: dict[int, str] = {}
         """Why each sample that was passed over could not be read."""
 
@@ -65,15 +66,21 @@ class Reader:
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         if len(self.serving.parts) == 1:
             return self.serving.parts[0].read(ids, regions)
-        return Pixels.merged(
-            [
-                (source.read(own, None if regions is None else regions[places]), places)
-                for source, own, places in self.serving.route(ids)
-            ]
-        )
+        pieces = []
+        for source, own, places in self.serving.route(ids):
+            boxes = None if regions is None else regions[places]
+            if boxes is not None and not source.reduced_decoding:
+                boxes[:, 4] = 1
+            pieces.append((source.read(own, boxes), places))
+        return Pixels.merged(pieces)
 
-    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
-        return self.serving.gather(ids, lambda source, own: source.sizes(own, known_only=known_only))
+    def in_runs(self, ids: Integers) -> Iterator[tuple[slice, Integers]]:
+        """Runs of the ids whose pixels fit in memory together, whatever the mix of sizes, with their quick sizes."""
+        sizes = self.sizes(ids, quick=True)
+        return ((run, sizes[run]) for run in within_budget(sizes[:, 0] * sizes[:, 1], PIXELS_AT_ONCE))
+
+    def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
+        return self.serving.gather(ids, lambda source, own: source.sizes(own, quick=quick))
 
     def common_shape(self, ids: Integers, *, guess: bool = False) -> Shape | None:
         """The shape that these images share, or None. Certainty may take reading them all; a guess reads a few."""
@@ -81,8 +88,8 @@ class Reader:
             return self.stored_shape
         probes = np.concatenate([places[spread(len(places), _PROBES)] for *_, places in self.serving.route(ids)])
         sizes = _one_or_two(self.sizes(ids[probes]))
-        if len(sizes) < 2 and len(probes) < len(ids):
-            sizes = _one_or_two(np.vstack([sizes, self.sizes(ids, known_only=guess and len(sizes) == 1)]))
+        if len(sizes) < 2 and len(probes) < len(ids) and (not guess or not len(sizes) or self.is_ready(ids)):
+            sizes = _one_or_two(self.sizes(ids))
         if not len(sizes):
             sizes = self.read(ids[:1]).size_rows()  # raises with the cause
         return (int(sizes[0, 0]), int(sizes[0, 1]), self.channels) if len(sizes) == 1 else None

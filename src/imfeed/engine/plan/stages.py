@@ -1,7 +1,7 @@
 """What a plan holds. Each number is one value for all samples, or an array with one for each."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -76,6 +76,8 @@ class Resampling(NamedTuple):
     kind: str
     height: Numbers
     width: Numbers
+    insets: tuple[Numbers, ...] = (0, 0, 0, 0)
+    """The eighths of a pixel that do not count at the start and the end of the window, down and then across."""
 
 
 class Hole(NamedTuple):
@@ -191,14 +193,3 @@ def sides_of(sizes: Integers) -> tuple[Numbers, Numbers]:
     if len(sizes) == 1 or (len(sizes) and (sizes[:, :2] == sizes[0, :2]).all()):
         return int(sizes[0, 0]), int(sizes[0, 1])
     return sizes[:, 0].copy(), sizes[:, 1].copy()
-
-
-def regions_read(plan: Plan, count: int) -> Integers:
-    """For each sample, the top, left, bottom and right of the part of its image that the plan reads."""
-    stage, regions = cast(Stage, plan[0]), np.empty((count, 4), np.int64)
-    for column, axis in enumerate((stage.y, stage.x)):
-        axis = axis.tightened() if not stage.resampling and stage.border in ("none", "constant") else axis
-        last = axis.start + axis.step * (axis.length - 1)
-        regions[:, column] = np.maximum(np.minimum(axis.start, last), 0)
-        regions[:, column + 2] = np.maximum(np.maximum(axis.start, last), 0) + 1
-    return regions

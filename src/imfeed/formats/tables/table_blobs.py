@@ -4,10 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Integers
+from imfeed.core.ndarrays import Bytes, Integers, address_of
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import FileBlobs
+from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 from imfeed.io.storage.mapped import Store
 from imfeed.io.storage.name_table import Names
@@ -21,13 +24,8 @@ class ListedFiles(FileBlobs):
 
     def __init__(self, paths: Sequence[str], subject: str) -> None:
         super().__init__([], subject)
-        self._listed = Names.of(map(os.fsencode, paths))
-
-    def __len__(self) -> int:
-        return len(self._listed)
-
-    def _path(self, sample: int) -> bytes:
-        return self._listed[sample]
+        self._folders, self._ends = Names.of([b""]), np.array([len(paths)])
+        self._names = Names.of(map(os.fsencode, paths))
 
     def _paths(self) -> Iterator[bytes]:
         return map(self._path, range(len(self)))
@@ -55,6 +53,14 @@ class EmbeddedFiles(Blobs):
         if place == ABSENT:
             raise DataError(f'There is no image in {self.describe(sample)}. Fix the table, or pass on_error="skip".')
         return self._named.read(start) if place == NAMED else self._stores[place].data[start : start + size]
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        _, places, starts, sizes = self._spans[ids].T
+        if not np.isin(places, (IN_TABLE, IN_CACHE)[: len(self._stores)]).all():
+            return super().read_many(ids, only_start=only_start)
+        addresses, lengths = np.array([(address_of(store.data), len(store.data)) for store in self._stores])[places].T
+        is_inside = (starts >= 0) & (sizes >= 0) & (sizes <= lengths - starts)
+        return FileContents(np.column_stack([addresses + starts, np.where(is_inside, sizes, -1)]), self._stores)
 
     def path(self, sample: int) -> str:
         _, place, start, _ = self._spans[sample].tolist()

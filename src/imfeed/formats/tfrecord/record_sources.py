@@ -18,6 +18,7 @@ from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source, even_task_size
 from imfeed.formats.tfrecord.layouts import Layouts
 from imfeed.formats.tfrecord.records import Records
+from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 
 _BYTES_IN_A_TASK = 2 << 20
@@ -94,7 +95,7 @@ class RawSource(_RecordSource):
         self._checks.require(ids)
         return Pixels(self._addresses.take(ids), self._rows(ids), self.channels, self._records)
 
-    def sizes(self, ids: Integers, *, known_only: bool = False) -> Integers:
+    def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         return np.broadcast_to(self._rows(ids)[:, :2], (len(ids), 2))
 
     def _rows(self, ids: Integers) -> Integers:
@@ -160,6 +161,12 @@ class RecordBlobs(Blobs):
         if not self.checks.passed[sample]:
             self.checks.require(np.array([sample]))
         return self._records.bytes_of(sample, self._records.image)
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        """A header is read before its record's CRC is checked, since a wrong size does no harm."""
+        usable = self._records.has_image[ids] if only_start else self.checks.passed[ids]
+        sizes = np.where(usable, self._records.image.sizes[ids], -1)
+        return FileContents(np.column_stack([self._records.image_addresses(ids), sizes]), self._records)
 
     def describe(self, sample: int) -> str:
         return self._records.describe(sample)

@@ -51,6 +51,7 @@ class Records:
     def __post_init__(self) -> None:
         self._ends = np.cumsum(self.counts, dtype=np.int64)
         self._offsets, self._lengths = self._table[:, codes.RECORD_OFFSET], self._table[:, codes.RECORD_LENGTH]
+        self._origins: Integers = np.array([address_of(store.data) for store in self._stores], np.int64)
         self.image = self.found(self.schema.image)
         self.damaged: Flags = self._table[:, codes.RECORD_IS_EXAMPLE] == DAMAGED
         self.parsed: Flags = self._table[:, codes.RECORD_IS_EXAMPLE] == 1
@@ -70,9 +71,10 @@ class Records:
         kinds, counts, starts, sizes = (words[:, word] for word in order)
         return Found(kinds, counts, starts, sizes, words[:, codes.FEATURE_WORDS :])
 
-    def image_addresses(self) -> Integers:
-        origins = np.array([address_of(store.data) for store in self._stores], np.int64)
-        return np.repeat(origins, self.counts) + self.image.starts
+    def image_addresses(self, ids: Integers | None = None) -> Integers:
+        if ids is None:
+            return np.repeat(self._origins, self.counts) + self.image.starts
+        return self._origins[self._ends.searchsorted(ids, side="right")] + self.image.starts[ids]
 
     def _file_of(self, record: int) -> int:
         return int(self._ends.searchsorted(record, side="right"))

@@ -61,7 +61,7 @@ def file_version(path: Path | bytes) -> tuple[int, int, int]:
 
 
 def existing(kind: str, subject: str, version: object) -> Entry | None:
-    return read_entry(_entry_path(kind, subject, version))
+    return read_entry(entry_path(kind, subject, version))
 
 
 def cached(
@@ -79,7 +79,7 @@ def cached(
     Only the two ends of `bulky` content are checked, since reading all of it would delay the first batch.
     Raises OSError if the entry cannot be written.
     """
-    path = _entry_path(kind, subject, version)
+    path = entry_path(kind, subject, version)
     if (entry := read_entry(path)) and suffices(entry):
         return entry
     with exclusive(lock_of(path)):
@@ -151,7 +151,7 @@ def require_space(size: int) -> None:
         raise OSError(errno.ENOSPC, f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
 
 
-def _entry_path(kind: str, subject: str, version: object) -> Path:
+def entry_path(kind: str, subject: str, version: object) -> Path:
     return cache_folder() / f"{kind}-{_short_hash(subject)}-{_short_hash((_VERSION, version))}"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from imfeed.core.home import exclusive
 from imfeed.io.storage.cache import ENTRY_NAME, cache_folder, lock_of, read_entry
+from imfeed.io.storage.record_log import subject_of_log
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def items() -> list[Item]:
     for path in cache_folder().glob("*"):
         if match := ENTRY_NAME.fullmatch(path.name):
             entry = read_entry(path)
-            subject = str(entry.metadata.get("subject")) if entry else "unfinished or damaged"
+            subject = str(entry.metadata.get("subject")) if entry else subject_of_log(path) or "unfinished or damaged"
             with suppress(FileNotFoundError):
                 found.append(Item(path, match["kind"], subject, path.stat().st_size, lock_of(path)))
     return sorted(found, key=lambda item: (-item.size, item.subject))

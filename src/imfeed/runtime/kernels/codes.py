@@ -44,3 +44,9 @@ WEIGHT_BITS = 22
 
 # Says that a warp has no fill. Otherwise a fill has one byte for each channel.
 NO_FILL = -1
+
+# The operations of the kernel `system_io`, and the words of the table that leads it to the C library.
+READ_FILES, READ_RECORDS, APPEND_RECORDS = range(3)
+C_FUNCTIONS = ("open", "close", "read", "write", "pread", "pwrite", "lseek")
+OPEN, CLOSE, READ, WRITE, PREAD, PWRITE, LSEEK, READING, WRITING, APPENDING = range(10)
+LONGEST_PATH = 4096

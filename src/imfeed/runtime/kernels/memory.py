@@ -42,6 +42,20 @@ def instructions(emit: Callable[..., None]) -> Callable[..., None]:
     return cast(Callable[..., None], intrinsic(typed))
 
 
+def computed(emit: Callable[..., Any]) -> Callable[..., int]:
+    """Like `instructions`, for an `emit` that returns a 64-bit integer."""
+
+    def typed(_: Any, *arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)
+            return emit(builder, *(context.cast(builder, value, kind, types.int64) for value, kind in given))
+
+        return types.int64(types.StarArgTuple.from_types([types.unliteral(kind) for kind in arguments])), generate
+
+    typed.__name__ = emit.__name__
+    return cast(Callable[..., int], intrinsic(typed))
+
+
 def _pointer_to(element: Any) -> Callable[[int], Any]:
     def pointer(_: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

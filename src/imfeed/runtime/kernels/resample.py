@@ -86,6 +86,12 @@ def _inside(axis: AxisRow, scaled: int) -> bool:
 
 
 @helper
+def _is_present(axis: AxisRow, taps: Taps, extent: int) -> bool:
+    """Only what the outputs read has to lie in the image, so that the rest of the window need not be decoded."""
+    return fits(AxisRow(axis.start + axis.step * taps.low, axis.step, taps.high - taps.low, 0, 1, 1), extent)
+
+
+@helper
 def _padded(count: int) -> int:
     return (count + 63) // 64 * 64
 
@@ -106,7 +112,7 @@ def resample(
     affine: int,
     kind: int,
 ) -> int:
-    """Render 8-bit images as `gather` does. The two columns after the axes hold the height and width scaled to.
+    """Render 8-bit images as `gather` does. After the axes come the height and width scaled to, and the insets.
 
     Return DONE, the first sample whose row does not fit it, or minus the bytes of scratch that a sample needs.
     """
@@ -116,15 +122,13 @@ def resample(
         height = number_at(columns + 2 * AXIS_BYTES, first + sample)
         width = number_at(columns + 2 * AXIS_BYTES + COLUMN_BYTES, first + sample)
         layout = layouts + sample * layout_stride
-        if not (
-            fits(y, int64_at(layout)[0]) and fits(x, int64_at(layout)[1]) and _inside(y, height) and _inside(x, width)
-        ):
+        if not (_inside(y, height) and _inside(x, width)):
             return sample
         window = window_of(int64_at(addresses)[sample], layout, y, x)
 
         pitch = _padded(x.size * channels)
-        across_at = _padded(scratch) + _padded(4 * y.size * (reach(y.length, height, kind)[2] + 1))
-        strip = across_at + _padded(4 * x.size * (reach(x.length, width, kind)[2] + 1))
+        across_at = _padded(scratch) + _padded(4 * y.size * (reach(y.length, height, kind, 0.0)[2] + 1))
+        strip = across_at + _padded(4 * x.size * (reach(x.length, width, kind, 0.0)[2] + 1))
         narrowed = strip + _padded(x.length * channels * LANES)
         between = narrowed + pitch * LANES
         # Bicubic results are clamped between the passes, so their order shows. This is Pillow's choice.
@@ -133,7 +137,11 @@ def resample(
         needed = shortened + height_first * y.size * x.length * channels - scratch
         if needed > scratch_bytes:
             return -needed
-        down, across = taps_for(y, height, kind, _padded(scratch)), taps_for(x, width, kind, across_at)
+        insets = columns + 2 * AXIS_BYTES + 2 * COLUMN_BYTES
+        down = taps_for(y, height, kind, _padded(scratch), insets, first + sample)
+        across = taps_for(x, width, kind, across_at, insets + 2 * COLUMN_BYTES, first + sample)
+        if not (_is_present(y, down, int64_at(layout)[0]) and _is_present(x, across, int64_at(layout)[1])):
+            return sample
 
         low, high = (0, y.size) if height_first else (down.low, down.high)
         if height_first:

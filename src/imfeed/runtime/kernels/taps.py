@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR_ALIASED, NEAREST, WEIGHT_BITS
 from imfeed.runtime.kernels.memory import helper, int32_at, widened
-from imfeed.runtime.kernels.strided import AxisRow
+from imfeed.runtime.kernels.strided import COLUMN_BYTES, AxisRow, number_at
 
 
 class Taps(NamedTuple):
@@ -26,9 +26,9 @@ def _filter(distance: float, kind: int) -> float:
 
 
 @helper
-def reach(length: int, scaled: int, kind: int) -> tuple[float, float, int]:
+def reach(length: int, scaled: int, kind: int, inset: float) -> tuple[float, float, int]:
     """How much the filter is widened, its radius, and the taps that an output needs at most."""
-    widening = 1.0 if kind == BILINEAR_ALIASED else max(length / scaled, 1.0)
+    widening = 1.0 if kind == BILINEAR_ALIASED else max((length - inset) / scaled, 1.0)
     radius = widening * (2.0 if kind == BICUBIC else 1.0)
     whole = int(2.0 * radius)
     return widening, radius, 1 if kind == NEAREST else min(whole + (whole < 2.0 * radius), length)
@@ -48,14 +48,16 @@ def _nearest_taps(axis: AxisRow, scaled: int, address: int) -> None:
 
 
 @helper
-def taps_for(axis: AxisRow, scaled: int, kind: int, address: int) -> Taps:
+def taps_for(axis: AxisRow, scaled: int, kind: int, address: int, insets: int, sample: int) -> Taps:
     """Every output gets the same number of taps, some of weight 0, so that the loops over them are predictable."""
-    widening, radius, count = reach(axis.length, scaled, kind)
+    before = number_at(insets, sample) / 8
+    inset = before + number_at(insets + COLUMN_BYTES, sample) / 8
+    widening, radius, count = reach(axis.length, scaled, kind, inset)
     table = int32_at(address)
     if kind == NEAREST:
         _nearest_taps(axis, scaled, address)
     for output in range(0 if kind == NEAREST else axis.size):
-        centre = (axis.shift + axis.direction * output + 0.5) * (axis.length / scaled)
+        centre = before + (axis.shift + axis.direction * output + 0.5) * ((axis.length - inset) / scaled)
         first = min(max(int(centre - radius + 0.5), 0), axis.length - count)
         total, narrowing = 0.0, 1.0 / widening
         for tap in range(count):

@@ -137,8 +137,8 @@ class ResamplePass(Pass):
     def __init__(self, stage: Stage, count: int, output: Output) -> None:
         super().__init__(stage, output)
         assert stage.resampling
-        kind, height, width = stage.resampling
-        self._columns = NumberTable((*stage.y, *stage.x, height, width), count)
+        kind, height, width, insets = stage.resampling
+        self._columns = NumberTable((*stage.y, *stage.x, height, width, *insets), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
         dtype = _target_code(output)

@@ -32,9 +32,11 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
     image = image[..., np.minimum(np.arange(stage.channels), image.shape[2] - 1)]
     y, x = (Axis(*(_of_sample(value, index) for value in axis)) for axis in (stage.y, stage.x))
     if stage.resampling:
-        height, width = (_of_sample(side, index) for side in stage.resampling[1:])
+        height, width, *insets = (
+            _of_sample(each, index) for each in (*stage.resampling[1:3], *stage.resampling.insets)
+        )
         window = image[np.ix_(*(axis.start + axis.step * np.arange(int(axis.length)) for axis in (y, x)))]
-        image = resized(window, stage.resampling.kind, height, width)
+        image = resized(window, stage.resampling.kind, height, width, insets)
         y, x = y._replace(start=0, step=1, length=height), x._replace(start=0, step=1, length=width)
     rows, rows_inside = _source_positions(y, stage.border)
     columns, columns_inside = _source_positions(x, stage.border)

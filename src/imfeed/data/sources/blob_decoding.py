@@ -1,0 +1,97 @@
+"""Decodes a task's image files: baseline JPEGs in the kernel, and all others, or any in doubt, with the libraries."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes, Integers, address_of
+from imfeed.data.pixels import Pixels
+from imfeed.data.sources.blobs import Blobs
+from imfeed.io.decoding import ImageError, decode, header_within, read_header
+from imfeed.io.decoding.jpeg_boxes import JpegBoxes
+from imfeed.io.storage.bulk_reads import FileContents
+from imfeed.io.storage.record_log import RecordLog
+from imfeed.runtime import native
+from imfeed.runtime.kernels import jpeg_layout as layout
+
+KERNELS = ("jpeg_decoder", "system_io")
+_WORTH_COMPILING = 100  # images
+_WORTH_AN_INDEX = 4 << 10  # bytes: a smaller file is skimmed as soon as its index is fetched
+_WORTH_A_HEADER = 8 << 10
+_PART_COLUMNS = [layout.TOP, layout.LEFT, layout.REDUCTION, layout.HEIGHT, layout.WIDTH]
+
+
+class BlobDecoder:
+    def __init__(self, blobs: Blobs, exif_rotate: bool) -> None:
+        self._blobs, self._exif_rotate = blobs, exif_rotate
+        self._sizes = np.zeros((len(blobs), 2), np.int32)
+        """As last seen. They only steer planning: `decode` says what each size really is."""
+        self._log: RecordLog | None = None
+
+    @property
+    def has_kernels(self) -> bool:
+        """Until they are compiled, the libraries give the same pixels."""
+        return native.are_ready(*KERNELS, may_start=len(self._sizes) >= _WORTH_COMPILING)
+
+    def sizes(self, ids: Integers) -> Integers:
+        """Each upright height and width, or 0 where finding that out would not pay."""
+        sizes = self._sizes[ids].astype(np.int64)
+        if sizes.all() or not self.has_kernels:
+            return sizes
+        starts = self._blobs.read_many(ids, only_start=True)
+        sizes = JpegBoxes(starts.spans, None, 0, self._exif_rotate).sizes.copy()
+        if not sizes.all() and (sizes.any() or starts.spans[:, 1].max() > _WORTH_A_HEADER):
+            for slot in np.flatnonzero(sizes.min(axis=1) == 0).tolist():
+                with suppress(DataError, ImageError):
+                    header = header_within(starts.copy_of(slot) or b"") or read_header(self._blobs.read(int(ids[slot])))
+                    sizes[slot] = header.size(self._exif_rotate)
+        return sizes
+
+    def decode(self, ids: Integers, regions: Integers | None, channels: int) -> Pixels:
+        if self.has_kernels:
+            pixels = self._with_kernel(ids, regions, channels)
+        else:
+            pixels = Pixels.of_images([self._by_library(sample, None, channels) for sample in ids.tolist()])
+        self._sizes[ids] = pixels.size_rows()
+        return pixels
+
+    def fast_count(self, ids: Integers, channels: int) -> int:
+        """How many of these the kernel takes on, going by their headers."""
+        files = self._blobs.read_many(ids)
+        return JpegBoxes(files.spans, None, channels, self._exif_rotate).decodable
+
+    def _with_kernel(self, ids: Integers, regions: Integers | None, channels: int) -> Pixels:
+        files = self._blobs.read_many(ids)
+        boxes = JpegBoxes(files.spans, regions, channels, self._exif_rotate)
+        rows, owners = boxes.rows, [self._decoded(ids, files, boxes)] if boxes.decodable else []
+        if len(slots := np.flatnonzero(boxes.statuses == layout.FOR_THE_LIBRARY)):
+            images = [self._by_library(int(ids[slot]), files.copy_of(slot), channels) for slot in slots.tolist()]
+            rows[slots, layout.ADDRESS :] = [(address_of(each), *each.shape[:2], *each.strides) for each in images]
+            rows[slots[:, np.newaxis], _PART_COLUMNS] = [(0, 0, 1, *each.shape[:2]) for each in images]
+            owners += images
+        parts = None if regions is None or not boxes.decodable else rows[:, _PART_COLUMNS]
+        return Pixels(rows[:, layout.ADDRESS].copy(), rows[:, layout.LAYOUT :].copy(), channels, owners, parts=parts)
+
+    def _decoded(self, ids: Integers, files: FileContents, boxes: JpegBoxes) -> Bytes:
+        indexes, spans = boxes.blank_indexes(), boxes.index_spans * (files.spans[:, 1:] >= _WORTH_AN_INDEX)
+        if self._log is None and self._blobs.has_paths:
+            last = len(self._blobs) - 1
+            self._log = RecordLog("jpeg-index", self._blobs.describe(0), self._blobs.describe(last), last + 1)
+        if self._log:
+            self._log.read(ids, spans, indexes)
+        pixels = boxes.decode(indexes)
+        if self._log and (new := (boxes.statuses == layout.DECODED_AND_INDEXED) & (spans[:, 1] > 0)).any():
+            self._log.append(ids[new], spans[new], indexes)
+        return pixels
+
+    def _by_library(self, sample: int, data: bytes | None, channels: int) -> Bytes:
+        """Without data the file is read now, which also gives the cause if that failed before."""
+        try:
+            return decode(self._blobs.read(sample) if data is None else data, channels, exif_rotate=self._exif_rotate)
+        except ImageError as error:
+            raise DataError(f"{self._blobs.describe(sample)} cannot be decoded. {error}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlobDecoder, (self._blobs, self._exif_rotate)
