@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from imfeed.core.ndarrays import Bytes
-from imfeed.io.decoding import jpeg, pillow
+from imfeed.io.decoding import jpeg, pillow, png
 from imfeed.io.decoding.header import Encoded, Header, ImageError, kind_of, within_limit
 from imfeed.io.decoding.orientation import upright
 
@@ -15,11 +15,14 @@ def decode(data: Encoded | Bytes, channels: int, *, exif_rotate: bool = True) ->
     """
     view = _as_buffer(data)
     kind = _kind(view)
-    if kind == "JPEG" and (header := jpeg.plain_header(view)):
+    if kind == "PNG" and (header := png.plain_header(view)):
+        if (image := png.decode(view, within_limit(header))) is not None:
+            return image if image.shape[2] == channels else pillow.converted(image, channels)
+    elif kind == "JPEG" and (header := jpeg.plain_header(view)):
         # A colour JPEG's own grey plane differs from the grey of its clipped colours, which other formats give.
         image = jpeg.decode(view, channels if within_limit(header).grey else max(channels, 3))
         if image is not None:
-            image = image if image.shape[2] == channels else pillow.grey(image)
+            image = image if image.shape[2] == channels else pillow.converted(image, channels)
             return upright(image, header.orientation) if exif_rotate else image
     elif kind == "JPEG":
         pillow.read_header(view, kind)  # applies the pixel limit
@@ -31,7 +34,7 @@ def read_header(data: Encoded | Bytes) -> Header:
     """Size, greyness and orientation, with no pixel decoded. Raises ImageError with the cause."""
     view = _as_buffer(data)
     kind = _kind(view)
-    header = jpeg.plain_header(view) if kind == "JPEG" else None
+    header = jpeg.plain_header(view) if kind == "JPEG" else png.plain_header(view) if kind == "PNG" else None
     return within_limit(header) if header else pillow.read_header(view, kind)
 
 

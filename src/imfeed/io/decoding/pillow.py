@@ -3,8 +3,6 @@
 import functools
 import importlib
 import io
-import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Bytes
+from imfeed.io.decoding import png
 from imfeed.io.decoding.header import Encoded, Header, ImageError, damaged, within_limit
 from imfeed.io.decoding.orientation import TAG, as_stored, orientation_in, upright
 
@@ -37,18 +36,20 @@ def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
     with _opened(data, kind) as image:
         header = _header(image, data, kind)
         if kind == "PNG":
-            _check_chunks(memoryview(data))
-        converted = _with_channels(_eight_bit(image, data, kind), channels)
-        pixels = np.asarray(converted).reshape(converted.height, converted.width, channels)
+            png.check_pixel_chunks(data)
+        result = _with_channels(_eight_bit(image, data, kind), channels)
+        pixels = np.asarray(result).reshape(result.height, result.width, channels)
     if kind == "TIFF":  # Pillow rotates these itself
         return pixels if exif_rotate else as_stored(pixels, header.orientation)
     return upright(pixels, header.orientation) if exif_rotate else pixels
 
 
-def grey(rgb: Bytes) -> Bytes:
+def converted(pixels: Bytes, channels: int) -> Bytes:
+    """Another decoder's H×W×C pixels with this many channels."""
     from PIL import Image
 
-    return np.asarray(Image.fromarray(rgb).convert("L"))[..., np.newaxis]
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.asarray(_with_channels(image, channels)).reshape(*pixels.shape[:2], channels)
 
 
 @functools.cache
@@ -61,7 +62,7 @@ def _reader(kind: str) -> Any:
 def _opened(data: Encoded, kind: str) -> Iterator[Any]:
     reader = _reader(kind)
     try:
-        with reader(io.BytesIO(data)) as image:
+        with reader(io.BytesIO(png.without_texts(data) if kind == "PNG" else data)) as image:
             yield image
     except (ImageError, MemoryError):
         raise
@@ -78,19 +79,6 @@ def _header(image: Any, data: Encoded, kind: str) -> Header:
     # Pillow opens 16-bit grey with alpha as RGBA.
     grey = image.mode[0] in "1IF" or image.mode in ("L", "LA") or (kind == "PNG" and data[_PNG_COLOUR_TYPE] == 4)
     return within_limit(Header(height, width, grey, orientation if orientation in range(1, 9) else 1))
-
-
-def _check_chunks(data: memoryview) -> None:
-    """Verify the checksums of a PNG's pixel data, which Pillow skips."""
-    at = 8
-    while at + 8 <= len(data):
-        length, name = struct.unpack_from(">I4s", data, at)
-        end = at + 8 + length
-        if name == b"IEND":
-            return
-        if name == b"IDAT" and zlib.crc32(data[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
-            raise damaged("PNG", "it ends too early" if end + 4 > len(data) else "its pixels fail their checksum")
-        at = end + 4
 
 
 def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:
