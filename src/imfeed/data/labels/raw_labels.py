@@ -42,6 +42,8 @@ class RawLabels:
     policy: TextPolicy = TextPolicy()
     label_type: str | None = None
     """What the data itself says that its labels are."""
+    are_runs: bool = False
+    """Whether each label stands for many samples, as the name of a folder does."""
     error_type: type[Exception] = DataError
 
     @property

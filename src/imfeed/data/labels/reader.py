@@ -1,6 +1,5 @@
 """Reads the labels of one data set, so that each means the same in all of its splits."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,8 +14,9 @@ from imfeed.core.ndarrays import Flags, to_numpy
 from imfeed.core.number_text import is_number
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, names_in, sorted_names
+from imfeed.data.labels.doubts import doubt_names, doubt_numbers
 from imfeed.data.labels.raw_labels import RawLabels, object_array
-from imfeed.data.labels.tag_labels import SEPARATORS, TagLists, in_columns, is_matrix, read_matrix
+from imfeed.data.labels.tag_labels import TagLists, as_tag_lists, in_columns, is_matrix, read_matrix
 from imfeed.data.labels.value_labels import read_values, stacked
 
 AllSplits: TypeAlias = Callable[[], Iterable[Callable[[], RawLabels | None]]]
@@ -32,6 +32,7 @@ class LabelReader:
         if label_type == "value" and self.classes:
             raise ValueError('Values have no classes. Leave out classes=, or label_type="value".')
         self._tag_lists: dict[tuple[str, ...] | None, TagLists] = {}
+        self._may_doubt = label_type is None and self.classes is None
 
     def read(self, raw: RawLabels | None) -> Annotations:
         if raw is None:
@@ -45,27 +46,25 @@ class LabelReader:
             return Annotations(classes=self.classes)
         if label_type == "value":
             return read_values(raw)
-        if is_matrix(raw, classes):
+        if is_matrix(raw := as_tag_lists(raw), classes):
             return read_matrix(raw, classes)
         if classes not in self._tag_lists:
             are_class_numbers = (
                 len(classes or ()) > 1 and raw.values.dtype.kind in "iu" and not raw.policy.parses_numbers
             )
-            self._tag_lists[classes] = TagLists([raw] if are_class_numbers else self._splits or [raw], classes)
+            splits = [raw] if are_class_numbers else list(map(as_tag_lists, self._splits)) or [raw]
+            self._tag_lists[classes] = TagLists(splits, classes)
         return self._tag_lists[classes].read(raw)
 
     def read_runs(self, raw: RawLabels, counts: Sequence[int]) -> Annotations:
         """Where each label stands for a run of samples, as the name of a folder does."""
-        own = self.read(raw)
+        own = self.read(replace(raw, are_runs=True))
         return own if own.labels is None else replace(own, labels=np.repeat(own.labels, counts, axis=0))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The class names that occur in any split, sorted as text."""
-        names = sorted_names(self._splits)
-        if self.label_type is None and names and self._splits[0].policy.is_table:
-            _warn_of_tags(self._splits[0], names)
-        return names
+        return sorted_names(self._splits)
 
     @cached_property
     def _splits(self) -> list[RawLabels]:
@@ -95,8 +94,13 @@ class LabelReader:
             classes = classes or self.names
             labels = from_names(raw, classes)
             gaps: Flags | None = labels < 0
+            if self._may_doubt and classes and raw.label_type is None:
+                self._may_doubt = False  # the names are those of all splits, so once is enough
+                doubt_names([raw] if raw.classes or raw.are_runs else self._splits, classes)
         else:
             labels, gaps = from_numbers(raw, classes), raw.gaps
+            if self.label_type is None and not classes and raw.label_type is None:
+                doubt_numbers(raw, labels)
         if raw.policy.warns_of_gaps and gaps is not None and not gaps.all():
             raw.warn_of_gaps(gaps, "-1")
         return Annotations(labels, classes)
@@ -127,18 +131,6 @@ def _warn_of_renaming(raw: RawLabels, classes: tuple[str, ...], own: tuple[str, 
             f"classes= makes {classes[at]!r} the name of label {at}, but from {raw.where(0)} on it is that of label "
             f"{numbers[classes[at]]}. Stored numbers are not changed, so list the names in their order."
         )
-
-
-def _warn_of_tags(first: RawLabels, names: tuple[str, ...]) -> None:
-    known = set(names)
-    for name in names:
-        parts = [part.strip() for part in re.split(f"[{SEPARATORS}]", name)]
-        if len(parts) > 1 and (name.startswith("[") or not known.isdisjoint(parts)):
-            warn(
-                f"{name!r} counts as one class among the labels from {first.where(0)} on, but looks like several. "
-                'Pass label_type="tags", or label_type="class" if it is one.'
-            )
-            return
 
 
 def class_names(classes: Iterable[object] | None) -> tuple[str, ...] | None:

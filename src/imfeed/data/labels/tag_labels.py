@@ -28,7 +28,24 @@ SEPARATORS = "|;,"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LIST = re.compile(rf"[\[({{]\s*(?:((?:(?:{_QUOTED})[,\s]*)+)|([^\[\](){{}}'\"]*))[\])}}]")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?")  # 007 is a name
+_FLAG_WORDS = frozenset({"0", "1", "true", "false", "yes", "no"})
 _MOST_TAGS = 1 << 16
+
+
+def as_tag_lists(raw: RawLabels) -> RawLabels:
+    """A list of one key means what the key alone does, where its cells name tags and do not say yes or no."""
+    if len(raw.keys) != 1 or raw.values.shape[1:] != (1,) or raw.values.dtype.kind in "buif":
+        return raw
+    with suppress(DataError, ValueError):
+        if as_numbers(raw).ndim == 2:
+            return raw
+    cells = [plain_cell(cell) for cell in raw.values[:, 0]]
+    flags = sum(isinstance(cell, str) and cell.lower() in _FLAG_WORDS for cell in cells)
+    return raw if 2 * flags > len(cells) and not _has_lists(cells) else replace(raw, values=raw.values[:, 0])
+
+
+def _has_lists(cells: list[Any]) -> bool:
+    return any(isinstance(cell, tuple) or re.search(r"\w[ |;,]+\w", str(cell)) for cell in cells)
 
 
 def is_matrix(raw: RawLabels, classes: tuple[str, ...] | None) -> bool:

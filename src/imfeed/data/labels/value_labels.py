@@ -3,20 +3,24 @@
 import ast
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from imfeed.core.ndarrays import Array
-from imfeed.core.number_text import GAP_WORDS
+from imfeed.core.number_text import GAP_WORDS, as_plain_numbers
 from imfeed.data.annotations import Annotations
-from imfeed.data.labels.raw_labels import RawLabels, plain_cell
+from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0} | dict.fromkeys(("", *GAP_WORDS), np.nan)
 _MISSING_COMMA = re.compile(r"(?<=[\d.\]])\s+(?=[-\d\[])")  # NumPy prints none
 
 
 def read_values(raw: RawLabels) -> Annotations:
+    if raw.is_text and raw.values.ndim == 1:
+        amounts = as_plain_numbers([plain_cell(cell) or "" for cell in raw.values.tolist()])
+        raw = raw if amounts is None else replace(raw, values=object_array(amounts))
     numbers = as_numbers(raw)
     with np.errstate(over="ignore"):
         values = numbers.astype(np.float32)
