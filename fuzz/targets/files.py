@@ -66,6 +66,14 @@ def csv_cases(_):
     yield Case({"a.csv": table(["label", *names], *([1, *row] for row in pixels))})
     yield Case({"a.csv": table(*([1, *row] for row in pixels), mark=";")})
     yield Case({"a.tsv": table([*names, "class", "split"], *([*[0.2] * 16, '"a"', "test"] for _ in pixels), mark="\t")})
+    strings = ([1, " ".join(map(str, row)), "Training"] for row in pixels)
+    yield Case({"a.csv": table(["emotion", "pixels", "Usage"], *strings)})
+    letters = table([*"abcdefghijklmnop", "class"], *([*row, "$1.50"] for row in pixels))
+    yield Case({"a.csv": letters}, partial(load_and_read, shape=(4, 4)))
+    yield Case({"a.csv": table([*names, "age"], ["0,2"] * 17, mark=";")})
+    yield Case(
+        {"a.csv": letters.decode().encode("utf-16")}, partial(load_and_read, shape=(4, 4), text_encoding="utf-16")
+    )
     images = {"images/1.png": _PNG, "images/2.png": _PNG}
     tags = table(["id", "tags", "sea", "age"], [1, "a b", 1, 0.5], [2, "\"['a', 'c']\"", 0, 3])
     for options in ({"label_type": "tags"}, {"label_key": ["sea"]}, {"label_key": "age", "label_type": "value"}):

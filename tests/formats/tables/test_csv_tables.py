@@ -342,11 +342,12 @@ def test_spoiled_lists_are_refused_with_the_cause(tmp_path, content, message):
 
 
 @pytest.mark.parametrize("names", [FROM_0, None])
-def test_decimal_commas_are_refused_by_name(tmp_path, names):
+def test_pixels_with_decimal_commas(tmp_path, names):
     content = digits(names, pixels=PIXELS / 255).replace(",", ";")
     assert_images(load(tmp_path, content), PIXELS)
-    with pytest.raises(imfeed.DataError, match="decimal commas"):
-        load(tmp_path, content.replace(".", ","), "other.csv")
+    commas = load(tmp_path, content.replace(".", ","), "other.csv")
+    assert_images(commas, PIXELS)
+    assert commas.labels.tolist() == LABELS
 
 
 def test_a_very_long_quoted_cell_is_read(tmp_path):

@@ -18,6 +18,7 @@ from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import pixel_part
+from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, column_named
 from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
@@ -46,16 +47,16 @@ class ArrowTable(TypedTable):
 
     def images(self, split: str, rows: Integers | None) -> Blobs | Part:
         key = self._keys[0]
-        if self._kinds[key] in ("number", "list"):
+        if self._kinds[key] in ("number", "list") or self._values_in_a_string:
             settings = self._keys, self._options.quantize
             pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
             return pixel_part(self.path, self._version, pixels, self._sides, self._options, split, rows)
         store, content, metadata = extracted(self.path, self._version, key, None, self._write_files)
-        spans = content[metadata["spans"] :].view(np.int64).reshape(-1, 3)
+        spans = content[metadata["spans"] :].view(np.int64).reshape(-1, 5)
         chosen = np.arange(len(spans)) if rows is None else rows
         spans = np.column_stack([chosen, spans[chosen]])
         named = np.flatnonzero(spans[:, 1] == NAMED)
-        names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:].tolist()]
+        names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:4].tolist()]
         paths = Locator(self.path.parent).paths(
             names, split, lambda at: self.where(spans[named[at], 0]), self._options.selection.skip_errors
         )
@@ -68,6 +69,10 @@ class ArrowTable(TypedTable):
         batch = next((each for each in self._file.batches(names) if each.num_rows), None) if names else None
         paths = [name for name in names if batch and has_image_suffix(batch.column(name)[0].as_py() or "")]
         return column_named(IMAGE_NAMES, paths) or next(iter(paths), None)
+
+    def _first_text(self, name: str) -> str:
+        batch = next((each for each in self._file.batches([name]) if each.num_rows), None)
+        return (batch and batch.column(0)[0].as_py()) or ""
 
     def _batches(self) -> Iterator[Any]:
         with progress(f"Reading {self.path.name}", None) as advance:
@@ -82,13 +87,19 @@ class ArrowTable(TypedTable):
                 step = max(_VALUES_IN_A_CHUNK * batch.num_rows // max(batch.nbytes, 1), 256)
                 for start in range(0, batch.num_rows, step):
                     arrays = [_unwrapped(array) for array in batch.slice(start, step).columns]
-                    if len(arrays) == 1:
+                    if self._values_in_a_string:
+                        yield self._parsed(arrays[0], done)
+                    elif len(arrays) == 1:
                         yield self._unnested(arrays[0], done)
                     else:
                         yield np.stack([_numbers(array) for array in arrays]).T
                     done += len(arrays[0])
 
         return write_pixels(file, chunks, self.where, self._options.quantize)
+
+    def _parsed(self, array: Any, first_row: int) -> Array:
+        cells = [cell or "" for cell in array.to_pylist()]
+        return parsed_pixels(cells, self._values_in_a_string, lambda row: self.where(first_row + row))
 
     def _unnested(self, array: Any, first_row: int) -> Array:
         shape = [len(array)]
@@ -102,19 +113,20 @@ class ArrowTable(TypedTable):
         return _numbers(array).reshape(shape)
 
     def _write_files(self, file: BinaryIO) -> Metadata:
-        """The bytes that cannot be read where they lie, and then each row's place, start and size."""
-        every = [np.zeros((0, 3), np.int64)]
+        """The bytes that cannot be read where they lie, and then each row's place, start and size, and its name's."""
+        every = [np.zeros((0, 5), np.int64)]
         for batch in self._batches():
             array, kind = _unwrapped(batch.column(0)), self._kinds[self._keys[0]]
             fields = {"bytes" if kind == "bytes" else "path": array}
             if kind == "image":
                 fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
-            spans = np.tile(np.array([ABSENT, 0, 0], np.int64), (len(array), 1))
+            spans = np.tile(np.array([ABSENT, 0, 0, 0, 0], np.int64), (len(array), 1))
             for name in ("bytes", "path"):
-                wanted = spans[:, 0] == ABSENT
-                if name in fields and wanted.any() and fields[name].null_count < len(array):
+                if name in fields and fields[name].null_count < len(array):
                     own = self._spans(_unwrapped(fields[name]), file, is_path=name == "path")
-                    np.copyto(spans, own, where=(wanted & (own[:, 2] > 0))[:, np.newaxis])
+                    np.copyto(spans[:, :3], own, where=((spans[:, 0] == ABSENT) & (own[:, 2] > 0))[:, np.newaxis])
+                    if name == "path":
+                        spans[:, 3:] = own[:, 1:]
             every.append(spans)
         file.write(bytes(-file.tell() % 8))
         start = file.tell()

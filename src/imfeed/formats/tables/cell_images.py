@@ -14,7 +14,7 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes
 from imfeed.data.sources.blobs import Blobs
-from imfeed.formats.tables.frame_columns import Cells, is_gap
+from imfeed.formats.tables.frame_columns import Cells, first_cell, is_gap
 from imfeed.io.storage.cache import Origin
 
 
@@ -23,6 +23,10 @@ def content_of(cell: Any) -> Any:
     if isinstance(cell, Mapping):
         cell = cell.get("bytes") or cell.get("path")
     return os.fspath(cell) if isinstance(cell, os.PathLike) else None if is_gap(cell) else cell
+
+
+def _stored_name(cell: Any) -> str | None:
+    return str(cell["path"]) if isinstance(cell, Mapping) and cell.get("path") else None
 
 
 def as_png(image: Any) -> bytes:
@@ -47,10 +51,9 @@ def as_png(image: Any) -> bytes:
 class CellImages(Blobs):
     """Cells of bytes, or of names that lead from `root` to a file."""
 
-    has_paths = False
-
     def __init__(self, cells: Cells, root: Path, where: Callable[[int], str]) -> None:
         self._cells, self._root, self._where = cells, root, where
+        self.has_paths = _stored_name(first_cell(cells)) is not None
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -66,6 +69,9 @@ class CellImages(Blobs):
 
     def describe(self, sample: int) -> str:
         return self._where(sample)
+
+    def path(self, sample: int) -> str:
+        return _stored_name(self._cells[sample]) or self.describe(sample)
 
     def origin(self) -> Origin:
         return Origin(f"images of a table in memory ({self._digest[:8]})", self._digest)

@@ -16,11 +16,23 @@ from imfeed.data.split_names import split_in, words
 from imfeed.formats.format import Openers
 from imfeed.formats.options import keys_in
 from imfeed.formats.shards import series_of
-from imfeed.formats.tables.delimited import Line, delimiter_of, lines_of
+from imfeed.formats.tables.delimited import Line, cells_of, delimiter_of, lines_of, plain
 from imfeed.formats.tables.image_list import ImageList
-from imfeed.formats.tables.pixel_csv import Heading, PixelCsv, heading_of
-from imfeed.formats.tables.table import NoImages, Options, Table, with_table_options
+from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.pixel_columns import fits
+from imfeed.formats.tables.pixel_csv import (
+    Heading,
+    PixelCsv,
+    PixelStringCsv,
+    heading_by_count,
+    heading_of,
+    heading_of_strings,
+    with_points,
+)
+from imfeed.formats.tables.pixel_strings import values_in
+from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, Table, with_table_options
 from imfeed.formats.tables.table_splits import open_tables
+from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import head, unpacked
 from imfeed.io.text import UTF8
@@ -39,7 +51,12 @@ def claims_pixels(path: Path, start: bytes) -> bool:
     """Unlike any other CSV, one of pixels is sure to be data."""
     with suppress(DataError):
         data = np.frombuffer(head(path, _FIRST_BYTES) if claims(path, start) else b"", np.uint8)
-        return len(data) > 0 and heading_of(*_first_lines(path, data)) is not None
+        if len(data):
+            first, delimiter, _ = _without_decimal_commas(*_first_lines(path, data))
+            if heading_of(first, delimiter):
+                return True
+            strings = heading_of_strings(first, delimiter)
+            return strings is not None and _is_surely_pixels(path, strings, delimiter)
     return False
 
 
@@ -52,8 +69,7 @@ def open_splits(options: Options) -> Openers:
         return _table(path, options)
 
     def is_data(path: Path) -> bool:
-        """Kaggle's sample submission lists the test images with made-up labels."""
-        if {"submission", "submissions"} & set(words(path.name)):
+        if _is_submission(path):
             return False
         try:
             read(path)
@@ -62,7 +78,13 @@ def open_splits(options: Options) -> Openers:
         return True
 
     if selection.origin in ("folder", "glob"):
-        selection = replace(selection, files=list(filter(is_data, selection.files)) or selection.files)
+        kept = list(filter(is_data, selection.files)) or selection.files
+        for file in set(selection.files) - set(kept):
+            if _is_submission(file):
+                selection.account.leave_out(file, "a submission, which is read only when it is named")
+            else:
+                selection.account.leave_out(file, "a table that has no pixels and names no images")
+        selection = replace(selection, files=kept)
     files = selection.by_split()
     return open_tables(
         files,
@@ -73,16 +95,54 @@ def open_splits(options: Options) -> Openers:
     )
 
 
+def _is_submission(path: Path) -> bool:
+    """Kaggle's sample submission lists the test images with made-up labels."""
+    return not {"submission", "submissions"}.isdisjoint(words(path.name))
+
+
 def _table(path: Path, options: Options) -> Table:
     version = file_version(path)
     store, data = unpacked(path)
     first, delimiter = _first_lines(path, data, options.selection.text_encoding)
-    if options.image_key is None and _DECIMAL_COMMAS.fullmatch(first[-1][1]):
-        raise DataError(f"{path} has numbers with decimal commas, such as 0,5. Save it with decimal points.")
-    heading = heading_of(first, delimiter) if options.image_key is None else None
+    heading = None
+    if options.image_key is None:
+        first, delimiter, has_commas = _without_decimal_commas(first, delimiter)
+        heading = heading_of(first, delimiter)
+        if options.shape and not (heading and heading.pixels and not heading.pixels.gap):
+            heading = heading_by_count(first, delimiter, options) or heading
+        heading = heading and heading._replace(has_decimal_commas=has_commas)
     if heading and not _are_labels(heading, keys_in(options.label_key)):
         return PixelCsv(path, version, store, data, delimiter, heading, options)
-    return ImageList(path, data, delimiter, options)
+    strings = heading_of_strings(first, delimiter, options.image_key)
+    if strings and (options.image_key or _is_surely_pixels(path, strings, delimiter)):
+        return PixelStringCsv(path, version, store, data, delimiter, strings, options)
+    try:
+        return ImageList(path, data, delimiter, options)
+    except NoImages:
+        if strings is None or not fits(_values_in_first_row(strings, delimiter), options.shape):
+            raise
+        return PixelStringCsv(path, version, store, data, delimiter, strings, options)
+
+
+def _without_decimal_commas(first: list[Line], delimiter: str | None) -> tuple[list[Line], str | None, bool]:
+    """The lines, their delimiter, and whether they were rows of numbers such as 0,5;0,25."""
+    if not any(_DECIMAL_COMMAS.fullmatch(line) for _, line in first[-4:]):
+        return first, delimiter, False
+    first = list(with_points(first))
+    return first, delimiter_of([line for _, line in first]), True
+
+
+def _is_surely_pixels(path: Path, strings: Heading, delimiter: str | None) -> bool:
+    """A list of image files may have a column of numbers too, such as run lengths or an embedding."""
+    assert strings.pixels
+    named = filter(has_image_suffix, map(str.strip, cells_of(strings.rows[0][1], delimiter)))
+    is_named = plain(strings.names[strings.pixels.places[0]]) in IMAGE_NAMES
+    return is_named and not any(map(Locator(path.parent).finds, named))
+
+
+def _values_in_first_row(strings: Heading, delimiter: str | None) -> int:
+    assert strings.pixels
+    return values_in(cells_of(strings.rows[0][1], delimiter)[strings.pixels.places[0]])
 
 
 def _are_labels(heading: Heading, keys: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes
-from imfeed.core.number_text import GAP_WORDS, number_in
+from imfeed.core.number_text import GAP_WORDS, number_in, with_decimal_points
 from imfeed.formats.format import diagnose
 from imfeed.io.text import UTF8, decoded_lines, is_decoded
 
@@ -64,8 +64,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def typed(cells: Sequence[str]) -> Array:
-    """Integers, else floats with NaN for the gaps, else the text."""
+def typed(cells: Sequence[str], delimiter: str | None = ",") -> Array:
+    """Integers, else floats with NaN for the gaps, else the text. Beside other delimiters, 0,5 is a number."""
+    if delimiter != "," and (pointed := with_decimal_points(cells)):
+        cells = pointed
     numbers = {cell: number_in(cell) for cell in set(cells)}
     if not all(abs(number) < 2**53 or cell.lower() in GAP_WORDS or not cell for cell, number in numbers.items()):
         return np.array(cells, object)

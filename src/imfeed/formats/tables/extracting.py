@@ -11,7 +11,7 @@ from imfeed.core.ndarrays import Array
 from imfeed.data.conversion import to_eight_bit
 from imfeed.io.storage.derived import Kept, Metadata, kept
 
-_VERSION = 2
+_VERSION = 3
 
 
 def extracted(path: Path, version: object, part: str, settings: object, build: Callable[[BinaryIO], Metadata]) -> Kept:

@@ -22,6 +22,7 @@ from imfeed.formats.tables.cell_images import CellImages, as_png, content_of
 from imfeed.formats.tables.frame_columns import ArrowCells, as_array, first_cell, is_pillow_image
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import as_images
+from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, checked_options, column_named
 from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.formats.tables.table_splits import source_of_table
@@ -80,6 +81,8 @@ class FrameTable(TypedTable):
         key, root = self._keys[0], self._options.selection.root
         if self._kinds[key] == "number":
             return self._pixels(np.stack(list(map(self.column, self._keys)), axis=1))
+        if self._values_in_a_string:
+            return self._pixels(parsed_pixels(self.texts(key), self._values_in_a_string, _WHERE))
         cells = self._cells[key]
         if isinstance(cells, ArrowCells) and isinstance(content_of(first_cell(cells)), bytes):
             return CellImages(cells, root, _WHERE)  # they stay where they are
@@ -99,6 +102,9 @@ class FrameTable(TypedTable):
             if (found := column_named([name], names)) and self._locator.finds(firsts[found])
         )
         return column_named(IMAGE_NAMES, paths) or next(iter(paths), None) or column_named(ids, names)
+
+    def _first_text(self, name: str) -> str:
+        return str(first_cell(self._cells[name]))
 
     def _files(self, names: list[str], split: str) -> ListedFiles:
         paths = self._locator.paths(names, split, self.where, self._options.selection.skip_errors)

@@ -30,6 +30,7 @@ class ImageList(Table):
 
     def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
         self.path, self._options, self._locator = path, options, Locator(path.parent)
+        self._delimiter = delimiter
         numbered = list(_rows(path, data, delimiter, options.selection.text_encoding))
         header, start = self._heading([cells for _, cells in numbered[:_FIRST_ROWS]])
         if start == len(numbered):
@@ -57,7 +58,7 @@ class ImageList(Table):
         self.names = list(self._cells)
 
     def column(self, name: str) -> Array:
-        return typed(self._cells[name])
+        return typed(self._cells[name], self._delimiter)
 
     def texts(self, name: str) -> list[str]:
         return self._cells[name]
@@ -99,7 +100,8 @@ class ImageList(Table):
                 raise NoImages(
                     f"{self.path} has neither a column for each pixel, nor one that names images in "
                     f"{self.path.absolute().parent} or the folders in it. {table.listed(rows[(headers or wide)[0]])} "
-                    "Put the images there, or name their column with image_key=."
+                    "Put the images there, or name their column with image_key=. "
+                    "If its numbers are the pixels, pass shape=(H, W, C)."
                 )
             headers = headers[:1] or [0]
         if headers:

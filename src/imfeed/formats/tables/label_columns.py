@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Integers
+from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels, object_array
 from imfeed.formats.options import keys_in
@@ -49,9 +49,11 @@ class LabelColumns:
     def _raw(self, table: Table, rows: Integers | None) -> RawLabels | None:
         if not (names := self.columns_in(table)):
             return None
-        columns = list(map(table.column, names))
+        columns = [self._column(table, name) for name in names]
         chosen = np.arange(len(columns[0])) if rows is None else rows
         is_row = not isinstance(self._options.label_key, str | None)
+        if self._options.label_type == "tags" and len(names) == 1 and names[0] in table.lists:
+            is_row = False
         values = (np.stack(columns, axis=1) if is_row else columns[0])[chosen]
         is_gap = values != values
         if values.dtype == object:
@@ -66,6 +68,12 @@ class LabelColumns:
             raw, classes=classes, gaps=is_gap, texts=lambda: object_array(table.texts(names[0]))[chosen].tolist()
         )
 
+    def _column(self, table: Table, name: str) -> Array:
+        """Among classes and tags, 1,2 is text."""
+        values = table.column(name)
+        is_text = self._options.label_type != "value" and values.dtype != object and _has_commas(table, name)
+        return object_array(table.texts(name)) if is_text else values
+
     @cached_property
     def _keys(self) -> list[str]:
         first, keys, label_type = self._tables[0], keys_in(self._options.label_key), self._options.label_type
@@ -76,15 +84,31 @@ class LabelColumns:
             raise no_such_column(first.path, "label_key", keys[found.index(None)], [*names, *lists])
         if not keys:
             found = [self._usual_column([*names, *lists] if label_type else names)]
-        if label_type is None and found[0] in first.names and _are_measurements(first, found[0]):
+        chosen = [name for name in found if name is not None]
+        if label_type is None and chosen and chosen[0] in first.names and self._are_measurements(chosen[0]):
             return []
-        return [name for name in found if name is not None]
+        return chosen
+
+    def _are_measurements(self, name: str) -> bool:
+        """A target such as an age is no class, and stays a column."""
+        first = self._tables[0]
+        if not _has_fractions(first, name) or (self._options.classes and _has_commas(first, name)):
+            return False
+        if self._options.label_key is not None or plain(name) in (*LABEL_NAMES, "y"):
+            tags = ', or label_type="tags" if its commas separate class numbers' * _has_commas(first, name)
+            warn(
+                f"{first.path} is read without labels, since the column {name!r} holds fractions, which are no "
+                f'classes. Pass label_type="value"{tags}.'
+            )
+        return True
 
     def _usual_column(self, names: list[str]) -> str | None:
         first, label_type = self._tables[0], self._options.label_type
         others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *_NO_LABELS)]
         stated = [name for name in LABEL_NAMES if name in first.classes]
-        usual = [*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES]
+        usual = [*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES, "emotion"]
+        if column_named(["x"], first.names) is None:  # beside x, it is a coordinate
+            usual.append("y")
         found = column_named([*_USUAL_NAMES.get(label_type or "", ()), *usual], names)
         if not first.is_text:  # a file's name beside its bytes is usual, and no label
             others = [name for name in others if plain(name) not in IMAGE_NAMES]
@@ -106,8 +130,12 @@ class LabelColumns:
             )
         return None
 
+    @cached_property
+    def _first_to_state(self) -> dict[str, Table]:
+        return {name: table for table in reversed(self._tables) for name in table.classes}
+
     def _stated(self, table: Table, name: str) -> tuple[str, ...] | None:
-        first = next((each for each in self._tables if name in each.classes), table)
+        first = self._first_to_state.get(name, table)
         if name in table.classes and table.classes[name] != first.classes[name] and not self._options.classes:
             raise DataError(
                 f"{first.path} and {table.path} have different class names, so a label would mean two things. "
@@ -116,9 +144,12 @@ class LabelColumns:
         return first.classes.get(name)
 
 
-def _are_measurements(table: Table, name: str | None) -> bool:
-    """A target such as an age is no class, and stays a column."""
+def _has_commas(table: Table, name: str) -> bool:
+    return table.is_text and any("," in cell for cell in table.texts(name))
+
+
+def _has_fractions(table: Table, name: str) -> bool:
     with suppress(DataError):
-        if name is not None and table.is_quick and (values := table.column(name)).dtype.kind == "f":
+        if table.is_quick and (values := table.column(name)).dtype.kind == "f":
             return bool(2 * (values > np.floor(values)).sum() > len(values))
     return False

@@ -3,17 +3,22 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes, Integers, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import errors_from
+from imfeed.formats.options import keys_in
+from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.extracting import extracted
-from imfeed.formats.tables.table import Options
+from imfeed.formats.tables.split_column import SPLIT_NAMES
+from imfeed.formats.tables.table import LABEL_NAMES, Options, is_row_index
 from imfeed.io.storage.derived import Kept, Metadata
 
 FEWEST_PIXELS = 4
@@ -57,6 +62,18 @@ def pixel_columns(names: Sequence[str]) -> PixelColumns | None:
             break
     sides = tuple(map(len, ranges)) if joint else None
     return PixelColumns(list(places), sides, joint == "x" or "pix" in prefix or "px" in prefix, gap)
+
+
+def counted_pixel_columns(names: Sequence[str], numeric: Iterable[int], options: Options) -> PixelColumns | None:
+    """The numeric columns of any names, if they are as many as `shape` needs once the label and the like are gone."""
+    others = {*LABEL_NAMES, *SPLIT_NAMES, "id", "imageid", "y", *map(plain, keys_in(options.label_key))}
+    places = [at for at in numeric if plain(names[at]) not in others and not is_row_index(names[at])]
+    if not (options.shape and fits(len(places), options.shape)):
+        return None
+    initials = "".join(names[at][0].lower() for at in places)
+    if options.layout is None and initials == "".join(letter * (len(places) // 3) for letter in "rgb"):
+        places = np.reshape(places, (3, -1)).T.ravel().tolist()  # the names say that all red values come first
+    return PixelColumns(places, None, True, None)
 
 
 def fits(count: int, shape: tuple[int, ...] | None) -> bool:
@@ -113,7 +130,10 @@ def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, 
     if shape and fits(count, shape):
         return shape[0], shape[1], count // (shape[0] * shape[1])
     if shape:
-        raise DataError(f"{path} has {count:,} pixel values in a row, which is not {shape_text(shape)}. Fix shape=.")
+        raise DataError(
+            f"{path} has {count:,} pixel values in a row, which is not {shape_text(shape)}. "
+            "Fix shape=. If one of them is the label, name it with label_key=."
+        )
     if (side := math.isqrt(count)) ** 2 == count:
         return side, side, 1
     if fits(count, None):
@@ -124,5 +144,5 @@ def _shape(path: Path, count: int, shape: tuple[int, ...] | None) -> tuple[int, 
         )
     raise DataError(
         f"{path} has {count:,} pixel values in a row, which make no square. "
-        "Unless a column is lost, pass shape=(H, W, C)."
+        "If one is a label, name it with label_key=. Otherwise, unless a column is lost, pass shape=(H, W, C)."
     )

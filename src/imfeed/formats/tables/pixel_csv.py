@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,14 +21,24 @@ from imfeed.formats.arrays import emnist
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.tables.delimited import Line, bad_line, cells_of, first_undecoded, lines_of, typed
 from imfeed.formats.tables.extracting import extracted, write_pixels
-from imfeed.formats.tables.pixel_columns import FEWEST_PIXELS, PixelColumns, fits, pixel_columns, pixel_part
-from imfeed.formats.tables.table import LABEL_NAMES, Options, Table, column_named, is_row_index
+from imfeed.formats.tables.pixel_columns import (
+    FEWEST_PIXELS,
+    PixelColumns,
+    counted_pixel_columns,
+    fits,
+    pixel_columns,
+    pixel_part,
+)
+from imfeed.formats.tables.pixel_strings import parsed_pixels, values_in
+from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, is_row_index
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.derived import Kept, Metadata
 from imfeed.io.storage.mapped import Store
 
 _EMNIST = re.compile(r"emnist[-_](byclass|bymerge|balanced|letters|digits|mnist)[-_](train|test)\.", re.IGNORECASE)
 _VALUES_IN_A_CHUNK = 1 << 19
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_MOST_TITLE_LINES = 8
 _LONGEST_RAMP = 17
 _FEWEST_ROWS_TO_JUDGE = 8
 
@@ -39,6 +49,7 @@ class Heading(NamedTuple):
     pixels: PixelColumns | None
     rows: list[Line]
     """The first lines of data."""
+    has_decimal_commas: bool = False
 
 
 def heading_of(first: Sequence[Line], delimiter: str | None) -> Heading | None:
@@ -64,6 +75,37 @@ def heading_of(first: Sequence[Line], delimiter: str | None) -> Heading | None:
             start = next((row for row, each in enumerate(above) if all(map(is_number, each))), at)
             return Heading([], None, list(first[start:]))
     return heading
+
+
+def heading_by_count(first: Sequence[Line], delimiter: str | None, options: Options) -> Heading | None:
+    """With `shape`, a header of any names above as many numbers as an image has."""
+    for at, (names, cells) in enumerate(_line_pairs(first, delimiter)):
+        numeric = [place for place, cell in enumerate(cells) if is_number(cell)]
+        if any(map(has_image_suffix, cells)):
+            break
+        if 2 * sum(map(is_number, names)) < len(names) and (pixels := counted_pixel_columns(names, numeric, options)):
+            return Heading(names, pixels, list(first[at + 1 :]))
+    return None
+
+
+def heading_of_strings(first: Sequence[Line], delimiter: str | None, key: str | None = None) -> Heading | None:
+    """A header above a column whose cells each list an image's pixels. `key` is that column's name, if it is known."""
+    for at, (names, cells) in enumerate(_line_pairs(first, delimiter)):
+        found = [name for name, cell in zip(names, cells, strict=True) if values_in(cell) and not values_in(name)]
+        if found and (name := column_named([key] if key else [*IMAGE_NAMES, found[0]], found)) is not None:
+            return Heading(names, PixelColumns([names.index(name)], None, True, None), list(first[at + 1 :]))
+    return None
+
+
+def _line_pairs(first: Sequence[Line], delimiter: str | None) -> Iterator[tuple[list[str], list[str]]]:
+    """The cells of each line that may be the header, and as many of the next. Both are empty for a title."""
+    for (_, above), (_, below) in itertools.pairwise(first[:_MOST_TITLE_LINES]):
+        names, cells = _cells(above, delimiter), [cell.strip() for cell in cells_of(below, delimiter)]
+        yield (names, cells[: len(names)]) if len(cells) >= len(names) and not any(cells[len(names) :]) else ([], [])
+
+
+def with_points(lines: Iterable[Line]) -> Iterator[Line]:
+    return ((number, _DECIMAL_COMMA.sub(".", line)) for number, line in lines)
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -108,13 +150,14 @@ class PixelCsv(Table):
         examples = [_cells(line, delimiter) for _, line in heading.rows]
         widths = list(map(len, examples))
         self._width = len(heading.names) or max(widths, key=lambda width: (widths.count(width), width))
+        self._has_decimal_commas, pixels = heading.has_decimal_commas, heading.pixels
         if heading.names and set(widths) == {self._width + 1} and all(heading.names):  # R does not head its index
             self._header, self._width = ["", *heading.names], self._width + 1
-        pixels = pixel_columns(self._header)
+            pixels = pixels and pixels._replace(places=[place + 1 for place in pixels.places])
         if pixels and pixels.gap:
             raise DataError(f"{path} {pixels.gap}. Restore it.")
         self._sides = pixels.sides if pixels else None
-        self._pixels = pixels.places if pixels else list(range(self._width))
+        self._pixels = list(pixels.places) if pixels else list(range(self._width))
         taken = set(self._pixels)
         self._places: dict[str, int] = {}
         for place, name in enumerate(self._header):
@@ -135,12 +178,16 @@ class PixelCsv(Table):
             self.classes = {self.names[0]: tuple(emnist.CLASSES[self._emnist])}
 
     def column(self, name: str) -> Array:
-        values = typed(self._others["cells"][self.names.index(name)])
+        values = typed(self._others["cells"][self.names.index(name)], self._delimiter)
         if self._emnist == "letters" and name in self.classes and values.dtype != object:
             if not ((values >= 1) & (values <= 26)).all():
                 raise DataError(f"{self.path} is named as EMNIST's letters, but has labels outside 1..26. Rename it.")
             return values - 1
         return values
+
+    def texts(self, name: str) -> list[str]:
+        cells = self._others["cells"][self.names.index(name)]
+        return cells if any("," in cell for cell in cells) else super().texts(name)
 
     def undecoded(self, name: str) -> str | None:
         row = first_undecoded(self._others["cells"][self.names.index(name)])
@@ -178,6 +225,7 @@ class PixelCsv(Table):
         """From the last one backwards. A file that is sorted by label shows only one class at its start."""
         end = self._data[-1 << 18 :].tobytes().replace(b"\0", b"")  # only digits matter, which UTF-16 pads with zeros
         lines = [line.decode("latin-1") for line in end.splitlines()[:0:-1][:64]]
+        lines = [_DECIMAL_COMMA.sub(".", line) for line in lines] if self._has_decimal_commas else lines
         return [cells for line in lines if len(cells := _cells(line, self._delimiter)) == self._width]
 
     def _ends(self, examples: list[list[str]]) -> Array:
@@ -203,12 +251,17 @@ class PixelCsv(Table):
 
     def _lines(self) -> Iterator[Line]:
         lines = lines_of(self.path, self._data, self._options.selection.text_encoding)
-        return itertools.dropwhile(lambda line: line[0] < self._start, lines)
+        lines = itertools.dropwhile(lambda line: line[0] < self._start, lines)
+        return with_points(lines) if self._has_decimal_commas else lines
+
+    @cached_property
+    def _values_in_a_row(self) -> int:
+        return self._width
 
     @cached_property
     def _kept(self) -> Kept:
         encoding = self._options.selection.text_encoding
-        settings = self._pixels, list(self._places.values()), self._options.quantize, encoding
+        settings = self._pixels, list(self._places.values()), self._options.quantize, encoding, self._delimiter
         self._store.check_unchanged()
         return extracted(self.path, self._version, "pixels", settings, self._parse)
 
@@ -224,7 +277,7 @@ class PixelCsv(Table):
             others.clear()
             lines = self._lines()
             with progress(f"Reading {self.path.name}", len(self._data), "B") as advance:
-                while chunk := list(itertools.islice(lines, max(_VALUES_IN_A_CHUNK // self._width, 1))):
+                while chunk := list(itertools.islice(lines, max(_VALUES_IN_A_CHUNK // self._values_in_a_row, 1))):
                     others.extend(map(self._other_cells, chunk))
                     yield self._numbers(chunk)
                     advance(sum(len(line) for _, line in chunk))
@@ -272,3 +325,18 @@ class PixelCsv(Table):
             cells = cells_of(line, self._delimiter)
             return values if any("." in cells[at] for at in self._pixels) else values.astype(np.int64)
         return values
+
+
+class PixelStringCsv(PixelCsv):
+    """One cell of each line lists all pixels."""
+
+    @cached_property
+    def _values_in_a_row(self) -> int:
+        return max(values_in(self._pixel_cell(next(self._lines()))), 1)
+
+    def _pixel_cell(self, line: Line) -> str:
+        return "".join(cells_of(line[1], self._delimiter)[self._pixels[0] :][:1])
+
+    def _numbers(self, chunk: list[Line]) -> Array:
+        cells = list(map(self._pixel_cell, chunk))
+        return parsed_pixels(cells, self._values_in_a_row, lambda row: f"line {chunk[row][0]} of {self.path}")

@@ -35,8 +35,8 @@ class EmbeddedFiles(Blobs):
     """Some rows of one table.
 
     Args:
-        spans: For each sample its row, its place, and its start and size there. A named one starts at its number
-            in `named`.
+        spans: For each sample its row, its place, its start and size there, and the start and size of its file name
+            in the cache. A named one starts at its number in `named`.
     """
 
     def __init__(
@@ -49,13 +49,13 @@ class EmbeddedFiles(Blobs):
         return len(self._spans)
 
     def read(self, sample: int) -> bytes | Bytes:
-        _, place, start, size = self._spans[sample].tolist()
+        _, place, start, size = self._spans[sample, :4].tolist()
         if place == ABSENT:
             raise DataError(f'There is no image in {self.describe(sample)}. Fix the table, or pass on_error="skip".')
         return self._named.read(start) if place == NAMED else self._stores[place].data[start : start + size]
 
     def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
-        _, places, starts, sizes = self._spans[ids].T
+        _, places, starts, sizes = self._spans[ids, :4].T
         if not np.isin(places, (IN_TABLE, IN_CACHE)[: len(self._stores)]).all():
             return super().read_many(ids, only_start=only_start)
         addresses, lengths = np.array([(address_of(store.data), len(store.data)) for store in self._stores])[places].T
@@ -63,11 +63,14 @@ class EmbeddedFiles(Blobs):
         return FileContents(np.column_stack([addresses + starts, np.where(is_inside, sizes, -1)]), self._stores)
 
     def path(self, sample: int) -> str:
-        _, place, start, _ = self._spans[sample].tolist()
-        return self._named.path(start) if place == NAMED else str(self._path)
+        _, place, start, _, name_start, name_size = self._spans[sample].tolist()
+        if place == NAMED:
+            return self._named.path(start)
+        name = os.fsdecode(self._stores[IN_CACHE].data[name_start : name_start + name_size].tobytes())
+        return f"{self._path}/{name.lstrip('/')}" if name else str(self._path)
 
     def describe(self, sample: int) -> str:
-        row, place, start, _ = self._spans[sample].tolist()
+        row, place, start = self._spans[sample, :3].tolist()
         record = f"record {row} of {self._path}"
         return f"{self._named.describe(start)} ({record})" if place == NAMED else record
 

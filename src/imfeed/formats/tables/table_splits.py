@@ -64,6 +64,7 @@ def open_tables(
                     shares.setdefault(split, []).append(_Share(table))
                     continue
                 _check_decoded(table, [parted[0]], options)
+                options.selection.account.splits_from(f"the column {parted[0]!r} of {table.path.name}")
                 for name, rows in parted[1].items():
                     shares.setdefault(name, []).append(_Share(table, rows, parted[0]))
         except DataError as error:
@@ -97,7 +98,7 @@ class _TableSplits:
         first = self._shares[split][0].table.path
         if not sum(counts):
             raise DataError(f"{first} has no rows. Export or download it again.")
-        annotations = self._annotations(self._shares[split], counts)
+        annotations = self._annotations(split, counts)
         filled = [each for each, count in zip(images, counts, strict=True) if count]
         parts = [each for each in filled if isinstance(each, Part)]
         if not parts:
@@ -132,7 +133,8 @@ class _TableSplits:
     def _blobs(self, split: str) -> Blobs:
         return _joined(self._images(split))
 
-    def _annotations(self, shares: list[_Share], counts: list[int]) -> Annotations:
+    def _annotations(self, split: str, counts: list[int]) -> Annotations:
+        shares = self._shares[split]
         for share in shares:
             _check_decoded(share.table, self._labels.columns_in(share.table), self._options)
         each = [self._labels.of(share.table, share.rows) for share in shares]
@@ -144,12 +146,23 @@ class _TableSplits:
         used = {name for share in shares for name in (*self._labels.columns_in(share.table), share.split_column)}
         names = [name for name in shares[0].table.names if all(name in share.table.names for share in shares)]
         columns = _TableColumns(shares, [name for name in names if name not in used and self._is_decoded(shares, name)])
+        self._report(split, shares[0])
         bare = [share.table.path for share, own in zip(shares, each, strict=True) if own.labels is None]
         with errors_from(", ".join(str(share.table.path) for share in shares)):
             whole = joined(each, counts)
         if bare and whole.label_type != "class":
             warn(f"{bare[0]} has no labels, unlike other tables of its split, so its rows get no tags, or NaN.")
         return replace(whole, columns=columns)
+
+    def _report(self, split: str, first: _Share) -> None:
+        account, name = self._options.selection.account, first.table.path.name
+        others = len(self._shares[split]) - 1
+        files = f"{name} and {others:,} more" if others else name
+        account.field_from("*", f"the columns of {files}", split=split)
+        if keys := self._labels.columns_in(first.table):
+            account.field_from(
+                "label", f"the column{'s' * (len(keys) > 1)} {', '.join(map(repr, keys))} of {files}", split=split
+            )
 
     def _is_decoded(self, shares: list[_Share], name: str) -> bool:
         """Bytes that do not decode cost only the column that they lie in."""

@@ -7,7 +7,10 @@ from pathlib import Path
 from imfeed.core.errors import DataError
 from imfeed.formats.options import keys_in
 from imfeed.formats.tables import table
-from imfeed.formats.tables.pixel_columns import pixel_columns
+from imfeed.formats.tables.delimited import plain
+from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.pixel_columns import counted_pixel_columns, pixel_columns
+from imfeed.formats.tables.pixel_strings import values_in
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, Table, column_named
 
 
@@ -21,8 +24,10 @@ class TypedTable(Table):
 
     def __init__(self, path: Path, kinds: Mapping[str, str], options: Options) -> None:
         self.path, self._kinds, self._options = path, kinds, options
+        self._home = path.parent if options.selection.files else options.selection.root
         self._sides: tuple[int, ...] | None = None
         self._keys = self._image_columns()
+        self._values_in_a_string = values_in(self._first_text(self._keys[0])) if kinds[self._keys[0]] == "text" else 0
         taken = set(self._keys)
         rest = [name for name in kinds if name not in taken and not table.is_row_index(name)]
         self.names = [name for name in rest if kinds[name] in ("number", "text")]
@@ -31,6 +36,10 @@ class TypedTable(Table):
     @abstractmethod
     def _column_of_paths(self, names: list[str]) -> str | None:
         """Which of these columns of text names the image files."""
+
+    @abstractmethod
+    def _first_text(self, name: str) -> str:
+        """The first cell of a column of text."""
 
     def _image_columns(self) -> list[str]:
         def of_kind(*kinds: str) -> list[str]:
@@ -48,11 +57,22 @@ class TypedTable(Table):
             return [found]
         names = [name for name in of_kind("number") if name not in keys_in(self._options.label_key)]
         pixels = pixel_columns(names)
-        if not (pixels and pixels.is_certain) and (found := self._column_of_paths(of_kind("text"))):
+        strings = [name for name in of_kind("text") if plain(name) in IMAGE_NAMES and values_in(self._first_text(name))]
+        found = None if pixels and pixels.is_certain else self._column_of_paths(of_kind("text"))
+        if found and (not strings or Locator(self._home).finds(self._first_text(found))):
             return [found]
+        if strings and pixels is None:
+            return strings[:1]
+        if pixels is None and (found := column_named(["x"], of_kind("list"))):
+            return [found]
+        if pixels is None or pixels.gap:
+            pixels = counted_pixel_columns(names, range(len(names)), self._options) or pixels
         if pixels is None:
             every = table.listed(list(self._kinds))
-            raise DataError(f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=.")
+            raise DataError(
+                f"{self.path} has no column of images, nor one for each pixel. {every} Pass image_key=. If its numbers "
+                "are the pixels, pass shape=(H, W, C), and label_key= for the label."
+            )
         if pixels.gap:
             raise DataError(f"{self.path} {pixels.gap}, or holds no numbers in it. Write it again.")
         self._sides = pixels.sides
