@@ -17,14 +17,15 @@ TARGETS = {
 }
 MODULES = {name: module for module, names in TARGETS.items() for name in names}
 # They parse nothing, tracing is slow, and Numba cannot compile a traced kernel.
-NOT_TRACED = ("kernels", "render", "plan", "transforms", "audit", "packing", "catalog", "remote")
+NOT_TRACED = ("runtime/kernels", "engine", "transforms", "tools/audit", "tools/packing", "formats/catalog", "io/remote")
 
 
 def trace_imports():
     import atheris
 
     package = Path(importlib.util.find_spec("imfeed").origin).parent
-    modules = [f"imfeed.{part}.{file.stem}" for part in NOT_TRACED for file in (package / part).glob("*.py")]
+    files = [file for part in NOT_TRACED for file in (package / part).rglob("*.py")]
+    modules = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files]
     atheris.instrument_imports(include=["imfeed"], exclude=modules).__enter__()
 
 

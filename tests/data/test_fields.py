@@ -157,3 +157,32 @@ def test_a_dict_row_that_differs_is_named():
         imfeed.from_sequence([{"image": noise(2, 2), "boxes": {}}])
     with pytest.raises(imfeed.DataError, match="Name it 'image'"):
         imfeed.from_sequence([{"left": noise(2, 2), "right": noise(2, 2)}])
+
+
+def test_the_label_of_dict_rows_is_found_though_the_first_has_none():
+    rows = [{"image": noise(2, 2)}, {"image": noise(2, 2), "label": "dog"}, {"image": noise(2, 2), "label": "cat"}]
+    assert imfeed.from_sequence(rows).labels.tolist() == [-1, 1, 0]
+
+
+def test_label_type_finds_the_entry_of_its_name_or_says_that_there_is_no_label():
+    rows = [{"image": noise(2, 2), "tags": ["sea"]}, {"image": noise(2, 2), "tags": ["sea", "sky"]}]
+    assert imfeed.from_sequence(rows, label_type="tags").labels.tolist() == [[1, 0], [1, 1]]
+    with pytest.raises(imfeed.DataError, match="Name one 'label'"):
+        imfeed.from_sequence(rows, label_type="value")
+
+
+def test_added_fields_of_different_kinds_are_not_joined():
+    with pytest.raises(ValueError, match="'age' is of the kinds text and value"):
+        imfeed.concat([numbered(1).with_fields(age=[3]), numbered(1).with_fields(age=["three"])])
+
+
+def test_a_gap_is_named_by_its_own_position_and_any_name_serves():
+    with pytest.raises(TypeError, match="position 2 has None"):
+        numbered(3).with_fields(age=[1, 2, None])
+    assert numbered(1).with_fields(self=[7]).sample(0)["self"] == 7
+
+
+@pytest.mark.parametrize("taker", [imfeed.Loader, imfeed.from_sequence])
+def test_a_frame_in_the_wrong_place_gets_from_table_named(taker):
+    with pytest.raises(Exception, match="from_table"):
+        taker(extra("pandas").DataFrame({"image": ["a.png"], "label": [0]}))

@@ -118,3 +118,9 @@ def test_balanced_weights_draw_each_tag_and_each_range_of_values_alike():
     tags = np.eye(3)[np.repeat([0, 1, 2], [9000, 900, 100])][:, 1:]
     assert drawn(tags, "tags").mean(axis=0) == pytest.approx([1 / 3, 1 / 3], abs=0.02)
     assert (drawn(np.repeat([1.0, 7.5], [9900, 100]), "value") > 5).mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_class_that_some_folds_lack_is_named():
+    data = imfeed.from_arrays(np.zeros((7, 2, 2), np.uint8), ["cat"] * 6 + ["dodo"])
+    with pytest.warns(imfeed.DataWarning, match="'dodo'"):
+        data.folds(3, stratify=True)

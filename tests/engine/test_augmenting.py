@@ -100,3 +100,11 @@ def test_what_may_be_one_image_is_not_taken_for_a_batch(layout):
     with pytest.raises(ValueError, match='layout="HWC"'):
         imfeed.augment(noise(4, 6, 3), [], step=0, layout=layout)
     assert imfeed.augment(noise(4, 6, 3), [], step=0, layout="NHW").shape == (4, 6, 3)
+
+
+def test_what_may_be_one_planar_image_stays_a_batch_with_a_warning():
+    with pytest.warns(imfeed.DataWarning, match='layout="CHW"'):
+        flipped = imfeed.augment(noise(3, 6, 8), [T.RandomHorizontalFlip()], step=0)
+    np.testing.assert_array_equal(
+        flipped, imfeed.augment(noise(3, 6, 8), [T.RandomHorizontalFlip()], step=0, layout="NHW")
+    )

@@ -101,3 +101,21 @@ def test_masks_that_do_not_follow_their_images_are_warned_of(moving):
         )
     imfeed.Loader(data, transforms=[T.ColorJitter(0.2), T.Normalize(0.5, 0.5)], fields=names)
     imfeed.Loader(data, transforms=[moving], fields="image")
+
+
+@pytest.mark.parametrize("shape", [(32, 48), (16, 24), (1, 21, 32), (64, 96, 2)])
+def test_masks_at_any_scale_are_warned_of_as_labels_and_in_records(shape):
+    data = imfeed.from_arrays(noise(4, 32, 48, 3), noise(4, *shape), label_type="value")
+    with pytest.warns(imfeed.DataWarning, match="'label' .*no longer match"):
+        imfeed.Loader(data, transforms=[T.RandomHorizontalFlip()])
+    with pytest.warns(imfeed.DataWarning, match="'label' .*no longer match"):
+        imfeed.pack(data, "small.tfrecords", size=8)
+    advised = data.with_fields(target=fields.Value(data.labels))
+    imfeed.Loader(advised, transforms=[T.RandomHorizontalFlip()], fields=("image", "target"))
+
+
+@pytest.mark.parametrize("shape", [(4, 6), (32, 32), (17, 2)])
+def test_other_matrices_are_not_taken_for_masks(shape):
+    data = imfeed.from_arrays(noise(4, 32, 48, 3), noise(4, *shape), label_type="value")
+    batch = imfeed.Loader(data, 4, transforms=[T.RandomHorizontalFlip()]).batch(0, 0)
+    np.testing.assert_array_equal(batch.label, noise(4, *shape))

@@ -10,7 +10,8 @@ from support import assert_same_batches, everything, numbered
 def in_mid_epoch(**options):
     loader = imfeed.Loader(numbered(20), 4, shuffle=True, **options)
     loader.set_epoch(3)
-    return loader, next(iter(loader)).label
+    loader.open_pass = iter(loader)
+    return loader, next(loader.open_pass).label
 
 
 @pytest.mark.parametrize("seed", [5, None])
@@ -34,6 +35,29 @@ def test_another_order_starts_the_epoch_afresh(change):
     expected = imfeed.Loader(**{"dataset": numbered(20), "batch_size": 4, "shuffle": True} | change)
     expected.set_epoch(3)
     assert_same_batches(in_mid_epoch()[0].replace(**change), expected)
+
+
+def test_replace_after_a_pass_was_left_gives_the_whole_next_epoch_as_the_old_loader_does():
+    loader = imfeed.Loader(numbered(20), 4, shuffle=True)
+    next(iter(loader))
+    other = loader.replace(threads=0)
+    assert other.state_dict() == loader.state_dict()
+    batches = list(other)
+    assert sorted(everything(batches, "label")) == list(range(20))
+    assert_same_batches(batches, loader)
+
+
+def test_replace_keeps_a_restored_position():
+    loader = imfeed.Loader(numbered(20), 4, shuffle=True)
+    loader.load_state_dict(in_mid_epoch()[0].state_dict())
+    assert len(everything(list(loader.replace(batch_size=3)), "label")) == 16
+
+
+def test_a_loader_that_was_replaced_many_times_plans_as_much_at_once_as_a_new_one():
+    first = loader = imfeed.Loader(numbered(20), 4)
+    for _ in range(3):
+        loader = loader.replace()
+    assert loader._window_samples == first._window_samples
 
 
 def test_a_subclass_keeps_its_own_arguments_and_attributes():

@@ -1,5 +1,6 @@
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +87,15 @@ def test_in_a_container_it_reaches_only_the_chosen():
 def test_a_wrong_plan_is_refused(steps, message):
     with pytest.raises((TypeError, ValueError), match=message):
         imfeed.augment(noise(5, 6, 8, 3), [Steps(steps)], step=0)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_it_may_be_any_dataclass(frozen):
+    @dataclass(frozen=frozen)
+    class Corner(T.CustomTransform):
+        side: int
+
+        def plan(self, images):
+            images.crop(0, 0, self.side, self.side)
+
+    np.testing.assert_array_equal(imfeed.augment(noise(2, 6, 6, 3), [Corner(2)], step=0), noise(2, 6, 6, 3)[:, :2, :2])

@@ -77,3 +77,14 @@ def with_hints(hints: Mapping[str, str]) -> Callable[[_Function], _Function]:
         return cast(_Function, checked)
 
     return decorate
+
+
+USE_FROM_TABLE = "For a table in memory, write imfeed.from_table(table, image_key=..., label_key=...)."
+
+
+def is_table(value: object) -> bool:
+    """Going by the type, so that no library is imported and no lazy frame is computed."""
+    kind = type(value)
+    return not kind.__module__.startswith("imfeed.") and any(
+        hasattr(kind, name) for name in ("columns", "column_names")
+    )

@@ -79,10 +79,10 @@ def _is_text(value: object) -> bool:
 
 
 def _texts(name: str, values: Array) -> Array:
-    for position, value in enumerate(values):
-        if not _is_text(value):
-            raise TypeError(
-                f"{name} must hold only numbers or only text, but position {position} has {value!r:.80}. "
-                'Fill gaps with NaN or "", or for lists of tags write imfeed.fields.Tags(...).'
-            )
+    if strangers := [position for position, value in enumerate(values) if not _is_text(value)]:
+        position = next((position for position in strangers if values[position] is None), strangers[0])
+        raise TypeError(
+            f"{name} must hold only numbers or only text, but position {position} has {values[position]!r:.80}. "
+            'Fill gaps with NaN or "", or for lists of tags write imfeed.fields.Tags(...).'
+        )
     return object_array(str(os.fsdecode(value)) for value in values)

@@ -120,7 +120,7 @@ class Dataset:
         position = self._position(position)
         return {"image": self[position][0]} | {name: each.item(position) for name, each in self._sample_fields.items()}
 
-    def with_fields(self, **fields: Any) -> "Dataset":
+    def with_fields(self, /, **fields: Any) -> "Dataset":
         """The same samples with fields added or replaced. Nothing is decoded, and order and draws stay the same.
 
         Args:
@@ -160,7 +160,7 @@ class Dataset:
             held_out_count(held_out, len(self)),
             seed=checked_seed(seed) if flag("shuffle", shuffle) else None,
             labels=strata if shuffle else self.labels,
-            kind=self._fields.label.kind,
+            label=self._fields.label,
             stratify=stratify,
             groups=self._group_numbers(groups),
         )
@@ -182,7 +182,7 @@ class Dataset:
             k,
             seed=checked_seed(seed),
             labels=self._strata(stratify),
-            kind=self._fields.label.kind,
+            label=self._fields.label,
             groups=self._group_numbers(groups),
         )
         return [(self._view(train), self._view(valid)) for train, valid in pairs]

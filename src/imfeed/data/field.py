@@ -110,6 +110,8 @@ class Fields:
     @classmethod
     def joined(cls, parts: Sequence["Fields"]) -> "Fields":
         """End to end, with the columns that all have in one shape."""
+        for name in parts[0].columns:
+            _check_one_kind(name, [part.columns[name] for part in parts if name in part.columns])
         shared = {
             name: _joined([part.columns[name] for part in parts])
             for name, field in parts[0].columns.items()
@@ -136,6 +138,16 @@ def _label_form(label: Field) -> str:
     if label.kind == "value":
         return f"values of shape {shape}"
     return f"{shape[0]} tags" if label.kind == "tags" else "class labels or none"
+
+
+def _check_one_kind(name: str, fields: Sequence[Field]) -> None:
+    """Columns that came with the data are joined as they are, since most are never asked for."""
+    kinds = sorted({field.kind for field in fields})
+    if len(kinds) > 1 and any(field.given_by != "data" for field in fields):
+        raise ValueError(
+            f"Data sets cannot be joined where the field {name!r} is of the kinds {' and '.join(kinds)}. "
+            "Give it one kind through with_fields, or remove it there with None."
+        )
 
 
 def _joined(fields: Sequence[Field]) -> Field:

@@ -9,6 +9,7 @@ import numpy as np
 from imfeed.core.arguments import real_number, whole_number
 from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Array, Flags, Integers
+from imfeed.data.field import Field
 from imfeed.data.grouping import whole_groups
 from imfeed.data.stratifying import Strata, deal
 from imfeed.runtime.draws import shuffled
@@ -45,11 +46,12 @@ def split_positions(
     *,
     seed: int | None,
     labels: Array | None,
-    kind: str,
+    label: Field,
     stratify: bool,
     groups: Integers | None,
 ) -> tuple[Integers, Integers]:
     """The rest and the `count` held-out positions, or as many as whole groups allow. No seed keeps the order."""
+    kind = label.kind
     order = np.arange(total, dtype=np.int64) if seed is None else shuffled(total, "split", seed)
     strata = labels if stratify else None
     if strata is not None and kind != "class" and 0 < count < total:
@@ -72,22 +74,24 @@ def split_positions(
         rest = rest[shuffled(len(rest), "split", "rest", seed)]
     if labels is not None and kind != "value" and 0 < count < total:
         classes = (Strata.of(labels[part], kind).numbers for part in (rest, chosen))
-        _warn_of_missing_classes(next(classes), next(classes), stratify, "samples" if groups is None else "groups")
+        _warn_of_missing_classes(
+            next(classes), next(classes), label, stratify, "samples" if groups is None else "groups"
+        )
     return rest, chosen
 
 
 def fold_positions(
-    total: int, k: int, *, seed: int, labels: Array | None, kind: str, groups: Integers | None
+    total: int, k: int, *, seed: int, labels: Array | None, label: Field, groups: Integers | None
 ) -> list[tuple[Integers, Integers]]:
     """For each fold, the positions outside it and those in it. With labels, the folds are stratified."""
     if whole_number("k", k, 2) > total:
         raise ValueError(f"k is {k}, but the data set has only {total} samples.")
-    strata = Strata.of(np.zeros(total, np.int64), "class") if labels is None else Strata.of(labels, kind)
+    strata = Strata.of(np.zeros(total, np.int64), "class") if labels is None else Strata.of(labels, label.kind)
     folds = deal((total + np.arange(k)[::-1]) // k, shuffled(total, "folds", seed), strata, groups)
     classes, spans = np.unique(np.unique(strata.numbers * k + folds[strata.positions]) // k, return_counts=True)
-    if labels is not None and kind != "value" and (missing := classes[(spans < k) & (classes >= 0)]).size:
+    if labels is not None and label.kind != "value" and (missing := classes[(spans < k) & (classes >= 0)]).size:
         units = "samples" if groups is None else "groups"
-        warn(f"Some of the {k} folds lack {_some_classes(missing)}. They have too few {units}.")
+        warn(f"Some of the {k} folds lack {_some_classes(missing, label)}. They have too few {units}.")
     order = shuffled(total, "folds", "order", seed)
     return [(order[folds[order] != fold], order[folds[order] == fold]) for fold in range(k)]
 
@@ -103,7 +107,7 @@ def _tail_of_each_class(labels: Integers, count: int) -> Flags:
     return held
 
 
-def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool, units: str) -> None:
+def _warn_of_missing_classes(rest: Integers, held: Integers, label: Field, stratify: bool, units: str) -> None:
     classes = np.union1d(rest, held)
     for name, part in (("held-out", held), ("remaining", rest)):
         missing = np.setdiff1d(classes[classes >= 0], part)
@@ -112,8 +116,10 @@ def _warn_of_missing_classes(rest: Integers, held: Integers, stratify: bool, uni
             remedy = (
                 f"They have too few {units}." if stratify else "If the data is sorted by class, pass stratify=True."
             )
-            warn(f"The {name} part lacks {_some_classes(missing)}. {remedy}")
+            warn(f"The {name} part lacks {_some_classes(missing, label)}. {remedy}")
 
 
-def _some_classes(numbers: Integers) -> str:
-    return f"{numbers.size} of the classes ({', '.join(map(str, numbers[:8].tolist()))}{', ...' * (numbers.size > 8)})"
+def _some_classes(numbers: Integers, label: Field) -> str:
+    names = [repr(label.classes[number] if label.classes else number) for number in numbers[:8].tolist()]
+    unit = "tags" if label.kind == "tags" else "classes"
+    return f"{numbers.size} of the {unit} ({', '.join(names)}{', ...' * (numbers.size > 8)})"

@@ -61,9 +61,9 @@ def deal(sizes: Integers, order: Integers, strata: Strata, groups: Integers | No
         # Rounding favours the parts that have fallen behind, or small strata would all go to the largest part.
         behind = room - shares * room.sum()
         wanted += np.clip(behind, -0.5, 0.5) + behind / (1e3 * total)
-        seats = np.minimum(room, len(free))
-        owners = np.repeat(np.arange(len(sizes)), seats)
-        nth = np.arange(len(owners)) - np.repeat(np.cumsum(seats) - seats, seats)
+        quotas = np.minimum(room, len(free))
+        owners = np.repeat(np.arange(len(sizes)), quotas)
+        nth = np.arange(len(owners)) - np.repeat(np.cumsum(quotas) - quotas, quotas)
         parts[free] = np.sort(owners[np.argsort(nth - wanted[owners], kind="stable")[: len(free)]])
         room -= np.bincount(parts[free], minlength=len(sizes))
     if groups is not None:

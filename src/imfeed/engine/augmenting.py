@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from imfeed.core.arguments import one_of, whole_number
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, is_accelerator, is_tensor
 from imfeed.data.conversion import as_nhwc, batch_layout
 from imfeed.data.pixels import Pixels
@@ -88,6 +89,11 @@ def _check_is_a_batch(shape: tuple[int, ...], layout: str | None) -> None:
         raise ValueError(
             f'images has the shape {shape}, which may be one image. For that pass layout="HWC" or "CHW", and for a '
             'batch of grey images layout="NHW".'
+        )
+    if len(shape) == 3 and layout is None and shape[0] in (3, 4):
+        warn(
+            f"images has the shape {shape}, and is read as {shape[0]} grey images, each with its own draws. "
+            'Say so with layout="NHW", or for one colour image pass layout="CHW".'
         )
 
 

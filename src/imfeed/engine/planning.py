@@ -10,12 +10,13 @@ from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.builder import NeedsPixels, PlanBuilder, SampleError
 from imfeed.engine.plan.regions import on_parts
-from imfeed.engine.plan.stages import Numbers, Plan, sides_of
+from imfeed.engine.plan.stages import Axis, Numbers, Plan, Stage, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer
 from imfeed.engine.user_code import Call, PlanningContext
-from imfeed.runtime.draws import Keys
+from imfeed.runtime.draws import Keys, sample_keys
+from imfeed.runtime.kernels.operations import WARP_NEAREST
 
 NO_KEYS = np.empty(0, np.uint64)
 _NO_SIZES = np.empty(0, np.int64)
@@ -103,3 +104,17 @@ def outlined(chain: Chain, form: ImageForm, *, to_float: bool = False) -> Planne
         return planned(chain, form, NO_KEYS, str, to_float=to_float)
     except NeedsPixels:
         return None
+
+
+def moves_pixels(chain: Chain, form: ImageForm) -> bool:
+    """Whether images of this one size are cropped, flipped, resized or warped. A function of the user's may do that."""
+    if outlined(chain, form) is None:
+        return True
+    unmoved = (*Axis.whole(form.height), *Axis.whole(form.width))
+    for stage in planned(chain, form, sample_keys(0, 0, np.arange(256)), str).plan:
+        if isinstance(stage, Stage):
+            if any(np.any(number != same) for number, same in zip((*stage.y, *stage.x), unmoved, strict=True)):
+                return True
+        elif any(np.any(step.operation >= WARP_NEAREST) for step in stage.steps):
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
@@ -28,7 +28,6 @@ class Unabridged(tuple[float, ...]):
     """Values that are shown in full even when they are equal, since a single number would mean something else."""
 
 
-@dataclass(frozen=True, repr=False)
 class Transform(ABC):
     """The base of imfeed's transforms, for type annotations. A transform writes numbers and never touches pixels."""
 
@@ -58,7 +57,7 @@ class Transform(ABC):
     def _text(self) -> str:
         changed = (
             f"{field.name}={_brief(value)}"
-            for field in fields(self)
+            for field in (fields(self) if is_dataclass(self) else ())
             if field.repr
             if (value := getattr(self, field.name)) not in (field.default, (field.default,)) or field.default is MISSING
         )

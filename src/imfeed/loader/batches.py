@@ -44,7 +44,7 @@ class BatchMaker:
             check_fits_float16(max(largest_magnitude(recipe.outline, 255) for recipe in self.recipes))
         sizes = {recipe.shape[:2] for recipe in self.recipes}
         self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields.names) if mixing else None
-        warn_of_fields_left_behind(fields, dataset, self.recipes, mixing)
+        warn_of_fields_left_behind(fields, dataset, chains, mixing)
         self.collator = Collator(dataset, fields, adapter, self.mixer, has_views=chains[0].view is not None)
         output = Output(dtype, planar=layout == "NCHW")
         self.device: DeviceShare | None = None

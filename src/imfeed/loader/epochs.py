@@ -191,7 +191,7 @@ class EpochLoader(ABC):
         self._cursor.only_peeked = False
 
     def replace(self, **arguments: Any) -> Self:
-        """A new loader with these arguments changed, at the same position. This one stays as it is.
+        """A new loader with these arguments changed, which goes on where this one would. This one stays as it is.
 
         If the data, `shuffle`, `seed` or `weights` change, the order is another, and so the epoch starts afresh.
         """
@@ -200,10 +200,12 @@ class EpochLoader(ABC):
         init = next(kind.__init__ for kind in type(self).__mro__ if kind.__module__.startswith("imfeed."))  # type: ignore[misc]
         init(other, **self._arguments | {"seed": self._seed} | arguments)
         other._seed_was_drawn |= self._seed_was_drawn and "seed" not in arguments
-        epoch, delivered = self._cursor.reached
-        if delivered and other._order() != self._order():
-            delivered = 0
-        other._cursor = Cursor(Position(epoch, delivered), (epoch, delivered))
+        reached = Position(*self._cursor.reached)
+        # A pass that is still open goes on. After one that was left, the next epoch starts, as it would here.
+        upcoming = self._cursor.upcoming if self._cursor.epoch_under_way is None else reached
+        if (reached.delivered or upcoming.delivered) and other._order() != self._order():
+            reached, upcoming = Position(reached.epoch, 0), Position(upcoming.epoch, 0)
+        other._cursor = Cursor(upcoming, reached)
         return other
 
     def _order(self) -> State:

@@ -8,8 +8,9 @@ from imfeed.core.arguments import one_of
 from imfeed.core.errors import warn
 from imfeed.data import Dataset
 from imfeed.data.field import BUILT_IN, Field
+from imfeed.engine.chains import Chain
+from imfeed.engine.left_behind import is_left_behind
 from imfeed.engine.transform import Transform
-from imfeed.loader.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -60,21 +61,23 @@ def is_mixed(name: str, kind: str) -> bool:
 
 
 def warn_of_fields_left_behind(
-    choice: FieldChoice, dataset: Dataset, recipes: list[Recipe], mixing: Transform | None
+    choice: FieldChoice, dataset: Dataset, chains: list[Chain], mixing: Transform | None
 ) -> None:
     """A value is delivered as it is stored, which is wrong for a mask or a target. Stating its kind settles that."""
     for name, field in choice.of(dataset).items():
-        if name == "label" or field.kind != "value" or field.given_by == "kind" or "image" not in choice.names:
+        if field.kind != "value" or field.given_by == "kind" or "image" not in choice.names:
             continue
         keep = f"with_fields(**{{{name!r}: imfeed.fields.Value(dataset.columns[{name!r}])}})"
         keep = f"with_fields({name}=imfeed.fields.Value(dataset.columns[{name!r}]))" if name.isidentifier() else keep
-        if _is_left_by_the_image(field, dataset, recipes):
+        if name == "label":
+            keep = "deliver it as a field of its own, with_fields(target=imfeed.fields.Value(dataset.labels))"
+        if is_left_behind(field, dataset, chains):
             warn(
-                f"The field {name!r} has the images' size, as masks do, but the transforms move only the images, so "
+                f"The field {name!r} has the images' shape, as masks do, but the transforms move only the images, so "
                 f"the two no longer match. Leave out crops, flips, resizing and warps. If it is no mask, say so: "
                 f"{keep}."
             )
-        elif mixing and (field.given_by == "data" or "label" not in choice.names):
+        elif mixing and name != "label" and (field.given_by == "data" or "label" not in choice.names):
             warn(
                 f"{mixing!r} mixes the images, but not the field {name!r}. If that is the target, make it the label: "
                 f"with_fields(label=imfeed.fields.Value(dataset.columns[{name!r}])). If not, say so: {keep}."
@@ -90,10 +93,3 @@ def warn_of_fields_left_behind(
             'field, or open the data with label_type="tags" or "value", or use '
             "with_fields(label=imfeed.fields.Tags(...))."
         )
-
-
-def _is_left_by_the_image(field: Field, dataset: Dataset, recipes: list[Recipe]) -> bool:
-    if len(shape := field.empty.shape[1:]) not in (2, 3):
-        return False
-    size = tuple(dataset._reader.sizes(dataset._ids[:1])[0].tolist())
-    return size in (shape[:2], shape[-2:]) and any(recipe.moves_pixels(*size) for recipe in recipes)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from imfeed.core.arguments import one_of
+from imfeed.core.arguments import USE_FROM_TABLE, is_table, one_of
 from imfeed.core.errors import DataWarning
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
@@ -107,10 +107,8 @@ class Loader(EpochLoader):
             dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
         )
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
-        if (
-            self._maker.host.is_bound_by_memory
-        ):  # every thread waits while a window is planned, and these plans are small
-            self._window_samples *= 4
+        # Where memory is the limit, plans are small, and every thread waits while one is made.
+        self._window_samples = type(self)._window_samples * (4 if self._maker.host.is_bound_by_memory else 1)
 
     @property
     def dataset(self) -> Dataset:
@@ -170,7 +168,9 @@ class Loader(EpochLoader):
 def _check_dataset(dataset: object) -> None:
     if not isinstance(dataset, Dataset):
         remedy = "Wrap it with imfeed.from_arrays or imfeed.from_sequence."
-        if hasattr(dataset, "keys"):
+        if is_table(dataset):
+            remedy = USE_FROM_TABLE
+        elif hasattr(dataset, "keys"):
             remedy = f"Choose one of its splits, as in data[{next(iter(dataset.keys()), 'train')!r}]."
         raise TypeError(f"A Loader takes an imfeed Dataset, but got a {type(dataset).__name__}. {remedy}")
     if not len(dataset):

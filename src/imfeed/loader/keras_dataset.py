@@ -23,7 +23,8 @@ def for_keras(loader: Loader) -> Any:
     if loader._adapter.to != "numpy":
         raise ValueError(f"Keras converts batches itself, so leave out to={loader._adapter.to!r}.")
     fields = loader._maker.collator.names
-    is_misread = len(fields) > 3 or "mask" in fields[:2] or fields[2:] in (("id",), ("label",), ("image",), ("path",))
+    texts = [name for name, field in loader.dataset._fields.by_name().items() if field.kind == "text"]
+    is_misread = len(fields) > 3 or "mask" in fields[:2] or {"id", "label", "image", *texts} & set(fields[2:])
     if is_misread and loader._maker.collator.choice.keys is None:
         raise ValueError(
             f"Keras reads a batch as (inputs, targets, sample weights), but fields is {fields}. "

@@ -9,11 +9,10 @@ from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_with_stand_ins
 from imfeed.engine.chains import Chain
-from imfeed.engine.plan.stages import Axis, Stage, normalises
+from imfeed.engine.plan.stages import normalises
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
 from imfeed.runtime.draws import Keys, sample_keys
-from imfeed.runtime.kernels.operations import WARP_NEAREST
 
 _EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224)."
 
@@ -45,21 +44,6 @@ class Recipe:
                 f"{shape_text((*found, result.channels))}, and others to {shape_text(self.shape)}. {_EVEN_THEM}"
             )
         return result
-
-    def moves_pixels(self, height: int, width: int) -> bool:
-        """Whether images of this size are cropped, flipped, resized or warped. A function of the user's may do that."""
-        if self.runs_user_code:
-            return True
-        ids = np.arange(256)
-        form = ImageForm(height, width, self._reader.channels)
-        for stage in planned(self.chain, form, sample_keys(0, 0, ids), str).plan:
-            if isinstance(stage, Stage):
-                numbers = zip((*stage.y, *stage.x), (*Axis.whole(height), *Axis.whole(width)), strict=True)
-                if any(np.any(number != unmoved) for number, unmoved in numbers):
-                    return True
-            elif any(np.any(step.operation >= WARP_NEAREST) for step in stage.steps):
-                return True
-        return False
 
     def timed_calls(self) -> Sequence[Call]:
         """The user's functions, as they run on a few samples."""

@@ -90,7 +90,6 @@ class CustomTransform(Transform):
     """
 
     _is_random = True
-    __eq__, __hash__ = object.__eq__, object.__hash__  # a subclass need not be a dataclass
 
     @abstractmethod
     def plan(self, images: PlannedImages) -> None:

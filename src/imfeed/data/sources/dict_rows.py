@@ -18,7 +18,7 @@ _MOST_VALUES = 4096  # a field's values stay in memory once they have been read
 class DictRows:
     """The keys, and the dtype and shape of each further field, as some rows show them."""
 
-    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+    def __init__(self, rows: Sequence[Mapping[Any, Any]], label_type: str | None) -> None:
         first = rows[0]
         images = [key for key in ("image", "img") if key in first][:1] or [
             key for key in first if _is_image(first[key])
@@ -26,8 +26,11 @@ class DictRows:
         if len(images) != 1:
             raise ValueError(f"Its keys are {list(first)}, and which is the image cannot be told. Name it 'image'.")
         self.image_key = images[0]
-        self.label_key = next((key for key in _LABEL_KEYS if key in first and key != self.image_key), None)
-        others = [key for key in first if key not in (self.image_key, self.label_key)]
+        keys = list(dict.fromkeys(key for row in rows for key in row if key != self.image_key))
+        self.label_key = next((key for key in (*_LABEL_KEYS, label_type) if key and key in keys), None)
+        if label_type and self.label_key is None:
+            raise ValueError(f"Its keys are {list(first)}, and none is a label, as label_type says. Name one 'label'.")
+        others = [key for key in keys if key != self.label_key]
         forms = {key: _form([row.get(key) for row in rows]) for key in others}
         self.forms = {key: form for key, form in forms.items() if form is not None and isinstance(key, str)}
         """An array without rows for each further field."""

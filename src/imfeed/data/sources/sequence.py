@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from imfeed.core.arguments import USE_FROM_TABLE, is_table
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, Integers, is_tensor, spread, to_numpy
 from imfeed.core.progress import progress
@@ -43,8 +44,8 @@ class SequenceSource(Source):
         if samples and isinstance(first := self._fetch(0), Mapping):
             rows = [first, *(row for row in map(self._fetch, samples[1:]) if isinstance(row, Mapping))]
             with self._unusable(0):
-                self._rows = DictRows(rows)
-            if label_type is None and isinstance(first.get(self._rows.label_key), str):
+                self._rows = DictRows(rows, label_type)
+            if label_type is None and any(isinstance(row.get(self._rows.label_key), str) for row in rows):
                 label_type = "class"
         self._values = {key: np.empty(len(self), object) for key in (self._rows.forms if self._rows else ())}
         # Names and tags are numbered from all labels together, so they are kept as they come.
@@ -98,6 +99,10 @@ class SequenceSource(Source):
     def describe(self, sample: int) -> str:
         return f"item {sample} of the {type(self._items).__name__}"
 
+    @property
+    def _advice(self) -> str:
+        return f" {USE_FROM_TABLE}" if is_table(self._items) else ""
+
     def _turn(self) -> AbstractContextManager[object]:
         """One reader at a time, since the object may seek in a shared file. A forked child gets a fresh lock."""
         return nullcontext() if self._thread_safe else self._locks.setdefault(os.getpid(), threading.Lock())
@@ -106,7 +111,7 @@ class SequenceSource(Source):
         try:
             return self._items[sample]
         except Exception as error:
-            error.add_note(f"imfeed was reading {self.describe(sample)}.")
+            error.add_note(f"imfeed was reading {self.describe(sample)}.{self._advice}")
             raise
 
     @contextmanager
@@ -115,7 +120,8 @@ class SequenceSource(Source):
             yield
         except (TypeError, ValueError) as error:
             raise DataError(
-                f"{self.describe(sample)} is not an (image, label) pair or a dict that can be used. {error}"
+                f"{self.describe(sample)} is not an (image, label) pair or a dict that can be used. "
+                f"{error}{self._advice}"
             ) from error
 
     def _item(self, sample: int) -> Array:

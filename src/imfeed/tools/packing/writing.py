@@ -15,6 +15,8 @@ from imfeed.core.ndarrays import Array, Integers
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.scanning import scan
+from imfeed.engine.chains import Chain
+from imfeed.engine.left_behind import is_left_behind
 from imfeed.engine.transform import Transforms, checked_transforms
 from imfeed.formats.tfrecord import schema
 from imfeed.formats.tfrecord.example import Feature, serialize
@@ -78,6 +80,7 @@ def pack(
     steps = (*_geometry(preset, size, path), *checked_transforms(transforms))
     if steps:
         prepare(dataset._reader, steps)
+        _warn_of_masks(dataset, Chain(steps))
     columns, files = _packable_columns(dataset), shard_paths(path, int(shards))
     examples = _examples(dataset, steps, whole_number("seed", seed), encoding, int(quality), columns)
     with staged(path, files, flag("overwrite", overwrite)) as folder, closing(examples):
@@ -101,6 +104,15 @@ def _geometry(preset: str | None, size: int | Sequence[int] | None, path: Path) 
     return preset_transforms(preset, sides)
 
 
+def _warn_of_masks(dataset: Dataset, chain: Chain) -> None:
+    for name, field in dataset._fields.by_name().items():
+        if field.given_by != "kind" and is_left_behind(field, dataset, [chain]):
+            warn(
+                f"The field {name!r} has the images' shape, as masks do, but only the images are cropped, flipped or "
+                "resized, so the two no longer match in the records. Leave out transforms, preset and size."
+            )
+
+
 def _packable_columns(dataset: Dataset) -> dict[str, Array]:
     columns = {}
     for name, column in dataset.columns.items():
@@ -111,6 +123,10 @@ def _packable_columns(dataset: Dataset) -> dict[str, Array]:
         else:
             if column.dtype.kind == "f" and not np.array_equal(column, column.astype(np.float32), equal_nan=True):
                 warn(f"The column {name!r} is rounded to float32, as records hold it.")
+            if dataset._fields.columns[name].kind == "tags":
+                warn(
+                    f"The column {name!r} is kept as rows of 0 and 1. Records hold the names only of the label's tags."
+                )
             columns[name] = column
     return columns
 
