@@ -10,9 +10,17 @@ STORED = {group: cases.stored(group) for group in cases.CASES}
 NO_LONGER_REFUSED = [
     r"(csv|webdataset) \w+: (past nine|digits|digits and text)\['with classes'\]",  # digits are looked up by name
 ]
+# Where the release was silent, and the same reading now comes with a warning.
+NOW_WARNED_OF = [
+    r"[\w ]+ (beside|above) [\w ]+\['data[/*]*'\]$",  # one of two data sets is left out
+    r"\w+ with (labels\.npy|labels\.csv|preview\.png)\['data[/*]*'\]$",  # labels, or the data itself, are left out
+    r"csv names\['data[/*]*'\]$",  # either the tables or the images are left out
+]
 
 
 def assert_same(found, stored, may_grow, where):
+    if any(re.match(pattern, where) for pattern in NOW_WARNED_OF) and stored[1:] == []:
+        found = found[:1]
     if stored == "DataError" and any(re.match(pattern, where) for pattern in NO_LONGER_REFUSED):
         return
     if isinstance(stored, dict) and isinstance(found, dict):

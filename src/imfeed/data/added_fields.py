@@ -52,7 +52,7 @@ def with_added(fields: Fields, added: Mapping[str, Any], count: int) -> Fields:
             columns[name] = replace(values._as_field(name, count), given_by="kind")
         else:
             columns[name] = replace(plain_field(name, values, count), given_by="name")
-    return Fields(label, columns, fields.paths)
+    return Fields(label, columns, fields.paths, tuple(each.with_added(list(added)) for each in fields.provenances))
 
 
 def plain_field(name: str, values: Any, count: int) -> Field:

@@ -3,6 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -16,7 +17,9 @@ from imfeed.data.added_fields import with_added
 from imfeed.data.field import Field, FieldInfo, Fields
 from imfeed.data.grouping import group_numbers
 from imfeed.data.pixels import Pixels
+from imfeed.data.provenance import Provenance, explanation
 from imfeed.data.sources.cached import cached_reader
+from imfeed.data.sources.decoding_summary import decoding_rows
 from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
@@ -33,7 +36,8 @@ class Dataset:
     def __init__(self, source: Source, ids: Integers | None = None) -> None:
         if not isinstance(source, Source):
             raise TypeError("A Dataset comes from imfeed.load, imfeed.from_arrays or imfeed.from_sequence.")
-        self._reader, self._fields, self._is_whole = Reader.of(source), source.fields(), ids is None
+        self._reader, self._is_whole = Reader.of(source), ids is None
+        self._fields = replace(source.fields(), provenances=(source.provenance,))
         self._ids = np.arange(len(source), dtype=np.int64) if ids is None else ids
         if ids is not None:
             self._fields = self._fields.at(ids)
@@ -119,6 +123,11 @@ class Dataset:
         """All fields of one sample, by name and untransformed."""
         position = self._position(position)
         return {"image": self[position][0]} | {name: each.item(position) for name, each in self._sample_fields.items()}
+
+    def explain(self) -> str:
+        """Text: the format and why, where the splits and each field came from, and which files were not used."""
+        kinds = {name: each.kind for name, each in self.fields.items()}
+        return explanation(self._fields.provenances, kinds, list(decoding_rows(self._reader, self._ids)))
 
     def with_fields(self, /, **fields: Any) -> "Dataset":
         """The same samples with fields added or replaced. Nothing is decoded, and order and draws stay the same.
@@ -289,6 +298,10 @@ class Dataset:
 
     def _ids_at(self, positions: Integers) -> Integers:
         return positions if self._is_whole else self._ids.take(positions)
+
+    def _with_provenance(self, provenance: Provenance) -> "Dataset":
+        fields = replace(self._fields, provenances=(provenance,))
+        return assembled(self._reader, fields, None if self._is_whole else self._ids)
 
     def _view(self, positions: Integers) -> "Dataset":
         positions = np.where(positions < 0, positions + len(self), positions)

@@ -10,6 +10,7 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Integers, as_text
 from imfeed.data.annotations import Annotations
 from imfeed.data.columns import Column, ComputedColumn, StoredColumn, no_labels
+from imfeed.data.provenance import Provenance
 from imfeed.data.segments import Segments
 
 BUILT_IN = ("image", "label", "id", "mask")
@@ -76,6 +77,8 @@ class Fields:
     label: Field
     columns: Mapping[str, Field]
     paths: Field | None = None
+    provenances: tuple[Provenance, ...] = (Provenance(),)
+    """One for each data set that was joined into this one."""
 
     @classmethod
     def of(cls, annotations: Annotations, count: int, check: Callable[[Integers], None] | None = None) -> "Fields":
@@ -105,7 +108,7 @@ class Fields:
             return replace(field, rows=chosen[id(field.rows)])
 
         columns = {name: selected(field) for name, field in self.columns.items()}
-        return Fields(selected(self.label), columns, self.paths and selected(self.paths))
+        return Fields(selected(self.label), columns, self.paths and selected(self.paths), self.provenances)
 
     @classmethod
     def joined(cls, parts: Sequence["Fields"]) -> "Fields":
@@ -125,7 +128,10 @@ class Fields:
             )
         paths = [part.paths for part in parts if part.paths]
         return cls(
-            _joined([part.label for part in parts]), shared, _joined(paths) if len(paths) == len(parts) else None
+            _joined([part.label for part in parts]),
+            shared,
+            _joined(paths) if len(paths) == len(parts) else None,
+            tuple(provenance for part in parts for provenance in part.provenances),
         )
 
 

@@ -10,6 +10,7 @@ _SPELLINGS = {
     "unlabeled": ("unlabeled", "unlabelled"),
 }
 _CANONICAL = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_ONE_WORD = re.compile(rf"({'|'.join(_CANONICAL)})(?:sets?|data|dataset|split|images|imgs?|files|dir|folder)")
 
 
 def canonical(name: str) -> str:
@@ -31,6 +32,12 @@ def split_of_folder(name: str) -> str | None:
     """A folder names a split with all of its name, a number aside: `train` and `val2017` do, `test_tube` does not."""
     named = [word for word in words(name) if not word.isdigit() and word not in ("set", "data", "images", "split")]
     return _CANONICAL.get(named[0]) if len(named) == 1 else None
+
+
+def split_of_one_word(name: str) -> str | None:
+    """`trainset` and `testimages` give one. Such a name counts only beside that of another split."""
+    found = (_ONE_WORD.fullmatch(word) for word in reversed(words(name)))
+    return next((_CANONICAL[match[1]] for match in found if match), None)
 
 
 def in_usual_order(names: list[str]) -> list[str]:

@@ -24,7 +24,7 @@ class Account:
     """
 
     used: dict[tuple[Path, str | None], str] = field(default_factory=dict)
-    """The purpose of each file or folder. The second part of a key is the suffix that a folder's entry is limited to."""
+    """The purpose of each file or folder. A key also has the suffix that a folder's entry is limited to."""
     left_out: dict[tuple[Path, str | None], str] = field(default_factory=dict)
     split_origin: str | None = None
     field_origins: dict[tuple[str, str | None], str] = field(default_factory=dict)

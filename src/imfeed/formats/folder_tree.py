@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -78,6 +78,17 @@ class Folder:
         folder._contents = _Contents(FileGroup.of(path, names), folders=folders)
         return folder
 
+    @classmethod
+    def of_groups(cls, path: Path, groups: Mapping[Path, FileGroup]) -> "Folder":
+        """A tree that holds only these images, each group under its folder, which lies below `path`."""
+        below: dict[str, dict[Path, FileGroup]] = {}
+        for holder in groups.keys() - {path}:
+            below.setdefault(holder.parts[len(path.parts)], {})[holder] = groups[holder]
+        folder = cls(path)
+        folders = {inner: cls.of_groups(path / inner, below[inner]) for inner in sorted(below)}
+        folder._contents = _Contents(groups.get(path) or FileGroup.of(path, []), folders=folders)
+        return folder
+
     @property
     def name(self) -> str:
         return self._name or os.path.basename(os.path.abspath(self.path))
@@ -105,6 +116,17 @@ class Folder:
             contents.folders[name].add(images.folders[name])
         contents.folders = dict(sorted((images.folders | contents.folders).items()))
 
+    def holding(self, images: FileGroup, folders: dict[str, "Folder"]) -> "Folder":
+        """A copy with other contents. The keys of `folders` name the classes or splits."""
+        copy = self.renamed(self.name)
+        copy._contents = _Contents(images, self.others, folders)
+        return copy
+
+    def renamed(self, name: str) -> "Folder":
+        copy = Folder(self.path, self._parent)
+        copy._name, copy._contents = name, self._contents
+        return copy
+
     def walk(self) -> Iterator["Folder"]:
         yield self
         for folder in self.folders.values():
@@ -131,7 +153,7 @@ class Folder:
         # A link to an image that is gone stays, so that it is reported by name when it is read.
         names += [entry.name for entry in rest if has_image_suffix(entry.name) and not os.path.exists(entry)]
         contents = _Contents(FileGroup.of(self.path, names))
-        if not _plainly_images(contents.images):
+        if not plainly_images(contents.images):
             images: list[str] = []
             for name in filter(self._is_visible, names):
                 (images if is_image(name, partial(self._start, name)) else contents.others).append(name)
@@ -159,7 +181,7 @@ class Folder:
         return inside or (self._parent is not None and self._parent._lies_in(link))
 
 
-def _plainly_images(group: FileGroup) -> bool:
+def plainly_images(group: FileGroup) -> bool:
     """Whether all share one image suffix and none is hidden. This usual case takes no Python for each file."""
     suffix = group.names[-8:].rpartition(".")[2]
     return (

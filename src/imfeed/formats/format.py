@@ -5,14 +5,16 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.source import Source
-from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word
 from imfeed.formats.account import Account
 from imfeed.formats.folder_tree import Folder
+from imfeed.formats.matches import Matches
 from imfeed.io.storage.compressed import head
 from imfeed.io.text import UTF8
 
@@ -51,6 +53,16 @@ class Selection:
         if self.is_partial:
             raise AllSplitsNeeded
 
+    def image_tree(self) -> Folder:
+        """The folder, or a tree of the files of a glob, all of which are taken for images."""
+        if self.folder:
+            return self.folder
+        groups, files = (self.files.images, self.files.others) if isinstance(self.files, Matches) else ({}, self.files)
+        tree = Folder.of_groups(self.root, groups)
+        if files:
+            tree.add(Folder.of_images(self.root, (file.parts[len(self.root.parts) :] for file in files)))
+        return tree
+
     def raise_or_warn(self, problem: str, remedy: str) -> None:
         """For a problem that the user can choose to skip."""
         if not self.skip_errors:
@@ -65,7 +77,21 @@ class Selection:
             [] if self.origin == "file" else [self.root.absolute().name, *file.parent.relative_to(self.root).parts]
         )
         named = (split_in(key), split_in(file.name), *map(split_of_folder, reversed(folders)))
-        return next(filter(None, named), "train")
+        return next(filter(None, named), None) or self._one_word_splits.get(file, "train")
+
+    @cached_property
+    def _one_word_splits(self) -> dict[Path, str]:
+        """The files that `trainset` and `testset` tell apart. `testset` alone stays `train`."""
+        splits, spelt = set(), {}
+        for file in () if self.origin == "file" else self.files:
+            parts = file.parts[len(self.root.parts) :]
+            if split := next(filter(None, map(split_of_one_word, reversed(parts))), None):
+                spelt[file] = split
+            splits.add(split or next(filter(None, map(split_in, reversed(parts))), "train"))
+        if len(splits) < 2 or set(spelt.values()) <= {"train"}:
+            return {}
+        self.account.earlier_call = "a list of the files as the source"
+        return spelt
 
     def by_split(self) -> dict[str, list[Path]]:
         splits: dict[str, list[Path]] = {}

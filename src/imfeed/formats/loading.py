@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sized
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -116,7 +117,9 @@ def load(
         openers = remote.openers(split and canonical(split), format, options, skip_errors)
     else:
         located = _located(source, folder, partial(_remote, download=download, storage_options=storage_options))
-        openers = open_path(located, format, options, skip_errors=skip_errors)
+        openers = open_path(located, format, options, skip_errors=skip_errors, accounts=True)
+    if name and name not in RECORD_SETS:
+        openers = {split: partial(_of_named_set, name, opener) for split, opener in openers.items()}
     datasets = {name: partial(_dataset, opener, skip_errors, reduces) for name, opener in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)", unfetched)
     return splits if split is None else splits[split]
@@ -134,6 +137,15 @@ def name_meant(source: object, root: Path | None, format: object, variant: objec
         return None
     # QMNIST's format is one that any data may have.
     return None if found == "idx" and not any(map(qmnist.is_its_file, path.rglob("*"))) else name
+
+
+def _of_named_set(name: str, opener: Callable[[], Source]) -> Source:
+    """The catalog chose the format, and not the user."""
+    source = opener()
+    rows = {"source": "images that imfeed draws"} if name == "shapes" else dict(source.provenance.rows)
+    rows["format"] = f"that of the named data set {name}"
+    source.provenance = replace(source.provenance, rows=tuple(rows.items()))
+    return source
 
 
 def _dataset(opener: Callable[[], Source | Dataset], skip_errors: bool, reduced_decoding: bool) -> Dataset:

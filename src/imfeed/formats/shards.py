@@ -1,14 +1,20 @@
 """What names tell of files that make one split together."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import canonical, words
-from imfeed.formats.format import Selection
+from imfeed.formats.clutter import is_clutter
+from imfeed.formats.format import Format, Selection
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
+_HASH = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}")
+_ARRAY_WORDS = ("x", "y", "image", "images", "imgs", "data", "label", "labels", "target", "targets")
+"""The images and the labels of one series may be in files of their own."""
+_JOINING_FORMATS = ("tfrecord", "webdataset", "parquet", "arrow", "numpy")
+"""Their files each hold whole samples, and all files of a split are joined."""
 
 
 def series_of(name: str) -> str:
@@ -43,3 +49,33 @@ def check_one_split(files: Sequence[Path], split: str, selection: Selection) -> 
     if len(spellings) > 1:
         first, second, *_ = spellings.values()
         raise DataError(f"Both {first} and {second} stand for the split {split!r}. Open each by its path or a glob.")
+
+
+def warn_of_joined_series(selection: Selection, format: Format, splits: Collection[str], split: str) -> None:
+    """`holdout.tfrecords` names no split, so it would join `train.tfrecords` unnoticed."""
+    account = selection.account
+    if format.name not in _JOINING_FORMATS or selection.is_named or account.split_origin:
+        return
+    if (by_split := selection.by_split()).keys() != set(splits):  # the format has told them apart by other means
+        return
+    explained = {path for path, _ in (*account.used, *account.left_out)}
+    series: dict[tuple[str, ...], Path] = {}
+    for file in by_split[split]:
+        # A `.npy` file may hold the labels of another, or one image, and so may ProGAN's `.labels`.
+        if not (
+            file.name.endswith((".labels", ".npy", ".npy.gz")) or is_clutter(file.name) or file.absolute() in explained
+        ):
+            series.setdefault(_series_words(file.relative_to(selection.root)), file)
+    if len(series) > 1:
+        first, second, *_ = series.values()
+        warn(
+            f"{first} and {second} are named differently, but both are read as the split {split!r}. "
+            "To keep them apart, load each by its path or a glob. To join them, pass a list of the files."
+        )
+
+
+def _series_words(path: Path) -> tuple[str, ...]:
+    """What stays the same from shard to shard. Folders such as `label=cat` are the partitions of one table."""
+    parts = [*(part for part in path.parts[:-1] if "=" not in part), path.name.partition(".")[0]]
+    found = (word for part in parts for word in words(_HASH.sub("0", part)) if not word.isdigit())
+    return tuple(dict.fromkeys(word for word in found if word not in _ARRAY_WORDS))

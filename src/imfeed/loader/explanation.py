@@ -2,19 +2,14 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from imfeed.core.ndarrays import shape_text, spread
-from imfeed.data import Dataset
-from imfeed.data.sources.encoded import EncodedSource
+from imfeed.core.ndarrays import shape_text
+from imfeed.data.sources.decoding_summary import decoding_rows
 from imfeed.engine.plan.stages import AnyStage, InPlace, Plan, normalises
 from imfeed.engine.render.cpu.passes import kernel_for
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.recipe import Recipe
 from imfeed.runtime.cores import own_cores
-
-_PROBES = 200
 
 
 def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
@@ -30,7 +25,7 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
         ("order", order),
         ("batches", f"{len(schedule):,} batches of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
-    rows[1:1] = [("decoding", text) for text in _decoding(maker.dataset)]
+    rows[1:1] = decoding_rows(maker.dataset._reader, maker.dataset._ids)
     if is_resident:
         rows.append(("device", f"the data set stays on {device}, since {why}"))
     elif device:
@@ -50,20 +45,6 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
     helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())
     rows.append(("threads", helping if threads and not is_resident else "the caller's alone"))
     return "\n".join(f"{name:<9}{text}" for name, text in rows)
-
-
-def _decoding(dataset: Dataset) -> Iterator[str]:
-    probes = dataset._ids[spread(len(dataset), _PROBES)]
-    encoded = [(each, own) for each, own, _ in dataset._reader.serving.route(probes) if isinstance(each, EncodedSource)]
-    counts = [source.fast_count(np.array([sample])) for source, own in encoded for sample in own]
-    if None in counts:
-        yield "by the image libraries, until imfeed's JPEG decoder has been compiled"
-    elif counts:
-        reduced = ", and at a reduced scale where they shrink enough" * dataset._reader.reduced_decoding
-        yield (
-            f"{sum(filter(None, counts)) / len(counts):.0%} of {len(counts)} sampled files are baseline JPEGs, "
-            f"which are decoded only under the crop{reduced}; any others are decoded whole"
-        )
 
 
 def _view_stages(maker: BatchMaker, view: int, is_resident: bool) -> Iterator[str]:

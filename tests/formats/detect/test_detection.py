@@ -1,6 +1,5 @@
 """Which of several formats is read. Detection sees only names and first bytes, so the files hold no more."""
 
-import warnings
 from pathlib import Path
 
 import pytest
@@ -72,19 +71,6 @@ def test_formats_of_equal_standing_are_refused_until_one_is_chosen(source, names
     with pytest.raises(imfeed.DataError, match=r"more than one format: .*numpy \(top.x\.npy\).*Pass format="):
         found(source)
     assert found(source, "numpy") == ("numpy", "x.npy")
-
-
-@pytest.mark.parametrize(
-    ("other", "format"),
-    [("x.parquet", "parquet"), ("pixels.csv", "csv"), ("gzip", "emnist"), ("0.tar 1.tar", "webdataset")],
-)
-def test_a_warning_tells_of_data_that_only_a_few_images_outrank(other, format):
-    lay_out(f"a.png {other}")
-    with pytest.warns(imfeed.DataWarning, match=f'few image files.*format="{format}"'):
-        assert found("top") == ("images", "")
-    lay_out(MANY)
-    with warnings.catch_warnings(action="error"):
-        assert found("top") == ("images", "")
 
 
 def test_in_a_glob_the_emnist_archive_gives_way_only_when_named_as_a_zip():

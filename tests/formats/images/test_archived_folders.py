@@ -48,7 +48,7 @@ def test_an_archive_gives_what_its_folder_gives(tmp_path, layout):
     for kind in ("zip", "tar", "gztar", "xztar", "bztar"):
         for place, top in (("within", (folder,)), ("above", (tmp_path, layout))):
             path = shutil.make_archive(tmp_path / place / layout, kind, *top)
-            assert_same(imfeed.load(path), imfeed.load(folder))
+            assert_same(imfeed.load(path), imfeed.load(folder, format="images"))
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])
@@ -236,8 +236,9 @@ def test_an_archive_beside_other_data_is_left_alone(tmp_path):
     for folder, expected in (("photos", pixels.values()), ("digits", images)):
         write_zip(tmp_path / folder / "download.zip", [("c/1.png", A)])
         write_tar(tmp_path / folder / "shard-000.tar", [("1.cls", b"1"), ("1.png", A)])
-        assert_images(imfeed.load(tmp_path / folder, "train"), expected)
-        assert_images(imfeed.load(tmp_path / folder / "**" / "*", "train"), expected)
+        for source in (tmp_path / folder, tmp_path / folder / "**" / "*"):
+            with pytest.warns(imfeed.DataWarning, match=r"without download\.zip, shard-000\.tar"):
+                assert_images(imfeed.load(source, "train"), expected)
     assert_images(imfeed.load(tmp_path / "photos", "train", format="webdataset"), PIXELS[:1])
 
 

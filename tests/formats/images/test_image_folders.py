@@ -44,7 +44,7 @@ def test_order_of_classes_and_nested_files_is_torchvisions(tmp_path):
 
 def test_a_flat_folder_is_read_by_content(tmp_path):
     pixels = write_images(tmp_path, ["a.JPEG", "b", "bullet_train.jpg", "c.dat", "test_tube.webp"])
-    write(tmp_path / "a.txt", b"a caption")
+    write(tmp_path / "notes.txt", b"a remark")
     write(tmp_path / "LICENSE", b"text")
     data = imfeed.load(tmp_path)
     assert (list(data), data["train"].labels, data["train"].classes) == (["train"], None, None)
@@ -159,8 +159,9 @@ def test_a_glob_keeps_images_at_every_depth(tmp_path):
 def test_files_that_accompany_images_are_not_the_data(tmp_path, place, source):
     pixels = write_images(tmp_path, [f"{place}{number}.png" for number in range(3)])
     np.save(tmp_path / "mean.npy", noise(6, 5, 3))
-    write(tmp_path / "labels.csv", b"file,label\n0.png,1\n")
-    assert_images(imfeed.load(tmp_path / source, "train"), pixels.values())
+    write(tmp_path / "labels.csv", b"patient,label\nann,1\n")
+    with pytest.warns(imfeed.DataWarning, match=r"without labels\.csv\. "):
+        assert_images(imfeed.load(tmp_path / source, "train"), pixels.values())
 
 
 def test_other_data_beside_many_images_is_a_doubt(tmp_path):

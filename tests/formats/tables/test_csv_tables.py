@@ -168,7 +168,8 @@ def test_kaggles_folder(tmp_path):
     with pytest.raises(imfeed.DataError, match=r"other\.csv and .*train\.csv"):
         imfeed.load(tmp_path, "train")
     images, _ = write_idx_split(tmp_path / "raw", "train", 2)
-    assert_images(imfeed.load(tmp_path, "train"), images)
+    with pytest.warns(imfeed.DataWarning, match="read as idx, without"):
+        assert_images(imfeed.load(tmp_path, "train"), images)
 
 
 def test_pixels_with_a_split_column(tmp_path):
@@ -282,7 +283,8 @@ def test_a_folder_of_images_is_not_labelled_by_a_list_unless_asked(tmp_path):
     pixels = write_images(tmp_path, sorted(FILES))
     write(tmp_path / "train.csv", b"file,label\nb.png,4\n")
     for source in (tmp_path, tmp_path / "*"):
-        assert_images(data := imfeed.load(source, "train"), pixels.values())
+        with pytest.warns(imfeed.DataWarning, match=r"without train\.csv"):
+            assert_images(data := imfeed.load(source, "train"), pixels.values())
         assert data.labels is None
         assert imfeed.load(source, "train", format="csv").labels.tolist() == [4]
 

@@ -480,8 +480,8 @@ def test_files_that_contradict_each_other_are_not_joined():
 
 
 def test_labels_classes_and_colour_that_only_a_later_file_has_are_kept():
-    grey = pack_noise("set/a.tfrecords", channels=1, encoding="png")
-    colour = pack_noise("set/b.tfrecords", [1, 0], ["cat", "dog"], encoding="png")
+    grey = pack_noise("set/0.tfrecords", channels=1, encoding="png")
+    colour = pack_noise("set/1.tfrecords", [1, 0], ["cat", "dog"], encoding="png")
     data = imfeed.load("set", "train")
     assert (data.labels.tolist(), data.classes) == ([-1, -1, 1, 0], ["cat", "dog"])
     assert np.array_equal(data.arrays()[0], np.concatenate([grey.repeat(3, axis=3), colour]))

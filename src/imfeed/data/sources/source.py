@@ -9,6 +9,7 @@ from imfeed.core.ndarrays import Array, Integers, Shape, in_parts, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.field import Fields
 from imfeed.data.pixels import Pixels
+from imfeed.data.provenance import Provenance
 from imfeed.io.storage.cache import Origin
 
 PIXELS_AT_ONCE = 16_000_000
@@ -26,6 +27,8 @@ class Source(ABC):
     """Whether a sample whose `read` raises DataError may be passed over."""
     reduced_decoding = False
     """Whether an image that is about to be shrunk may be decoded at a reduced scale."""
+    provenance = Provenance()
+    """What `load` found out about its files."""
     stored_shape: Shape | None = None
     """The shape of every image, where that is known without reading any."""
 

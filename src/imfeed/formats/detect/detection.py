@@ -10,8 +10,7 @@ from typing import TypeAlias
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import split_of_folder
-from imfeed.formats.archives.webdataset import is_numbered
-from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, PLUGIN_PRIORITY, TABLE, WARNED_OF
+from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, PLUGIN_PRIORITY, TABLE
 from imfeed.formats.detect.searches import (
     MANY_IMAGES,
     Claims,
@@ -24,6 +23,7 @@ from imfeed.formats.detect.searches import (
 )
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Format, Selection, refusal
+from imfeed.formats.matches import Matches, without_images
 from imfeed.io.file_names import is_hidden, suffix_of
 
 _Plugins: TypeAlias = Callable[[], dict[str, Format]]
@@ -33,6 +33,12 @@ _Plugins: TypeAlias = Callable[[], dict[str, Format]]
 def detect(selection: Selection, chosen: Format | None, plugins: _Plugins = dict) -> tuple[Format, Selection]:
     """The format, and the selection narrowed to its files. `chosen` is the format that the user asked for."""
     top, files = selection.folder, selection.files
+    if isinstance(files, Matches) and chosen in (None, IMAGES) and len(files) - len(files.others) > MANY_IMAGES:
+        # There may be millions, and a few weigh as much as all.
+        few = [*itertools.islice(files.image_paths(), MANY_IMAGES), *files.others]
+        format, narrowed = detect(replace(selection, files=few), chosen, plugins)
+        if format is IMAGES:
+            return format, replace(selection, files=Matches(files.images, list(without_images(narrowed.files))))
     declared = chosen or _by_suffix(files)
     if declared and selection.is_named:
         return declared, selection
@@ -54,9 +60,7 @@ def detect(selection: Selection, chosen: Format | None, plugins: _Plugins = dict
     if top and priority == PLUGIN_PRIORITY:
         files = _with_other_splits(format, files, top)
     elif top and format is not chosen:
-        if format is IMAGES:
-            _warn_of_outranked(selection, top)
-        elif format is ARCHIVE:
+        if format is ARCHIVE:
             files = _with_other_splits(format, files, top)
         elif priority > IMAGES.priority:  # nothing outranks it, so it gets the files that it would if it were chosen
             return detect(selection, format)
@@ -102,17 +106,7 @@ def _warn_of_plugins(selection: Selection, claims: Claims, plugins: _Plugins) ->
         for name, files in _best_claims(selection, list(plugins().values()), is_chosen=True)[1].items():
             if unread := next((file for file in files if file not in read), None):
                 warn(f'{reading}, without {unread}. To read that, pass format="{name}".')
-
-
-def _warn_of_outranked(selection: Selection, top: Folder) -> None:
-    if some_images(top)[0] >= MANY_IMAGES:
-        return
-    read = f"The few image files in {top.path} are read"
-    if len(tars := [name for name in top.others if is_numbered(Path(name))]) > 1:
-        warn(f'{read}, and not its {len(tars):,} tars such as {tars[0]}. To read those, pass format="webdataset".')
-    with suppress(DataError):
-        for name, files in _best_claims(selection, [row for row in TABLE if row.priority in WARNED_OF])[1].items():
-            warn(f'{read}, and not {files[0]}. To read that, pass format="{name}".')
+                selection.account.leave_out([file for file in files if file not in read], f"in the format {name}")
 
 
 def _not_understood(selection: Selection, chosen: Format | None, plugins: _Plugins) -> DataError:

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
+from imfeed.data import Dataset
 from imfeed.formats.archives import tars, webdataset
+from imfeed.formats.detect.accounting import account_for
 from imfeed.formats.detect.detection import detect
+from imfeed.formats.detect.explaining import provenance_of
 from imfeed.formats.detect.plugins import plugin_formats
 from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, WEBDATASET
 from imfeed.formats.detect.scene_files import IsAScene, is_scene
 from imfeed.formats.detect.searches import claims_among, several_formats
 from imfeed.formats.detect.selecting import select
 from imfeed.formats.format import Format, Selection
+from imfeed.formats.matches import Matches
+from imfeed.formats.shards import warn_of_joined_series
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.compressed import head
 from imfeed.io.text import checked_encoding
@@ -26,8 +32,12 @@ def open_path(
     options: dict[str, Any],
     *,
     skip_errors: bool = False,
+    accounts: bool = False,
 ) -> dict[str, Callable[[], Any]]:
-    """What opens each split. A built-in format gives a Source, and a plug-in a Dataset."""
+    """What opens each split. A built-in format gives a Source, and a plug-in a Dataset.
+
+    `accounts` warns of unused files. It is for what the user pointed at, and not for where a named set was found.
+    """
     chosen = None if format_name is None else _format_named(format_name)
     selection = source if isinstance(source, Selection) else select(source)
     options = dict(options)
@@ -36,20 +46,36 @@ def open_path(
         path = selection.root if selection.folder else selection.files[0]
         if is_scene(path, selection.folder.others if selection.folder else None):
             raise IsAScene(path)
-    format, selection = detect(selection, chosen, plugin_formats)
+    given = replace(selection, skip_errors=skip_errors, is_format_chosen=bool(chosen))
+    format, selection = detect(given, chosen, plugin_formats)
     format = _by_members(format, selection.files, chosen, options)
     check_options(options, format.options, f"the {format.name} format")
     try:
-        return format.open(replace(selection, skip_errors=skip_errors, is_format_chosen=bool(chosen)), **options)
+        openers = format.open(selection, **options)
     except DataError as error:
         # A plug-in's files may be zips or tables too, and then a built-in format gets them first.
         for name in () if chosen else claims_among(selection.files[:1], plugin_formats().values()):
             error.args = (f'{error} To read it with the plug-in, pass format="{name}".',)
         raise
+    unused = account_for(given, selection, format) if accounts else []
+
+    def opened(split: str) -> Any:
+        data = openers[split]()  # first, since it may add to the account
+        if accounts:
+            warn_of_joined_series(selection, format, openers, split)
+        provenance = provenance_of(split, selection, format, unused)
+        if isinstance(data, Dataset):
+            return data._with_provenance(provenance)
+        data.provenance = provenance
+        return data
+
+    return {split: partial(opened, split) for split in openers}
 
 
 def _by_members(format: Format, files: Collection[Path], chosen: Format | None, options: Collection[str]) -> Format:
     """The format that reads these files, which is `format` unless they are archives: only members tell those apart."""
+    if format is IMAGES and isinstance(files, Matches) and files.images:
+        return format
     if format is IMAGES and files and all(not has_image_suffix(f.name) and ARCHIVE.claims(f, head(f)) for f in files):
         return ARCHIVE
     shards = [file for file in files if tars.claims(file, head(file))] if format is ARCHIVE and not chosen else []

@@ -20,12 +20,11 @@ def _emnist_unless_named_zip(path: Path, start: bytes) -> bool:
     return suffix_of(path.name) != "zip" and emnist.claims(path, start)
 
 
-# 0      A file that declares the data around it, as a card does. Its row has `owns_images`, and its `open` is given that
-#        file and reports to the account which others it reads.
+# 0      A file that declares the data around it, as a card does. Its row has `owns_images`, and its `open` is given
+#        that file and reports to the account which others it reads.
 # 1      Data wherever it lies, unless its name says that it accompanies images, as `mean.npy` does.
 # 2      Image files.
-# 10-19  Often the source or the metadata of the data beside it. A warning tells when only a few images outrank it.
-# 20-29  The same, and so often that no warning tells.
+# 10-29  Often the source or the metadata of the data beside it.
 TABLE = (
     Format("tfrecord", 1, tfrecord.claims, tfrecord.open_splits),
     Format("numpy", 1, numpy_files.claims, numpy_files.open_splits),
@@ -46,7 +45,6 @@ TABLE = (
     Format("csv", 15, csv_files.claims_pixels, csv_files.open_splits, only_in="folder"),
     Format("csv", 21, csv_files.claims, csv_files.open_splits),
 )
-WARNED_OF = range(10, 20)
 PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 
 FORMATS = {row.name: row for row in TABLE}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from imfeed.core.errors import DataError
+from imfeed.formats.clutter import is_event_log
 from imfeed.formats.detect.precedence import IMAGES
 from imfeed.formats.folder_tree import Folder, is_companion
 from imfeed.formats.format import Format
@@ -31,7 +32,9 @@ class FileSearch:
 
     def __init__(self, files: Sequence[Path], rows: Sequence[Format], *, keeps_all: bool) -> None:
         self._formats = {row.name: row for row in rows}
-        self._claims = claims_among(files if keeps_all else _without_shard_metadata(files), self._formats.values())
+        if not keeps_all:
+            files = [file for file in _without_shard_metadata(files) if not is_event_log(file.name)]
+        self._claims = claims_among(files, self._formats.values())
 
     def find(self, rows: Sequence[Format]) -> Claims:
         names = {row.name for row in rows if self._has_files_of(row)}
@@ -68,6 +71,7 @@ class FolderSearch:
             each.path / name
             for each in folders
             for name in (each.others if self._keeps_all or each.images.count < MANY_IMAGES else _rarest(each.others))
+            if not is_event_log(name)
         ]
         # Kaggle wraps each file in a folder of the same name.
         files += [inner for each in _below(folders)[:most] if os.path.isfile(inner := each.path / each.name)]

@@ -1,6 +1,5 @@
 """From what the user wrote (a file, a folder, a glob, braces or a list) to a Selection."""
 
-import glob
 import itertools
 import os
 import re
@@ -10,8 +9,8 @@ from pathlib import Path
 from imfeed.core.arguments import suggestion
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
+from imfeed.formats.matches import Matches, is_glob, matches
 from imfeed.io import braces
-from imfeed.io.file_names import is_hidden
 
 
 def select(source: Path | Iterable[Path]) -> Selection:
@@ -29,11 +28,7 @@ def select(source: Path | Iterable[Path]) -> Selection:
 
 
 def is_pattern(text: str) -> bool:
-    return _is_glob(text) or "{" in text
-
-
-def _is_glob(text: str) -> bool:
-    return any(character in text for character in "*?[")
+    return is_glob(text) or "{" in text
 
 
 def _expanded(path: Path) -> list[Path]:
@@ -56,25 +51,33 @@ def _existing(path: Path) -> Path:
 
 
 def _of_pattern(pattern: Path) -> Selection:
-    if _is_glob(str(pattern)) and (files := _matches(pattern)):
-        return Selection(files, "glob", before_wildcards(pattern))
+    has_wildcards = _root_of(pattern) != pattern
+    if has_wildcards and (found := _matches(pattern)):
+        return Selection(found, "glob", _root_of(pattern))
     paths = _expanded(pattern)
-    parts = zip(*(before_wildcards(path.parent).parts for path in paths), strict=False)
+    parts = zip(*(_root_of(path.parent).parts for path in paths), strict=False)
     root = Path(*(same[0] for same in itertools.takewhile(lambda names: len(set(names)) == 1, parts)))
-    if not _is_glob(str(pattern)):
+    if not has_wildcards:
         return Selection(list(map(_existing, paths)), "glob", root, is_named=True)
-    files = []
+    files: list[Path] = []
     for path in paths:
-        if not (found := [path] if path.is_file() else _matches(path)):
+        if not (own := [path] if path.is_file() else _matches(path)):
             raise FileNotFoundError(f"No file matches {path}.")
-        files += found
+        files += own
     return Selection(list(dict.fromkeys(files)), "glob", root)
 
 
 def before_wildcards(pattern: Path) -> Path:
-    return Path(*itertools.takewhile(lambda part: not _is_glob(part), pattern.parts))
+    return Path(*itertools.takewhile(lambda part: not is_glob(part), pattern.parts))
 
 
-def _matches(pattern: Path) -> list[Path]:
-    matches, depth = map(Path, sorted(glob.glob(str(pattern), recursive=True))), len(before_wildcards(pattern).parts)
-    return [file for file in matches if file.is_file() and not any(map(is_hidden, file.parts[depth:]))]
+def _root_of(pattern: Path) -> Path:
+    """The part before the wildcards. The name of a folder that exists, such as `data [2024]`, has none."""
+    existing = (each for each in pattern.parents if os.path.isdir(each) and not {"*", "**"} & set(each.parts))
+    folder = pattern if os.path.isdir(pattern) else next(existing, Path(pattern.anchor))
+    return folder / before_wildcards(pattern.relative_to(folder))
+
+
+def _matches(pattern: Path) -> Matches:
+    root = _root_of(pattern)
+    return Matches({}, []) if root == pattern else matches(root, pattern.parts[len(root.parts) :])

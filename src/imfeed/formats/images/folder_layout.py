@@ -15,6 +15,7 @@ _WRAPPERS = ("images", "image", "imgs", "img")
 class Layout:
     """The images of one split: by class, or without labels."""
 
+    folder: Folder
     classes: dict[str, list[FileGroup]]
     unlabelled: list[FileGroup]
 
@@ -80,18 +81,18 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     loose, nested = folder.images.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
         _check_for_joined_splits(folder)
-        return Layout(classes, [])
+        return Layout(folder, classes, [])
     if keep_all or not nested:
-        return Layout({}, folder.all_images())
+        return Layout(folder, {}, folder.all_images())
     if loose < nested:
         warn_of_loose(folder, "class")
         _check_for_joined_splits(folder)
-        return Layout(classes, [])
+        return Layout(folder, classes, [])
     warn(
         f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
         f"are left out. To read all, load {str(folder.path / '**' / '*')!r}."
     )
-    return Layout({}, [folder.images])
+    return Layout(folder, {}, [folder.images])
 
 
 def _check_for_joined_splits(folder: Folder) -> None:

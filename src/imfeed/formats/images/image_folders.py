@@ -16,7 +16,9 @@ from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.folder_tree import Folder, unread_images
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
+from imfeed.formats.images.doubtful_classes import warn_of_doubts
 from imfeed.formats.images.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
+from imfeed.formats.images.tidying import tidied
 from imfeed.io.decoding import kind_of
 from imfeed.io.file_names import has_image_suffix
 
@@ -37,8 +39,7 @@ def open_splits(
     labels = LabelReader(classes, label_type)
     if selection.origin in ("file", "list"):
         return encoded_splits({"train": partial(_listed, selection.files)}, channels, exif_rotate)
-    relative = (file.parts[len(selection.root.parts) :] for file in selection.files)
-    root = unwrapped(selection.folder or Folder.of_images(selection.root, relative))
+    root = unwrapped(selection.image_tree())
     if selection.folder and (official := celeba.splits_of_bare_copy(root)):
         return encoded_splits(official, channels, exif_rotate)
     return encoded_splits(splits_of({"train": root}, selection, labels), channels, exif_rotate)
@@ -50,6 +51,8 @@ def splits_of(
     """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
     splits: dict[str, list[Folder]] = {}
     for default, root in roots.items():
+        if (tidy := tidied(root, selection)) is not root:
+            root = unwrapped(tidy)
         if inner := split_folders(root):
             warn_of_loose(root, "split")
         elif len(roots) == 1 and (by_name := _split_by_file_names(root, blobs_of)):
@@ -74,6 +77,8 @@ class _Tree:
         layout, folder = self._layout(split), self.splits[split][0]
         if problem := unread_images((each.path, name) for each in folder.walk() for name in each.others):
             warn(problem)
+        if not self._selection.is_format_chosen:
+            warn_of_doubts(layout, has_own_numbering=bool(self._labels.classes) or self._labels.label_type == "value")
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
         blobs = self._blobs_of(layout.groups, subject)
         if not layout.classes:

@@ -1,6 +1,5 @@
 """Opens a source that has URLs in it."""
 
-import glob
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from imfeed.data.sources.encoded import EncodedSource
+from imfeed.formats.companions import companions_of
 from imfeed.formats.detect.opening import format_at, open_path
 from imfeed.formats.detect.selecting import select
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import AllSplitsNeeded, Openers, Selection
 from imfeed.formats.tables.table import NoImages
-from imfeed.formats.urls.companions import companions_of
 from imfeed.formats.urls.split_files import of_other_splits, root_of
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.remote.address import Address
@@ -46,12 +45,14 @@ class RemoteData:
         listing, absent = self.fetch(split)
         if split is not None and absent:
             with suppress(AllSplitsNeeded):
-                openers = open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors)
+                openers = open_path(
+                    self._selection(listing, absent), format, options, skip_errors=skip_errors, accounts=True
+                )
                 source = openers[split]() if split in openers else None
                 if source is not None and not (isinstance(source, EncodedSource) and source.depends_on_other_splits()):
                     return {split: lambda: source}
             listing, absent = self.fetch(None)
-        return open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors)
+        return open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors, accounts=True)
 
     def paths(self) -> list[Path]:
         """Fetch everything, and give the local file or folder for each that was named."""
@@ -100,7 +101,7 @@ class RemoteData:
         if listing.kind == "braces":
             files = [top / name for name in listing.named if name not in absent or top / name in images]
             return Selection(files, "glob", top / root_of(listing), is_named=True, is_partial=bool(absent))
-        selection = select(Path(glob.escape(str(top)) if listing.kind == "glob" else top, listing.named[0]))
+        selection = select(top / listing.named[0])
         if images and selection.folder:
             depth = len(selection.root.parts)
             selection.folder.add(Folder.of_images(selection.root, (image.parts[depth:] for image in images)))

@@ -33,7 +33,7 @@ def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:
-    """Describe each split: count, shape, mean and std, fields, and the balance or range of labels."""
+    """Describe each split: count, shape, mean and std, fields, the balance or range of labels, and how it was read."""
     header, splits = {"source": data.name}, splits_at_hand(data.splits)
     _print(header, splits, lambda split: _summary(data.splits[split], stats), None if as_json else _lines)
 
@@ -71,6 +71,7 @@ def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
         "columns": list(dataset.columns),
         "mean": mean,
         "std": std,
+        "explanation": dataset.explain(),
     }
 
 
@@ -97,6 +98,10 @@ def _statistics_lines(summary: Summary) -> list[str]:
 
 
 def _lines(split: str, summary: Summary) -> list[str]:
+    return [*_content_lines(split, summary), *(f"  {line}" for line in summary["explanation"].splitlines())]
+
+
+def _content_lines(split: str, summary: Summary) -> list[str]:
     shape = shape_text(summary["shape"]) if summary["shape"] else "varying size"
     lines = [f"{split}: {summary['count']:,} images of {shape}", *_statistics_lines(summary)]
     lines.append(f"  fields   {', '.join(f'{name} ({kind})' for name, kind in summary['fields'].items())}")

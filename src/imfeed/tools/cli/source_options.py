@@ -73,6 +73,11 @@ _OPTIONS = {
         metavar="A,B,C",
         help="The class names, in order. If names hold commas, repeat it for each.",
     ),
+    "label_pattern": click.option(
+        "--label-pattern", metavar="REGEX", help="Its group takes the label from each file's name."
+    ),
+    "text_encoding": click.option("--text-encoding", metavar="CODEC", help="The codec of text files, such as cp1252."),
+    "config_name": click.option("--config-name", help="Which of a Hugging Face data set's configs."),
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),

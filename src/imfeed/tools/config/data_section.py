@@ -1,6 +1,5 @@
 """The tables `data` and `split`: the data sets of a config."""
 
-import glob
 import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -13,7 +12,6 @@ from imfeed.data.splits import Splits, unfetched_in
 from imfeed.formats.catalog import tiny_nerf
 from imfeed.formats.detect.plugins import plugin_formats
 from imfeed.formats.detect.precedence import FORMATS
-from imfeed.formats.detect.selecting import is_pattern
 from imfeed.formats.loading import load, name_meant
 from imfeed.io.remote.address import is_url
 from imfeed.tools.config.location import Location, keywords
@@ -40,8 +38,6 @@ def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[s
     is_name = name or tiny_nerf.is_its_name(source)
     if arguments.get("root") is None and not (is_name or is_url(source)):  # for a name, root is also where downloads go
         arguments["root"] = folder
-        if isinstance(source, str) and is_pattern(source) and not os.path.exists(folder / source):
-            arguments["root"] = glob.escape(str(folder))
     with location.named_in_errors():
         opened = load(**arguments)
     return {canonical(arguments["split"]): opened} if isinstance(opened, Dataset) else opened

@@ -1,0 +1,76 @@
+"""Warnings for folders that are read as classes or samples, though their names suggest something else."""
+
+import re
+from collections.abc import Iterator
+
+from imfeed.core.errors import warn
+from imfeed.formats.folder_tree import Folder
+from imfeed.formats.images.folder_layout import Layout, only_child, with_images
+from imfeed.formats.images.masks import names_images, names_masks, second_views
+from imfeed.formats.images.tidying import AS_NAMED
+
+_GROUPS = (
+    "patient|pat|subject|subj|sub|case|study|series|scan|slide|tile|visit|session|video|vid|clip|seq|sequence|scene|"
+    "part|batch|shard|chunk|fold|folder|images?|tcga|lidc"
+)
+_names_a_group = re.compile(
+    rf"(?i)(?:{_GROUPS})(?:[-_ ]\w+)*?[-_ ]?\d[\w-]*|[0-9a-f-]{{16,}}|\d+(?:\.\d+){{4,}}|\d{{4}}[-_]\d\d[-_]\d\d.*"
+).fullmatch
+"""Patients, parts, hashes, DICOM identifiers and dates."""
+_MOST_LOOKED_INTO = 16
+
+
+def warn_of_doubts(layout: Layout, *, has_own_numbering: bool) -> None:
+    """`has_own_numbering` is for when the user has passed `classes=`, or asked for the names as values."""
+    if layout.classes and not has_own_numbering and (doubt := next(_doubts_of_classes(layout), None)):
+        warn(f"{doubt} To keep this reading, pass {AS_NAMED}.")
+    for group in layout.groups[:_MOST_LOOKED_INTO]:
+        if seconds := second_views(group):
+            warn(
+                f"The images in {group.folder} come in pairs, such as {seconds[0]} and its partner, and both are read "
+                f"as samples. To read one kind, load a glob that matches only those. To keep both, pass {AS_NAMED}."
+            )
+            break
+
+
+def _doubts_of_classes(layout: Layout) -> Iterator[str]:
+    names, home = list(layout.classes), layout.folder
+    first = home.folders[names[0]]
+    reading = f"The folders in {home.path} ({', '.join(names[:3])}{', ...' * (len(names) > 3)}) are read as classes"
+    if len(names) == 1:
+        inner = only_child(first)
+        if names_images(names[0]) or (inner and names_images(inner.name)):
+            yield (
+                f"{first.path} is read as the only class, though it seems just to hold the images. "
+                f"To read them without labels, load {str(first.path)!r}."
+            )
+        return
+    if shared := _shared_sub_folders([home.folders[name] for name in names[:_MOST_LOOKED_INTO]]):
+        yield (
+            f"{reading}, but they hold the same sub-folders ({', '.join(shared[:3])}), which may be the classes. "
+            f"To read those as classes, load each folder by its path, such as {str(first.path)!r}."
+        )
+    for name in names:
+        if len(both := sorted(home.folders[name].folders.keys() & layout.classes.keys() - {name})) > 1:
+            yield (
+                f"{reading}, but {name} holds folders named as the other classes ({', '.join(both[:3])}), so it may "
+                "be a copy or another split. Load it by its path, and move it away to read the others."
+            )
+    if masks := next(filter(names_masks, names), None):
+        yield f"{reading}, but {masks} seems to hold masks. To leave it out, load the folder of images by its path."
+    if all(map(_names_a_group, names)):
+        yield (
+            f"{reading}, but they are named like patients, recordings or parts. "
+            "To drop these labels, use dataset.with_fields(label=None)."
+        )
+    if all(name.isdecimal() for name in names) and names != (numeric := sorted(names, key=int)):
+        moved = next(name for name, right in zip(names, numeric, strict=True) if name != right)
+        yield (
+            f"{reading}, and sorted as text, so {moved} gets the label {names.index(moved)}. "
+            "To number them in numeric order, load again with classes=sorted(dataset.classes, key=int)."
+        )
+
+
+def _shared_sub_folders(classes: list[Folder]) -> list[str]:
+    shared = set.intersection(*(set(with_images(each)) for each in classes))
+    return sorted(shared) if len(shared) > 1 else []

@@ -1,0 +1,107 @@
+"""Takes out of a tree of images what would be misread as classes or samples. With `format=`, nothing is taken out."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from imfeed.core.errors import DataError, warn
+from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word
+from imfeed.formats.folder_tree import Folder
+from imfeed.formats.format import Selection
+from imfeed.formats.images.folder_layout import only_child, split_folders, with_images
+from imfeed.formats.images.masks import mask_files, mask_folders, names_images
+
+AS_NAMED = 'format="images"'
+"""The call that reads every image, with the folders as they are named."""
+
+
+def tidied(root: Folder, selection: Selection) -> Folder:
+    if selection.is_format_chosen:
+        return root
+    tidier = _Tidier()
+    result = tidier.visit(root)
+    if result is not root:
+        selection.account.earlier_call = AS_NAMED
+    if masks := tidier.masks:
+        selection.account.leave_out(masks, "masks, which are no samples and are not read as a field yet")
+        warn(
+            f"Masks are no samples, and are left out: {masks[0]}{f' and {len(masks) - 1:,} more' * (len(masks) > 1)}. "
+            f"imfeed does not read them as a field yet. To read them as images, pass {AS_NAMED}."
+        )
+    for copy in tidier.copies:
+        selection.account.leave_out(copy, "a second copy of the folders beside it")
+        warn(
+            f"{copy} holds the same folders and file names as {copy.parent}, so it is left out as a second copy. "
+            "To read that one, load it by its path."
+        )
+    return result
+
+
+class _Tidier:
+    def __init__(self) -> None:
+        self.masks: list[Path] = []
+        self.copies: list[Path] = []
+
+    def visit(self, folder: Folder) -> Folder:
+        """The same object, if nothing in it is to change."""
+        with suppress(DataError):  # a folder that cannot be listed is reported when its split is opened
+            images, folders = folder.images, folder.folders
+            if masks := mask_files(images):
+                self.masks += [folder.path / name for name in masks]
+                images = FileGroup.of(folder.path, list(set(images.sorted_names()) - set(masks)))
+            if folders:
+                folders = self._without_copies(self._without_masks(folder))
+                folders = {name: self.visit(each) for name, each in folders.items()}
+                folders = _without_letters(folders) or _with_splits_spelt_out(folder.holding(images, folders))
+            if images is not folder.images or folders != folder.folders:
+                return folder.holding(images, folders)
+        return folder
+
+    def _without_masks(self, folder: Folder) -> dict[str, Folder]:
+        if not (masks := mask_folders(folder)):
+            return folder.folders
+        self.masks += [folder.path / name for name in masks]
+        kept = {name: each for name, each in with_images(folder).items() if name not in masks}
+        # What is left of `JPEGImages` beside `SegmentationClass` is no class.
+        return {name: each.renamed("images") if names_images(name) else each for name, each in kept.items()}
+
+    def _without_copies(self, folders: dict[str, Folder]) -> dict[str, Folder]:
+        for name, folder in folders.items():
+            if not folder.folders or split_in(name) or split_of_one_word(name):
+                continue
+            inner = folder
+            while (child := only_child(inner)) and child.folders:
+                inner = child
+            if len(inner.folders) > 1 and not inner.folders.keys().isdisjoint(folders.keys() - {name}):
+                others = {key: each for key, each in folders.items() if key != name and each.has_images()}
+                if len(others) > 1 and _names_in(with_images(inner)) == _names_in(others):
+                    self.copies.append(folder.path)
+                    return others
+        return folders
+
+
+def _names_in(folders: dict[str, Folder]) -> dict[str, list[list[str]]]:
+    return {name: [group.sorted_names() for group in folder.all_images()] for name, folder in folders.items()}
+
+
+def _without_letters(folders: dict[str, Folder]) -> dict[str, Folder]:
+    """`a/abbey` and `b/barn/inside` are the classes `abbey` and `barn/inside`. Empty unless all are laid out so."""
+    if len(folders) < 2 or not all(len(name) == 1 and name.isalpha() for name in folders):
+        return {}
+    classes = {}
+    for letter, folder in folders.items():
+        names = [name.lower() for name in folder.folders]
+        if folder.images.count or not all(name[0] == letter.lower() and name[1:2].isalpha() for name in names):
+            return {}
+        for each in (each for each in folder.walk() if each.images.count):
+            classes[each.path.relative_to(folder.path).as_posix()] = each.holding(each.images, {})
+    return dict(sorted(classes.items()))
+
+
+def _with_splits_spelt_out(folder: Folder) -> dict[str, Folder]:
+    """`trainset` beside `testset` are splits. Alone, such a name says too little."""
+    if not any(map(split_of_one_word, folder.folders)) or split_folders(folder):
+        return folder.folders
+    renamed = {split_of_one_word(name) or name: each for name, each in folder.folders.items()}
+    splits = {split_of_folder(name) for name, each in renamed.items() if each.has_images()} - {None}
+    return dict(sorted(renamed.items())) if len(splits) > 1 and len(renamed) == len(folder.folders) else folder.folders

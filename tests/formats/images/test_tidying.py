@@ -1,0 +1,130 @@
+"""Folders that would be misread as classes or samples are read rightly, or warned of."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import imfeed
+
+from image_files import assert_images, write_images
+
+TOP = Path("top")
+
+
+def lay_out(names):
+    return write_images(TOP, [name if "." in name else f"{name}/0.png" for name in names.split()])
+
+
+def stored(dataset):
+    return " ".join(Path(path).relative_to(TOP.absolute()).as_posix() for path in dataset.paths)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "split"),
+    [("trainset", "testset", "test"), ("Trainingdata", "valset", "valid"), ("pets_trainimgs", "pets_testimgs", "test")],
+)
+def test_splits_spelt_as_one_word(first, second, split):
+    pixels = list(lay_out(f"{first}/a {first}/b {second}/b").values())
+    for source in (TOP, "top/*/*/*.png", shutil.make_archive("packed", "zip", TOP)):
+        data = imfeed.load(source)
+        assert_images(data["train"], pixels[:2])
+        assert_images(data[split], pixels[2:])
+        assert data[split].labels.tolist() == [1]
+    assert imfeed.load(TOP, "train", format="images").classes == sorted([first, second])
+    assert list(imfeed.load(TOP / second)) == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("names", "kept", "classes"),
+    [
+        ("a/img a/gt b/img b/gt", "a/img/0.png b/img/0.png", ["a", "b"]),
+        ("JPEGImages/7.jpg SegmentationClass/7.png SegmentationObject/7.png", "JPEGImages/7.jpg", None),
+        ("images/7.jpg masks/7_seg.png", "images/7.jpg", None),
+        ("train/7.png trainannot/7.png", "train/7.png", None),
+        ("train_images/7.png train_masks/7.png", "train_images/7.png", None),
+        ("a/7.jpg a/masks/7.png b/8.jpg b/masks/8.png", "a/7.jpg b/8.jpg", ["a", "b"]),
+        ("a/x(1).png a/x(1)_mask.png a/x(1)_mask_1.png b/y.png", "a/x(1).png b/y.png", ["a", "b"]),
+        ("img_1.tif img_2.tif mask_1.tif mask_2.tif", "img_1.tif img_2.tif", None),
+    ],
+)
+def test_masks_are_no_samples_and_no_class(names, kept, classes):
+    pixels = lay_out(names)
+    with pytest.warns(imfeed.DataWarning, match='Masks are no samples.*format="images"'):
+        (data,) = imfeed.load(TOP).values()
+    assert (stored(data), data.classes) == (kept, classes)
+    assert_images(data, [pixels[name] for name in kept.split()])
+    assert "not read as a field" in data.explain()
+    assert sum(map(len, imfeed.load(TOP, format="images").values())) == len(pixels)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "mask no_mask",
+        "with_mask without_mask",
+        "face face_mask",
+        "a/with_mask_1.png a/without_mask_1.png b/label_3.png",
+        "0 1 2 3",
+        "01 02 10",
+        "c0 c1 c2",
+        "n01440764/images n01443537/images",
+        "A/A1 B/B1",
+        "cat/indoor cat/outdoor dog/park dog/outdoor",
+        "cats",
+    ],
+)
+def test_look_alikes_are_read_as_they_are_named_and_quietly(names):
+    pixels = lay_out(names)
+    data = imfeed.load(TOP, "train")
+    assert data.classes == sorted({name.partition("/")[0] for name in pixels})
+    assert_images(data, [pixels[name] for name in sorted(pixels)])
+
+
+@pytest.mark.parametrize("copy", ["top", "backup/old"])
+@pytest.mark.parametrize("names", ["a b", "train/a train/b test/a"])
+def test_a_copy_of_the_set_inside_itself_is_left_out(names, copy):
+    lay_out(names)
+    before = {split: (stored(data), data.classes) for split, data in imfeed.load(TOP).items()}
+    shutil.copytree(shutil.copytree(TOP, "spare"), TOP / copy)
+    with pytest.warns(imfeed.DataWarning, match="second copy"):
+        assert {split: (stored(data), data.classes) for split, data in imfeed.load(TOP).items()} == before
+
+
+def test_letter_folders_are_passed_through():
+    pixels = lay_out("a/abbey a/arena/hockey a/arena/rodeo b/barn")
+    data = imfeed.load(TOP, "train")
+    assert (data.classes, data.labels.tolist()) == (["abbey", "arena/hockey", "arena/rodeo", "barn"], [0, 1, 2, 3])
+    assert_images(data, pixels.values())
+    assert imfeed.load(TOP, "train", format="images").classes == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("names", "doubt"),
+    [
+        ("query/a query/b gallery/a gallery/b gallery/c", r"same sub-folders \(a, b\)"),
+        ("a b more/a/1.png more/b/2.png", "more holds folders named as the other classes"),
+        ("patient_001 patient_002", "named like patients"),
+        ("TCGA_CS_4941 TCGA_DU_5849", "named like patients"),
+        ("2021-03-04 2021-03-05", "named like patients"),
+        ("png", "only class"),
+        ("photos/1.png masks/2.png", "masks seems to hold masks"),
+        ("1 2 10", "10 gets the label 1"),
+        ("7_color.png 7_depth.png", "come in pairs"),
+        ("7_HR.png 7_LR.png", "come in pairs"),
+        ("7.jpg 7_mask.jpg", "come in pairs"),
+    ],
+)
+def test_a_doubt_is_told_and_changes_nothing(names, doubt):
+    lay_out(names)
+    with pytest.warns(imfeed.DataWarning, match=doubt):
+        data = imfeed.load(TOP, "train")
+    settled = imfeed.load(TOP, "train", format="images")
+    assert (stored(data), data.classes) == (stored(settled), settled.classes)
+
+
+def test_the_advice_on_numbered_folders_gives_their_numbers():
+    lay_out(" ".join(map(str, range(11))))
+    classes = sorted(imfeed.load(TOP, "train", format="images").classes, key=int)
+    data = imfeed.load(TOP, "train", classes=classes)
+    assert data.labels.tolist() == [int(Path(path).parent.name) for path in data.paths]
