@@ -10,7 +10,7 @@ TARGETS = {
     "arrays": ("idx", "cifar", "numpy"),
     "records": ("tfrecord", "protobuf"),
     "files": ("jpeg", "zip", "tar", "csv"),
-    "layouts": ("stl10", "emnist", "celeba"),
+    "layouts": ("stl10", "emnist", "celeba", "card"),
     "scenes": ("scene",),
     "settings": ("config", "state"),
     "caches": ("cache",),

@@ -1,4 +1,4 @@
-"""The files that are peculiar to STL-10, EMNIST and CelebA."""
+"""The files that are peculiar to STL-10, EMNIST, CelebA and Hugging Face's repositories."""
 
 import gzip
 import zipfile
@@ -42,3 +42,15 @@ def celeba_cases(_):
     }
     for name, content in tables.items():
         yield Case({name: content} | tables | images, read_folder)
+
+
+def card_cases(_):
+    images = {f"{name}/{at}.png": encoded(noise(2, 2, 3)) for name in ("a/cat", "a/dog", "b/cat") for at in range(2)}
+    tables = {"one.csv": b"file,label\na/cat/0.png,x\n", "two.csv": b"1,0,9,9,0\n"}
+    for configs in (
+        "- config_name: default\n  data_files:\n  - split: train\n    path: a/**\n  - split: dev\n    path: [b/*/0.*]",
+        "- config_name: x\n  data_dir: a\n  default: true\n- config_name: y\n  data_files: &all '**/*.png'",
+        "- {config_name: z, data_files: [{split: test, path: one.csv}, {split: train, path: 't?o.csv'}]}",
+    ):
+        card = f"---\nconfigs:\n{configs}\nlicense: mit\n---\nText\n".encode()
+        yield Case({"README.md": card} | images | tables, read_folder)

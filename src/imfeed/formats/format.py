@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,6 +45,8 @@ class Selection:
     """The codec of text files, for the functions of `io.text`."""
     is_format_chosen: bool = False
     """Whether the user passed `format=`. With "images", that asks for the reading by folder names alone."""
+    declared: Mapping[str, Sequence[Path]] | None = field(default=None, compare=False)
+    """The files of each split, in order, where a card says so. Names then decide nothing."""
     account: Account = field(default_factory=Account, compare=False)
     """Where the format reports what it read. Copies of the selection share it."""
 
@@ -73,6 +75,8 @@ class Selection:
         """From the key within the file, else the file's name, else its folders up to the root."""
         if self.origin == "list":
             return "train"
+        if self.declared:
+            return next((split for split, files in self.declared.items() if file in files), "train")
         folders = (
             [] if self.origin == "file" else [self.root.absolute().name, *file.parent.relative_to(self.root).parts]
         )
@@ -94,6 +98,10 @@ class Selection:
         return spelt
 
     def by_split(self) -> dict[str, list[Path]]:
+        if self.declared:
+            kept = set(self.files)
+            every = {split: [file for file in files if file in kept] for split, files in self.declared.items()}
+            return {split: files for split, files in every.items() if files}
         splits: dict[str, list[Path]] = {}
         for file in self.files:
             splits.setdefault(self.split_of(file), []).append(file)

@@ -41,7 +41,7 @@ def missing_shards(files: Sequence[Path]) -> str | None:
 def check_one_split(files: Sequence[Path], split: str, selection: Selection) -> None:
     """`eval` and `test` both mean the test split, but side by side they are two, and must not be joined."""
     spellings: dict[str, Path] = {}
-    for file in () if selection.origin == "list" else files:
+    for file in () if selection.origin == "list" or selection.declared else files:
         parts = file.parts[len(selection.root.parts) :]
         said = [word for part in parts for word in words(part) if canonical(word) == split]
         if said:

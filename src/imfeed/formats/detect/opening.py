@@ -10,6 +10,8 @@ from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
 from imfeed.data import Dataset
 from imfeed.formats.archives import tars, webdataset
+from imfeed.formats.cards.card_images import open_split_folders
+from imfeed.formats.cards.card_selection import by_card
 from imfeed.formats.detect.accounting import account_for
 from imfeed.formats.detect.detection import detect
 from imfeed.formats.detect.explaining import provenance_of
@@ -47,11 +49,13 @@ def open_path(
         if is_scene(path, selection.folder.others if selection.folder else None):
             raise IsAScene(path)
     given = replace(selection, skip_errors=skip_errors, is_format_chosen=bool(chosen))
-    format, selection = detect(given, chosen, plugin_formats)
+    given, split_folders = by_card(given, options.pop("config_name", None), chosen)
+    format, selection = (IMAGES, given) if split_folders else detect(given, chosen, plugin_formats)
     format = _by_members(format, selection.files, chosen, options)
     check_options(options, format.options, f"the {format.name} format")
+    open_splits = partial(open_split_folders, format, split_folders) if split_folders else format.open
     try:
-        openers = format.open(selection, **options)
+        openers = open_splits(selection, **options)
     except DataError as error:
         # A plug-in's files may be zips or tables too, and then a built-in format gets them first.
         for name in () if chosen else claims_among(selection.files[:1], plugin_formats().values()):
@@ -102,5 +106,7 @@ def format_at(path: Path) -> str | None:
 def check_options(options: dict[str, Any], known: list[str], owner: str) -> None:
     for option in options:
         if option not in known:
-            close = suggestion(option, [*known, "split", "root", "download", "format", "on_error", "text_encoding"])
+            close = suggestion(
+                option, [*known, "split", "root", "download", "format", "on_error", "text_encoding", "config_name"]
+            )
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")

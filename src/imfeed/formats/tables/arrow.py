@@ -1,8 +1,10 @@
 """The formats `parquet` and `arrow`."""
 
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
+from imfeed.data.split_names import split_in
 from imfeed.formats.format import Openers
 from imfeed.formats.tables import hugging_face
 from imfeed.formats.tables.arrow_files import ARROW_MAGIC, PARQUET_MAGIC, STREAM_MAGIC
@@ -27,6 +29,15 @@ def claims_arrow(path: Path, start: bytes) -> bool:
 def open_splits(options: Options) -> Openers:
     selection = options.selection
     chosen = hugging_face.data_files(selection)
+    if selection.declared:
+        declared = replace(selection, files=chosen).by_split()
+        return open_tables(
+            declared,
+            cache(partial(ArrowTable, options=options)),
+            options,
+            check=lambda split: hugging_face.check_shards(declared[split], split, selection),
+            heeds_split_column=lambda file: list(declared) == ["train"] and not split_in(file.name),
+        )
     named = hugging_face.splits_named(chosen, selection)
     if selection.origin == "folder":
         hugging_face.check_one_config(named, selection.root)

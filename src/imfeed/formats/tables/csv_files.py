@@ -77,7 +77,7 @@ def open_splits(options: Options) -> Openers:
             return bool(split_in(path.name)) or not isinstance(error, NoImages)
         return True
 
-    if selection.origin in ("folder", "glob"):
+    if selection.origin in ("folder", "glob") and not selection.declared:
         kept = list(filter(is_data, selection.files)) or selection.files
         for file in set(selection.files) - set(kept):
             if _is_submission(file):
@@ -91,7 +91,7 @@ def open_splits(options: Options) -> Openers:
         read,
         options,
         check=lambda split: _check_one_series(files[split], split) if selection.origin == "folder" else None,
-        heeds_split_column=lambda _: selection.origin != "list",
+        heeds_split_column=lambda _: selection.origin != "list" and list(selection.declared or ["train"]) == ["train"],
     )
 
 
