@@ -16,6 +16,7 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, shape_text, with_valid_text
+from imfeed.formats.arrays.saved_array import SavedArray
 from imfeed.formats.format import refusal
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import MAX_EXPANSION, head, unpacked
@@ -28,9 +29,7 @@ _MOST_BYTES_CHECKED = 1 << 28
 
 
 @dataclass(frozen=True)
-class SavedArray:
-    """An array of which only the header has been read."""
-
+class _NpyHeader:
     file: Path
     key: str
     """Its name within an `.npz`. Empty for an `.npy`."""
@@ -50,10 +49,10 @@ class SavedArray:
             raise DataError(
                 f"{self} holds pickled Python objects, which could run code. Save a plain array of numbers."
             )
-        if file_version(self.file) != self.version and self not in arrays_in(self.file):
+        if file_version(self.file) != self.version and self not in _headers_in(self.file):
             raise changed(self.file)
         size = math.prod(self.shape) * self.dtype.itemsize
-        with _damage_named(self.file):
+        with read_errors_named(self.file):
             store, data = self._member(size) if self.key else unpacked(self.file, self.header_bytes + size)
             self._check_size(len(data), size)
             if data[self.header_bytes + size :][: len(NPY_MAGIC)].tobytes() == NPY_MAGIC:
@@ -75,11 +74,7 @@ class SavedArray:
         with zipfile.ZipFile(MemoryFile(data)) as archive:
             entry = archive.getinfo(f"{self.key}.npy")
             if entry.compress_type == zipfile.ZIP_STORED:
-                start = entry.header_offset + 30 + sum(struct.unpack_from("<HH", data.data, entry.header_offset + 26))
-                member = data[start : start + entry.file_size]
-                if len(member) <= _MOST_BYTES_CHECKED and zlib.crc32(member.data) != entry.CRC:
-                    raise zipfile.BadZipFile(f"Bad CRC-32 for file {entry.filename!r}")
-                return store, member
+                return store, stored_member(data, entry)
             self._check_size(min(entry.file_size, MAX_EXPANSION * len(data)), size)
             memory = np.empty(self.header_bytes + size, np.uint8)
             with cast(zipfile.ZipExtFile, archive.open(entry)) as stream:
@@ -87,11 +82,24 @@ class SavedArray:
             return None, memory[:filled]
 
 
+def stored_member(data: Bytes, entry: zipfile.ZipInfo) -> Bytes:
+    """A view of an uncompressed member of the zip that `data` holds."""
+    start = entry.header_offset + 30 + sum(struct.unpack_from("<HH", data.data, entry.header_offset + 26))
+    member = data[start : start + entry.file_size]
+    if len(member) <= _MOST_BYTES_CHECKED and zlib.crc32(member.data) != entry.CRC:
+        raise zipfile.BadZipFile(f"Bad CRC-32 for file {entry.filename!r}")
+    return member
+
+
 def arrays_in(path: Path) -> list[SavedArray]:
+    return [SavedArray(path, each.key, each.shape, each.dtype, each.read) for each in _headers_in(path)]
+
+
+def _headers_in(path: Path) -> list[_NpyHeader]:
     start = head(path)
     if not start.startswith((NPY_MAGIC, ZIP_MAGIC)):
         raise refusal(path, "a NumPy .npy or .npz file")
-    with _damage_named(path):
+    with read_errors_named(path):
         file: Any = MemoryFile(unpacked(path)[1])
         if start.startswith(NPY_MAGIC):
             return [_described(path, "", file)]
@@ -100,7 +108,7 @@ def arrays_in(path: Path) -> list[SavedArray]:
             return [_described(path, name.removesuffix(".npy"), archive.open(name)) for name in names]
 
 
-def _described(path: Path, key: str, stream: IO[bytes]) -> SavedArray:
+def _described(path: Path, key: str, stream: IO[bytes]) -> _NpyHeader:
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     try:
@@ -109,11 +117,11 @@ def _described(path: Path, key: str, stream: IO[bytes]) -> SavedArray:
         raise ValueError("its header cannot be parsed") from None
     if min(shape, default=0) < 0:
         raise ValueError(f"its header gives the shape {shape}")
-    return SavedArray(path, key, shape, dtype, fortran, stream.tell(), file_version(path))
+    return _NpyHeader(path, key, shape, dtype, fortran, stream.tell(), file_version(path))
 
 
 @contextmanager
-def _damage_named(path: Path) -> Iterator[None]:
+def read_errors_named(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:

@@ -1,0 +1,234 @@
+"""Data sets in files of arrays. Names and shapes tell which arrays are the images and labels of which split."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.arguments import as_tuple, suggestion, whole_number
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Array, as_text, shape_text
+from imfeed.data.conversion import as_nhwc, batch_layout
+from imfeed.data.labels import LabelReader, RawLabels
+from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in, words
+from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each
+from imfeed.formats.arrays.saved_array import (
+    CLASS_KEYS,
+    IMAGE_WORDS,
+    LABEL_WORDS,
+    Container,
+    SavedArray,
+    file_words,
+    stem_of,
+)
+from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.format import Openers, Selection, errors_from
+from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
+
+
+@dataclass(frozen=True)
+class _ArrayOptions:
+    image_key: str | None
+    label_key: LabelKey
+    shape: tuple[int, ...] | None
+    layout: str | None
+    labels: LabelReader
+    quantize: bool
+    selection: Selection
+
+
+def open_arrays(
+    container: Container,
+    selection: Selection,
+    *,
+    image_key: str | None = None,
+    label_key: LabelKey = None,
+    shape: Sequence[int] | None = None,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    quantize: bool = False,
+) -> Openers:
+    """`shape=(H, W, C)` unfolds flat rows. `layout` is as in `from_arrays`."""
+    label_key = checked_keys(image_key, label_key, "an array")
+    sides = None if shape is None else tuple(whole_number("shape", side, 1) for side in as_tuple(shape))
+    if sides is not None and len(sides) not in (2, 3):
+        raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
+    if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
+        return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
+    labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: _all_labels(arrays, options))
+    options: _ArrayOptions = _ArrayOptions(image_key, label_key, sides, layout, labels, quantize, selection)
+    arrays: list[SavedArray] = []
+    broken: dict[str, DataError] = {}
+    for file in _with_partners(selection, container):
+        try:
+            arrays += container.arrays_in(file)
+        except DataError as error:
+            broken.setdefault(selection.split_of(file), error)
+    splits: dict[str, list[SavedArray]] = {}
+    for images in _image_arrays(arrays, options):
+        splits.setdefault(selection.split_of(images.file, images.key), []).append(images)
+    if not splits:
+        raise next(iter(broken.values()), None) or _no_images(arrays, selection, options)
+    openers: Openers = {name: partial(_open_split, each, arrays, options) for name, each in splits.items()}
+    return openers | {name: partial(_raise, error) for name, error in broken.items()}
+
+
+def _raise(error: DataError) -> Source:
+    raise error
+
+
+def _family(file: Path) -> tuple[Path, tuple[str, ...]]:
+    """What `x_train.npy` and `y_train.npy` have in common."""
+    return file.parent, tuple(word for word in file_words(file) if word not in IMAGE_WORDS | LABEL_WORDS)
+
+
+def _with_partners(selection: Selection, container: Container) -> list[Path]:
+    """A file of images that was named alone brings the file of labels beside it."""
+    files = list(selection.files)
+    if selection.origin != "folder":
+        named, families = set(files), set(map(_family, files))
+        for folder in dict.fromkeys(file.parent for file in files):
+            beside = (file for file in sorted(folder.iterdir()) if container.suffix.search(file.name))
+            labels = (file for file in beside if file not in named and LABEL_WORDS & set(file_words(file)))
+            files += [file for file in labels if _family(file) in families]
+    return files
+
+
+def _matches(array: SavedArray, key: str) -> bool:
+    """`images` matches `train_images` too, so that one key serves all splits."""
+    name = array.key or stem_of(array.file)
+    return name == key or [word for word in words(name) if not split_in(word)] == words(key)
+
+
+def _image_arrays(arrays: list[SavedArray], options: _ArrayOptions) -> list[SavedArray]:
+    if options.image_key is not None:
+        return [array for array in arrays if _matches(array, options.image_key)]
+    rank = 2 if options.shape else 3
+    shaped = [array for array in arrays if len(array.shape) >= rank and not array.role_words & LABEL_WORDS]
+    named = [array for array in shaped if array.role_words & IMAGE_WORDS]
+    return named or shaped
+
+
+def _no_images(arrays: list[SavedArray], selection: Selection, options: _ArrayOptions) -> Exception:
+    where = selection.files[0] if len(selection.files) == 1 else selection.root
+    held = ", ".join(f"{array.key or array.file.name} of shape {array.shape}" for array in arrays[:8]) or "no arrays"
+    if options.image_key is not None:
+        close = suggestion(options.image_key, (array.key for array in arrays))
+        return ValueError(f"image_key is {options.image_key!r}, but {where} holds {held}.{close}")
+    for array in arrays:
+        if array.dtype.hasobject:
+            array.read()
+    return DataError(f"{where} holds no array of images, only {held}. For flat rows, pass shape=(H, W, C).")
+
+
+def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _ArrayOptions) -> Source:
+    kinds = {tuple(word for word in (*file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
+    if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.selection.origin == "folder"):
+        first, second, *_ = kinds.values() if len(kinds) > 1 else images
+        raise DataError(f"Both {first} and {second} could be the images. Pass image_key=, or list the files to join.")
+    families: dict[object, list[SavedArray]] = {}
+    for array in arrays:
+        families.setdefault(_family(array.file), []).append(array)
+    strays = _strays(images[0], arrays) if len(images) == 1 else []
+    parts = [_part_of(each, families[_family(each.file)], strays, options) for each in images]
+    if options.selection.origin != "list":
+        check_no_copies(parts)
+    if options.labels.label_type and not any(_holds_labels(array, None) or options.label_key for array in arrays):
+        held = ", ".join(array.key or array.file.name for array in arrays[:8])
+        raise DataError(f"No array beside {images[0]} is named as labels are. Choose among {held} with label_key=.")
+    bare = [part.origin for part in parts if part.labels is None]
+    if 0 < len(bare) < len(parts):
+        warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples get none.")
+    classes = _listed_classes([array for array in arrays if array.file == images[0].file])
+    has_text = any(part.labels is not None and part.labels.dtype.kind in "US" for part in parts)
+    if has_text and not (classes or options.labels.classes):
+        is_class = options.labels.label_type in (None, "class")
+        classes = _listed_classes(arrays) or (options.labels.names if is_class else None)
+    return source_of([replace(part, classes=classes) for part in parts], options.labels, options.quantize)
+
+
+def _listed_classes(arrays: list[SavedArray]) -> tuple[str, ...] | None:
+    lists = (array for array in arrays if array.key in CLASS_KEYS and array.dtype.kind in "US")
+    return next((tuple(as_text(array.read()[1]).ravel().tolist()) for array in lists), None)
+
+
+def _all_labels(arrays: list[SavedArray], options: _ArrayOptions) -> list[Callable[[], RawLabels]]:
+    def read(array: SavedArray) -> RawLabels:
+        return RawLabels(np.atleast_1d(array.read()[1]), lambda row: f"sample {row} of {array}")
+
+    options.selection.require_all_splits()
+    key = next(iter(keys_in(options.label_key)), None)
+    return [partial(read, array) for array in arrays if _holds_labels(array, key)]
+
+
+def _strays(images: SavedArray, arrays: list[SavedArray]) -> list[SavedArray]:
+    """Files of one array that may hold the labels of a split's only images, whatever else their names say."""
+    place = images.file.parent, split_in(images.file.name)
+    beside = (array for array in arrays if not (array.key or split_in(images.key)) and array is not images)
+    return [array for array in beside if (array.file.parent, split_in(array.file.name)) == place]
+
+
+def _part_of(images: SavedArray, family: list[SavedArray], strays: list[SavedArray], options: _ArrayOptions) -> Part:
+    split = split_in(images.key)
+    others = [array for array in family if array is not images and split_in(array.key) == split]
+    relatives = [array for array in others if array.file == images.file]
+    related_files = [array for array in others if array.file != images.file]
+    chosen: list[SavedArray] = []
+    for key in keys_in(options.label_key) or (None,):
+        if found := _labels_among(relatives, images, key) or _labels_among(related_files or strays, images, key):
+            chosen.append(found)
+        elif key is not None:
+            raise ValueError(f"label_key is {key!r}, but beside {images} are only {[a.key for a in relatives]}.")
+    columns = {
+        "_".join(word for word in array.key.split("_") if not split_in(word)): array.read()[1].copy()
+        for array in relatives
+        if all(array is not each for each in chosen) and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
+        if not array.dtype.hasobject and array.key not in CLASS_KEYS
+    }
+    store, pixels = images.read()
+    if options.shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
+        pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
+    layout = options.layout or ("NHWC" if options.shape and len(options.shape) == 3 and pixels.ndim == 2 else None)
+    origin = f"{images} with {', '.join(map(str, chosen))}" if chosen else str(images)
+    keys = () if isinstance(options.label_key, str) else keys_in(options.label_key)
+    with errors_from(origin):
+        labels = [array.read()[1] for array in chosen]
+        if keys and (labels := [np.column_stack(labels)])[0].shape[1:] != (len(keys),):
+            raise ValueError("Each array in a list for label_key must have one number for each image.")
+    unfolded = _unfolded(images, pixels, options.shape, layout)
+    return Part(origin, unfolded, next(iter(labels), None), store, layout, columns, label_keys=keys)
+
+
+def _holds_labels(array: SavedArray, key: str | None) -> bool:
+    if key is not None:
+        return _matches(array, key)
+    return bool(array.role_words & LABEL_WORDS or array.key == "arr_1") and array.key not in CLASS_KEYS
+
+
+def _labels_among(arrays: list[SavedArray], images: SavedArray, key: str | None) -> SavedArray | None:
+    named = [array for array in arrays if _holds_labels(array, key)]
+    if len(named) > 1 and key is None:
+        raise DataError(f"Both {named[0]} and {named[1]} could be the labels of {images}. Pass label_key=.")
+    return named[0] if named else None
+
+
+def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None) -> Array:
+    if shape is None:
+        return pixels
+    if math.prod(pixels.shape[1:]) != math.prod(shape):
+        raise DataError(
+            f"{images} has {math.prod(pixels.shape[1:])} values for each sample, which is not {shape_text(shape)}."
+        )
+    planar = layout == "NCHW" and len(shape) == 3
+    if pixels.ndim == 2:
+        return pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
+    with errors_from(images):
+        found = as_nhwc(pixels, batch_layout(pixels.shape, layout)).shape[1:]
+    if found[:2] != shape[:2]:
+        raise DataError(f"{images} holds images of {shape_text(found)}, but shape is {shape}. Leave out shape.")
+    return pixels

@@ -1,0 +1,58 @@
+"""What NumPy files, HDF5 files and pickles have in common: arrays under names, which are read when they are needed."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array
+from imfeed.data.split_names import words
+from imfeed.io.storage.mapped import Store
+
+IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
+LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
+CLASS_KEYS = ("classes", "class_names", "label_names")
+
+_SUFFIX = re.compile(r"\.np[yz](\.gz)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SavedArray:
+    file: Path
+    key: str
+    """Its name within the file. Empty where the file is one array."""
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[], tuple[Store | None, Array]] = field(compare=False)
+    """Gives the store that the array may be a view of, and the array."""
+
+    def __str__(self) -> str:
+        return f"{self.key!r} in {self.file}" if self.key else str(self.file)
+
+    @property
+    def is_named_by_file(self) -> bool:
+        return self.key in ("", "arr_0")
+
+    @property
+    def role_words(self) -> set[str]:
+        """The words that say what the array is: its key's, or its file's if it has no telling key."""
+        return set(file_words(self.file) if self.is_named_by_file else words(self.key))
+
+
+@dataclass(frozen=True)
+class Container:
+    """A kind of file that holds arrays."""
+
+    suffix: re.Pattern[str]
+    arrays_in: Callable[[Path], list[SavedArray]]
+
+
+def stem_of(file: Path) -> str:
+    return _SUFFIX.sub("", file.name)
+
+
+def file_words(file: Path) -> list[str]:
+    return words(stem_of(file))
