@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 TARGETS = {
-    "arrays": ("idx", "cifar", "numpy"),
+    "arrays": ("idx", "cifar", "numpy", "pickle", "hdf5"),
     "records": ("tfrecord", "protobuf"),
     "files": ("jpeg", "zip", "tar", "csv"),
     "layouts": ("stl10", "emnist", "celeba", "card"),

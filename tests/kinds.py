@@ -1,13 +1,14 @@
 """The same labelled images, stored in each way that imfeed reads differently."""
 
 import io
+import pickle
 from functools import partial
 
 import numpy as np
 
 import imfeed
 
-from archives import write_archive
+from archives import torch_zip, write_archive
 from image_files import encoded
 from support import extra, idx_bytes, noise, write
 from tfrecords import write_records
@@ -34,6 +35,20 @@ def _npz(folder, images, labels, save=np.savez):
     content = io.BytesIO()
     save(content, x_train=images, y_train=labels)
     write(folder / "data.npz", content.getvalue())
+
+
+def _hdf5(folder, images, labels, **storage):
+    with extra("h5py").File(folder / "data.h5", "w") as file:
+        file.create_dataset("train/images", data=images, **storage)
+        file["train/labels"] = labels
+
+
+def _pickle(folder, images, labels):
+    write(folder / "train.pkl", pickle.dumps((images, labels), 4))
+
+
+def _torch(folder, images, labels):
+    write(folder / "training.pt", torch_zip(images, labels))
 
 
 def _cifar(folder, images, labels):
@@ -84,6 +99,10 @@ KINDS = {
     "npy": _npy,
     "npz": _npz,
     "compressed npz": partial(_npz, save=np.savez_compressed),
+    "hdf5": _hdf5,
+    "compressed hdf5": partial(_hdf5, compression="gzip"),
+    "pickle": _pickle,
+    "torch": _torch,
     "cifar": _cifar,
     "raw records": _records,
     "png records": partial(_records, encode=encoded),

@@ -1,4 +1,4 @@
-"""IDX, CIFAR and NumPy's files."""
+"""IDX, CIFAR, NumPy's files, pickles, torch's files and HDF5."""
 
 import bz2
 import gzip
@@ -13,6 +13,7 @@ import numpy as np
 from fuzz.targets.packing import as_tar, as_zip, members, with_tar_checksums
 from fuzz.trials import Case, load_and_read, read_folder
 
+from archives import torch_members, torch_series, torch_zip
 from support import idx_bytes, noise
 
 _IMAGES, _LABELS = noise(3, 5, 6), np.arange(3, dtype=np.uint8)
@@ -84,3 +85,26 @@ def numpy_cases(_):
     for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         yield Case({"a.npz": as_zip(content, method)})
         yield Case({"a.npz": content}, pack=lambda parts, method=method: as_zip(with_header_lengths(parts), method))
+
+
+def pickle_cases(_):
+    pair, labels = (_IMAGES, _LABELS), _LABELS.astype(np.int64)
+    for protocol in (2, 4, 5):
+        yield Case({"data.pkl": pickle.dumps((pair, pair), protocol)})
+    named = {"train": {"images": _IMAGES / np.float32(256), "labels": ["a", "b", "a"], "age": [1, 2.5, 3]}, 7: None}
+    yield Case({"data.pkl.gz": pickle.dumps(named, 3)}, read_folder, partial(gzip.compress, mtime=0))
+    yield Case({"training.pt": torch_series(_IMAGES, labels)})
+    yield Case({"training.pt": torch_zip(_IMAGES, labels)})
+    content = members(torch_members(_IMAGES, labels))
+    yield Case({"training.pt": content}, pack=partial(as_zip, method=zipfile.ZIP_STORED))
+
+
+def hdf5_cases(folder):
+    import h5py
+
+    for storage in ({}, {"chunks": (2, 5, 3), "compression": "gzip"}):
+        for version in ("earliest", "latest"):
+            with h5py.File(folder / "seed.h5", "w", libver=version) as file:
+                file.create_dataset("train/x", data=_IMAGES, **storage)
+                file["train/y"], file["classes"] = _LABELS, np.array([b"a", b"b", b"c"])
+            yield Case({"a.h5": (folder / "seed.h5").read_bytes()})

@@ -15,7 +15,7 @@ from image_files import encoded, write_images
 from kinds import KINDS, epoch_of, joined, same, splits_in, store
 from support import noise, write
 
-COPIED = {"gzipped idx", "compressed npz", "gzipped shards", "csv"}
+COPIED = {"gzipped idx", "compressed npz", "compressed hdf5", "gzipped shards", "csv"}
 DECODED = {"png records", "folder", "zip", "tar", "2 shards", "20 shards", "gzipped shards", "parquet", "arrow"}
 ONE_OF_EACH = ("idx", "raw records", "folder", "tar", "20 shards", "arrow")
 NOT_MAPPED = {"folder", "20 shards"}

@@ -14,6 +14,7 @@ from imfeed.core.arguments import one_of
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Bytes
 from imfeed.data.split_names import split_in
+from imfeed.formats.arrays import pickles
 from imfeed.formats.arrays.plain_pickle import read_pickle, text_of
 from imfeed.formats.arrays.stored_arrays import Part, array_splits, check_no_copies
 from imfeed.formats.arrays.tar_damage import damage_named, valid_entries
@@ -69,7 +70,7 @@ def claims(path: Path, start: bytes) -> bool:
     if _CIFAR100_BATCH.fullmatch(path.name) and any((path.parent / name).is_file() for name in _NAMES_FILES):
         return True
     if start[:1] == b"\x80" and re.search(rb"batch_label|filenames|\x04(\0\0\0)?data|labels", start):
-        return True
+        return b"batch_label" in start or not pickles.holds_other_than_rows(path, "data", _PIXELS)
     size = path.stat().st_size
     rows = path.suffix == ".bin" and size > 0 and 0 in (size % (_PIXELS + 1), size % (_PIXELS + 2))
     return rows or _is_named_archive(path)

@@ -10,12 +10,14 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, suggestion, whole_number
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, as_text, shape_text
-from imfeed.data.conversion import as_nhwc, batch_layout
+from imfeed.core.ndarrays import Array, as_text, shape_text, spread
+from imfeed.data.conversion import as_nhwc, batch_layout, row_chunks
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
-from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each
+from imfeed.formats.arrays.class_files import classes_of
+from imfeed.formats.arrays.flat_rows import PROBES, check_interleaved, shape_advice
+from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each, is_one_image
 from imfeed.formats.arrays.saved_array import (
     CLASS_KEYS,
     IMAGE_WORDS,
@@ -26,8 +28,11 @@ from imfeed.formats.arrays.saved_array import (
     stem_of,
 )
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
+from imfeed.formats.folder_tree import is_companion
 from imfeed.formats.format import Openers, Selection, errors_from
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
+
+_MNIST_SIDES = (28, 28)
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,18 @@ def open_arrays(
             arrays += container.arrays_in(file)
         except DataError as error:
             broken.setdefault(selection.split_of(file), error)
-    splits: dict[str, list[SavedArray]] = {}
-    for images in _image_arrays(arrays, options):
-        splits.setdefault(selection.split_of(images.file, images.key), []).append(images)
-    if not splits:
+    found = _image_arrays(arrays, options)
+    if not found:
         raise next(iter(broken.values()), None) or _no_images(arrays, selection, options)
-    openers: Openers = {name: partial(_open_split, each, arrays, options) for name, each in splits.items()}
+    class_files = _class_files(found, arrays, options)
+    splits: dict[str, list[SavedArray]] = {}
+    for images in found:
+        split = class_files[images.file][0] if class_files else selection.split_of(images.file, images.key)
+        splits.setdefault(split, []).append(images)
+    _account_for_files(found, arrays, options)
+    names = {file: name for file, (_, name) in class_files.items()}
+    opener = partial(_open_classes, names) if names else partial(_open_split, arrays)
+    openers: Openers = {name: partial(opener, each, options) for name, each in splits.items()}
     return openers | {name: partial(_raise, error) for name, error in broken.items()}
 
 
@@ -108,10 +119,47 @@ def _matches(array: SavedArray, key: str) -> bool:
 def _image_arrays(arrays: list[SavedArray], options: _ArrayOptions) -> list[SavedArray]:
     if options.image_key is not None:
         return [array for array in arrays if _matches(array, options.image_key)]
-    rank = 2 if options.shape else 3
-    shaped = [array for array in arrays if len(array.shape) >= rank and not array.role_words & LABEL_WORDS]
+    candidates = [array for array in arrays if not array.role_words & LABEL_WORDS]
+    shaped = [array for array in candidates if len(array.shape) >= (2 if options.shape else 3)]
+    shaped = shaped or [array for array in candidates if _has_mnist_rows(array)]
     named = [array for array in shaped if array.role_words & IMAGE_WORDS]
     return named or shaped
+
+
+def _has_mnist_rows(array: SavedArray) -> bool:
+    return array.shape[1:] == (math.prod(_MNIST_SIDES),)
+
+
+def _class_files(
+    images: list[SavedArray], arrays: list[SavedArray], options: _ArrayOptions
+) -> dict[Path, tuple[str, str]]:
+    """A glob or a list joins files without labels, unless `label_type` asks for some."""
+    is_asked = options.labels.label_type is not None
+    if options.label_key or not (is_asked or options.selection.origin == "folder"):
+        return {}
+    files = [array.file for array in images]
+    if len(set(files)) < len(files) or any(_holds_labels(array, None) for array in arrays):
+        return {}
+    if any(split_in(array.key) or is_one_image(array.shape) for array in images):
+        return {}
+    return classes_of(files, options.selection, is_asked=is_asked)
+
+
+def _account_for_files(images: list[SavedArray], arrays: list[SavedArray], options: _ArrayOptions) -> None:
+    selection, keys = options.selection, keys_in(options.label_key) or (None,)
+    labels = {array.file for array in arrays if any(_holds_labels(array, key) for key in keys)}
+    labels -= (holders := {array.file for array in images})
+    selection.account.use(labels, "labels")
+    read = holders | labels | {array.file for array in arrays if array.key in CLASS_KEYS}
+    unread = [file for file in dict.fromkeys(array.file for array in arrays) if file not in read]
+    selection.account.leave_out(unread, "arrays that are named neither as the images nor as their labels")
+    counts = {array.shape[0] for array in images if array.shape}
+    lost = [array for array in arrays if array.file not in read and array.shape and array.shape[0] in counts]
+    if (lost := [array for array in lost if not is_companion(array.file.name)]) and not options.image_key:
+        warn(
+            f"{lost[0]} is not read, though it has a row for each image. If it holds the images or the labels, name "
+            "it with image_key= or label_key=. Otherwise, list the files to read."
+        )
 
 
 def _no_images(arrays: list[SavedArray], selection: Selection, options: _ArrayOptions) -> Exception:
@@ -120,17 +168,37 @@ def _no_images(arrays: list[SavedArray], selection: Selection, options: _ArrayOp
     if options.image_key is not None:
         close = suggestion(options.image_key, (array.key for array in arrays))
         return ValueError(f"image_key is {options.image_key!r}, but {where} holds {held}.{close}")
-    for array in arrays:
+    rows = [array for array in arrays if len(array.shape) == 2 and not array.role_words & LABEL_WORDS]
+    for array in () if rows else arrays:
         if array.dtype.hasobject:
             array.read()
-    return DataError(f"{where} holds no array of images, only {held}. For flat rows, pass shape=(H, W, C).")
+    advice = f" Flat rows need a shape. {shape_advice(max(array.shape[1] for array in rows))}" if rows else ""
+    return DataError(f"{where} holds no array of images, only {held}.{advice}")
 
 
-def _open_split(images: list[SavedArray], arrays: list[SavedArray], options: _ArrayOptions) -> Source:
+def _open_classes(names: dict[Path, str], images: list[SavedArray], options: _ArrayOptions) -> Source:
+    options.selection.require_all_splits()
+    classes = options.labels.classes or tuple(sorted(set(names.values())))
+    parts = [_part_of(each, [], [], options) for each in images]
+    check_no_copies(parts)
+    for at, each in enumerate(images):
+        if (name := names[each.file]) not in classes:
+            raise DataError(f"{each.file} holds the class {name!r}, which classes= lacks. Add it there.")
+        parts[at] = replace(parts[at], labels=np.full(each.shape[0], classes.index(name)), classes=classes)
+    options.selection.account.field_from("label", "the names of the files")
+    return source_of(parts, options.labels, options.quantize)
+
+
+def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _ArrayOptions) -> Source:
     kinds = {tuple(word for word in (*file_words(a.file), *words(a.key)) if not word.isdigit()): a for a in images}
     if len({a.file for a in images}) < len(images) or (len(kinds) > 1 and options.selection.origin == "folder"):
         first, second, *_ = kinds.values() if len(kinds) > 1 else images
-        raise DataError(f"Both {first} and {second} could be the images. Pass image_key=, or list the files to join.")
+        if is_one_image(first.shape) and is_one_image(second.shape):
+            raise DataError(f"{first} and {second} seem to be one image each. Stack them, or use imfeed.from_sequence.")
+        remedy = "Choose with image_key="
+        if first.file != second.file:
+            remedy += ', list the files to join them, or pass label_type="class" if each file is a class'
+        raise DataError(f"Both {first} and {second} could be the images. {remedy}.")
     families: dict[object, list[SavedArray]] = {}
     for array in arrays:
         families.setdefault(_family(array.file), []).append(array)
@@ -159,7 +227,7 @@ def _listed_classes(arrays: list[SavedArray]) -> tuple[str, ...] | None:
 
 def _all_labels(arrays: list[SavedArray], options: _ArrayOptions) -> list[Callable[[], RawLabels]]:
     def read(array: SavedArray) -> RawLabels:
-        return RawLabels(np.atleast_1d(array.read()[1]), lambda row: f"sample {row} of {array}")
+        return RawLabels(np.atleast_1d(_label_values(array)), lambda row: f"sample {row} of {array}")
 
     options.selection.require_all_splits()
     key = next(iter(keys_in(options.label_key)), None)
@@ -185,23 +253,57 @@ def _part_of(images: SavedArray, family: list[SavedArray], strays: list[SavedArr
         elif key is not None:
             raise ValueError(f"label_key is {key!r}, but beside {images} are only {[a.key for a in relatives]}.")
     columns = {
-        "_".join(word for word in array.key.split("_") if not split_in(word)): array.read()[1].copy()
+        _column_name(array.key): array.read()[1].copy()
         for array in relatives
         if all(array is not each for each in chosen) and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
         if not array.dtype.hasobject and array.key not in CLASS_KEYS
     }
     store, pixels = images.read()
-    if options.shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
+    shape = options.shape or (_MNIST_SIDES if _has_mnist_rows(images) else None)
+    if shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
         pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
-    layout = options.layout or ("NHWC" if options.shape and len(options.shape) == 3 and pixels.ndim == 2 else None)
+    layout = options.layout or ("NHWC" if shape and len(shape) == 3 and pixels.ndim == 2 else None)
     origin = f"{images} with {', '.join(map(str, chosen))}" if chosen else str(images)
     keys = () if isinstance(options.label_key, str) else keys_in(options.label_key)
     with errors_from(origin):
-        labels = [array.read()[1] for array in chosen]
+        labels = list(map(_label_values, chosen))
         if keys and (labels := [np.column_stack(labels)])[0].shape[1:] != (len(keys),):
             raise ValueError("Each array in a list for label_key must have one number for each image.")
-    unfolded = _unfolded(images, pixels, options.shape, layout)
+    unfolded = _unfolded(images, pixels if options.quantize else _from_256ths(pixels), shape, layout)
+    if shape and pixels.ndim == 2 and not options.layout:
+        with errors_from(images):
+            check_interleaved(pixels[spread(len(pixels), PROBES)], shape)
+    if chosen:
+        split = options.selection.split_of(images.file, images.key)
+        options.selection.account.field_from("label", ", ".join(map(str, chosen)), split=split)
+    options.selection.account.field_from("*", "the other arrays beside the images")
     return Part(origin, unfolded, next(iter(labels), None), store, layout, columns, label_keys=keys)
+
+
+def _column_name(key: str) -> str:
+    groups = ("_".join(word for word in group.split("_") if not split_in(word)) for group in key.split("/"))
+    return "/".join(filter(None, groups))
+
+
+def _label_values(array: SavedArray) -> Array:
+    """PatchCamelyon's labels are N×1×1×1."""
+    values = array.read()[1]
+    return values.reshape(-1) if values.shape[1:] == (1, 1, 1) else values
+
+
+def _from_256ths(pixels: Array) -> Array:
+    """The 8-bit levels of pixels that were divided by 256, as those of `mnist.pkl.gz` were. Others stay as they are."""
+    if pixels.dtype.kind != "f" or pixels.dtype.itemsize < 4 or pixels.ndim < 2:
+        return pixels
+    levels, has_odd = np.empty(pixels.shape, np.uint8), False
+    for part, chunk in row_chunks(pixels):
+        if not ((chunk >= 0) & (chunk < 1)).all():
+            return pixels
+        levels[part] = chunk * 256
+        if (levels[part] != chunk * 256).any():
+            return pixels
+        has_odd = has_odd or bool((levels[part] & 1).any())  # halves and quarters are no evidence
+    return levels if has_odd else pixels
 
 
 def _holds_labels(array: SavedArray, key: str | None) -> bool:
@@ -218,7 +320,7 @@ def _labels_among(arrays: list[SavedArray], images: SavedArray, key: str | None)
 
 
 def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None) -> Array:
-    if shape is None:
+    if shape is None or not pixels.ndim:
         return pixels
     if math.prod(pixels.shape[1:]) != math.prod(shape):
         raise DataError(

@@ -27,8 +27,12 @@ def hold_one_image_each(files: Sequence[Path]) -> bool:
     verdicts = []
     for index in spread(len(files), _PROBES).tolist():
         with suppress(DataError):  # a broken file is reported when it is read
-            verdicts += [not array.key and _is_planar(array.shape) is not None for array in arrays_in(files[index])]
+            verdicts += [not array.key and is_one_image(array.shape) for array in arrays_in(files[index])]
     return bool(verdicts) and all(verdicts)
+
+
+def is_one_image(shape: tuple[int, ...]) -> bool:
+    return _is_planar(shape) is not None
 
 
 def _is_planar(shape: tuple[int, ...]) -> bool | None:

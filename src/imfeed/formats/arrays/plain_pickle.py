@@ -1,4 +1,4 @@
-"""Reads pickles that hold plain data and NumPy arrays, without Python's unpickler.
+"""Reads pickles that hold plain data, NumPy arrays and torch's tensors, without Python's unpickler.
 
 Only the instructions below are understood. None imports or calls anything: an allowed global is just a name that this
 file gives a meaning. A large string stays a view of the file, so CIFAR's pixels are rendered from where they lie.
@@ -7,11 +7,14 @@ file gives a meaning. A large string stays a view of the file, so CIFAR's pixels
 import pickle
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, with_valid_text
 
 _ALLOWED_GLOBALS = {
@@ -22,7 +25,24 @@ _ALLOWED_GLOBALS = {
     **{f"numpy.{core}.multiarray.scalar": "scalar" for core in ("core", "_core")},
     **{f"numpy.{core}.numeric._frombuffer": "frombuffer" for core in ("core", "_core")},
 }
+_STORAGE_DTYPES = {
+    "Byte": "u1",
+    "Char": "i1",
+    "Short": "<i2",
+    "Int": "<i4",
+    "Long": "<i8",
+    "Bool": "?",
+    "Half": "<f2",
+    "Float": "<f4",
+    "Double": "<f8",
+}
+_TORCH_GLOBALS = {
+    "collections.OrderedDict": "dict",
+    **{f"torch._utils._rebuild_tensor{version}": "tensor" for version in ("", "_v2")},
+    **{f"torch{place}.{name}Storage": name for name in _STORAGE_DTYPES for place in ("", ".cuda")},
+}
 _LONG_STRING = 1024
+_MOST_AXES = 32
 
 
 def _by_code(**instructions: Any) -> dict[int, Any]:
@@ -61,13 +81,49 @@ class _Built:
     value: Any = None
 
 
+@dataclass(frozen=True)
+class TensorStorage:
+    """Values that lie outside the pickle, in the file that holds it."""
+
+    key: str
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """The offset and the strides count values."""
+
+    storage: TensorStorage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
 def read_pickle(data: Bytes) -> dict[str, Any]:
     """The dict that a pickle holds, with str keys. Raises ValueError with the rest of a sentence about the file."""
-    try:
-        result = _run(data)
+    with _faults_explained():
+        result, _ = _run(data, None)
         if not isinstance(result, dict):
             raise pickle.UnpicklingError(f"holds a {type(result).__name__}, not the dict of a CIFAR batch.")
-        return {text_of(key): _finished(value) for key, value in result.items()}
+        return {key: finished(value) for key, value in result.items()}
+
+
+def first_pickle(name: object, data: Bytes, storages: dict[str, TensorStorage] | None = None) -> tuple[Any, Bytes]:
+    """What the pickle holds, whose items need `finished`, and the bytes that follow it.
+
+    Tensors are allowed only with `storages`, to which theirs are added.
+    """
+    try:
+        with _faults_explained():
+            return _run(data, storages)
+    except ValueError as error:
+        raise DataError(f"{name} {error}") from None
+
+
+@contextmanager
+def _faults_explained() -> Iterator[None]:
+    try:
+        yield
     except pickle.UnpicklingError as error:
         raise ValueError(str(error)) from None
     except (struct.error, EOFError):
@@ -82,11 +138,12 @@ def text_of(value: Any) -> str:
     return value if isinstance(value, str) else value.decode("latin-1")
 
 
-def _finished(value: Any) -> Any:
+def finished(value: Any) -> Any:
     return value.value if isinstance(value, _Built) else value
 
 
-def _run(data: Bytes) -> Any:
+def _run(data: Bytes, storages: dict[str, TensorStorage] | None) -> tuple[Any, Bytes]:
+    allowed = _ALLOWED_GLOBALS if storages is None else _ALLOWED_GLOBALS | _TORCH_GLOBALS
     memory, at, copied = data.data, 0, 0
     stack: list[Any] = []
     marks: list[int] = []
@@ -110,12 +167,16 @@ def _run(data: Bytes) -> Any:
                     raw = memory[start:at]
                     stack.append(str(raw, "utf-8") if action == "text" else int.from_bytes(raw, "little", signed=True))
         elif code == pickle.STOP[0]:
-            return stack.pop()
+            return stack.pop(), data[at:]
+        elif code == pickle.BINPERSID[0] and storages is not None:
+            stack.append(_storage(stack.pop(), storages))
+        elif code == pickle.STACK_GLOBAL[0]:
+            stack[-2:] = [_allowed(stack[-2], stack[-1], allowed)]
         elif code == pickle.MEMOIZE[0]:
             memo[len(memo)] = stack[-1]
         elif code == pickle.GLOBAL[0]:
             module, name, _ = memory[at : at + 512].tobytes().split(b"\n", 2)
-            stack.append(_allowed(module, name))
+            stack.append(_allowed(module, name, allowed))
             at += len(module) + len(name) + 2
         else:
             _rearrange(bytes([code]), stack, marks)
@@ -148,32 +209,54 @@ def _rearrange(code: bytes, stack: list[Any], marks: list[int]) -> None:
         stack[-1].extend(items)
     elif code in (pickle.SETITEM, pickle.SETITEMS):
         items = popped(2 if code == pickle.SETITEM else None)
-        stack[-1].update(zip(map(text_of, items[::2]), items[1::2], strict=True))
-    elif code == pickle.STACK_GLOBAL:
-        stack.append(_allowed(*popped(2)))
+        keys = (str(key) if isinstance(key, int) else text_of(key) for key in items[::2])
+        stack[-1].update(zip(keys, items[1::2], strict=True))
     elif code == pickle.REDUCE:
         stack.append(_called(*popped(2)))
     elif code == pickle.BUILD:
         state = stack.pop()
-        _complete(stack[-1], state)
+        if not isinstance(stack[-1], dict):  # a state dict has attributes too
+            _complete(stack[-1], state)
     elif code != pickle.READONLY_BUFFER:
         raise pickle.UnpicklingError(
             f"holds the pickle instruction {code!r}, which plain data in protocols 2 to 5 never needs."
         )
 
 
-def _allowed(module: Any, name: Any) -> _Global:
+def _allowed(module: Any, name: Any, allowed: dict[str, str]) -> _Global:
     dotted = f"{text_of(module)}.{text_of(name)}"
-    if dotted not in _ALLOWED_GLOBALS:
+    if dotted not in allowed:
         raise pickle.UnpicklingError(
             f"is a pickle that asks for {dotted!r}, and so could run code. Only plain data and arrays are allowed."
         )
-    return _Global(_ALLOWED_GLOBALS[dotted])
+    return _Global(allowed[dotted])
+
+
+def _storage(reference: tuple[Any, ...], storages: dict[str, TensorStorage]) -> TensorStorage:
+    _, kind, key, _, _, *view = reference
+    if view and view[0] is not None:
+        raise pickle.UnpicklingError("holds a view of a storage, as torch once wrote. Save it with a newer torch.")
+    storage = TensorStorage(text_of(key), np.dtype(_STORAGE_DTYPES[kind.meaning]))
+    return storages.setdefault(storage.key, storage)
+
+
+def _tensor(storage: Any, offset: Any, shape: Any, strides: Any) -> Tensor:
+    if not (isinstance(storage, TensorStorage) and len(shape) == len(strides) <= _MOST_AXES):
+        raise TypeError
+    if not all(type(number) is int and number >= 0 for number in (offset, *shape, *strides)):
+        raise ValueError
+    return Tensor(storage, offset, tuple(shape), tuple(strides))
 
 
 def _called(function: _Global, arguments: tuple[Any, ...]) -> Any:
     if function.meaning == "reconstruct":
         return _Built()
+    if function.meaning == "dict":
+        if any(arguments):  # Python 2 passes the items here
+            raise pickle.UnpicklingError("holds an OrderedDict from Python 2. Save it again with Python 3.")
+        return {}
+    if function.meaning == "tensor":
+        return _tensor(*arguments[:4])
     if function.meaning == "encode":
         return arguments[0].encode("latin-1")
     if function.meaning == "scalar":

@@ -14,9 +14,9 @@ from imfeed.io.storage.mapped import Store
 
 IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
 LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
-CLASS_KEYS = ("classes", "class_names", "label_names")
+CLASS_KEYS = ("classes", "class_names", "label_names", "list_classes")
 
-_SUFFIX = re.compile(r"\.np[yz](\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(np[yz]|h5|hdf5?|pkl|pickle|p|pth?)(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from imfeed.formats import tfrecord
 from imfeed.formats.archives import tars, webdataset
-from imfeed.formats.arrays import cifar, emnist, idx, mat, numpy_files, stl10
+from imfeed.formats.arrays import cifar, emnist, hdf5, idx, mat, numpy_files, pickles, stl10
 from imfeed.formats.format import Format
 from imfeed.formats.images import archived_folders, celeba, image_folders, lsun
 from imfeed.formats.tables import arrow, csv_files
@@ -43,7 +43,11 @@ TABLE = (
     Format("parquet", 13, arrow.claims_parquet, arrow.open_splits),
     Format("arrow", 14, arrow.claims_arrow, arrow.open_splits),
     Format("csv", 15, csv_files.claims_pixels, csv_files.open_splits, only_in="folder"),
-    Format("csv", 21, csv_files.claims, csv_files.open_splits),
+    Format("csv", 23, csv_files.claims, csv_files.open_splits),
+    Format("hdf5", 21, hdf5.claims_images, hdf5.open_splits),
+    Format("hdf5", 24, hdf5.claims, hdf5.open_splits),
+    Format("pickle", 22, pickles.claims_images, pickles.open_splits),
+    Format("pickle", 25, pickles.claims, pickles.open_splits),
 )
 PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 
