@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import against, harness, workloads
+from benchmarks import against, harness, release, workloads
 
 
 def main() -> None:
@@ -21,10 +21,14 @@ def main() -> None:
         "--against", metavar="PATH_OR_REVISION", help="compare imfeed with another copy of it, and run no peers"
     )
     parser.add_argument(
+        "--release", metavar="PATH_OR_REVISION", default=release.source, help="the copy that runs as 'release'"
+    )
+    parser.add_argument(
         "--only", metavar="NAME,...", help="contenders to run, named without their commas, as in 'imfeed*,limit'"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results, beside other workloads' in FILE")
     arguments = parser.parse_args()
+    release.source = arguments.release
     if arguments.only:
         harness.only += [name.strip() for name in arguments.only.split(",")]
     if unknown := set(arguments.workloads) - set(names):
@@ -39,6 +43,8 @@ def main() -> None:
             except ValueError as error:
                 parser.error(str(error))
             comparison = against.Comparison(other, Path(folder), arguments.rounds)
+        else:
+            harness.in_a_process(harness.compile_background_kernels, Path(folder))
         run(arguments.workloads or names, arguments, comparison)
 
 
@@ -50,7 +56,7 @@ def run(names: list[str], arguments: argparse.Namespace, comparison: against.Com
         workload = importlib.import_module(f"benchmarks.workloads.{name}")
         print(f"\n## {name}: {(workload.__doc__ or '').splitlines()[0]}\n", flush=True)
         if comparison and not hasattr(workload, "against"):
-            print("Left out, since it does not measure speed or memory on the CPU.")
+            print("Left out, since it has no rows that compare two copies.")
             continue
         harness.report.clear()
         with tempfile.TemporaryDirectory() as folder:

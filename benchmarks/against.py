@@ -10,7 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.harness import CHECKOUT, Contender, Running, in_a_process, table, taking_part
+from benchmarks.harness import (
+    CHECKOUT,
+    Contender,
+    Running,
+    compile_background_kernels,
+    in_a_process,
+    table,
+    taking_part,
+)
 
 Values = dict[str, float]
 
@@ -52,6 +60,7 @@ class Copy:
         self.variables = {"PYTHONPATH": search, "IMFEED_HOME": str(self._home)}
         if not Path(found := in_a_process(_imported_from, folder, self.variables)).is_relative_to(folder):
             raise RuntimeError(f"Python imports {found} in place of the copy of {package}.")
+        in_a_process(compile_background_kernels, folder, self.variables)
 
     def warm(self, measure: Callable[["Copy"], Values]) -> Values:
         """The result of a run that compiled no kernel. A run that did is repeated."""

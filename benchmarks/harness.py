@@ -36,6 +36,8 @@ class Contender:
     """Passed to `batches`, after the folder."""
     convert: Callable[[Path], None] | None = None
     """Writes the data in the contender's own format, which is not timed."""
+    variables: Callable[[], dict[str, str]] = dict
+    """Gives what is added to the environment of its process."""
 
     @property
     def installed(self) -> bool:
@@ -59,6 +61,7 @@ class Running:
 
     def __init__(self, contender: Contender, folder: Path, variables: dict[str, str] | None = None) -> None:
         self.name = contender.name
+        environment = os.environ | contender.variables() | (variables or {})
         command = ["-m", "benchmarks.contender", contender.batches.__module__, contender.batches.__name__, str(folder)]
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in __exit__)
         started = time.perf_counter()
@@ -69,7 +72,7 @@ class Running:
             stderr=self._log,
             text=True,
             cwd=CHECKOUT,
-            env=os.environ | (variables or {}),
+            env=environment,
             process_group=0,
         )
         self._answer()
@@ -118,7 +121,8 @@ class Running:
         self._thaw()
         with suppress(subprocess.TimeoutExpired):
             self._process.communicate(timeout=10)
-        self._process.kill()
+        with suppress(ProcessLookupError):  # the whole group, since a compiler may still run in the background
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._log.close()
 
 
@@ -128,6 +132,15 @@ def in_a_process(function: Callable[[Path], Any], folder: Path, variables: dict[
     code += "import json, pathlib, sys; print(json.dumps(function(pathlib.Path(sys.argv[1]))))"
     command = [sys.executable, "-c", code, str(folder)]
     return json.loads(subprocess.check_output(command, cwd=CHECKOUT, env=os.environ | (variables or {})))
+
+
+def compile_background_kernels(_: Path) -> None:
+    """imfeed does not wait for these, so a short run would measure the slower code that stands in for them."""
+    with suppress(ImportError):  # older versions have none
+        from imfeed.data.sources.blob_decoding import KERNELS
+        from imfeed.runtime import native
+
+        native.load(*KERNELS)
 
 
 @contextmanager

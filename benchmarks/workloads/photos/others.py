@@ -3,7 +3,8 @@
 import math
 import os
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,24 @@ from benchmarks.workloads.photos.files import AREA, BATCH, BIAS, COUNT, MEAN, RA
 
 def torchvision(folder: Path, workers: int | None = None) -> Iterable[Any]:
     from torchvision.io import decode_image
+
+    return _through_torch(folder, partial(decode_image, mode="RGB"), workers)
+
+
+def torchcodec(folder: Path) -> Iterable[Any]:
+    from torchcodec.decoders import decode_jpeg
+
+    return _through_torch(folder, decode_jpeg, None)
+
+
+def _through_torch(folder: Path, decode: Callable[[str], Any], workers: int | None) -> Iterable[Any]:
     from torchvision.transforms import v2
 
     files, crop, flip = labelled_files(folder), v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()
 
     def sample(index: int) -> tuple[Any, int]:
         path, label = files[index]
-        return flip(crop(decode_image(path, "RGB"))), label
+        return flip(crop(decode(path))), label
 
     return torch_loader.normalised(torch_loader.collated(sample, len(files), BATCH, workers), SCALE, BIAS)
 
