@@ -11,12 +11,12 @@ from imfeed.engine.planning import NO_KEYS
 from imfeed.engine.render.output import Output, check_fits_float16
 from imfeed.engine.transform import Transforms
 from imfeed.loader.collation import Collator
-from imfeed.loader.epochs import Window
 from imfeed.loader.field_choice import FieldChoice, warn_of_fields_left_behind
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.host_jobs import HostRenderer, Jobs
+from imfeed.loader.host_jobs import HostRenderer
 from imfeed.loader.mixer import Mixer
 from imfeed.loader.recipe import Recipe
+from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.draws import sample_keys
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import numpy as np
 from imfeed.core.ndarrays import Array
 from imfeed.data import Dataset
 from imfeed.engine.plan.stages import Blend
-from imfeed.loader.epochs import Window
 from imfeed.loader.field_choice import FieldChoice, is_mixed
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.mixer import Mixer
+from imfeed.loader.windows import Window
 
 Values: TypeAlias = list[Iterator[Any] | None]
 """For each field, its values step by step. The image has None."""

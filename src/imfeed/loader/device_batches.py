@@ -18,10 +18,10 @@ from imfeed.engine.render.device.device_renderer import DeviceRenderer, gatherer
 from imfeed.engine.render.device.transfer import Arrival
 from imfeed.engine.render.output import Output
 from imfeed.loader.collation import Collator
-from imfeed.loader.epochs import Window
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.resident import Resident, room_for
+from imfeed.loader.windows import Window
 from imfeed.runtime.draws import Keys
 from imfeed.runtime.threads import Job
 

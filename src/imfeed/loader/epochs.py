@@ -5,24 +5,23 @@ import secrets
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from imfeed.core.arguments import flag, whole_number
-from imfeed.core.ndarrays import Flags, Integers
-from imfeed.engine.render.buffers import BufferPool
+from imfeed.core.ndarrays import Integers
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.loader_arguments import TORCH_HINTS
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.order.shuffle import Blocks, block_positions, checked_shuffle, shuffled_positions
 from imfeed.loader.order.state import State
+from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.cores import own_cores
 from imfeed.runtime.ranks import Ranks
-from imfeed.runtime.threads import ForkedError, Job, work_ahead
-from imfeed.runtime.work_queue import WorkQueue
+from imfeed.runtime.threads import ForkedError, work_ahead
 
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
 _WINDOW_SAMPLES = 16384
@@ -46,21 +45,6 @@ class Cursor:
     epoch_under_way: int | None = None
 
 
-class Window(NamedTuple):
-    """Consecutive steps of one size, for which a loader makes the jobs."""
-
-    seed: int
-    epoch: int
-    size: int
-    places: Integers
-    """Where the samples stand in the epoch."""
-    positions: Integers
-    """Where they stand in the data set."""
-    real: Flags | None
-    pool: BufferPool
-    queue: WorkQueue
-
-
 class EpochLoader(ABC):
     """A subclass says how positions become batches."""
 
@@ -68,6 +52,8 @@ class EpochLoader(ABC):
     """Trainers look here, and then at `sampler`, for something with `set_epoch`."""
     _arguments: dict[str, Any]
     _window_samples = _WINDOW_SAMPLES
+    _plans_ahead = False
+    """Whether `_jobs` may be called on a worker's thread, for a window that may never be asked for."""
     _blocks = Blocks(samples=64, in_a_window=256)
 
     def __init__(
@@ -95,10 +81,10 @@ class EpochLoader(ABC):
         self._adapter, self._ranks = adapter, ranks
         self._chosen_threads = None if threads is None else min(whole_number("threads", threads), _MOST_THREADS)
         self._cursor = Cursor(Position(0, 0), (0, 0))
-        self._spare_pools: list[BufferPool] = []
+        self._spare_workspaces: list[Workspace] = []
 
     @abstractmethod
-    def _jobs(self, window: Window) -> Iterator[Job[Iterable[Any]]]:
+    def _jobs(self, window: Window) -> Jobs:
         """Jobs that give the window's batches, in order."""
 
     @abstractmethod
@@ -222,7 +208,7 @@ class EpochLoader(ABC):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_spare_pools": [], "_cursor": replace(self._cursor)}
+        return {**vars(self), "_spare_workspaces": [], "_cursor": replace(self._cursor)}
 
     def _warn_after_a_peek(self) -> None:
         peeked, self._cursor.only_peeked = self._cursor.only_peeked, False
@@ -279,26 +265,37 @@ class EpochLoader(ABC):
         self._adapter.prepare(schedule)
         cores = own_cores()
         threads = self._threads(cores)
-        pool = self._spare_pools.pop() if self._spare_pools else BufferPool(4 * threads + 16)
+        spare = self._spare_workspaces.pop() if self._spare_workspaces else None
+        workspace = spare if spare and spare.threads == threads else Workspace(threads)
         delivered: deque[int] = deque()
 
-        def jobs() -> Iterator[Job[Iterable[Any]]]:
-            step, queue = first, None
-            while step < end:
+        def jobs() -> Jobs:
+            steps = StepRange(seed, epoch, schedule, first, end)
+            while steps.first < end:
                 self._prepare()
-                queue = queue or WorkQueue(threads)  # only now, so that all kernels are compiled side by side
-                steps = schedule.steps(step, min(max(self._window_samples // schedule.batch_size, 1), end - step))
-                positions = self._positions(steps.places, seed, epoch)
-                delivered.extend(steps.delivered)
-                yield from self._jobs(Window(seed, epoch, steps.size, steps.places, positions, steps.real, pool, queue))
-                step += len(steps.delivered)
+                window = workspace.planned(steps, self._planned_window)
+                delivered.extend(window.delivered)
+                steps = steps._replace(first=steps.first + len(window.delivered))
+                if self._plans_ahead and len(window.delivered) > 1:
+                    whole = replace(schedule, start=0)
+                    following = steps if steps.first < end else StepRange(seed, epoch + 1, whole, 0, len(whole))
+                    workspace.plan_ahead(following, self._planned_window)
+                yield from window.jobs
 
         try:
             with closing(work_ahead(jobs(), threads, consumer_works=threads < cores)) as results:
                 for batch in chain.from_iterable(results):
                     yield delivered.popleft(), batch
         finally:
-            self._spare_pools = [pool]
+            workspace.end_pass()
+            self._spare_workspaces = [workspace]
+
+    def _planned_window(self, rest: StepRange, workspace: Workspace) -> PlannedWindow:
+        seed, epoch, schedule, first, end = rest
+        steps = schedule.steps(first, min(max(self._window_samples // schedule.batch_size, 1), end - first))
+        positions = self._positions(steps.places, seed, epoch)
+        window = Window(seed, epoch, steps.size, steps.places, positions, steps.real, workspace.pool, workspace.queue)
+        return PlannedWindow(steps.delivered, self._jobs(window))
 
 
 class Sampler:

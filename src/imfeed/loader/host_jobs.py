@@ -1,7 +1,7 @@
 """The jobs that read and render a window's images on the CPU."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,8 +22,8 @@ from imfeed.engine.render.cpu.fused import load_kernels
 from imfeed.engine.render.cpu.passes import kernel_for
 from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.loader.collation import Collator
-from imfeed.loader.epochs import Window
 from imfeed.loader.recipe import Recipe
+from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
 from imfeed.runtime.draws import Keys
 from imfeed.runtime.threads import Job
@@ -38,7 +38,6 @@ _CACHED_BATCH_BYTES = 4 << 20
 _MOST_STEPS_IN_A_BUFFER = 16
 _MAPPED_IN_A_TASK = 32
 
-Jobs: TypeAlias = Iterator[Job[Iterable[Any]]]
 Deliver: TypeAlias = Callable[[int, Array], Iterable[Any]]
 """From a view's number and its images, with an axis of steps in front, to what each step's batch holds."""
 _Render: TypeAlias = Callable[[slice, list[Target], int], dict[int, int]]
@@ -145,7 +144,10 @@ class HostRenderer:
         return views or [recipe.planned(ids, keys, pixels) for recipe in self.recipes], replaced
 
     def _queued_jobs(self, window: Window, call: KernelCall, steps: int) -> Jobs:
-        """The fastest way, for a single kernel call: a job costs Python next to nothing."""
+        """The fastest way, for a single kernel call: a job costs Python next to nothing.
+
+        As a generator, it reads the other fields and makes their tensors only on the consumer's thread.
+        """
         values, total = self._collator.values_of(window), len(window.positions) // window.size
         shape = (window.size, *self.output.memory_shape(self.recipes[0].shape))
 
@@ -158,7 +160,8 @@ class HostRenderer:
             wait = window.queue.submit(call, first * window.size, steps * window.size, target.address, target)
             return Job((), partial(finish, target.array, wait), window.queue.wanted_helpers())
 
-        return (job(first, min(steps, total - first)) for first in range(0, total, steps))
+        for first in range(0, total, steps):
+            yield job(first, min(steps, total - first))
 
     def _task_jobs(
         self, window: Window, ids: Integers, keys: Keys, render: _Render, task_size: int, steps: int

@@ -11,13 +11,13 @@ from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.engine.transform import Transforms
 from imfeed.loader.batches import BatchMaker
-from imfeed.loader.epochs import EpochLoader, Window
+from imfeed.loader.epochs import EpochLoader
 from imfeed.loader.explanation import explain
 from imfeed.loader.field_choice import FieldChoice
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
-from imfeed.loader.host_jobs import Jobs
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.weights import Weights
+from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -107,8 +107,10 @@ class Loader(EpochLoader):
             dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
         )
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
-        # Where memory is the limit, plans are small, and every thread waits while one is made.
-        self._window_samples = type(self)._window_samples * (4 if self._maker.host.is_bound_by_memory else 1)
+        # Where memory is the limit, plans are small, and yet making them takes a good part of the time.
+        is_light = self._maker.host.is_bound_by_memory
+        self._window_samples = type(self)._window_samples * (4 if is_light else 1)
+        self._plans_ahead = is_light and not self._maker.device
 
     @property
     def dataset(self) -> Dataset:

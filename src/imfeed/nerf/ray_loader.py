@@ -10,10 +10,11 @@ import numpy as np
 from imfeed.core.arguments import flag, one_of
 from imfeed.core.ndarrays import Array, Integers, address_of
 from imfeed.loader.collation import batch_type
-from imfeed.loader.epochs import EpochLoader, Window
+from imfeed.loader.epochs import EpochLoader
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.shuffle import Blocks
+from imfeed.loader.windows import Window
 from imfeed.nerf.scene import Scene
 from imfeed.runtime import native
 from imfeed.runtime.ranks import Ranks

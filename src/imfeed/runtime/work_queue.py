@@ -18,6 +18,7 @@ from imfeed.runtime.kernels import codes
 
 # A part's first images are not prefetched, so a part must be large enough to make up for them.
 _PART_BYTES_WRITTEN = 384 << 10
+_ERRAND_RUNNER = 1
 
 
 class KernelCall:
@@ -47,7 +48,22 @@ class WorkQueue:
         self._submitted = 0
         self._in_use: dict[int, object] = {}
         self._workers = threads + 1
-        self._asleep = list(range(1, self._workers))  # a list, since its pop and append are atomic
+        self._recalled = ctypes.c_int64.from_address(self._address + codes.RECALL)
+        self.dismiss_workers()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._in_use
+
+    def dismiss_workers(self) -> None:
+        """For when their threads have ended. Others will be asked for."""
+        self._asleep = list(range(1, self._workers))  # lists, since their pop and append are atomic
+        self._errands: list[Callable[[], None]] = []
+
+    def send_on_errand(self, errand: Callable[[], None]) -> None:
+        """Have a worker run a function between two parts, unless another errand replaces it first."""
+        self._errands = [errand]
+        self._recalled.value = _ERRAND_RUNNER
 
     def submit(self, call: KernelCall, first: int, count: int, target: int, owner: object) -> Callable[[], None]:
         """Queue these samples, and return a function that waits for them. `owner` keeps the target's memory alive."""
@@ -65,8 +81,16 @@ class WorkQueue:
         return [partial(self._serve, self._asleep.pop()) for _ in range(len(self._asleep))] if self._asleep else []
 
     def _serve(self, worker: int) -> None:
-        self._kernel(codes.SERVE, self._address, worker, self._workers, 0, 0, 0)
-        self._asleep.append(worker)
+        asleep = self._asleep
+        while True:
+            self._kernel(codes.SERVE, self._address, worker, self._workers, 0, 0, 0)
+            if self._recalled.value != worker:
+                break
+            self._recalled.value = 0
+            errands = self._errands
+            while errands:
+                errands.pop()()
+        asleep.append(worker)
 
     def _wait(self, slot: int) -> None:
         while (result := self._kernel(codes.AWAIT, self._address, 0, self._workers, slot, 0, 0)) == codes.PENDING:

@@ -23,6 +23,7 @@ PENDING = -2
 
 SUBMIT, SERVE, AWAIT = range(3)
 QUEUE_JOBS = 4
+RECALL = 56  # where the queue holds the number of a worker that is to stop serving, or 0
 QUEUE_BYTES = 64 + 128 * QUEUE_JOBS
 MOST_PARTS = 62
 CALL_ARGUMENTS = 18

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from imfeed.runtime.kernels.codes import CALL_ARGUMENTS, DONE, PENDING, QUEUE_JOBS, SERVE, SUBMIT
+from imfeed.runtime.kernels.codes import CALL_ARGUMENTS, DONE, PENDING, QUEUE_JOBS, RECALL, SERVE, SUBMIT
 from imfeed.runtime.kernels.memory import I64, helper, instructions, int64_at, load, offset
 
 _HAS_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
@@ -100,7 +100,7 @@ def _work(memory: int, worker: int, workers: int) -> bool:
 
 def dispatch(operation: int, memory: int, first: int, count: int, call: int, target: int, grain: int) -> int:
     """SUBMIT: offer samples first..first+count-1 of a call in parts of `grain`, in the next slot.
-    SERVE: as worker `first` of `count`, carry out parts until none has come for a while.
+    SERVE: as worker `first` of `count`, carry out parts until none has come for a while, or it is recalled.
     AWAIT: do the same until the job in slot `call` is finished. Return DONE, a kernel's error code, or PENDING if
     another thread is taking long over a part.
     """
@@ -118,6 +118,8 @@ def dispatch(operation: int, memory: int, first: int, count: int, call: int, tar
         if operation != SERVE and _read(awaited + 8 * FINISHED) == int64_at(awaited)[PARTS]:
             result: int = _read(awaited + 8 * RESULT)
             return result
+        if operation == SERVE and _read(memory + RECALL) == first:
+            break
         if _work(memory, first, count):
             idle = 0
         else:

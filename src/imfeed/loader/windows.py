@@ -1,0 +1,82 @@
+"""Steps are planned many at a time, in windows. A worker can plan the next window while this one is rendered."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from imfeed.core.ndarrays import Flags, Integers
+from imfeed.engine.render.buffers import BufferPool
+from imfeed.loader.order.schedule import Schedule
+from imfeed.runtime.threads import Job
+from imfeed.runtime.work_queue import WorkQueue
+
+Jobs: TypeAlias = Iterator[Job[Iterable[Any]]]
+
+
+class Window(NamedTuple):
+    """Consecutive steps of one size, for which a loader makes the jobs."""
+
+    seed: int
+    epoch: int
+    size: int
+    places: Integers
+    """Where the samples stand in the epoch."""
+    positions: Integers
+    """Where they stand in the data set."""
+    real: Flags | None
+    pool: BufferPool
+    queue: WorkQueue
+
+
+class StepRange(NamedTuple):
+    """The steps first..end-1 of an epoch."""
+
+    seed: int
+    epoch: int
+    schedule: Schedule
+    first: int
+    end: int
+
+
+class PlannedWindow(NamedTuple):
+    delivered: list[int]
+    """The count of samples delivered after each of its steps."""
+    jobs: Jobs
+
+
+Planner: TypeAlias = Callable[[StepRange, "Workspace"], PlannedWindow]
+"""Plans the first window of some steps."""
+
+
+class Workspace:
+    """What one pass at a time works with, and leaves to the next."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self.pool = threads, BufferPool(4 * threads + 16)
+        self._ahead: dict[StepRange, PlannedWindow] = {}
+
+    @cached_property
+    def queue(self) -> WorkQueue:
+        """Made only when a window needs it, so that all kernels are compiled side by side."""
+        return WorkQueue(self.threads)
+
+    def planned(self, steps: StepRange, plan: Planner) -> PlannedWindow:
+        """A worker that has not finished planning is not waited for."""
+        return self._ahead.pop(steps, None) or plan(steps, self)
+
+    def plan_ahead(self, steps: StepRange, plan: Planner) -> None:
+        ahead = self._ahead = {}
+
+        def errand() -> None:
+            with suppress(Exception):  # the consumer then plans it again, and gets the error when it is due
+                ahead[steps] = plan(steps, self)
+
+        self.queue.send_on_errand(errand)
+
+    def end_pass(self) -> None:
+        if queue := vars(self).get("queue"):
+            queue.dismiss_workers()
+            if not queue.is_empty:  # the pass was left early
+                del self.queue
+                self._ahead = {}
