@@ -294,7 +294,10 @@ class Dataset:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return hashlib.sha256(self._reader.fingerprint() + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
+        return self._with_ids(self._reader.fingerprint())
+
+    def _with_ids(self, fingerprint: bytes) -> str:
+        return hashlib.sha256(fingerprint + self._ids.astype("<i8").tobytes()).hexdigest()[:16]
 
     def _ids_at(self, positions: Integers) -> Integers:
         return positions if self._is_whole else self._ids.take(positions)

@@ -170,7 +170,7 @@ class EpochLoader(ABC):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue where the state was saved, with the state's seed."""
         saved = State.from_dict(state)
-        saved.check_resumes_on(self._state())
+        self._check_resumes(saved)
         self._seed, self._seed_was_drawn = saved.seed, False
         self._cursor.reached = self._cursor.upcoming = Position(saved.epoch, saved.delivered)
         self._cursor.restores += 1
@@ -219,6 +219,9 @@ class EpochLoader(ABC):
                 "loader.batch(0, 0), which changes nothing, or call loader.set_epoch before each pass.",
                 stacklevel=3,
             )
+
+    def _check_resumes(self, saved: State) -> None:
+        saved.check_resumes_on(self._state())
 
     def _state(self) -> State:
         epoch, delivered = self._cursor.reached

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from imfeed.core.arguments import USE_FROM_TABLE, is_table, one_of
-from imfeed.core.errors import DataWarning
+from imfeed.core.errors import DataWarning, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
+from imfeed.data.sources.source import Source
 from imfeed.engine.transform import Transforms
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.epochs import EpochLoader
@@ -16,6 +17,7 @@ from imfeed.loader.explanation import explain
 from imfeed.loader.field_choice import FieldChoice
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.loader_arguments import remembering_arguments
+from imfeed.loader.order.state import State
 from imfeed.loader.order.weights import Weights
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.ranks import Ranks
@@ -146,6 +148,19 @@ class Loader(EpochLoader):
     def _fingerprint(self) -> str:
         return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
 
+    def _check_resumes(self, saved: State) -> None:
+        """Where only the labels are read differently now, the state of an earlier release fits too."""
+        current, data = self._state(), self.dataset
+        sources = data._reader.opened.parts
+        call = next(filter(None, (source.provenance.earlier_call for source in sources)), None)
+        if saved.fingerprint != current.fingerprint and any(source.earlier_annotations for source in sources):
+            earlier = data._with_ids(data._reader.fingerprint(earlier=True))
+            if saved.fingerprint == current.fingerprint.replace(data._fingerprint, earlier):
+                current = replace(current, fingerprint=saved.fingerprint)
+                if any(map(_is_renumbered, sources)):
+                    warn(f"The state was saved when the classes had other numbers. To keep those, pass {call} to load.")
+        saved.check_resumes_on(current, call)
+
     def _prepare(self) -> None:
         self._maker.host.prepare()
 
@@ -165,6 +180,11 @@ class Loader(EpochLoader):
             return self._maker.jobs(window, window.places)
         repeats = self.dataset._repeats
         return self._maker.jobs(window, None if repeats is None else repeats[window.positions])
+
+
+def _is_renumbered(source: Source) -> bool:
+    now, before = source.annotations.classes or (), (source.earlier_annotations or source.annotations).classes or ()
+    return now != before and sorted(now) == sorted(before)
 
 
 def _check_dataset(dataset: object) -> None:

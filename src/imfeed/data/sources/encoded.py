@@ -74,6 +74,10 @@ class EncodedSource(Source):
         return len(self._blobs)
 
     @property
+    def blobs(self) -> Blobs:
+        return self._blobs
+
+    @property
     def channels(self) -> int:
         if self._channels is None:
             self._channels = 1 if self._all_grey() else 3

@@ -50,6 +50,10 @@ class FileBlobs(Blobs):
         self._ends = np.cumsum([0, *(group.count for group in groups)])[1:]
         self._names: Names | None = None
 
+    @property
+    def groups(self) -> Sequence[FileGroup]:
+        return self._groups
+
     def __len__(self) -> int:
         return int(self._ends[-1]) if len(self._ends) else 0
 

@@ -1,13 +1,17 @@
 """What a format provides for one split."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers, Shape, in_parts, spread
 from imfeed.data.annotations import Annotations
-from imfeed.data.field import Fields
+from imfeed.data.columns import ComputedColumn
+from imfeed.data.field import Field, Fields
 from imfeed.data.pixels import Pixels
 from imfeed.data.provenance import Provenance
 from imfeed.io.storage.cache import Origin
@@ -29,6 +33,10 @@ class Source(ABC):
     """Whether an image that is about to be shrunk may be decoded at a reduced scale."""
     provenance = Provenance()
     """What `load` found out about its files."""
+    earlier_annotations: Annotations | None = None
+    """Those that earlier releases gave the same images, where they differ. States saved with them still resume."""
+    computed_columns: Mapping[str, Callable[[Integers], Array]] | None = None
+    """Columns that are read sample by sample, when they are asked for."""
     stored_shape: Shape | None = None
     """The shape of every image, where that is known without reading any."""
 
@@ -69,7 +77,9 @@ class Source(ABC):
         return 8
 
     def fields(self) -> Fields:
-        return Fields.of(self.annotations, len(self))
+        fields, computed = Fields.of(self.annotations, len(self)), self.computed_columns or {}
+        columns = {name: Field.of(ComputedColumn(len(self), read)) for name, read in computed.items()}
+        return replace(fields, columns={**fields.columns, **columns})
 
     def describe(self, sample: int) -> str:
         """How an error message names a sample."""
@@ -92,6 +102,11 @@ class Source(ABC):
                 digest.update(repr(image.shape).encode() + image.tobytes())
             digest.update(label_bytes(self.fields().label.take(probes)))
         return digest.digest()
+
+    def earlier_fingerprint(self) -> bytes:
+        earlier = copy.copy(self)
+        earlier.annotations = self.earlier_annotations or self.annotations
+        return earlier.fingerprint()
 
 
 def label_bytes(labels: Array) -> bytes:

@@ -126,13 +126,15 @@ class Reader:
             return None
         return Origin(" + ".join(origin.subject for origin in origins), [origin.version for origin in origins])
 
-    def fingerprint(self) -> bytes:
+    def fingerprint(self, *, earlier: bool = False) -> bytes:
+        """With `earlier`, the one that earlier releases gave the same images."""
         for source in (*self.serving.parts, *self.opened.parts):
             source.check_unchanged()
         sources, stack = iter(self.opened.parts), []
         for step, number in self._lineage:
             if step == "open":
-                stack.append(next(sources).fingerprint())
+                source = next(sources)
+                stack.append(source.earlier_fingerprint() if earlier else source.fingerprint())
             elif step == "join":
                 stack[-number:] = [hashlib.sha256(b"".join(stack[-number:])).digest()]
             else:

@@ -42,12 +42,14 @@ class State:
             raise ValueError(f"The state is damaged: it has delivered {state.delivered} of {state.samples} samples.")
         return state
 
-    def check_resumes_on(self, current: "State") -> None:
+    def check_resumes_on(self, current: "State", earlier_call: str | None = None) -> None:
+        """`earlier_call` has the arguments of `load` that read the data as earlier releases did."""
         if (self.samples, self.fingerprint) != (current.samples, current.fingerprint):
+            advice = f" If an earlier release saved it, pass {earlier_call} to load." if earlier_call else ""
             raise ValueError(
                 f"The state belongs to other data: it was saved on {self.samples} samples with fingerprint "
                 f"{self.fingerprint}, and this loader has {current.samples} with fingerprint {current.fingerprint}. "
-                "Open and split the data as before, or call set_epoch to start an epoch afresh."
+                f"Open and split the data as before, or call set_epoch to start an epoch afresh.{advice}"
             )
         if self.shuffle != current.shuffle:
             raise ValueError(
