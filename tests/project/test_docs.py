@@ -129,6 +129,18 @@ def for_formats(page):
 
 
 @setting
+def for_descriptions(page):
+    write_images(Path("food-101/images"), ["pie/1.jpg", "pie/2.jpg", "soup/1.jpg"])
+    write(Path("food-101/meta/train.txt"), b"soup/1\npie/1\n")
+    write(Path("food-101/meta/test.txt"), b"pie/2\n")
+    write_images(Path("ham10000"), ["part_1/a.jpg", "part_2/b.jpg"])
+    write(Path("ham10000/lesions.csv"), b"image_id,dx,age\na,nv,40\nb,mel,55\n")
+    write_images(Path("dogs-vs-cats/train"), ["cat.0.jpg", "dog.0.jpg"])
+    yield
+    assert [data["train"].labels.tolist() for data in page.loaded] == [[1, 0], [1, 0], [0, 1], [0, 0, 1]]
+
+
+@setting
 def for_tables(page):
     write_parquet(Path("cifar100/data/train-00000-of-00001.parquet"))
     write_pixel_csv("mnist_train.csv")

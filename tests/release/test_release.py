@@ -16,9 +16,15 @@ NOW_WARNED_OF = [
     r"\w+ with (labels\.npy|labels\.csv|preview\.png)\['data[/*]*'\]$",  # labels, or the data itself, are left out
     r"csv names\['data[/*]*'\]$",  # either the tables or the images are left out
 ]
+# Where the release's reading was wrong. The new one has tests of its own, and format="images" gives the old.
+READ_ANEW = [
+    r"[\w ]*csv names[\w ]*\['data'\]$",  # train.csv and test.csv were ignored, which put test images into training
+]
 
 
 def assert_same(found, stored, may_grow, where):
+    if any(re.match(pattern, where) for pattern in READ_ANEW) and "'pictures'" in str(stored):
+        return
     if any(re.match(pattern, where) for pattern in NOW_WARNED_OF) and stored[1:] == []:
         found = found[:1]
     if stored == "DataError" and any(re.match(pattern, where) for pattern in NO_LONGER_REFUSED):

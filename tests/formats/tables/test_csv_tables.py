@@ -279,12 +279,11 @@ def test_a_list_without_labels_whose_ids_only_its_own_folder_has(tmp_path):
     assert data.labels is None
 
 
-def test_a_folder_of_images_is_not_labelled_by_a_list_unless_asked(tmp_path):
+def test_images_that_are_chosen_by_format_or_glob_are_not_labelled_by_a_list(tmp_path):
     pixels = write_images(tmp_path, sorted(FILES))
     write(tmp_path / "train.csv", b"file,label\nb.png,4\n")
     for source in (tmp_path, tmp_path / "*"):
-        with pytest.warns(imfeed.DataWarning, match=r"without train\.csv"):
-            assert_images(data := imfeed.load(source, "train"), pixels.values())
+        assert_images(data := imfeed.load(source, "train", format="images"), pixels.values())
         assert data.labels is None
         assert imfeed.load(source, "train", format="csv").labels.tolist() == [4]
 

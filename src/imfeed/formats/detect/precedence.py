@@ -10,6 +10,7 @@ from pathlib import Path
 from imfeed.formats import tfrecord
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.arrays import cifar, emnist, hdf5, idx, mat, numpy_files, pickles, stl10
+from imfeed.formats.descriptions import list_files
 from imfeed.formats.format import Format
 from imfeed.formats.images import archived_folders, celeba, image_folders, lsun
 from imfeed.formats.tables import arrow, csv_files
@@ -48,6 +49,7 @@ TABLE = (
     Format("hdf5", 24, hdf5.claims, hdf5.open_splits),
     Format("pickle", 22, pickles.claims_images, pickles.open_splits),
     Format("pickle", 25, pickles.claims, pickles.open_splits),
+    Format("list", 26, list_files.claims, list_files.open_splits),
 )
 PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 

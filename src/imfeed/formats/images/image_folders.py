@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,15 +11,22 @@ from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels, object_array
 from imfeed.data.sources.blobs import Blobs
-from imfeed.data.sources.encoded import SplitOpeners, check_decoding, encoded_splits
+from imfeed.data.sources.encoded import EncodedSource, SplitOpeners, check_decoding, encoded_splits
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
+from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.formats.descriptions.captions import Captions
+from imfeed.formats.descriptions.described_splits import described
+from imfeed.formats.descriptions.folder_reading import quietly
+from imfeed.formats.descriptions.name_labels import checked_pattern, hint_of_labels, labelled_by_name
 from imfeed.formats.folder_tree import Folder, unread_images
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
 from imfeed.formats.images.doubtful_classes import warn_of_doubts
 from imfeed.formats.images.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
-from imfeed.formats.images.tidying import tidied
+from imfeed.formats.images.tidying import AS_NAMED, tidied
+from imfeed.formats.options import LabelKey
+from imfeed.formats.tables.table import checked_options
 from imfeed.io.decoding import kind_of
 from imfeed.io.file_names import has_image_suffix
 
@@ -30,19 +38,72 @@ def claims(path: Path, start: bytes) -> bool:
 def open_splits(
     selection: Selection,
     *,
+    image_key: str | None = None,
+    label_key: LabelKey = None,
+    label_pattern: str | None = None,
     classes: Iterable[str] | None = None,
     label_type: str | None = None,
     channels: int | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
-    labels = LabelReader(classes, label_type)
+    options = checked_options(
+        selection, image_key=image_key, label_key=label_key, classes=classes, label_type=label_type
+    )
+    pattern = None if label_pattern is None else checked_pattern(label_pattern)
+    if pattern and label_key is not None:
+        raise ValueError("label_key= and label_pattern= both say where the labels are. Leave one out.")
+    top, has_keys = selection.folder, image_key is not None or label_key is not None
+    labels = LabelReader(options.classes, label_type)
+    plainly = partial(_by_names, selection, LabelReader(None, None))
+    tables = None
+    if top and (has_keys or not selection.is_format_chosen):
+        tables = described(top, plainly, replace(options, classes=None, label_type=None) if pattern else options)
+    if has_keys and not (tables and (label_key is None or tables.give_labels)):
+        option = f"image_key={image_key!r}" if label_key is None else f"label_key={label_key!r}"
+        raise TypeError(
+            f"{option} chooses a column, but no table in {selection.root} both names the images and has that column. "
+            "Check its spelling, or load the table by its path."
+        )
+    splits = tables.openers() if tables else plainly() if pattern else _by_names(selection, labels)
+    if tables:
+        selection.account.earlier_call = AS_NAMED
+    if pattern:
+        splits = labelled_by_name(splits, pattern, selection, options.classes, label_type)
+    captions = Captions(top, selection) if top else None
+    is_undescribed = top and not (tables or pattern or selection.is_format_chosen)
+    openers = encoded_splits(splits, channels, exif_rotate)
+
+    def open_split(split: str) -> Source:
+        source = openers[split]()
+        assert isinstance(source, EncodedSource)
+        assert isinstance(source.blobs, FileBlobs)
+        groups = tables.groups_of(split) if tables else source.blobs.groups
+        if captions and "caption" not in source.annotations.columns and (read := captions.reader(source.blobs, groups)):
+            source.computed_columns = {"caption": read}
+        elif is_undescribed and source.annotations.labels is None and (hint := hint_of_labels(groups[0])):
+            warn(hint)
+        if tables and tables.has_folders_images(split):
+            source.earlier_annotations = _as_named(selection, labels, split)
+        return source
+
+    return {split: partial(open_split, split) for split in openers}
+
+
+def _by_names(selection: Selection, labels: LabelReader) -> SplitOpeners:
+    """The reading by the names of folders and files alone."""
     if selection.origin in ("file", "list"):
-        return encoded_splits({"train": partial(_listed, selection.files)}, channels, exif_rotate)
+        return {"train": partial(_listed, selection.files)}
     root = unwrapped(selection.image_tree())
     if selection.folder and (official := celeba.splits_of_bare_copy(root)):
-        return encoded_splits(official, channels, exif_rotate)
-    return encoded_splits(splits_of({"train": root}, selection, labels), channels, exif_rotate)
+        return official
+    return splits_of({"train": root}, selection, labels)
+
+
+def _as_named(selection: Selection, labels: LabelReader, split: str) -> Annotations | None:
+    """The labels that earlier releases gave a split. They went by the names of folders alone."""
+    earlier = quietly(partial(_by_names, replace(selection, is_format_chosen=True), labels))
+    return earlier[split][1] if split in earlier else None
 
 
 def splits_of(

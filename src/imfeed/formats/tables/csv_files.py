@@ -18,6 +18,7 @@ from imfeed.formats.options import keys_in
 from imfeed.formats.shards import series_of
 from imfeed.formats.tables.delimited import Line, cells_of, delimiter_of, lines_of, plain
 from imfeed.formats.tables.image_list import ImageList
+from imfeed.formats.tables.label_columns import with_flags_as_labels
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import fits
 from imfeed.formats.tables.pixel_csv import (
@@ -86,6 +87,9 @@ def open_splits(options: Options) -> Openers:
                 selection.account.leave_out(file, "a table that has no pixels and names no images")
         selection = replace(selection, files=kept)
     files = selection.by_split()
+    if all(file.name == "_classes.csv" for file in selection.files):  # Roboflow's, with a column for each class
+        with suppress(DataError):
+            options = with_flags_as_labels(list(map(read, selection.files)), options)
     return open_tables(
         files,
         read,

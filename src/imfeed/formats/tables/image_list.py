@@ -1,9 +1,13 @@
 """CSV that names an image file in each line."""
 
 import csv
+import itertools
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
@@ -19,43 +23,45 @@ from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.text import UTF8, not_text
 
+Finds: TypeAlias = Callable[[str], bool]
+
 _FIRST_ROWS = 64
+_MOST_SHARED = 1 << 16
 
 
-class ImageList(Table):
+class NamedImages(Table):
+    """A table whose rows name image files.
+
+    Args:
+        files: The name in each row.
+        cells: The other columns.
+        numbers: The line of each row.
+    """
+
     is_text = True
+    has_header = False
+    image_column = "file"
+    _delimiter: str | None = None
     policy = TextPolicy(
         parses_numbers=True, is_table=True, warns_of_gaps=True, refuses_stray_words=True, follows_other_splits=True
     )
 
-    def __init__(self, path: Path, data: Bytes, delimiter: str | None, options: Options) -> None:
-        self.path, self._options, self._locator = path, options, Locator(path.parent)
-        self._delimiter = delimiter
-        numbered = list(_rows(path, data, delimiter, options.selection.text_encoding))
-        header, start = self._heading([cells for _, cells in numbered[:_FIRST_ROWS]])
-        if start == len(numbered):
-            raise DataError(f"{path} has a header, but no rows. Export or download it again.")
-        self._numbers, rows = zip(*numbered[start:], strict=True)
-        usual = Counter(map(len, rows)).most_common(1)[0][0]
-        if (
-            header
-            and len(header) == usual - 1
-            and header[0]
-            and all(cells[-1] and is_number(cells[0]) for cells in rows)
-        ):
-            header = ["", *header]  # R does not head its index
-        width = _filled_width(header) or usual
-        for number, cells in numbered[start:]:
-            if len(cells) < width or any(cells[width:]):
-                like = "the header has" if header else "other lines have"
-                raise bad_line(path, number, f"has {len(cells)} fields, but {like} {width}")
-        columns = [[cells[place] for cells in rows] for place in range(width)]
-        self._cells = self._named(header, columns) if header else _unnamed(columns)
-        self._files = self._cells.pop(self._image_column())
-        if not header and len(others := [name for name in self._cells if name != "split"]) == 1:
-            name = str(options.label_key) if options.label_key in ("first", "last") else "label"
-            self._cells[name] = self._cells.pop(others[0])
-        self.names = list(self._cells)
+    def __init__(
+        self, path: Path, files: list[str], cells: dict[str, list[str]], numbers: Sequence[int], options: Options
+    ) -> None:
+        self.path, self.files, self.names = path, files, list(cells)
+        self._cells, self._numbers, self._options = cells, numbers, options
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.path.parent)
+
+    def add(self, name: str, cells: list[str]) -> None:
+        self._cells[name], self.names = cells, [*self.names, name]
+
+    def rename(self, name: str, new: str) -> None:
+        self._cells = {new if old == name else old: cells for old, cells in self._cells.items()}
+        self.names = [new if old == name else old for old in self.names]
 
     def column(self, name: str) -> Array:
         return typed(self._cells[name], self._delimiter)
@@ -64,11 +70,11 @@ class ImageList(Table):
         return self._cells[name]
 
     def undecoded(self, name: str) -> str | None:
-        return None if (row := first_undecoded(self._cells[name])) is None else self.where(row)
+        return None if (row := first_undecoded(self.texts(name))) is None else self.where(row)
 
     def images(self, split: str, rows: Integers | None) -> ListedFiles:
-        chosen = range(len(self._files)) if rows is None else rows.tolist()
-        names = [self._files[row] for row in chosen]
+        chosen = range(len(self.files)) if rows is None else rows.tolist()
+        names = [self.files[row] for row in chosen]
         if not self._options.selection.skip_errors and (at := first_undecoded(names)) is not None:
             raise DataError(not_text(self.where(chosen[at]), self._options.selection.text_encoding))
         paths = self._locator.paths(
@@ -83,6 +89,39 @@ class ImageList(Table):
 
     def where(self, row: int) -> str:
         return f"line {self._numbers[row]} of {self.path}"
+
+
+class ImageList(NamedImages):
+    """`finds` tells whether a cell names an image. By default, the images are looked for near the file."""
+
+    def __init__(
+        self, path: Path, data: Bytes, delimiter: str | None, options: Options, finds: Finds | None = None
+    ) -> None:
+        self.path, self._options, self._delimiter = path, options, delimiter
+        self._finds = finds or self._locator.finds
+        numbered = _rows(path, data, delimiter, options.selection.text_encoding)
+        first = list(itertools.islice(numbered, _FIRST_ROWS + 1))
+        header, start = self._heading([cells for _, cells in first[:_FIRST_ROWS]])
+        if start == len(first):
+            raise DataError(f"{path} has a header, but no rows. Export or download it again.")
+        numbers, lengths, columns = _columns(itertools.chain(first[start:], numbered))
+        usual = Counter(lengths).most_common(1)[0][0]
+        if header and len(header) == usual - 1 and header[0]:
+            lasts = (columns[length - 1][row] for row, length in enumerate(lengths))
+            if all(lasts) and all(map(is_number, columns[0])):
+                header = ["", *header]  # R does not head its index
+        width = _filled_width(header) or usual
+        for row, length in enumerate(lengths):
+            if length < width or (length > width and any(cells[row] for cells in columns[width:])):
+                like = "the header has" if header else "other lines have"
+                raise bad_line(path, numbers[row], f"has {length} fields, but {like} {width}")
+        self._cells = self._named(header, columns[:width]) if header else _unnamed(columns[:width])
+        self.image_column, self.has_header = self._image_column(), bool(header)
+        files = self._cells.pop(self.image_column)
+        if not header and len(others := [name for name in self._cells if name != "split"]) == 1:
+            name = str(options.label_key) if options.label_key in ("first", "last") else "label"
+            self._cells[name] = self._cells.pop(others[0])
+        super().__init__(path, files, self._cells, numbers, options)
 
     def _heading(self, rows: list[list[str]]) -> tuple[list[str], int]:
         """The header, which may be empty, and the first row of data."""
@@ -113,7 +152,7 @@ class ImageList(Table):
         return rows[start - 1] if is_header else [], start
 
     def _is_image(self, cell: str) -> bool:
-        return bool(cell) and self._locator.finds(cell)
+        return bool(cell) and self._finds(cell)
 
     def _named(self, header: list[str], columns: list[list[str]]) -> dict[str, list[str]]:
         named: dict[str, list[str]] = {}
@@ -159,6 +198,23 @@ def _rows(path: Path, data: Bytes, delimiter: str | None, encoding: str = UTF8) 
             numbers.clear()
     except csv.Error as error:
         raise bad_line(path, numbers[0], f"has a quotation mark out of place ({error})") from None
+
+
+def _columns(rows: Iterable[tuple[int, list[str]]]) -> tuple[Sequence[int], Sequence[int], list[list[str]]]:
+    """The line and the length of each row, and the columns. A million rows share the few strings of their labels."""
+    numbers, lengths = array("q"), array("q")
+    columns: list[list[str]] = []
+    shared: dict[str, str] = {}
+    for number, cells in rows:
+        while len(columns) < len(cells):
+            columns.append([""] * len(numbers))
+        if len(shared) > _MOST_SHARED:
+            shared.clear()
+        for column, cell in zip(columns, cells + [""] * (len(columns) - len(cells)), strict=True):
+            column.append(shared.setdefault(cell, cell))
+        numbers.append(number)
+        lengths.append(len(cells))
+    return numbers, lengths, columns
 
 
 def _filled_width(cells: list[str]) -> int:

@@ -16,7 +16,7 @@ from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.split_column import SPLIT_NAMES
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, listed, no_such_column
 
-_NO_LABELS = frozenset({"id", "imageid", "caption", "text", "description", "prompt", "url", "width", "height"})
+NO_LABELS = frozenset({"id", "imageid", "caption", "text", "description", "prompt", "url", "width", "height"})
 _USUAL_NAMES = {"tags": ("tags", "labels"), "value": ("value", "target")}
 
 
@@ -104,7 +104,7 @@ class LabelColumns:
 
     def _usual_column(self, names: list[str]) -> str | None:
         first, label_type = self._tables[0], self._options.label_type
-        others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *_NO_LABELS)]
+        others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *NO_LABELS)]
         stated = [name for name in LABEL_NAMES if name in first.classes]
         usual = [*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES, "emotion"]
         if column_named(["x"], first.names) is None:  # beside x, it is a coordinate
@@ -153,3 +153,21 @@ def _has_fractions(table: Table, name: str) -> bool:
         if table.is_quick and (values := table.column(name)).dtype.kind == "f":
             return bool(2 * (values > np.floor(values)).sum() > len(values))
     return False
+
+
+def flag_columns(table: Table) -> list[str]:
+    """The columns of a table that has one of 0 and 1 for each class, and nothing else."""
+    names = [name for name in table.names if plain(name) not in SPLIT_NAMES]
+    are_flags = len(names) > 1 and all(set(table.texts(name)) <= {"0", "1", "0.0", "1.0"} for name in names)
+    return names if are_flags and column_named(["label"], names) is None else []
+
+
+def with_flags_as_labels(tables: Sequence[Table], options: Options) -> Options:
+    """Such columns give classes if each row of every table has a single 1, and otherwise tags."""
+    if options.label_key is not None or not tables or not (keys := flag_columns(tables[0])):
+        return options
+    label_type = options.label_type
+    if label_type is None:
+        counts = (sum(map(table.column, flag_columns(table)), np.zeros(1)) for table in tables if flag_columns(table))
+        label_type = "class" if all((each == 1).all() for each in counts) else "tags"
+    return replace(options, label_key=tuple(keys), label_type=label_type)

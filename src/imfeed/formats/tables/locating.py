@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import spread
-from imfeed.data.split_names import split_in, words
+from imfeed.data.split_names import split_in, split_of_folder, words
 from imfeed.formats.tables.table import NoImages
 from imfeed.io.file_names import has_image_suffix, is_hidden
 
@@ -41,6 +41,7 @@ class Locator:
         """With `skip_errors`, a missing file gets a path too, and fails when it is read."""
         if not names:
             return []
+        written, names = names, self._without_foreign_start(names, split)
         relative = [name for name in names if not os.path.isabs(name)]
         folders = self._best_group([relative[at] for at in spread(len(relative), _PROBES).tolist()], split)
         paths, missing = [], []
@@ -55,7 +56,7 @@ class Locator:
                 missing.append(at)
             paths.append(found[0] if found else os.path.join(folders[0], name.replace("\0", "")))
         if missing and not (skip_errors and len(missing) < len(names)):
-            name = names[missing[0]]
+            name = written[missing[0]]
             remedy = "Save the table as UTF-8" if "\ufffd" in name else "Fix the name, or put the images there"
             if not self._searches:
                 remedy = "Fix the name, or pass the folder that the names start from as root="
@@ -65,6 +66,26 @@ class Locator:
                 raise NoImages(f"{start} {self._home}{' or the folders in it' * self._searches} {end}")
             raise DataError(f'{start} {folders[0]} {end} To go on without them, pass on_error="skip".')
         return paths
+
+    def _without_foreign_start(self, names: Sequence[str], split: str) -> Sequence[str]:
+        """Paths that were written on another machine are found by their tails. All lose the same start."""
+        probes = [names[at] for at in spread(len(names), _PROBES).tolist()]
+        if not self._searches or not any("/" in name or "\\" in name for name in probes) or self._found(probes, split):
+            return names
+        shared = shared_folder(names)
+        for cut in (slash.end() for slash in re.finditer("/+", shared)):
+            tails = [name[cut:] for name in probes]
+            # The tail of /old/test/1.png must not find train/1.png.
+            lost = split_of_folder(shared[:cut].rstrip("/").rpartition("/")[2])
+            found = self._found(tails, split)
+            places = {_split_of(os.path.relpath(os.path.dirname(path), self._home)) for path in found}
+            if 2 * len(found) >= len(probes) and (lost is None or places <= {lost, None}):
+                return [name[cut:] for name in names]
+        return names
+
+    def _found(self, probes: list[str], split: str) -> list[str]:
+        folders = self._best_group([name for name in probes if not os.path.isabs(name)], split)
+        return [path for name in probes for path in self._matches(folders, name)[:1]]
 
     def _best_group(self, probes: list[str], split: str) -> _Folders:
         most = 0
@@ -117,6 +138,22 @@ class Locator:
         index = self._indexes[key]
         # A spreadsheet turns the id 5 into 5.0, and Windows does not mind the case.
         return index.get(base) or index.get(re.sub(r"(?<=\d)\.0$", "", base)) or index.get(f"/{base.lower()}", [])
+
+
+def shared_folder(names: Sequence[str]) -> str:
+    """The folders that all these paths begin with, up to the last slash."""
+    start = os.path.commonprefix([min(names), max(names)]).replace("\\", "/")  # noqa: RUF071  they may not be local
+    return start[: start.rfind("/") + 1]
+
+
+def training_classes(table: Path) -> tuple[Path, list[str]] | None:
+    """A folder of training images beside a table or beside its folder, and the class folders in it."""
+    home = table.absolute().parent
+    for parent in (home, home.parent) if split_of_folder(home.name) else (home,):
+        for name in _sub_folders(str(parent)):
+            if split_of_folder(name) == "train":
+                return parent / name, _sub_folders(str(parent / name))
+    return None
 
 
 def _split_of(relative: str) -> str | None:

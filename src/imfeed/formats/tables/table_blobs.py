@@ -1,7 +1,7 @@
 """The image files that tables hold or name."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,10 @@ IN_TABLE, IN_CACHE, NAMED, ABSENT = range(4)
 class ListedFiles(FileBlobs):
     """Files of any folders, in the order given."""
 
-    def __init__(self, paths: Sequence[str], subject: str) -> None:
+    def __init__(self, paths: Iterable[str], subject: str) -> None:
         super().__init__([], subject)
-        self._folders, self._ends = Names.of([b""]), np.array([len(paths)])
         self._names = Names.of(map(os.fsencode, paths))
+        self._folders, self._ends = Names.of([b""]), np.array([len(self._names)])
 
     def _paths(self) -> Iterator[bytes]:
         return map(self._path, range(len(self)))

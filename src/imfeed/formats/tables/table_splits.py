@@ -24,7 +24,9 @@ from imfeed.formats.format import Openers, errors_from
 from imfeed.formats.joined_blobs import JoinedBlobs
 from imfeed.formats.lazy_columns import LazyColumns
 from imfeed.formats.options import check_encoded_sizes
+from imfeed.formats.tables.image_list import NamedImages
 from imfeed.formats.tables.label_columns import LabelColumns
+from imfeed.formats.tables.locating import training_classes
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import Options, Table
 from imfeed.io.storage.mapped import StoredArray
@@ -99,6 +101,8 @@ class _TableSplits:
         if not sum(counts):
             raise DataError(f"{first} has no rows. Export or download it again.")
         annotations = self._annotations(split, counts)
+        if annotations.classes and not self._options.classes and isinstance(self._tables[0], NamedImages):
+            _warn_of_other_numbers(first, annotations.classes)
         filled = [each for each, count in zip(images, counts, strict=True) if count]
         parts = [each for each in filled if isinstance(each, Part)]
         if not parts:
@@ -195,6 +199,18 @@ class _TableSplits:
 def _check_decoded(table: Table, names: list[str], options: Options) -> None:
     if where := next(filter(None, map(table.undecoded, names)), None):
         raise DataError(not_text(where, options.selection.text_encoding))
+
+
+def _warn_of_other_numbers(table: Path, classes: tuple[str, ...]) -> None:
+    if (
+        (found := training_classes(table))
+        and set(classes) < set(found[1])
+        and tuple(found[1][: len(classes)]) != classes
+    ):
+        warn(
+            f"{table} has {len(classes):,} of the {len(found[1]):,} classes in {found[0]}, so its labels get other "
+            f"numbers. For the same ones, load {str(found[0].parent)!r}, or pass all the names in classes=."
+        )
 
 
 def _joined(images: list[Blobs | Part]) -> Blobs:

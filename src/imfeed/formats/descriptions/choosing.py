@@ -1,0 +1,301 @@
+"""Which of a folder's files describe its images. Declared beats inferred."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Flags, Integers
+from imfeed.core.number_text import is_number
+from imfeed.data.split_names import words
+from imfeed.formats.descriptions.candidates import Candidate
+from imfeed.formats.descriptions.image_index import AMBIGUOUS, MISSING, ImageIndex
+from imfeed.formats.descriptions.known_layouts import KnownLayout, read_layout
+from imfeed.formats.descriptions.lists import read_list
+from imfeed.formats.options import keys_in
+from imfeed.formats.tables.delimited import plain
+from imfeed.formats.tables.image_list import NamedImages
+from imfeed.formats.tables.label_columns import NO_LABELS, flag_columns
+from imfeed.formats.tables.split_column import rows_by_split
+from imfeed.formats.tables.table import LABEL_NAMES, NoImages, Options, column_named
+from imfeed.io.text import is_decoded, not_text
+
+_ID_WORDS = frozenset({"id", "ids", "image", "img", "file", "filename", "name", "path", "column"})
+_NO_LABELS = frozenset({"second_file", "line_number"})
+
+
+@dataclass(eq=False)
+class Description:
+    """A table whose rows were seen to name images."""
+
+    candidate: Candidate
+    table: NamedImages
+    ids: Integers
+    """The image of each row. It is negative for a row that names none, or that repeats an earlier one."""
+    splits: dict[str, Integers]
+    """The rows of each split. It is empty if the table gives no splits."""
+    split_column: str | None = None
+    gives_labels: bool = False
+    problems: list[str] = field(default_factory=list)
+    """What to warn of, if the table is used."""
+
+    @property
+    def path(self) -> Path:
+        return self.table.path
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (*self.table.names, *self.table.lists) if name != self.split_column]
+
+    def images(self, split: str | None = None) -> Integers:
+        ids = self.ids if split is None else self.ids[self.splits[split]]
+        return ids[ids >= 0]
+
+
+class Chooser:
+    """`labelled` tells which images have a label from their folder."""
+
+    def __init__(self, index: ImageIndex, labelled: Flags, options: Options) -> None:
+        self._index, self._labelled, self._options = index, labelled, options
+        self._account = options.selection.account
+        self._has_train_list = False
+        self.for_splits: list[Description] = []
+        self.for_fields: list[Description] = []
+        """No two of these name the same image."""
+
+    def choose(self, layouts: Sequence[tuple[KnownLayout, Path]], candidates: Sequence[Candidate]) -> None:
+        self._has_train_list = any(each.split == "train" for each in candidates)
+        declared, settled = self._known(layouts)
+        candidates = [each for each in candidates if settled.isdisjoint((each.path, *each.path.parents))]
+        declared += self._read_all([each for each in candidates if each.is_declared])
+        others = [each for each in candidates if not each.is_declared]
+        self._choose_splits(declared)
+        usable = [each for each in declared if each in self.for_splits or self._agrees_with_splits(each)]
+        keys = self._options.label_key or self._options.image_key
+        self._choose_fields([each for each in usable if each.gives_labels])
+        if keys or not self._has_labels(np.flatnonzero(~self._are_masks())).all():
+            self._choose_sole([each for each in self._read_all(others) if self._is_wanted(each)])
+        self._choose_fields([each for each in usable if each.columns and not each.gives_labels])
+        used = list(dict.fromkeys([*self.for_splits, *self.for_fields]))
+        for each in used:
+            gives = {"splits": each in self.for_splits, "labels": each.gives_labels and each in self.for_fields}
+            self._account.use(each.path, " and ".join(name for name in gives if gives[name]) or "columns")
+            for problem in each.problems:
+                warn(problem)
+        for each in declared:
+            if each not in used:
+                self._pass_over(each, used)
+
+    def _known(self, layouts: Sequence[tuple[KnownLayout, Path]]) -> tuple[list[Description], set[Path]]:
+        """What the known layouts give, and the files and folders that are theirs."""
+        found, settled = [], set[Path]()
+        for layout, folder in layouts:
+            files = [folder / name for name in layout.files]
+            try:
+                tables = read_layout(layout, folder, self._options)
+            except DataError as error:
+                if layout.is_told_by_names:
+                    self._give_up(files, str(error))
+                    settled.update(files)
+                continue
+            each = (self._matched(Candidate(table.path, split, True), table) for split, table in tables.items())
+            if own := list(filter(None, each)):
+                found += own
+                beside = [path for name in layout.beside if (path := folder / name).exists()]
+                settled.update(files, beside)
+                self._account.use(files, f"splits and labels, in the layout of {layout.name}")
+                self._account.leave_out(beside, f"further annotations of {layout.name}")
+        return found, settled
+
+    def _read_all(self, candidates: Sequence[Candidate]) -> list[Description]:
+        return list(filter(None, map(self._read, candidates)))
+
+    def _read(self, candidate: Candidate) -> Description | None:
+        path = candidate.path
+        if path.suffix == ".txt" and path.stem.lower() != candidate.split and self._index.finds(path.stem):
+            return None  # it annotates the one image of its name
+        try:
+            table = read_list(path, self._options, self._index.finds)
+            # A column of numbers, such as the epochs of a log, names 1.png and 2.png only by chance.
+            holds_ids = _ID_WORDS.intersection(words(table.image_column)) or plain(table.image_column).endswith("id")
+            if all(map(is_number, table.files[:64])) and not (holds_ids or self._options.image_key):
+                return None
+            return self._matched(candidate, table)
+        except (DataError, OSError) as error:
+            if candidate.is_declared and not isinstance(error, NoImages):
+                self._give_up([path], str(error))
+            return None
+
+    def _matched(self, candidate: Candidate, table: NamedImages) -> Description | None:
+        column, splits = rows_by_split(table, self._options.label_key) or (None, {})
+        if not splits and candidate.split:
+            splits = {candidate.split: np.arange(len(table.files))}
+        ids = np.full(len(table.files), MISSING)
+        for split, rows in splits.items() or [(None, np.arange(len(ids)))]:
+            entries = table.files if len(rows) == len(ids) else [table.files[row] for row in rows.tolist()]
+            may_borrow = split == "valid" or (split != "train" and self._has_train_list) or column is not None
+            ids[rows] = self._index.match(entries, table.path.parent, split, may_borrow=may_borrow)
+        if (ids == AMBIGUOUS).any():
+            row = int(np.argmax(ids == AMBIGUOUS))
+            problem = f"The name {table.files[row]!r} in {table.where(row)} fits several images."
+            if candidate.is_declared or not self._labelled.all():
+                self._give_up([table.path], f"{problem} Write the whole paths, starting from {table.path.parent}.")
+            return None
+        found = ids[ids >= 0]
+        held = self._index.count_beside(found)
+        if not len(found) or 2 * len(found) < min(len(ids), held):  # a part of a download is still described
+            return None
+        description = Description(candidate, table, ids, splits, column)
+        description.gives_labels = self._gives_labels(description)
+        self._check_rows(description)
+        return description
+
+    def _check_rows(self, description: Description) -> None:
+        table, ids = description.table, description.ids
+        if missing := int((ids < 0).sum()):
+            row = int(np.argmax(ids < 0))
+            encoding = self._options.selection.text_encoding
+            description.problems.append(
+                f"The image {table.files[row]!r} of {table.where(row)} is not there ({missing:,} of {len(ids):,} are "
+                "missing), so these rows are left out. "
+                + (
+                    "Fix the names, or restore the images."
+                    if is_decoded(table.files[row])
+                    else not_text("it", encoding)
+                )
+            )
+        if np.bincount(ids[ids >= 0]).max() == 1:
+            return
+        _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
+        earlier = firsts[inverse]
+        repeats = np.flatnonzero((earlier != np.arange(len(ids))) & (ids >= 0))
+        names = [*description.columns, *filter(None, [description.split_column])]
+        cells = map(table.texts, names)
+        differs = any(each[row] != each[earlier[row]] for each in cells for row in repeats.tolist())
+        problem = f"{table.files[repeats[0]]!r} is named again in {table.where(repeats[0])} ({len(repeats):,} repeats)"
+        outcome = "with other values, so the table's columns are not used" if differs else "and is one sample"
+        description.problems.append(f"{problem}, {outcome}. For a sample from each row, load {str(table.path)!r}.")
+        ids[repeats] = MISSING
+        if differs:
+            table.names, table.lists, description.gives_labels = [], [], False
+
+    def _gives_labels(self, description: Description) -> bool:
+        table, options, columns = description.table, self._options, description.columns
+        if options.label_key is not None:
+            return any(column_named([key], columns) for key in keys_in(options.label_key))
+        if column_named([*LABEL_NAMES, *("tags", "value") * bool(options.label_type)], columns):
+            return not _is_placeholder(description)
+        if description.path.stem.lower() == "metadata":  # as in Hugging Face, any other column is only a column
+            return False
+        others = [name for name in columns if plain(name) not in NO_LABELS and name not in _NO_LABELS]
+        return bool(flag_columns(table)) or (bool(others) and not self._labelled[description.images()].all())
+
+    def _choose_splits(self, declared: list[Description]) -> None:
+        """Lists count as long as they name other images than the better ones do, which a second fold does not."""
+        owners = np.full(len(self._index), -1)
+        for each in filter(lambda each: each.splits, declared):
+            rivals = [self.for_splits[at] for at in np.unique(owners[each.images()]).tolist() if at >= 0]
+            own = each.candidate
+            if any(
+                rival.candidate.family != own.family or rival.splits.keys() & each.splits.keys() for rival in rivals
+            ):
+                continue
+            for rival in rivals:
+                shared = np.intersect1d(rival.images(), each.images())
+                each.problems.append(
+                    f"{rival.path} and {each.path} both name {next(self._index.paths(shared[:1]))} ({len(shared):,} "
+                    "in all), so these images are in two splits. Remove them from one of the lists."
+                )
+            owners[each.images()] = len(self.for_splits)
+            self.for_splits.append(each)
+
+    def _agrees_with_splits(self, description: Description) -> bool:
+        """`train_labels.csv` may label the images of `train.txt`."""
+        return not description.splits or not any(word.isdigit() for word in description.candidate.family)
+
+    def _choose_fields(self, descriptions: list[Description]) -> None:
+        for each in descriptions:
+            rivals = [other for other in self.for_fields if _overlap(each, other)]
+            if all(each in self.for_splits and rival in self.for_splits for rival in rivals):
+                self.for_fields.append(each)
+
+    def _is_wanted(self, description: Description) -> bool:
+        if any(_overlap(description, other) for other in self.for_fields):
+            return False
+        if self._options.label_key or self._options.image_key:
+            return description.gives_labels or not self._options.label_key
+        ids = description.images()
+        return (
+            description.gives_labels
+            and 2 * len(ids) >= self._index.count_beside(ids)
+            and not self._has_labels(ids).any()
+        )
+
+    def _choose_sole(self, others: list[Description]) -> None:
+        """A table with no conventional name counts only if no other could label the same images."""
+        for each in others:
+            if rivals := [other for other in others if other is not each and _overlap(each, other)]:
+                self._account.leave_out(each.path, "one of several tables that could give the labels")
+                if others.index(each) < min(map(others.index, rivals)):
+                    warn(
+                        f"Both {each.path} and {rivals[0].path} could label the images, so neither is used. "
+                        "Load the right one by its path, or name its column with label_key=."
+                    )
+                continue
+            self.for_fields.append(each)
+            if any(self._index.splits[at] != split for split, at in self._folders_by_split(each) if each.split_column):
+                each.problems.append(
+                    f"The column {each.split_column!r} of {each.path} gives splits, which are not used. "
+                    f"To use them, load {str(each.path)!r}."
+                )
+            each.split_column = None
+
+    def _folders_by_split(self, description: Description) -> Iterator[tuple[str, int]]:
+        for split in description.splits:
+            yield from ((split, at) for at in np.unique(self._index.folders_of(description.images(split))).tolist())
+
+    def _are_masks(self) -> Flags:
+        return np.repeat(list(map(self._index.are_masks, range(len(self._index.groups)))), np.diff(self._index.starts))
+
+    def _has_labels(self, ids: Integers) -> Flags:
+        labelled = self._labelled.copy()
+        for each in self.for_fields:
+            labelled[each.images()] = True
+        return labelled[ids]
+
+    def _pass_over(self, description: Description, used: list[Description]) -> None:
+        """Another fold or form of a list is no news. Other labels or another division of the images are."""
+        rival = next((each for each in used if _overlap(description, each)), None)
+        self._account.leave_out(description.path, f"{rival.path.name} is used instead" if rival else "it adds nothing")
+        if rival is None or not (description.splits or description.gives_labels):
+            return
+        names = [[word for word in each.candidate.family if not word.isdigit()] for each in (description, rival)]
+        if description.splits and (names[0] == names[1] or description.candidate.rank[:1] > rival.candidate.rank[:1]):
+            return
+        if description.gives_labels and description.path.stem != rival.path.stem and rival.gives_labels:
+            if rival.candidate.rank:
+                warn(
+                    f"{description.path} is not used, since {rival.path} describes the same images. To use it, load it."
+                )
+        elif any(not np.isin(description.images(s), self._listed(s)).all() for s in description.splits):
+            warn(f"{description.path} is not used, since {rival.path} divides the same images. To use it, load it.")
+
+    def _listed(self, split: str) -> Integers:
+        return np.concatenate([[], *(each.images(split) for each in self.for_splits if split in each.splits)])
+
+    def _give_up(self, files: list[Path], problem: str) -> None:
+        self._account.leave_out(files, "it cannot be used, as a warning has told")
+        warn(f"{files[0].name} is not used, so the splits and labels that it may give are missing. {problem}")
+
+
+def _overlap(one: Description, other: Description) -> bool:
+    return bool(np.isin(one.images(), other.images(), kind="table").any())
+
+
+def _is_placeholder(description: Description) -> bool:
+    """Caffe's list of test images gives every one the label 0."""
+    table = description.table
+    is_test = list(description.splits) == ["test"] and len(table.files) > 100
+    return is_test and table.names == ["label"] and set(table.texts("label")) == {"0"}

@@ -1,0 +1,175 @@
+"""The splits of a folder of images, with what the files that describe them add."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Array, Integers
+from imfeed.data.annotations import Annotations
+from imfeed.data.field import BUILT_IN
+from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import SplitOpeners
+from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.formats.descriptions.candidates import candidates_in
+from imfeed.formats.descriptions.choosing import Chooser, Description
+from imfeed.formats.descriptions.described_labels import DescribedLabels, rows_for
+from imfeed.formats.descriptions.folder_reading import FolderReading
+from imfeed.formats.descriptions.image_index import ImageIndex
+from imfeed.formats.descriptions.known_layouts import layouts_in
+from imfeed.formats.folder_tree import Folder
+from imfeed.formats.tables.table import Options
+from imfeed.formats.tables.table_blobs import ListedFiles
+from imfeed.io.text import not_text
+
+
+def described(top: Folder, by_names: Callable[[], SplitOpeners], options: Options) -> "DescribedSplits | None":
+    """None if no file describes the images. `by_names` reads the folder by the names of its sub-folders alone."""
+    (candidates, results), layouts = candidates_in(top), list(layouts_in(top))
+    options.selection.account.leave_out(results, "predictions or a submission, which are read only when they are named")
+    if not (candidates or layouts):
+        return None
+    if layouts or any(each.is_declared for each in candidates):
+        options.selection.require_all_splits()
+    index = ImageIndex(top)
+    folders = FolderReading(index, by_names)
+    chooser = Chooser(index, folders.labels >= 0, options)
+    chooser.choose(layouts, candidates)
+    if not (chooser.for_splits or chooser.for_fields):
+        return None
+    options.selection.require_all_splits()
+    splits = DescribedSplits(top, chooser, folders, index, options)
+    index.forget_names()
+    return splits
+
+
+class DescribedSplits:
+    def __init__(
+        self, top: Folder, chooser: Chooser, folders: FolderReading, index: ImageIndex, options: Options
+    ) -> None:
+        self._top, self._folders, self._index, self._options = top, folders, index, options
+        self._lists, self._tables = chooser.for_splits, chooser.for_fields
+        self._members = self._images_by_split()
+        labelling = [each for each in self._tables if each.gives_labels]
+        self._labels = DescribedLabels(labelling, self._members, folders, index, options)
+        self.give_labels = bool(labelling)
+        if not all(map(self.has_folders_images, self._members)) and self._lists:
+            options.selection.account.splits_from(", ".join(dict.fromkeys(each.path.name for each in self._lists)))
+
+    def openers(self) -> SplitOpeners:
+        return {split: partial(self._open, split) for split in self._members}
+
+    def groups_of(self, split: str) -> list[FileGroup]:
+        """All images of the folders that the split has some from."""
+        return [self._index.groups[at] for at in np.unique(self._index.folders_of(self._members[split])).tolist()]
+
+    def has_folders_images(self, split: str) -> bool:
+        """Whether the names of the folders alone give this split the same images."""
+        return self._members[split] is self._folders.ids.get(split)
+
+    def _images_by_split(self) -> dict[str, Integers]:
+        parts: dict[str, list[Integers]] = {}
+        for each in self._lists:
+            for split in each.splits:
+                parts.setdefault(split, []).append(each.images(split))
+        members = {split: ids for split, own in parts.items() if len(ids := np.concatenate(own))}
+        is_listed = _among(list(members.values()), len(self._index))
+        is_used = is_listed.copy()
+        for split, ids in self._folders.ids.items():
+            if split not in members:
+                if len(rest := ids[~is_listed[ids]]):
+                    members[split] = ids if len(rest) == len(ids) else rest
+            elif self._fills_folder(split, members[split], is_listed):
+                members[split] = ids
+            is_used[members.get(split, [])] = True
+        # A table with no splits of its own may name images that the folders' names leave out.
+        for each in () if self._lists else self._tables:
+            for split, ids in self._by_folder_split(each.images()[~is_used[each.images()]]).items():
+                members[split], is_used[ids] = np.union1d(members.get(split, ids), ids), True
+        self._warn_of_unused(np.flatnonzero(~is_used))
+        return members
+
+    def _fills_folder(self, split: str, listed: Integers, is_listed: Array) -> bool:
+        """Whether a split keeps its folder's images and their order. A table that only adds labels selects none."""
+        ids = self._folders.ids[split]
+        if not np.isin(listed, ids, kind="table").all() or is_listed[ids].sum() > len(listed):
+            return False
+        is_named = all(self._index.splits[place] == split for place in np.unique(self._index.folders_of(ids)).tolist())
+        adds_labels = any(split in each.splits and each.gives_labels and not each.split_column for each in self._lists)
+        return len(listed) == len(ids) or (is_named and adds_labels and bool((self._folders.labels[ids] < 0).all()))
+
+    def _by_folder_split(self, ids: Integers) -> dict[str, Integers]:
+        splits = np.array([split or "train" for split in self._index.splits], object)[self._index.folders_of(ids)]
+        return {split: ids[splits == split] for split in set(splits)}
+
+    def _warn_of_unused(self, ids: Integers) -> None:
+        folders = self._index.folders_of(ids)
+        masks = [place for place in np.unique(folders).tolist() if self._index.are_masks(place)]
+        accounted = {path for path, _ in self._options.selection.account.left_out}
+        unknown = [place for place in masks if accounted.isdisjoint(Path(self._index.groups[place].folder).parents)]
+        if unknown:
+            warn(
+                f"Masks are no samples, and are left out: {self._index.groups[unknown[0]].folder}. "
+                'To read them as images, pass format="images".'
+            )
+        if len(ids := ids[~np.isin(folders, masks)]):
+            names = " or ".join(dict.fromkeys(each.path.name for each in self._lists or self._tables))
+            warn(
+                f"Images that {names} does not name are left out: {next(self._index.paths(ids[:1]))} ({len(ids):,} in "
+                'all). To read the folders without such files, pass format="images".'
+            )
+
+    def _open(self, split: str) -> tuple[Blobs, Annotations]:
+        ids = self._members[split]
+        try:
+            annotations = self._labels.of(split)
+        except DataError as error:
+            error.args = (f'{error} To read the folders without the files that describe them, pass format="images".',)
+            raise
+        columns = self._columns(rows_for(self._tables, ids, len(self._index)), ids, split)
+        annotations = Annotations(annotations.labels, annotations.classes, columns, annotations.label_type)
+        if self.has_folders_images(split):
+            return self._folders.blobs[split], annotations
+        return ListedFiles(self._index.paths(ids), f"{self._top.path.absolute()} ({split}, as listed)"), annotations
+
+    def _columns(
+        self, parts: Sequence[tuple[Description, Integers, Integers]], ids: Integers, split: str
+    ) -> Mapping[str, Array]:
+        """Those that all of the split's tables have. An image without a row gets NaN or empty text."""
+        columns = {}
+        unnamed = np.flatnonzero(~_among([places for _, places, _ in parts], len(ids)))
+        for name in parts[0][0].table.names if parts else ():
+            if any(name not in each.columns or name in self._labels.columns_used(each) for each, *_ in parts):
+                continue
+            if where := next(filter(None, (each.table.undecoded(name) for each, *_ in parts)), None):
+                warn(f"The column {name!r} is left out. {not_text(where, self._options.selection.text_encoding)}")
+                continue
+            values = [each.table.column(name)[rows] for each, _, rows in parts]
+            if any(each.dtype == object for each in values):
+                values = [np.array(each.table.texts(name), object)[rows] for each, _, rows in parts]
+            gaps = [
+                np.full(
+                    len(unnamed),
+                    "" if values[0].dtype == object else np.nan,
+                    object if values[0].dtype == object else None,
+                )
+            ]
+            order = np.concatenate([*(places for _, places, _ in parts), unnamed]).argsort()
+            field = f"table_{name}" if name in BUILT_IN else name
+            columns[field] = np.concatenate(values + gaps * bool(len(unnamed)))[order]
+            self._options.selection.account.field_from(field, parts[0][0].path.name, split=split)
+        if columns and len(unnamed) and not any(self._labels.columns_used(each) for each, *_ in parts):
+            warn(
+                f"{parts[0][0].path} has no row for {next(self._index.paths(ids[unnamed[:1]]))} ({len(unnamed):,} in "
+                f"all). Their columns are empty. For only the images that it names, load {str(parts[0][0].path)!r}."
+            )
+        return columns
+
+
+def _among(parts: Sequence[Integers], count: int) -> Array:
+    flags = np.zeros(count, bool)
+    for each in parts:
+        flags[each] = True
+    return flags
