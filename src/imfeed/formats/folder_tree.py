@@ -10,8 +10,8 @@ from pathlib import Path
 from imfeed.core.errors import DataError
 from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.split_names import words
-from imfeed.io.decoding import kind_of
-from imfeed.io.file_names import IMAGE_SUFFIXES, has_image_suffix, is_hidden, suffix_of
+from imfeed.io.decoding import HEIF_KINDS, kind_of
+from imfeed.io.file_names import IMAGE_SUFFIXES, has_heif_suffix, has_image_suffix, is_hidden, suffix_of
 
 # There may be one of these beside every image, so they are not opened to see whether they are images themselves.
 _COMPANION_SUFFIXES = frozenset(
@@ -20,7 +20,7 @@ _COMPANION_SUFFIXES = frozenset(
 _COMPANION_WORDS = frozenset(
     {"mean", "means", "std", "stats", "statistics", "label", "labels", "targets", "classes", "annotations", "metadata"}
 )
-_UNREAD_SUFFIXES = frozenset({"heic", "heif", "avif", "jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
+_UNREAD_SUFFIXES = frozenset({"jxl", "jp2", "exr", "dng", "cr2", "cr3", "nef", "arw", "dcm"})
 
 
 def is_companion(name: str) -> bool:
@@ -29,23 +29,31 @@ def is_companion(name: str) -> bool:
     return bool(named & _COMPANION_WORDS) and not named & {"and", "with"}
 
 
-def is_image(name: str, start: Callable[[], bytes]) -> bool:
+def is_image(name: str, start: Callable[[], bytes], *, include_heif: bool = False) -> bool:
     """By its suffix, or else by the first bytes that `start` reads."""
     suffix = suffix_of(name)
     if suffix in IMAGE_SUFFIXES or suffix in _COMPANION_SUFFIXES:
         return suffix in IMAGE_SUFFIXES
-    return kind_of(start()) is not None
+    if include_heif:
+        return has_heif_suffix(name) or kind_of(start()) is not None
+    return kind_of(start()) not in (None, *HEIF_KINDS)
 
 
 def unread_images(files: Iterable[tuple[Path, str]]) -> str | None:
-    """The warning about images that cannot be decoded, among files that are each given as a folder and a name."""
-    unread = [folder / name for folder, name in files if suffix_of(name) in _UNREAD_SUFFIXES]
-    if not unread:
-        return None
-    return (
-        f"Images in a format that imfeed does not read are left out: {unread[0]} ({len(unread):,} in all). "
-        "Save them as JPEG or PNG."
-    )
+    """The warning about images that are left out, among files that are each given as a folder or archive and a name."""
+    left = [(folder, name) for folder, name in files if suffix_of(name) in _UNREAD_SUFFIXES or has_heif_suffix(name)]
+    sentences = []
+    if heif := [(folder, name) for folder, name in left if has_heif_suffix(name)]:
+        sentences.append(
+            f"AVIF and HEIC images are left out: {Path(*heif[0])} ({len(heif):,} in all). To read them too, "
+            f"{'unpack the archive and ' * heif[0][0].is_file()}pass include_heif=True."
+        )
+    if unread := [folder / name for folder, name in left if not has_heif_suffix(name)]:
+        sentences.append(
+            f"Images in a format that imfeed does not read are left out: {unread[0]} ({len(unread):,} in all). "
+            "Save them as JPEG or PNG."
+        )
+    return " ".join(sentences) or None
 
 
 @dataclass
@@ -58,8 +66,9 @@ class _Contents:
 class Folder:
     """Hidden and system entries are left out at every depth."""
 
-    def __init__(self, path: Path, parent: "Folder | None" = None) -> None:
+    def __init__(self, path: Path, parent: "Folder | None" = None, *, include_heif: bool = False) -> None:
         self.path, self._parent = path, parent
+        self.includes_heif: bool = parent.includes_heif if parent else include_heif
         self._name: str | None = None
 
     @classmethod
@@ -156,7 +165,8 @@ class Folder:
         if not plainly_images(contents.images):
             images: list[str] = []
             for name in filter(self._is_visible, names):
-                (images if is_image(name, partial(self._start, name)) else contents.others).append(name)
+                counts = is_image(name, partial(self._start, name), include_heif=self.includes_heif)
+                (images if counts else contents.others).append(name)
             contents = _Contents(FileGroup.of(self.path, images), sorted(contents.others))
         for entry in sorted(rest, key=lambda entry: entry.name):
             if self._is_visible(entry.name) and entry.is_dir() and not (entry.is_symlink() and self._lies_in(entry)):

@@ -18,3 +18,8 @@ def suffix_of(name: str) -> str:
 
 def has_image_suffix(name: str) -> bool:
     return suffix_of(name) in IMAGE_SUFFIXES
+
+
+def has_heif_suffix(name: str) -> bool:
+    """Whether it names an AVIF or HEIC image. Beside other images, these count only on request."""
+    return suffix_of(name) in ("avif", "heic", "heif")

@@ -101,7 +101,7 @@ def test_a_truncated_jpeg_is_refused_even_where_pillow_would_fill_it_in(monkeypa
         (b"", "empty"),
         (b"<!DOCTYPE html><html>", "HTML page"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
-        (b"\0\0\0\x18ftypheic", "HEIC"),
+        (b"\0\0\0\x18ftypisom", "video"),
         (b"%!PS-Adobe-3.0 EPSF-3.0", "not a JPEG"),
         (b"\xff\xd8\xff", "truncated JPEG"),
         (encoded(noise(32, 32, 3))[:-40], "ends too early"),

@@ -51,6 +51,8 @@ def detect(selection: Selection, chosen: Format | None, plugins: _Plugins = dict
         priority, claims = _best_claims(selection, list(plugins().values()))
     elif not chosen and not _is_surely_the_data(selection, priority, claims):
         _warn_of_plugins(selection, claims, plugins)
+    if not claims and top and IMAGES in table and (wider := Folder(top.path, include_heif=True)).has_images():
+        return IMAGES, replace(selection, folder=wider)
     if not claims or (selection.is_named and sum(map(len, claims.values())) < len(files)):
         raise _not_understood(selection, chosen, plugins)
     if len(claims) > 1:

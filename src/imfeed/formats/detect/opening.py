@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from imfeed.core.arguments import one_of, suggestion
-from imfeed.core.errors import DataError
+from imfeed.core.arguments import flag, one_of, suggestion
+from imfeed.core.errors import DataError, warn
 from imfeed.data import Dataset
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.cards.card_images import open_split_folders
@@ -16,14 +16,15 @@ from imfeed.formats.detect.accounting import account_for
 from imfeed.formats.detect.detection import detect
 from imfeed.formats.detect.explaining import provenance_of
 from imfeed.formats.detect.plugins import plugin_formats
-from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, WEBDATASET
+from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, TABLE, WEBDATASET
 from imfeed.formats.detect.scene_files import IsAScene, is_scene
 from imfeed.formats.detect.searches import claims_among, several_formats
 from imfeed.formats.detect.selecting import select
+from imfeed.formats.folder_tree import Folder, unread_images
 from imfeed.formats.format import Format, Selection
 from imfeed.formats.matches import Matches
 from imfeed.formats.shards import warn_of_joined_series
-from imfeed.io.file_names import has_image_suffix
+from imfeed.io.file_names import has_heif_suffix, has_image_suffix
 from imfeed.io.storage.compressed import head
 from imfeed.io.text import checked_encoding
 
@@ -44,6 +45,8 @@ def open_path(
     selection = source if isinstance(source, Selection) else select(source)
     options = dict(options)
     selection = replace(selection, text_encoding=checked_encoding(options.pop("text_encoding", None)))
+    include_heif = flag("include_heif", options.pop("include_heif", False))
+    selection = _with_heif(selection) if include_heif else _without_heif(selection)
     if selection.origin in ("file", "folder") and not chosen and "image_key" not in options:
         path = selection.root if selection.folder else selection.files[0]
         if is_scene(path, selection.folder.others if selection.folder else None):
@@ -51,7 +54,11 @@ def open_path(
     given = replace(selection, skip_errors=skip_errors, is_format_chosen=bool(chosen))
     given, split_folders = by_card(given, options.pop("config_name", None), chosen)
     format, selection = (IMAGES, given) if split_folders else detect(given, chosen, plugin_formats)
+    if selection.folder and selection.folder.includes_heif:  # also where they were found to be the only images
+        given = replace(given, folder=selection.folder)
     format = _by_members(format, selection.files, chosen, options)
+    if include_heif and not format.owns_images:
+        raise TypeError(f"include_heif is for folders of image files, but {selection.root} is read as {format.name}.")
     check_options(options, format.options, f"the {format.name} format")
     open_splits = partial(open_split_folders, format, split_folders) if split_folders else format.open
     try:
@@ -74,6 +81,23 @@ def open_path(
         return data
 
     return {split: partial(opened, split) for split in openers}
+
+
+def _with_heif(selection: Selection) -> Selection:
+    return replace(selection, folder=Folder(selection.root, include_heif=True)) if selection.folder else selection
+
+
+def _without_heif(selection: Selection) -> Selection:
+    """Where a glob matches other data too, AVIF and HEIC files are left out, as they are in a folder."""
+    files = selection.files
+    if not isinstance(files, Matches) or not (heif := [file for file in files.others if has_heif_suffix(file.name)]):
+        return selection
+    rest = replace(files, others=[file for file in files.others if not has_heif_suffix(file.name)])
+    if not (rest.images or claims_among(rest.others, TABLE)):
+        return selection
+    if problem := unread_images((file.parent, file.name) for file in heif):
+        warn(problem)
+    return replace(selection, files=rest)
 
 
 def _by_members(format: Format, files: Collection[Path], chosen: Format | None, options: Collection[str]) -> Format:
@@ -107,6 +131,17 @@ def check_options(options: dict[str, Any], known: list[str], owner: str) -> None
     for option in options:
         if option not in known:
             close = suggestion(
-                option, [*known, "split", "root", "download", "format", "on_error", "text_encoding", "config_name"]
+                option,
+                [
+                    *known,
+                    "split",
+                    "root",
+                    "download",
+                    "format",
+                    "on_error",
+                    "text_encoding",
+                    "config_name",
+                    "include_heif",
+                ],
             )
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")

@@ -27,12 +27,12 @@ from imfeed.formats.images.folder_layout import Layout, layout_of, split_folders
 from imfeed.formats.images.tidying import AS_NAMED, tidied
 from imfeed.formats.options import LabelKey
 from imfeed.formats.tables.table import checked_options
-from imfeed.io.decoding import kind_of
-from imfeed.io.file_names import has_image_suffix
+from imfeed.io.decoding import HEIF_KINDS, kind_of
+from imfeed.io.file_names import has_heif_suffix, has_image_suffix
 
 
 def claims(path: Path, start: bytes) -> bool:
-    return kind_of(start) is not None or has_image_suffix(path.name)
+    return kind_of(start) not in (None, *HEIF_KINDS) or has_image_suffix(path.name) or has_heif_suffix(path.name)
 
 
 def open_splits(

@@ -69,8 +69,8 @@ def _kind(data: Encoded) -> str:
     if start.startswith(b"version https://git-lfs"):
         raise ImageError("It is a Git LFS pointer, not an image. Run `git lfs pull`.")
     if start[4:8] == b"ftyp":
-        raise ImageError("It is a HEIC or AVIF image, or a video, which imfeed does not read. Save it as JPEG or PNG.")
+        raise ImageError("It is a video or a camera's raw file, which imfeed does not read. Save it as JPEG or PNG.")
     raise ImageError(
-        f"It is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PPM image: it begins with {start[:12]!r}. "
+        f"It is not a JPEG, PNG, WebP, BMP, TIFF, GIF, PPM, AVIF or HEIC image: it begins with {start[:12]!r}. "
         "Replace or remove it."
     )

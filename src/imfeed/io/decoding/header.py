@@ -8,9 +8,13 @@ Encoded: TypeAlias = bytes | memoryview
 MAX_PIXELS = 16384 * 8192
 """A file of a few kilobytes can claim gigabytes of pixels. This admits a 16K panorama."""
 
+HEIF_KINDS = ("AVIF", "HEIC")
+
 _SIGNATURES = re.compile(
     rb"(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WebP>RIFF....WEBP)|(?P<TIFF>II[*+]\0|MM\0[*+])"
-    rb"|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)|(?P<GIF>GIF8[79]a)|(?P<PPM>P[1-6]\s+[#\d])",
+    rb"|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)|(?P<GIF>GIF8[79]a)|(?P<PPM>P[1-6]\s+[#\d])"
+    rb"|(?P<AVIF>.{4}ftyp(?:m[is]f1(?:.{4}){1,4})?avi[fs])"
+    rb"|(?P<HEIC>.{4}ftyp(?:m[is]f1(?:.{4}){1,4})?he(?:i[cxms]|v[cx]))",
     re.DOTALL,
 )
 
@@ -49,5 +53,5 @@ def within_limit(header: Header) -> Header:
 
 def damaged(kind: str, cause: object) -> ImageError:
     return ImageError(
-        f"It is a damaged or truncated {kind} image ({str(cause).rstrip('.')}). Download or copy it again."
+        f"It is a damaged or truncated {kind} image ({str(cause).strip().rstrip('.')}). Download or copy it again."
     )

@@ -1,8 +1,8 @@
 """Decodes every format and colour mode with Pillow. The conversions that Pillow gets wrong are done here."""
 
 import functools
-import importlib
 import io
+import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,29 +14,41 @@ from imfeed.io.decoding import png
 from imfeed.io.decoding.header import Encoded, Header, ImageError, damaged, within_limit
 from imfeed.io.decoding.orientation import TAG, as_stored, orientation_in, upright
 
-_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "TIFF": "Tiff", "GIF": "Gif", "PPM": "Ppm"}
+_READERS = {
+    "JPEG": "PIL.JpegImagePlugin:JpegImageFile",
+    "PNG": "PIL.PngImagePlugin:PngImageFile",
+    "WebP": "PIL.WebPImagePlugin:WebPImageFile",
+    "BMP": "PIL.BmpImagePlugin:BmpImageFile",
+    "TIFF": "imfeed.io.decoding.tiff:TiffImageFile",
+    "GIF": "PIL.GifImagePlugin:GifImageFile",
+    "PPM": "PIL.PpmImagePlugin:PpmImageFile",
+    "AVIF": "PIL.AvifImagePlugin:AvifImageFile",
+    "HEIC": "pillow_heif:HeifImageFile",
+}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
 _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
 
 
 def read_header(data: Encoded, kind: str) -> Header:
-    with _opened(data, kind) as image:
+    with opened(data, kind) as image:
         return _header(image, data, kind)
 
 
 def stored_channels(data: Encoded, kind: str) -> int:
-    with _opened(data, kind) as image:
+    with opened(data, kind) as image:
         if image.mode == "CMYK":
             return 4
         return (1 if _header(image, data, kind).grey else 3) + bool(image.has_transparency_data)
 
 
 def decode(data: Encoded, kind: str, channels: int, exif_rotate: bool) -> Bytes:
-    with _opened(data, kind) as image:
+    with opened(data, kind) as image:
         header = _header(image, data, kind)
         if kind == "PNG":
             png.check_pixel_chunks(data)
+        elif kind == "HEIC":
+            _check_boxes(data)
         result = _with_channels(_eight_bit(image, data, kind), channels)
         pixels = np.asarray(result).reshape(result.height, result.width, channels)
     if kind == "TIFF":  # Pillow rotates these itself
@@ -55,11 +67,17 @@ def converted(pixels: Bytes, channels: int) -> Bytes:
 @functools.cache
 def _reader(kind: str) -> Any:
     """Pillow's class for one format. `Image.open` would try every format, and apply a pixel limit of its own."""
-    return getattr(importlib.import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin"), f"{_PLUGINS[kind]}ImageFile")
+    try:
+        return pkgutil.resolve_name(_READERS[kind])
+    except ModuleNotFoundError as error:
+        if error.name != "pillow_heif":
+            raise
+        # An ImageError, so that on_error="skip" passes over a stray HEIC file that is named as a JPEG.
+        raise ImageError("It is a HEIC image, which needs pillow-heif. Run: pip install pillow-heif") from None
 
 
 @contextmanager
-def _opened(data: Encoded, kind: str) -> Iterator[Any]:
+def opened(data: Encoded, kind: str) -> Iterator[Any]:
     reader = _reader(kind)
     try:
         with reader(io.BytesIO(png.without_texts(data) if kind == "PNG" else data)) as image:
@@ -79,6 +97,19 @@ def _header(image: Any, data: Encoded, kind: str) -> Header:
     # Pillow opens 16-bit grey with alpha as RGBA.
     grey = image.mode[0] in "1IF" or image.mode in ("L", "LA") or (kind == "PNG" and data[_PNG_COLOUR_TYPE] == 4)
     return within_limit(Header(height, width, grey, orientation if orientation in range(1, 9) else 1))
+
+
+def _check_boxes(data: Encoded) -> None:
+    """Verify that a HEIC file is as long as its boxes say, since libheif passes over a missing end."""
+    at = 0
+    while at + 8 <= len(data):
+        size = int.from_bytes(data[at : at + 4])
+        size = int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size
+        if size < 8:  # 0 means that it runs to the end
+            return
+        if at + size > len(data) and data[at + 4 : at + 8] in (b"meta", b"mdat"):
+            raise damaged("HEIC", "it ends too early")
+        at += size
 
 
 def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:

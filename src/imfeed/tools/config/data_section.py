@@ -26,6 +26,7 @@ def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[s
         *keywords(load)[0],
         "text_encoding",
         "config_name",
+        "include_heif",
         *(option for format in FORMATS.values() for option in format.options),
     ]
     if arguments.keys() - known:
