@@ -234,9 +234,11 @@ def test_headers_are_read_only_when_needed_and_only_once(tmp_path, monkeypatch):
         use(imfeed.load(tmp_path, "train"))
         return len(started)
 
-    assert headers_read(lambda dataset: next(iter(imfeed.Loader(dataset, 4)))) == 16
-    assert headers_read(lambda dataset: dataset.shape) == 100
-    assert headers_read(lambda dataset: dataset.shape) == 16
+    probes = 4  # for files that lose bands or levels
+    assert headers_read(lambda dataset: (len(dataset), dataset.labels)) == 0
+    assert headers_read(lambda dataset: next(iter(imfeed.Loader(dataset, 4)))) == 16 + probes
+    assert headers_read(lambda dataset: dataset.shape) == 100 + probes
+    assert headers_read(lambda dataset: dataset.shape) == 16 + probes
     write_images(tmp_path, ["001.png"], shape=(7, 5, 3))
     assert imfeed.load(tmp_path, "train").shape is None
     assert imfeed.load(tmp_path, "train").drop([1]).shape == (6, 5, 3)

@@ -17,6 +17,7 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blob_decoding import KERNELS, BlobDecoder
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.headers import Headers
+from imfeed.data.sources.lossy_files import warn_of_losses
 from imfeed.data.sources.source import PIXELS_AT_ONCE, Source, even_task_size, label_bytes
 from imfeed.io.decoding import stored_channels
 from imfeed.io.storage.cache import Origin
@@ -68,6 +69,7 @@ class EncodedSource(Source):
         self._blobs, self._exif_rotate, self._other_splits = blobs, bool(exif_rotate), tuple(other_splits)
         self._channels = self._chosen_channels = None if channels is None else int(channels)
         self._headers, self._decoder = Headers(blobs), BlobDecoder(blobs, self._exif_rotate)
+        self._is_inspected = False
         keep_freed_pages()
 
     def __len__(self) -> int:
@@ -79,6 +81,9 @@ class EncodedSource(Source):
 
     @property
     def channels(self) -> int:
+        if not self._is_inspected:  # every use of pixels asks this first, and `len` and `labels` do not
+            warn_of_losses(self._blobs, self._chosen_channels)
+            self._is_inspected = True
         if self._channels is None:
             self._channels = 1 if self._all_grey() else 3
         return self._channels
@@ -148,4 +153,4 @@ class EncodedSource(Source):
         return even_task_size(fitting, 128)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_channels": self.channels, "_other_splits": ()}
+        return {**vars(self), "_channels": self.channels, "_is_inspected": True, "_other_splits": ()}
