@@ -173,6 +173,36 @@ def test_other_tables_change_neither_splits_nor_labels(tmp_path):
         assert read(tmp_path / "two") == {"train": {"1.png": None, "2.png": None}}
 
 
+def test_a_submission_that_is_named_gives_the_test_images(tmp_path):
+    lay_out(tmp_path, "train/1.png train/2.png test/1.png test/2.png", sample_submission_csv=["id,label", "2,0", "1,0"])
+    assert list(read(tmp_path, "sample_submission.csv")["test"]) == ["test/2.png", "test/1.png"]
+
+
+def test_copies_of_lists_and_names_of_classes_are_no_cause_for_a_warning(tmp_path):
+    files = {
+        "meta__train_txt": ["hot_dog/1", "pie/1"],
+        "meta__test_txt": ["pie/2"],
+        "meta__labels_txt": ["Hot dog", "Pie"],
+    }
+    lay_out(tmp_path, "images/hot_dog/1.png images/pie/1.png images/pie/2.png", meta__test_json=["{}"], **files)
+    assert read(tmp_path)["test"] == {"images/pie/2.png": "pie"}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"), [(range(100, 110), r"without sizes\.csv"), ([-5, 2] * 5, "without labels")]
+)
+def test_a_table_of_other_things_neither_labels_nor_blocks_the_images(tmp_path, values, message):
+    rows = [f"p{at}.png,{value}" for at, value in enumerate(values)]
+    lay_out(tmp_path, " ".join(f"p{at}.png" for at in range(10)), sizes_csv=["file,change", *rows])
+    with pytest.warns(imfeed.DataWarning, match=message):
+        assert imfeed.load(tmp_path, "train").labels is None
+
+
+def test_a_table_with_blank_labels_gives_none(tmp_path):
+    lay_out(tmp_path, "train/1.png test/2.png", train_csv=["file,label", "1.png,a"], test_csv=["file,label", "2.png,"])
+    assert read(tmp_path) == {"train": {"train/1.png": "a"}, "test": {"test/2.png": None}}
+
+
 X, Y = ["file,label", "1.png,x", "2.png,x"], ["file,label", "1.png,y", "2.png,y"]
 NONE = {"1.png": None, "2.png": None}
 

@@ -74,7 +74,7 @@ class CaptionReader:
     def _caption(self, sample: int) -> str:
         for path in _names_for(self._blobs.path(sample)):
             try:
-                return decoded(Path(path).read_bytes(), path, self._encoding).replace("\r\n", "\n").strip()
+                return re.sub("\r\n?", "\n", decoded(Path(path).read_bytes(), path, self._encoding)).strip()
             except FileNotFoundError:
                 continue
             except OSError as error:

@@ -185,6 +185,12 @@ class Chooser:
         table, options, columns = description.table, self._options, description.columns
         if options.label_key is not None:
             return any(column_named([key], columns) for key in keys_in(options.label_key))
+        if len(columns) == 1 and not (description.candidate.is_declared or options.label_type):
+            # Sizes, hashes and scores differ from row to row. Only a header can say that such a column is the label.
+            cells = table.texts(columns[0])
+            is_named = table.has_header and column_named(LABEL_NAMES, columns)
+            if len(cells) > 8 and 4 * len(set(cells)) > 3 * len(cells) and table.is_text and not is_named:
+                return False
         if column_named([*LABEL_NAMES, *("tags", "value") * bool(options.label_type)], columns):
             return not _is_placeholder(description)
         if description.path.stem.lower() == "metadata":  # as in Hugging Face, any other column is only a column

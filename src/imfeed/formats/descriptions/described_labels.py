@@ -9,7 +9,7 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.core.number_text import is_number
-from imfeed.data.annotations import Annotations, joined
+from imfeed.data.annotations import NO_LABEL, Annotations, joined
 from imfeed.data.labels import LabelReader, RawLabels, object_array
 from imfeed.formats.descriptions.choosing import Description
 from imfeed.formats.descriptions.folder_reading import FolderReading
@@ -74,8 +74,8 @@ class DescribedLabels:
         own = [self._in_tables.of(description.table, rows) for description, _, rows in parts]
         unnamed = np.setdiff1d(np.arange(len(ids)), np.concatenate([places for _, places, _ in parts]))
         whole = joined([*own, Annotations()], [*(len(rows) for *_, rows in parts), len(unnamed)])
-        if whole.labels is None:
-            return whole
+        if whole.labels is None or (whole.label_type == "class" and (whole.labels == NO_LABEL).all()):
+            return Annotations(classes=self._options.classes)
         self._warn_of_unnamed(ids[unnamed], parts[0][0])
         labels = np.empty_like(whole.labels)
         labels[np.concatenate([*(places for _, places, _ in parts), unnamed])] = whole.labels

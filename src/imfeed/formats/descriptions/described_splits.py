@@ -13,16 +13,20 @@ from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners
 from imfeed.data.sources.file_blobs import FileGroup
-from imfeed.formats.descriptions.candidates import candidates_in
+from imfeed.formats.descriptions.candidates import Candidate, candidates_in
 from imfeed.formats.descriptions.choosing import Chooser, Description
 from imfeed.formats.descriptions.described_labels import DescribedLabels, rows_for
 from imfeed.formats.descriptions.folder_reading import FolderReading
 from imfeed.formats.descriptions.image_index import ImageIndex
 from imfeed.formats.descriptions.known_layouts import layouts_in
 from imfeed.formats.folder_tree import Folder
+from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.table import Options
 from imfeed.formats.tables.table_blobs import ListedFiles
+from imfeed.io.storage.compressed import head
 from imfeed.io.text import not_text
+
+_LONGEST_NAME = 128
 
 
 def described(top: Folder, by_names: Callable[[], SplitOpeners], options: Options) -> "DescribedSplits | None":
@@ -40,9 +44,24 @@ def described(top: Folder, by_names: Callable[[], SplitOpeners], options: Option
     if not (chooser.for_splits or chooser.for_fields):
         return None
     options.selection.require_all_splits()
+    _account_for_copies(chooser, candidates, folders.classes, options)
     splits = DescribedSplits(top, chooser, folders, index, options)
     index.forget_names()
     return splits
+
+
+def _account_for_copies(
+    chooser: Chooser, candidates: Sequence[Candidate], classes: Sequence[str], options: Options
+) -> None:
+    """`train.json` beside `train.txt`, and a list of the class folders' names, say nothing new."""
+    account, names = options.selection.account, sorted(map(plain, classes))
+    for each in chooser.for_splits:
+        if (copy := each.path.with_suffix(".json")).is_file():
+            account.leave_out(copy, f"{each.path.name} is used instead")
+    for path in (each.path for each in candidates if each.path.suffix == ".txt" and not each.is_declared):
+        lines = head(path, _LONGEST_NAME * len(names)).decode("latin-1").splitlines() if names else []
+        if lines and sorted(filter(None, map(plain, lines))) == names:
+            account.leave_out(path, "the names of the class folders")
 
 
 class DescribedSplits:
@@ -126,8 +145,19 @@ class DescribedSplits:
         try:
             annotations = self._labels.of(split)
         except DataError as error:
-            error.args = (f'{error} To read the folders without the files that describe them, pass format="images".',)
-            raise
+            options = self._options
+            is_asked = options.label_key or options.image_key or options.label_type or options.classes
+            if (
+                is_asked
+                or any(each.candidate.is_declared for each in self._tables)
+                or (self._folders.labels[ids] >= 0).any()
+            ):
+                error.args = (
+                    f'{error} To read the folders without the files that describe them, pass format="images".',
+                )
+                raise
+            warn(f"The split {split!r} is read without labels. {error}")  # the table may never have been meant for that
+            annotations = Annotations()
         columns = self._columns(rows_for(self._tables, ids, len(self._index)), ids, split)
         annotations = Annotations(annotations.labels, annotations.classes, columns, annotations.label_type)
         if self.has_folders_images(split):

@@ -19,7 +19,7 @@ from imfeed.formats.shards import series_of
 from imfeed.formats.tables.delimited import Line, cells_of, delimiter_of, lines_of, plain
 from imfeed.formats.tables.image_list import ImageList
 from imfeed.formats.tables.label_columns import with_flags_as_labels
-from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.locating import Locator, training_classes
 from imfeed.formats.tables.pixel_columns import fits
 from imfeed.formats.tables.pixel_csv import (
     Heading,
@@ -87,6 +87,8 @@ def open_splits(options: Options) -> Openers:
                 selection.account.leave_out(file, "a table that has no pixels and names no images")
         selection = replace(selection, files=kept)
     files = selection.by_split()
+    if selection.origin == "file" and _is_submission(first := selection.files[0]) and training_classes(first):
+        files = {split_in(first.name) or "test": [first]}  # its names must not find the training images
     if all(file.name == "_classes.csv" for file in selection.files):  # Roboflow's, with a column for each class
         with suppress(DataError):
             options = with_flags_as_labels(list(map(read, selection.files)), options)

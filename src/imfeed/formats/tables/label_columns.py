@@ -158,7 +158,7 @@ def _has_fractions(table: Table, name: str) -> bool:
 def flag_columns(table: Table) -> list[str]:
     """The columns of a table that has one of 0 and 1 for each class, and nothing else."""
     names = [name for name in table.names if plain(name) not in SPLIT_NAMES]
-    are_flags = len(names) > 1 and all(set(table.texts(name)) <= {"0", "1", "0.0", "1.0"} for name in names)
+    are_flags = len(names) > 1 and all(np.isin(table.column(name), (0, 1)).all() for name in names)
     return names if are_flags and column_named(["label"], names) is None else []
 
 
