@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import resource
 import shutil
 import struct
 import tarfile
@@ -22,6 +23,10 @@ PASSES = 1000
 _SMALLEST = 500
 _IN_A_SHARD = 500
 _LINKS_TO_A_FILE = 10_000
+FILES = 1_281_000
+"""As many as ImageNet has, in as many folders."""
+FOLDERS, SHARDS, OPEN_FILES = 1000, 5000, 1024
+_ARRAY_SHARDS = 300, 3000
 
 
 def _pixels(count: int) -> np.ndarray:
@@ -89,7 +94,45 @@ def _writers() -> dict[str, Callable[[Path, int], None]]:
     return writers | ({"Parquet": _write_parquet} if find_spec("pyarrow") else {})
 
 
+def _write_tree(folder: Path) -> None:
+    """One real folder, which the others link to. Listing them takes the same work, and writing them no time."""
+    (first := folder / "train" / "n0000").mkdir(parents=True)
+    (original := first / "n0000_0.JPEG").write_bytes(_jpeg())
+    for number in range(1, FILES // FOLDERS):
+        os.link(original, first / f"n0000_{number}.JPEG")
+    for number in range(1, FOLDERS):
+        first.with_name(f"n{number:04}").symlink_to(first.name)
+
+
+def _write_small_shards(folder: Path, suffix: str, count: int) -> None:
+    import imfeed
+
+    folder.mkdir(parents=True)
+    first = folder / f"train-00000.{suffix}"
+    if suffix == "parquet":
+        _write_parquet(folder, 2)
+        (folder / "train.parquet").rename(first)
+    elif suffix == "tfrecords":
+        imfeed.pack(imfeed.from_arrays(_pixels(2), [0, 1]), first)
+    elif suffix == "npz":
+        np.savez(first, x=_pixels(2), y=[0, 1])
+    else:
+        np.save(first, _pixels(2))
+    content = first.read_bytes()
+    for number in range(1, count):
+        (folder / f"train-{number:05}.{suffix}").write_bytes(content)
+
+
+def _shard_counts() -> dict[str, tuple[int, ...]]:
+    counts = {"npy": _ARRAY_SHARDS, "npz": _ARRAY_SHARDS, "tfrecords": (SHARDS,)}
+    return counts | ({"parquet": (SHARDS,)} if find_spec("pyarrow") else {})
+
+
 def prepare(folder: Path) -> None:
+    _write_tree(folder / "Tree")
+    for suffix, counts in _shard_counts().items():
+        for count in (2, *counts):
+            _write_small_shards(folder / suffix / str(count), suffix, count)
     for name, write in _writers().items():
         for count in (_SMALLEST, USUAL, USUAL * TIMES):
             (folder / name / str(count)).mkdir(parents=True)
@@ -138,9 +181,52 @@ def many_passes(folder: Path) -> dict[str, list[list[float]]]:
     return {name: [after(100, way), after(PASSES, way)] for name, way in ways.items()}
 
 
+def _seconds_to_open(source: Path, expected: int) -> float:
+    import imfeed
+
+    started = time.perf_counter()
+    data = imfeed.load(source, "train")
+    if len(data) != expected:
+        raise RuntimeError(f"{source} gave {len(data)} images.")
+    return time.perf_counter() - started
+
+
+def open_tree(folder: Path) -> dict[str, float]:
+    _seconds_to_open(folder / "train" / "n0000", FILES // FOLDERS)  # so that imports take no time
+    return {"seconds": _seconds_to_open(folder, FILES)}
+
+
+def open_globs(folder: Path) -> dict[str, float]:
+    """The seconds for the folder, and for globs that match the same files."""
+    plain, count = open_tree(folder)["seconds"], FILES
+    return {"the folder": plain} | {each: _seconds_to_open(folder / each, count) for each in ("*/*/*", "**/*.JPEG")}
+
+
+def open_shards(folder: Path) -> dict[str, float]:
+    """With the hard limit on open files lowered too, as `ulimit -n` does."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+    _seconds_to_open(folder.with_name("2"), 4)
+    return {"seconds": _seconds_to_open(folder, 2 * int(folder.name))}
+
+
+def _opening_rows(folder: Path) -> list[tuple[str, ...]]:
+    seconds = in_a_process(open_globs, folder / "Tree")
+    rows = [
+        (f"{FILES:,} files, as {name}", f"{each:.3g}", f"{each / seconds['the folder']:.1f} times the folder")
+        for name, each in seconds.items()
+    ]
+    for suffix, counts in _shard_counts().items():
+        for count in counts:
+            each = in_a_process(open_shards, folder / suffix / str(count))["seconds"]
+            name = f"{count:,} .{suffix} shards, with {OPEN_FILES:,} open files at most"
+            rows.append((name, f"{each:.3g}", f"{each / count * 1e3:.2f} ms for each"))
+    return rows
+
+
 @temporary_home()
 def run(folder: Path, rounds: int) -> None:
     """Each size runs once, whatever `rounds` is, since the larger ones take long."""
+    table(("Opening", "Seconds", "Which is"), _opening_rows(folder))
     table(
         (f"{USUAL:,} and {USUAL * TIMES:,} images", "Seconds", "Ratio", "Private MB", "Bytes for each further image"),
         [_growth(folder / name) for name in _writers()],
@@ -179,4 +265,5 @@ def against(folder: Path, comparison: Comparison) -> None:
     for name in _writers():
         count = USUAL * TIMES if name in ("IDX", "TFRecord") else USUAL  # the others decode JPEGs, which takes long
         comparison.call(f"{name}, {count:,} images", one_epoch, folder / name / str(count))
+    comparison.call(f"Opening {FILES:,} files", open_tree, folder / "Tree")
     comparison.call("Short passes", short_passes, folder / "IDX" / str(_SMALLEST))

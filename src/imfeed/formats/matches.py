@@ -50,7 +50,8 @@ def is_glob(text: str) -> bool:
 
 def matches(root: Path, pattern: Sequence[str]) -> Matches:
     """As `glob.glob` with `recursive`, but without hidden and system entries. `pattern` is the parts below `root`."""
-    images, others = {}, []
+    images: dict[Path, FileGroup] = {}
+    others: list[Path] = []
     listing = lru_cache(maxsize=1)(_listing)  # `**` asks for each folder twice in a row
 
     def visit(folder: Path, part: str, *rest: str) -> None:
