@@ -104,6 +104,8 @@ def test_letter_folders_are_passed_through():
     [
         ("query/a query/b gallery/a gallery/b gallery/c", r"same sub-folders \(a, b\)"),
         ("a b more/a/1.png more/b/2.png", "more holds folders named as the other classes"),
+        ("ant bee assets", "assets does not look like one"),
+        ("train holdout", "holdout does not look like one"),
         ("patient_001 patient_002", "named like patients"),
         ("TCGA_CS_4941 TCGA_DU_5849", "named like patients"),
         ("2021-03-04 2021-03-05", "named like patients"),

@@ -17,6 +17,11 @@ _names_a_group = re.compile(
     rf"(?i)(?:{_GROUPS})(?:[-_ ]\w+)*?[-_ ]?\d[\w-]*|[0-9a-f-]{{16,}}|\d+(?:\.\d+){{4,}}|\d{{4}}[-_]\d\d[-_]\d\d.*"
 ).fullmatch
 """Patients, parts, hashes, DICOM identifiers and dates."""
+_names_no_class = re.compile(
+    r"(?i)assets|docs?|figures|figs|runs|outputs?|results|checkpoints|wandb|thumbnails|thumbs|previews?|backups?|"
+    r"images|imgs|data|dataset|hold_?out|held_?out|trainval|unseen|preds?|predictions"
+).fullmatch
+"""The folders of a project, and splits that have no usual name."""
 _MOST_LOOKED_INTO = 16
 
 
@@ -58,6 +63,8 @@ def _doubts_of_classes(layout: Layout) -> Iterator[str]:
             )
     if masks := next(filter(names_masks, names), None):
         yield f"{reading}, but {masks} seems to hold masks. To leave it out, load the folder of images by its path."
+    if stray := next(filter(_names_no_class, names), None):
+        yield f"{reading}, but {stray} does not look like one. Load the folder that holds only the data by its path."
     if all(map(_names_a_group, names)):
         yield (
             f"{reading}, but they are named like patients, recordings or parts. "
