@@ -165,6 +165,7 @@ def test_every_format_refuses_labels_alike(format, case, tmp_path):
 
 
 @pytest.mark.parametrize("format", [name for name in FORMATS if name != "idx"])
+@pytest.mark.filterwarnings("ignore:The folders in .* sorted as text")
 def test_digits_are_numbers_or_names_as_each_format_has_it(format, tmp_path):
     stored(format, tmp_path, train=["1", "10", "2"])
     found = load(format, tmp_path, "train")

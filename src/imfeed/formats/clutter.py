@@ -14,8 +14,9 @@ _FILES = (
     r"makefile|dockerfile|requirements.*\.txt|(config|args|params|hparams|dataset-metadata|datapackage)\.json",
     # What training leaves
     r"events\.out\.tfevents\..*|.*\.(log|out|err)|logs?([-_.].*)?\.txt",
+    r"(metrics|history|progress|train(ing)?_log)\.(csv|jsonl?)",
     r".*\.(ckpt|pth|pt|safetensors|onnx|keras|pb|tflite|caffemodel|weights)|.*\.(ckpt|pth)[-.].*|checkpoint",
-    r".*(model|weights|checkpoint).*\.(h5|hdf5|bin|pkl)",
+    r".*(model|weights|checkpoint|net(?![a-z])(?<!imagenet)).*\.(h5|hdf5|bin|pkl)",
     r"(.*[-_ ])?(sample_?)?(submissions?|predictions?|preds)([-_ .].*)?\.(csv|json|txt)",
     r"(.*[-_])?(mean|means|std|stats|statistics)([-_].*)?\.(np[yz]|json|txt|binaryproto)",
     # What downloads and data libraries leave

@@ -13,7 +13,7 @@ SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 _HASH = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}")
 _ARRAY_WORDS = ("x", "y", "image", "images", "imgs", "data", "label", "labels", "target", "targets")
 """The images and the labels of one series may be in files of their own."""
-_JOINING_FORMATS = ("tfrecord", "webdataset", "parquet", "arrow", "numpy")
+_JOINING_FORMATS = ("tfrecord", "webdataset", "parquet", "arrow", "numpy", "hdf5", "pickle")
 """Their files each hold whole samples, and all files of a split are joined."""
 
 
@@ -55,6 +55,8 @@ def warn_of_joined_series(selection: Selection, format: Format, splits: Collecti
     """`holdout.tfrecords` names no split, so it would join `train.tfrecords` unnoticed."""
     account = selection.account
     if format.name not in _JOINING_FORMATS or selection.is_named or account.split_origin:
+        return
+    if ("label", None) in account.field_origins:  # a file for each class
         return
     if (by_split := selection.by_split()).keys() != set(splits):  # the format has told them apart by other means
         return

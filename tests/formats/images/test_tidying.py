@@ -130,3 +130,22 @@ def test_the_advice_on_numbered_folders_gives_their_numbers():
     classes = sorted(imfeed.load(TOP, "train", format="images").classes, key=int)
     data = imfeed.load(TOP, "train", classes=classes)
     assert data.labels.tolist() == [int(Path(path).parent.name) for path in data.paths]
+
+
+def test_a_state_of_the_reading_by_names_is_refused_with_the_call_that_resumes_it():
+    lay_out("trainset/a trainset/b testset/a testset/b")
+    state = imfeed.Loader(imfeed.load(TOP, "train", format="images"), 2).state_dict()
+    with pytest.raises(ValueError, match='pass format="images" to load'):
+        imfeed.Loader(imfeed.load(TOP, "train").cache(), 2).load_state_dict(state)
+
+
+def test_no_advice_brings_the_masks_back():
+    lay_out("case1/images case1/masks case2/images case2/masks")
+    with pytest.warns(imfeed.DataWarning) as caught:
+        imfeed.load(TOP, "train")
+    assert str(caught[-1].message).endswith("To keep these classes, name them in classes=.")
+
+
+def test_folders_are_not_doubted_when_the_labels_come_from_file_names():
+    lay_out("jpg/cat.1.png jpg/dog.1.png")
+    assert imfeed.load(TOP, "train", label_pattern=r"^(\w+)").classes == ["cat", "dog"]

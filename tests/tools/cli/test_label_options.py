@@ -106,3 +106,25 @@ def test_a_config_reads_tags_and_gives_dicts(labels, monkeypatch):
     assert run("check", "a.toml").endswith("Passed, with nothing found.\n")
     monkeypatch.setattr(bench_command, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
     assert json.loads(run("bench", "a.toml", "--seconds=0", "--json"))["images_per_second"] == 4 / 2
+
+
+@pytest.mark.parametrize("way", ["flags", "config"])
+def test_label_pattern_text_encoding_and_config_name_reach_load(way):
+    for name in ("one/ant.1.png", "one/bee.1.png", "two/fly.1.png"):
+        write(Path("pets", name), Path("0.png").read_bytes())
+    Path("pets/README.md").write_text(
+        "---\nconfigs:\n- {config_name: one, data_dir: one}\n- {config_name: two, data_dir: two}\n---\n"
+    )
+    Path("b.csv").write_bytes("file,label\n0.png,žába\n1.png,ant\n".encode("cp1250"))
+
+    def classes(source, **options):
+        arguments = [source, *(f"--{name.replace('_', '-')}={value}" for name, value in options.items())]
+        if way == "config":
+            Path("run.json").write_text(
+                json.dumps({"version": 1, "data": {"source": source, **options}, "loader": {"batch_size": 1}})
+            )
+            arguments = ["run.json"]
+        return json.loads(run("info", "--json", *arguments))["splits"]["train"]["classes"]
+
+    assert classes("pets", config_name="one", label_pattern=r"^(\w+)") == ["ant", "bee"]
+    assert classes("b.csv", text_encoding="cp1250") == ["ant", "žába"]

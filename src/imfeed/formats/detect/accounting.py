@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
+from imfeed.data.split_names import split_in
 from imfeed.formats.account import Account
 from imfeed.formats.archives.webdataset import is_numbered
 from imfeed.formats.clutter import clutter_folders, is_clutter
@@ -15,7 +16,7 @@ from imfeed.formats.companions import companions_of
 from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, WEBDATASET
 from imfeed.formats.detect.searches import MANY_IMAGES, claims_among
 from imfeed.formats.detect.unpacking import is_archive, unpacked_beside
-from imfeed.formats.folder_tree import Folder, unread_images
+from imfeed.formats.folder_tree import Folder, is_companion, unread_images
 from imfeed.formats.format import Format, Selection
 from imfeed.formats.matches import without_images
 from imfeed.formats.shards import series_of
@@ -42,10 +43,10 @@ class UnusedFiles:
 
 
 def account_for(given: Selection, read: Selection, format: Format) -> list[UnusedFiles]:
-    """Warn of what `given` holds beyond what was `read`, and return it. Clutter goes into the account instead."""
-    account, files = read.account, without_images(read.files)
+    """Warn of what `given` holds beyond what was `read` and beyond clutter, and return it."""
     if given.is_named:
         return []
+    account, files = read.account, without_images(read.files)
     if not any(_unused(given, files, account, format)):
         return []
     if format not in (ARCHIVE, WEBDATASET):  # with those, the unpacked images would have been read instead
@@ -74,10 +75,14 @@ def some_of(paths: Sequence[Path], root: Path, count: int | None = None) -> str:
 
 
 def _unused(given: Selection, files: Sequence[Path], account: Account, format: Format) -> Iterator[UnusedFiles]:
+    """What is neither among the `files` that are read, nor in the account, nor clutter."""
     known: defaultdict[Path, set[str]] = defaultdict(set)
     suffixes: defaultdict[Path, set[str]] = defaultdict(set)
     for path, suffix in (*account.used, *account.left_out, *((file.absolute(), None) for file in files)):
-        suffixes[path].add(suffix) if suffix else known[path.parent].add(path.name)
+        if suffix:
+            suffixes[path].add(suffix)
+        else:
+            known[path.parent].add(path.name)
     for shard in (file.absolute() for file in files if file.suffix == ".tar"):
         known[shard.parent].add(f"{shard.stem}.parquet")  # img2dataset's table of addresses
     examples = {series_of(file.name): file.name for file in files[:1000]}.values()
@@ -93,8 +98,8 @@ def _unused(given: Selection, files: Sequence[Path], account: Account, format: F
             if used := [re.escape(suffix) for each in above for suffix in suffixes.get(each, ())]:
                 rest = itertools.filterfalse(re.compile(rf"(?is).*\.({'|'.join(used)})").fullmatch, rest)
             by_suffix = itertools.groupby(sorted(sorted(rest), key=suffix_of), suffix_of)
-            for _, same in by_suffix:
-                if kept := _without_clutter(list(same), names):
+            for suffix, same in by_suffix:
+                if kept := _without_clutter(list(same), names, suffix in map(suffix_of, examples)):
                     yield UnusedFiles(folder, kept)
 
     def is_known(folder: Path) -> bool:
@@ -103,10 +108,13 @@ def _unused(given: Selection, files: Sequence[Path], account: Account, format: F
     return itertools.islice(groups(), _MOST_GROUPS)
 
 
-def _without_clutter(names: list[str], beside: Sequence[str]) -> list[str]:
+def _without_clutter(names: list[str], beside: Sequence[str], are_like_data: bool) -> list[str]:
+    """`names` share a suffix. Beside data in `train.pt`, `test.pt` is no checkpoint."""
     if suffix_of(names[0]) in ("gz", "xz", "bz2"):
         plain = set(beside)
         names = [name for name in names if name.rpartition(".")[0] not in plain]
+    if are_like_data and suffix_of(names[0]) in ("pt", "pth"):
+        return list(filter(split_in, names))
     return list(itertools.filterfalse(is_clutter, names))
 
 
@@ -174,19 +182,22 @@ def _warn_of(unused: list[UnusedFiles], read: Selection, format: Format) -> None
 
 
 def _how_to_read(files: UnusedFiles, kind: str | None, format: Format) -> str:
-    if kind is None:
+    if kind == format.name:
+        if len(files.names) == 1:
+            return f"To read {files.names[0]}, load {str(files.first)!r}."
+        return f"To read them, load a list or a glob of those in {files.folder}."
+    if kind in ("csv", "list"):
+        return f"If {files.names[0]} holds pixels or names images, load {str(files.first)!r}."
+    if kind is None or is_companion(files.names[0]):
         return "If they hold labels or other fields, read them yourself and add them with dataset.with_fields(...)."
     if kind == ARCHIVE.name and len(files.names) > 1 and is_numbered(files.first):
         kind = WEBDATASET.name
-    if kind not in (format.name, "csv"):
-        return f'To read those instead, pass format="{kind}".'
-    if len(files.names) == 1 or kind == "csv":
-        return f"To read {files.names[0]}, load {str(files.first)!r}."
-    return f"To read them, load a list or a glob of those in {files.folder}."
+    return f'To read those instead, pass format="{kind}".'
 
 
 def _how_to_leave_out(kind: str | None, read: Selection, format: Format) -> str:
+    """`format="images"` also turns off tables and the tidying of folders, so it is offered only where none was used."""
     account = read.account
-    if kind == format.name or (format.owns_images and (account.used or account.earlier_call)) or format.priority == 0:
+    if kind == format.name or (format.owns_images and (account.used or account.earlier_call)):
         return "To do without them, move them away."
     return f'To do without them, pass format="{format.name}".'

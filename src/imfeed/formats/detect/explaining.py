@@ -19,16 +19,15 @@ _SOURCES = {
 
 def provenance_of(split: str, selection: Selection, format: Format, unused: Sequence[UnusedFiles]) -> Provenance:
     account, root = selection.account, selection.root
-    if format is IMAGES:
-        evidence = "it holds image files"
+    if selection.is_format_chosen:
+        why = "as format= asks"
+    elif format is IMAGES:
+        why = "since it holds image files"
     else:
-        evidence = f"of the names and first bytes of {some_of(selection.files, root)}"
-    why = (
-        "as format= asks" if selection.is_format_chosen else f"{'since' if format is IMAGES else 'because'} {evidence}"
-    )
+        why = f"by the names and first bytes of {some_of(selection.files, root)}"
     usual = "the list, which is one split" if selection.origin == "list" else "the names of folders, files and keys"
     rows = (
-        ("source", f"{_SOURCES[selection.origin]} {root.absolute()}"),
+        ("source", f"{_SOURCES['folder' if selection.declared else selection.origin]} {root.absolute()}"),
         ("format", f"{format.name}, {why}"),
         ("split", f"{split}; the splits come from {account.split_origin or usual}"),
     )

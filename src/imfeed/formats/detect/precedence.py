@@ -2,7 +2,8 @@
 
 A file belongs to the first row that claims it. Where files of several formats lie together, the lowest priority number
 is the data, and two formats with the same number are an error. A format whose files are not all equally sure to be
-data has several rows, of which the last claims all of its files.
+data has several rows, of which the last claims all of its files. A Hugging Face card outranks the table, since
+`open_path` narrows a folder to the files that its card declares before it looks here.
 """
 
 from pathlib import Path
@@ -21,8 +22,6 @@ def _emnist_unless_named_zip(path: Path, start: bytes) -> bool:
     return suffix_of(path.name) != "zip" and emnist.claims(path, start)
 
 
-# 0      A file that declares the data around it, as a card does. Its row has `owns_images`, and its `open` is given
-#        that file and reports to the account which others it reads.
 # 1      Data wherever it lies, unless its name says that it accompanies images, as `mean.npy` does.
 # 2      Image files.
 # 10-29  Often the source or the metadata of the data beside it.

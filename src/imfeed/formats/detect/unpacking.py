@@ -27,7 +27,7 @@ class Unpacked(NamedTuple):
     """The first that is missing or is not as in the archive."""
 
 
-class _Packed(NamedTuple):
+class _ComparedMember(NamedTuple):
     name: str
     size: int | None = None
     start: bytes = b""
@@ -40,7 +40,7 @@ def is_archive(path: Path) -> bool:
 
 def unpacked_beside(archive: Path, *, is_read: bool) -> Unpacked | None:
     """None unless it has been unpacked here. Where the archive is not read anyway, only some members are compared."""
-    entries: list[_Packed] = []
+    entries: list[_ComparedMember] = []
     with suppress(DataError, OSError, ValueError, NotImplementedError, tarfile.TarError, zipfile.BadZipFile):
         for entry in (_of_zip if zips.claims(archive, b"") else _of_whole_tar if is_read else _of_tar_start)(archive):
             parts = Path(entry.name).parts
@@ -55,32 +55,34 @@ def unpacked_beside(archive: Path, *, is_read: bool) -> Unpacked | None:
     return None
 
 
-def _equals(file: Path, entry: _Packed) -> bool:
+def _equals(file: Path, entry: _ComparedMember) -> bool:
     with suppress(OSError), file.open("rb") as opened:
         return entry.size in (None, file.stat().st_size) and opened.read(len(entry.start)) == entry.start
     return False
 
 
-def _of_zip(archive: Path) -> Iterator[_Packed]:
+def _of_zip(archive: Path) -> Iterator[_ComparedMember]:
     if archive.stat().st_size > _LARGEST_LISTED_ZIP:  # listing a million members takes many seconds
         for header in head(archive, _COMPARED_BYTES).split(b"PK\x03\x04")[1:]:
             if not (name := header[26 : 26 + int.from_bytes(header[22:24], "little")].decode()).endswith("/"):
-                yield _Packed(name)
+                yield _ComparedMember(name)
                 return
         return
     with zipfile.ZipFile(archive) as opened:
         members = [member for member in opened.infolist() if not member.is_dir()]
-    yield from (_Packed(each.filename, each.file_size) for each in members[:: len(members) // _PROBED_MEMBERS + 1])
+    yield from (
+        _ComparedMember(each.filename, each.file_size) for each in members[:: len(members) // _PROBED_MEMBERS + 1]
+    )
 
 
-def _of_tar_start(archive: Path) -> Iterator[_Packed]:
+def _of_tar_start(archive: Path) -> Iterator[_ComparedMember]:
     with tarfile.open(fileobj=io.BytesIO(head(archive, _PROBED_BYTES)), mode="r:") as opened:
-        yield from (_Packed(member.name, member.size) for member in opened if member.isfile())
+        yield from (_ComparedMember(member.name, member.size) for member in opened if member.isfile())
 
 
-def _of_whole_tar(archive: Path) -> Iterator[_Packed]:
+def _of_whole_tar(archive: Path) -> Iterator[_ComparedMember]:
     _store, data = unpacked(archive)
     for member in tars.members(archive, data.data):
         if member.method == IN_TAR:
             start = data[member.offset : member.offset + min(member.size, _COMPARED_BYTES)]
-            yield _Packed(member.name, member.size, start.tobytes())
+            yield _ComparedMember(member.name, member.size, start.tobytes())

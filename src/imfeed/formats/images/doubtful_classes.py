@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from imfeed.core.errors import warn
+from imfeed.data.labels import LabelReader
 from imfeed.formats.folder_tree import Folder
+from imfeed.formats.format import Selection
 from imfeed.formats.images.folder_layout import Layout, only_child, with_images
 from imfeed.formats.images.masks import names_images, names_masks, second_views
 from imfeed.formats.images.tidying import AS_NAMED
@@ -25,15 +27,21 @@ _names_no_class = re.compile(
 _MOST_LOOKED_INTO = 16
 
 
-def warn_of_doubts(layout: Layout, *, has_own_numbering: bool) -> None:
-    """`has_own_numbering` is for when the user has passed `classes=`, or asked for the names as values."""
-    if layout.classes and not has_own_numbering and (doubt := next(_doubts_of_classes(layout), None)):
-        warn(f"{doubt} To keep this reading, pass {AS_NAMED}.")
+def warn_of_doubts(layout: Layout, selection: Selection, labels: LabelReader) -> None:
+    """With `format=` there are none. Classes are not doubted where the user has said what the labels are."""
+    if selection.is_format_chosen:
+        return
+    account = selection.account
+    # That call would also undo what tidying did.
+    keeping = "" if account.earlier_call else f" To keep this reading, pass {AS_NAMED}."
+    are_stated = labels.classes or labels.label_type == "value" or ("label", None) in account.field_origins
+    if layout.classes and not are_stated and (doubt := next(_doubts_of_classes(layout), None)):
+        warn(doubt + (keeping or " To keep these classes, name them in classes=."))
     for group in layout.groups[:_MOST_LOOKED_INTO]:
         if seconds := second_views(group):
             warn(
                 f"The images in {group.folder} come in pairs, such as {seconds[0]} and its partner, and both are read "
-                f"as samples. To read one kind, load a glob that matches only those. To keep both, pass {AS_NAMED}."
+                f"as samples. To read one kind, load a glob that matches only those.{keeping}"
             )
             break
 

@@ -138,8 +138,7 @@ class _Tree:
         layout, folder = self._layout(split), self.splits[split][0]
         if problem := unread_images((each.path, name) for each in folder.walk() for name in each.others):
             warn(problem)
-        if not self._selection.is_format_chosen:
-            warn_of_doubts(layout, has_own_numbering=bool(self._labels.classes) or self._labels.label_type == "value")
+        warn_of_doubts(layout, self._selection, self._labels)
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
         blobs = self._blobs_of(layout.groups, subject)
         if not layout.classes:
