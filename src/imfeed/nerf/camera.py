@@ -55,6 +55,13 @@ class Lens:
     width: float | None = None
     distortion: tuple[float, ...] = NO_DISTORTION
 
+    def reduction(self, height: int, width: int) -> int:
+        """How many times smaller than the camera's an image is. It is 1 unless both sides agree on a whole number."""
+        if not (self.height and self.width):
+            return 1
+        factor = max(round(max(self.height, self.width) / max(height, width)), 1)
+        return factor if max(abs(self.height / factor - height), abs(self.width / factor - width)) < 1 else 1
+
     def camera(self, height: int, width: int, factor: int) -> Camera:
         """The camera of an image that was stored `factor` times smaller, with its sides rounded either way."""
         full_height, full_width = self.height or height * factor, self.width or width * factor
@@ -63,7 +70,7 @@ class Lens:
             remedy = (
                 "Poses refer to the pixels as they are stored, whatever EXIF says, so turn the image itself."
                 if turned
-                else "Restore the image, and keep copies that are N times smaller in a folder images_N."
+                else "Restore the image. A copy must be a whole number of times smaller, and in images_N that is N."
             )
             raise FrameError(
                 f"its image is {height} high and {width} wide, but its camera is for one {full_height / factor:g} "

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from imfeed.nerf.camera import FrameError
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 
 
-def folder_for(images: Path, downscale: int | None) -> tuple[Path, int]:
+def folder_for(images: Path, downscale: int | None, coverage: Callable[[Path], int]) -> tuple[Path, int]:
     """Of `images` and its smaller copies `images_N`, the one that needs the least shrinking, with its N.
 
-    With no downscale it is the one with the largest images.
+    With no downscale it is the one with the largest images. Folders with less `coverage` of the scene's views
+    than another are passed over, since a copy may have been interrupted.
     """
     names = os.listdir(images.parent) if os.path.isdir(images.parent) else []
     matches = (re.fullmatch(rf"{re.escape(images.name)}(?:_([1-9]\d*))?", name) for name in sorted(names, reverse=True))
@@ -32,14 +34,19 @@ def folder_for(images: Path, downscale: int | None) -> tuple[Path, int]:
             f"only {', '.join(folders[factor].name for factor in sorted(folders))}. "
             f"Pass downscale={min(folders)}, or a multiple of it."
         )
-    return folders[max(usable)], max(usable)
+    best = max(usable, key=lambda factor: (coverage(folders[factor]), factor)) if len(usable) > 1 else usable[0]
+    return folders[best], best
+
+
+def image_at(path: Path) -> str | None:
+    """Blender's files leave out the suffix."""
+    spellings = (str(path), *(f"{path}{suffix}" for each in SUFFIXES for suffix in (each, each.upper())))
+    return next(filter(os.path.isfile, spellings), None)
 
 
 def read_image(path: Path) -> Bytes:
     """The pixels as they are stored. Pose estimators ignore EXIF's orientation, so applying it would turn the rays."""
-    # Blender's files leave out the suffix.
-    spellings = (str(path), *(f"{path}{suffix}" for each in SUFFIXES for suffix in (each, each.upper())))
-    found = next(filter(os.path.isfile, spellings), None)
+    found = image_at(path)
     if found is None:
         raise FrameError(f"its image {path}{'' if path.suffix else '.png'} is missing. Restore it.")
     try:

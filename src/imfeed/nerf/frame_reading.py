@@ -1,14 +1,14 @@
 """Reads frames into a scene, on all cores."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Bytes
+from imfeed.core.ndarrays import Bytes, spread
 from imfeed.core.progress import progress
 from imfeed.nerf.camera import FrameError, check_rays_are_finite
 from imfeed.nerf.capture import Frame
@@ -33,7 +33,8 @@ class FrameReader:
         views: list[ViewMetadata] = []
         skipped: list[str] = []
         pixels, used = np.empty(0, np.uint8), 0
-        jobs = (Job([partial(self._read, frame)], lambda results: results[0]) for frame in frames)
+        usual = cache(partial(_usual_reduction, frames))
+        jobs = (Job([partial(self._read, frame, usual)], lambda results: results[0]) for frame in frames)
         with progress("Reading", len(frames)) as advance, closing(work_ahead(jobs, usable_cores() - 1)) as results:
             for done, result in enumerate(results):
                 advance(1)
@@ -57,12 +58,15 @@ class FrameReader:
             warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}")
         return Scene(views, pixels[:used], self.background, self.bounds, skipped)
 
-    def _read(self, frame: Frame) -> tuple[ViewMetadata, Bytes] | str:
+    def _read(self, frame: Frame, usual_reduction: Callable[[], int]) -> tuple[ViewMetadata, Bytes] | str:
         """The frame, or what is wrong with it."""
-        factor = self.downscale // frame.factor if self.downscale else 1
         try:
             pose, lens, image = frame.pose(), frame.lens(), frame.image()
-            camera = lens.camera(image.shape[0], image.shape[1], frame.factor).downscaled(factor)
+            stored, reduction = frame.factor, lens.reduction(*image.shape[:2])
+            if stored == 1 < reduction and reduction == usual_reduction():
+                stored = reduction
+            factor = self._shrinking(stored)
+            camera = lens.camera(image.shape[0], image.shape[1], stored).downscaled(factor)
             check_rays_are_finite(camera, pose)
             if not has_every_ray(camera):
                 raise FrameError(
@@ -72,6 +76,26 @@ class FrameReader:
         except FrameError as error:
             return f"{frame}: {error}"
         return ViewMetadata(frame.name or str(frame.number), pose, camera, image.shape[2]), downscaled(image, factor)
+
+    def _shrinking(self, stored: int) -> int:
+        """What is left to do for an image that is stored so many times smaller than full resolution."""
+        if self.downscale is None or self.downscale == 1:
+            return 1
+        if self.downscale % stored:
+            raise FrameError(
+                f"its image is stored {stored} times smaller than its camera's, and downscale={self.downscale} counts "
+                f"from the camera's size. Leave it out, or pass a multiple of {stored}."
+            )
+        return self.downscale // stored
+
+
+def _usual_reduction(frames: Sequence[Frame]) -> int:
+    """A scene is shrunk as a whole. A single image that is smaller than its camera is more likely a mistake."""
+    found = []
+    for at in spread(len(frames), 3).tolist():
+        with suppress(FrameError):
+            found.append(frames[at].lens().reduction(*frames[at].image().shape[:2]))
+    return min(found, key=lambda each: (-found.count(each), each), default=1)
 
 
 def _listed(causes: list[str]) -> str:

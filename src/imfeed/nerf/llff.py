@@ -20,11 +20,10 @@ _NEAR_MARGIN = 0.9
 
 def read_llff(path: Path, downscale: int | None) -> Capture:
     rows = _rows(path)
-    folder, factor = folder_for(path.with_name("images"), downscale)
+    folder, factor = folder_for(path.with_name("images"), downscale, lambda each: len(_images_in(each)) == len(rows))
     if not folder.is_dir():
         raise DataError(f"{path} has no folder images or images_N beside it. Put the scene's images in {folder}.")
-    names = sorted(file.name for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
-    names = [name for name in names if not is_hidden(name)]
+    names = _images_in(folder)
     if len(names) != len(rows):
         odd = f"frame {len(names)} has no image" if len(names) < len(rows) else f"{names[len(rows)]} has no pose"
         raise DataError(
@@ -47,6 +46,12 @@ def read_llff(path: Path, downscale: int | None) -> Capture:
     bounds = [row[15:] for row in rows if _has_bounds(row)] or [(0, 1)]
     splits = split_frames(frames, {"test": range(0, len(frames), _HOLD_OUT_EVERY) if len(frames) > 1 else ()})
     return Capture("llff", frames.copy, splits, _NEAR_MARGIN * float(np.min(bounds)), float(np.max(bounds)))
+
+
+def _images_in(folder: Path) -> list[str]:
+    return sorted(
+        file.name for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not is_hidden(file.name)
+    )
 
 
 def _rows(path: Path) -> Array:

@@ -20,7 +20,7 @@ from imfeed.formats.detect.scene_files import split_of_transforms
 from imfeed.formats.format import diagnose
 from imfeed.nerf.camera import FrameError, checked_pose
 from imfeed.nerf.capture import SYNTHETIC_BOUNDS, Capture, Frame, FramesBySplit, split_frames
-from imfeed.nerf.frame_images import folder_for, read_image
+from imfeed.nerf.frame_images import folder_for, image_at, read_image
 from imfeed.nerf.lens_keys import lens_of
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -68,11 +68,15 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 
 def _frames(path: Path, top: dict[str, Any], downscale: int | None) -> list[Frame]:
-    choose = functools.cache(partial(folder_for, downscale=downscale))
+    entries = [entry if isinstance(entry, dict) else {} for entry in top["frames"]]
+    names = [_normalized_path(keys.get("file_path")) for keys in entries]
+
+    def coverage(folder: Path) -> int:
+        return sum(image_at(_image_file(path.parent, name, lambda _: (folder, 1))[0]) is not None for name in names)
+
+    choose = functools.cache(partial(folder_for, downscale=downscale, coverage=coverage))
     frames = []
-    for number, entry in enumerate(top["frames"]):
-        keys = entry if isinstance(entry, dict) else {}
-        name = _normalized_path(keys.get("file_path"))
+    for number, (keys, name) in enumerate(zip(entries, names, strict=True)):
         file, factor = _image_file(path.parent, name, choose)
         image = partial(read_image, file) if name else _no_image
         frames.append(Frame(path, number, name, partial(_pose, keys), partial(lens_of, keys, top), image, factor))
