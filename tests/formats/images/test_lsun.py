@@ -84,3 +84,18 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lmdb", None)
     with pytest.raises(ModuleNotFoundError, match="pip install lmdb"):
         imfeed.load(tmp_path, "train")
+
+
+def test_a_database_from_lmdb_1(tmp_path, monkeypatch):
+    with lmdb.open(str(tmp_path), lib_version=1) as database, database.begin(write=True) as transaction:
+        transaction.put(b"a", encoded(noise(9, 9, 3)))
+    content = (tmp_path / "data.mdb").read_bytes()
+    for name in ("other.db", "old.db"):
+        (tmp_path / name).write_bytes(content)
+    assert_images(imfeed.load([tmp_path / "other.db"], "train"), [noise(9, 9, 3)])
+    (tmp_path / "data.mdb").write_bytes(content[:28] + b"\2" + content[29:])
+    with pytest.raises(imfeed.DataError, match="version 2 of LMDB's data format"):
+        imfeed.load([tmp_path / "data.mdb"], "train")
+    monkeypatch.setattr(lmdb, "__version__", "2.3.0")
+    with pytest.raises(imfeed.DataError, match=r"LMDB 1\.0.*lmdb>=3"):
+        imfeed.load([tmp_path / "old.db"], "train")

@@ -25,11 +25,34 @@ from imfeed.io.storage.mapped import changed, changed_since_pickling
 from imfeed.io.storage.name_table import Names
 
 _MAGIC = b"\xde\xc0\xef\xbe"
+_LMDB_0_9, _LMDB_1_0 = 1, 3  # their versions of the data format
 _FOLDER_NAME = re.compile(r"(.+)_(train|val|test)_lmdb")
 
 
+def _data_version(start: bytes) -> int | None:
+    """The magic number follows a page's header, which has 16 bytes in LMDB 0.9 and 24 in LMDB 1.0."""
+    at = next((at for at in (16, 24) if start[at : at + 4] == _MAGIC), None)
+    return None if at is None else int.from_bytes(start[at + 4 : at + 8], "little")
+
+
+def _check_version(path: Path, package_version: str) -> None:
+    version = _data_version(head(path))
+    if version is None:
+        raise refusal(path, "an LMDB database. Download or copy it again")
+    if version == _LMDB_1_0 and int(package_version.partition(".")[0]) < 3:
+        raise DataError(
+            f"{path} was written by LMDB 1.0, which the installed lmdb {package_version} cannot read. "
+            'Run: pip install "lmdb>=3"'
+        )
+    if version not in (_LMDB_0_9, _LMDB_1_0):
+        raise DataError(
+            f"{path} is in version {version} of LMDB's data format, which is neither that of LMDB 0.9 nor that of 1.0. "
+            "Export it with the program that wrote it."
+        )
+
+
 def claims(path: Path, start: bytes) -> bool:
-    return start[16:20] == _MAGIC or path.name == "data.mdb"
+    return _data_version(start) is not None or path.name == "data.mdb"
 
 
 def open_splits(
@@ -70,8 +93,7 @@ class _Environment:
 
     def __init__(self, path: Path) -> None:
         lmdb = import_extra("lmdb", f"Reading {path}")
-        if head(path)[16:20] != _MAGIC:
-            raise refusal(path, "an LMDB database. Download or copy it again")
+        _check_version(path, lmdb.__version__)
         self.version = file_version(path)
         # Without a lock, nothing is written beside the data, and a forked child can go on reading.
         with _blamed(path):
