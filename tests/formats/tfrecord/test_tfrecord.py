@@ -619,3 +619,22 @@ def test_notes_that_pack_did_not_write_are_refused(tmp_path, notes):
     write_records(tmp_path / "a.tfrecord", [TINY | notes])
     with pytest.raises(imfeed.DataError, match="imfeed did not write"):
         imfeed.load(tmp_path / "a.tfrecord", "train")
+
+
+@pytest.mark.parametrize("stored", [np.ndarray.tobytes, np.ravel])
+def test_planes_are_never_read_as_pixels_unasked(stored):
+    images = ((noise(3, 16, 16, 3) // 32).cumsum(axis=1).cumsum(axis=2) // 8).astype(np.uint8)
+    write_records(Path("a.tfrecords"), [{"img": stored(image.transpose(2, 0, 1))} for image in images])
+    with pytest.raises(imfeed.DataError, match=r'shape=\(16, 16, 3\).*layout="NCHW"'):
+        imfeed.load("a.tfrecords", "train")
+    with pytest.raises(imfeed.DataError, match=r'a\.tfrecords.*scrambled.*layout="NCHW"'):
+        imfeed.load("a.tfrecords", "train", shape=(16, 16, 3))
+    found = imfeed.load("a.tfrecords", "train", shape=(16, 16, 3), layout="NCHW").arrays()[0]
+    np.testing.assert_array_equal(found, images)
+
+
+def test_no_shape_is_suggested_for_the_bytes_of_floats():
+    write_records(Path("a.tfrecords"), [{"img": (noise(28, 28) / np.float32(255)).tobytes()}])
+    with pytest.raises(imfeed.DataError, match="wider than 8 bits") as caught:
+        imfeed.load("a.tfrecords", "train")
+    assert "56" not in str(caught.value)

@@ -16,7 +16,7 @@ from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays.class_files import classes_of
-from imfeed.formats.arrays.flat_rows import PROBES, check_interleaved, shape_advice
+from imfeed.formats.arrays.flat_rows import PROBES, check_interleaved, square_advice
 from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each, is_one_image
 from imfeed.formats.arrays.saved_array import (
     CLASS_KEYS,
@@ -172,7 +172,8 @@ def _no_images(arrays: list[SavedArray], selection: Selection, options: _ArrayOp
     for array in () if rows else arrays:
         if array.dtype.hasobject:
             array.read()
-    advice = f" Flat rows need a shape. {shape_advice(max(array.shape[1] for array in rows))}" if rows else ""
+    widest = max((array.shape[1] for array in rows), default=0)
+    advice = f" For flat rows, pass shape=(H, W, C).{square_advice(widest)}" if rows else ""
     return DataError(f"{where} holds no array of images, only {held}.{advice}")
 
 

@@ -1,12 +1,16 @@
 """The shape of the pixels in each raw record: from the record, from the user, or from the file's name."""
 
+import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Flags, Integers, shape_text
+from imfeed.formats.arrays.flat_rows import MOST_PROBED_VALUES, check_interleaved, square_advice
+from imfeed.formats.format import errors_from
 from imfeed.formats.options import MOST_SIDE
 from imfeed.formats.tfrecord.records import REMEDY, Records
 from imfeed.runtime.kernels import codes
@@ -31,10 +35,11 @@ def value_counts(records: Records) -> Integers:
     return records.image.counts if records.schema.holds_numbers else records.image.sizes
 
 
-def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | None) -> Layouts:
+def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | None, layout: str | None) -> Layouts:
     """Raises DataError for a valid record that does not fit, unless errors are skipped and others do."""
     counts, probes = value_counts(records), records.probes()
     stated, planar = _stated(records, int(probes[0]))
+    planar = planar if layout is None else layout == "NCHW"
     assumed = [(*(shape or shape_in_name(path) or (0, 0)), channels or 0)[:3] for path in records.paths]
     has_own = (stated[:, :2] > 0).all(axis=1, keepdims=True)
     sides = np.where(has_own, stated, np.repeat(np.array(assumed, np.int64), records.counts, axis=0))
@@ -46,7 +51,10 @@ def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | 
     depth = int(sides[first, 2])
 
     def misfit(record: int) -> str:
-        return _misfit(int(counts[record]), sides[record], bool(inferred[record]), records.schema.holds_numbers)
+        cause = _misfit(int(counts[record]), sides[record], bool(inferred[record]), records.schema.holds_numbers)
+        if records.has_image[record] and not counts[record] % 4 and _holds_floats(records, record):
+            return f"{cause} But its bytes look like values wider than 8 bits, which are not read."
+        return cause + square_advice(int(counts[record]))
 
     if not fitting[first]:
         raise records.error(first, misfit(first))
@@ -56,6 +64,8 @@ def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | 
         raise records.error(first, f"its raw pixels are {shape_text(own)}, which is not {asked}. Leave that out.")
     if depth == 4 and inferred[first] and not shape and _holds_floats(records, first):
         raise records.error(first, f"its bytes look like float32 values. If they are RGBA pixels, pass shape={own}.")
+    if not (planar or layout or records.schema.encoding):
+        _check_not_planar(records, probes[fitting[probes] & (sides[probes] == own).all(axis=1)], own)
     fitting &= sides[:, 2] == depth
     for record in () if records.skip_errors else map(int, np.flatnonzero(~fitting & ~records.damaged)):
         if records.are_valid(np.array([record]))[0]:
@@ -68,6 +78,19 @@ def layouts_of(records: Records, shape: tuple[int, ...] | None, channels: int | 
     ones = np.ones_like(widths)
     strides = (widths, ones, heights * widths) if planar else (widths * depth, ones * depth, ones)
     return Layouts(np.stack([heights, widths, *strides], axis=1), depth, fitting)
+
+
+def _check_not_planar(records: Records, probes: Integers, shape: tuple[int, ...]) -> None:
+    rows = []
+    for record in probes.tolist():
+        with suppress(ValueError):  # a malformed record is reported when it is read
+            rows.append(
+                records.numbers(record) if records.schema.holds_numbers else records.bytes_of(record, records.image)
+            )
+        if len(rows) * math.prod(shape) > MOST_PROBED_VALUES:
+            break
+    with errors_from(records.paths[0]):
+        check_interleaved(np.array(rows), shape)
 
 
 def _stated(records: Records, first: int) -> tuple[Integers, bool]:
@@ -102,18 +125,14 @@ def _holds_floats(records: Records, record: int) -> bool:
 
 def _misfit(count: int, sides: Integers, inferred: bool, numbers: bool) -> str:
     held = f"{count:,} {'numbers' if numbers else 'raw bytes'}"
-    squares = [
-        (side, side, depth) for depth in (3, 1, 4) if (side := int((count / depth) ** 0.5)) ** 2 * depth == count
-    ]
-    guess = f" Square images would be shape={squares[0]}." if squares and count else ""
     if not sides[:2].all():
         return (
             f"it holds {held}, and neither the record nor the file's name gives their shape. Pass shape=(height, "
-            f"width, channels), or name the file like faces_64x64.tfrecords.{guess}"
+            f"width, channels), or name the file like faces_64x64.tfrecords."
         )
     wanted = (
         f"{shape_text(tuple(sides[:2]))} with 1, 3 or 4 channels"
         if inferred
         else f"{shape_text(tuple(sides))}, which takes {int(sides.prod()):,}"
     )
-    return f"it holds {held}, and these do not fit {wanted}. Pass the right shape=(height, width, channels).{guess}"
+    return f"it holds {held}, and these do not fit {wanted}. Pass the right shape=(height, width, channels)."

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.arguments import flag
+from imfeed.core.arguments import flag, one_of
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
@@ -41,6 +41,7 @@ def open_splits(
     selection: Selection,
     *,
     shape: Sequence[int] | None = None,
+    layout: str | None = None,
     image_key: str | None = None,
     label_key: LabelKey = None,
     channels: int | None = None,
@@ -69,6 +70,7 @@ def open_splits(
         by_split,
         {name: split.counts for name, split in (tfds or {}).items()},
         sides,
+        None if layout is None else one_of("layout", layout, ("NHWC", "NCHW")),
         image_key,
         label_key,
         channels or (sides[2] if sides and len(sides) == 3 else None),
@@ -85,6 +87,7 @@ class _RecordSplits:
     files: dict[str, list[Path]]
     promised_counts: dict[str, list[int]]
     shape: tuple[int, ...] | None
+    layout: str | None
     image_key: str | None
     label_key: LabelKey
     channels: int | None
@@ -95,9 +98,11 @@ class _RecordSplits:
 
     def source(self, split: str) -> Source:
         records = self._records(split)
+        if self.layout and (records.schema.encoding or _holds_image_files(records)):
+            raise DataError(f"{records.paths[0]} says itself how its pixels are stored. Leave out layout=.")
         if _holds_image_files(records):
             return self._image_files(split, records)
-        layouts = layouts_of(records, self.shape, self.channels)
+        layouts = layouts_of(records, self.shape, self.channels, self.layout)
         if not records.schema.holds_numbers:
             return RawSource(records, layouts, self._annotations(records))
         source = NumberSource(records, layouts, self._annotations(records), self.quantize)
@@ -141,6 +146,11 @@ class _RecordSplits:
         return RecordBlobs(self._records(split))
 
     def _annotations(self, records: Records) -> Annotations:
+        if key := records.schema.label:
+            self.selection.account.field_from(
+                "label", f"the feature {', '.join(map(repr, keys_in(self.label_key or key)))}"
+            )
+        self.selection.account.field_from("*", "the feature of that name")
         columns = {name: each for name, each in columns_of(records).items() if name not in keys_in(self.label_key)}
         own = self.labels.read(self._raw_labels(records))
         classes = own.classes or (records.schema.classes if own.labels is None else None)
