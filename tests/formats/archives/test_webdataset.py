@@ -267,3 +267,87 @@ def test_shards_are_indexed_once_and_again_after_a_change(tmp_path, monkeypatch)
 def test_with_no_cache_to_write(tmp_path, monkeypatch):
     monkeypatch.setenv("IMFEED_HOME", str(write(tmp_path / "file", b"") / "home"))
     assert_samples(imfeed.load(shard(tmp_path / "x.tgz", [0, 1]), "train"), [0, 1])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["22.00", "22.01", "23.00", "22.02"],
+        ["cat.0", "dog.0", "cat.1", "dog.1"],
+        ["a_png.rf.f3", "a_png.rf.c9", "b_png.rf.e1", "plain"],
+        ["22", "22.5", "v1.2/x.y", "www.example.org"],
+    ],
+)
+@pytest.mark.parametrize("field", ["cls", "txt"])
+def test_keys_with_dots(tmp_path, keys, field):
+    members = [
+        (f"{key}.{name}", [FILES[at], b"%d" % at][name != "png"])
+        for at, key in enumerate(keys)
+        for name in ("png", field)
+    ]
+    data = imfeed.load(write_tar(tmp_path / "0.tar", members), "train", format="webdataset")
+    assert_images(data, PIXELS[:4])
+    assert list(map(int, data.labels if field == "cls" else data.columns["caption"])) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("views", [("left", "right"), ("0", "1")])
+@pytest.mark.parametrize("label", ["cls", "{}.json"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_fields_with_dots_stay_in_their_sample(tmp_path, views, label, count):
+    fields = {f"{views[0]}.png": FILES.__getitem__, f"{views[1]}.png": lambda at: FILES[at + 9]}
+    fields |= {label.format(view): lambda at: b"%d" % at for view in views}
+    path = shard(tmp_path / "0.tar", range(count), **{"png": None, "cls": None, **fields})
+    assert_images(imfeed.load(path, "train", image_key=f"{views[1]}.png"), PIXELS[9 : 9 + count])
+
+
+def test_image_key_never_drops_samples_in_silence(tmp_path):
+    members = [("22.00.png", FILES[0]), ("22.00.cls", b"0"), ("22.01.png", FILES[1]), ("22.01.cls", b"1")]
+    with pytest.raises(imfeed.DataError, match=r"no field '00\.png'"):
+        imfeed.load(write_tar(tmp_path / "0.tar", members), "train", image_key="00.png")
+    with pytest.raises(imfeed.DataError, match=r"2\.b\.png.*has no a\.png"):
+        imfeed.load(
+            write_tar(tmp_path / "1.tar", [("1.a.png", FILES[0]), ("2.b.png", FILES[1])]), "train", image_key="a.png"
+        )
+    path = write_tar(tmp_path / "2.tar", [(f"{'ab'[at // 2]}.{at % 2}.png", FILES[at]) for at in range(4)])
+    with pytest.raises(imfeed.DataError, match='format="archive"'):
+        imfeed.load(path, "train")
+    assert_images(imfeed.load(path, "train", format="archive"), PIXELS[:4])
+
+
+def test_captions_and_entries_are_fields(tmp_path):
+    def document(at):
+        entries = {"caption": "own", "size": {"width": at or None}, "hash": 2**62 + at, "boxes": [at], "label": at}
+        return json.dumps(entries | ({"url": f"é{at}"} if at != 1 else {})).encode()
+
+    for part in range(2):
+        numbers = range(2 * part, 2 * part + 2)
+        shard(
+            tmp_path / f"{part}.tar",
+            numbers,
+            cls=None,
+            json=document,
+            txt=lambda at: f"thé {at}\n".encode() if at else None,
+        )
+    data = pickle.loads(pickle.dumps(imfeed.load(tmp_path, "train")))
+    assert_samples(data, range(4))
+    assert set(data.columns) == {"caption", "json.caption", "size.width", "hash", "url"}
+    assert data.columns["url"].tolist() == ["é0", "", "é2", "é3"]
+    np.testing.assert_array_equal(data.columns["size.width"], [np.nan, 1, 2, 3])
+    assert (data.sample(3)["hash"], data.fields["caption"].kind) == (str(2**62 + 3), "text")
+    ((ids, captions),) = imfeed.Loader(data, 4, shuffle=True, fields=("id", "caption"))
+    assert list(captions) == [f"thé {at}" if at else "" for at in ids]
+
+
+def test_a_member_is_read_only_when_its_value_is_asked_for(tmp_path):
+    fields = {"txt": lambda at: b"caf\xe9" if at else b"tea", "json": lambda at: b"{" if at == 2 else b'{"n": 1}'}
+    path = shard(tmp_path / "0.tar", range(3), **fields)
+    data = imfeed.load(path, "train")
+    assert_samples(data, range(3))
+    assert data.sample(0)["caption"] == "tea"
+    with pytest.raises(imfeed.DataError, match=r"98\.png in .*text_encoding="):
+        data.sample(1)
+    with pytest.raises(imfeed.DataError, match=r"97\.png in .*not JSON"):
+        imfeed.load(path, "train", text_encoding="cp1252").sample(2)
+    with pytest.warns(imfeed.DataWarning, match="left blank"):
+        sample = imfeed.load(path, "train", text_encoding="cp1252", on_error="skip").sample(2)
+    assert (sample["caption"], np.isnan(sample["n"])) == ("café", True)

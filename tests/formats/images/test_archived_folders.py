@@ -165,7 +165,7 @@ def test_archives_that_cannot_be_read(tmp_path):
         ("page.zip", b"<html>Sign in", "HTML page"),
         ("empty.tar", b"", "is empty"),
         ("x.tar.zst", b"\x28\xb5\x2f\xfd" + bytes(600), "Zstandard"),
-        ("nested.tar", write_tar(tmp_path / "n.tar", [("n01.tar", whole["tar"])]).read_bytes(), "It holds n01.tar"),
+        ("nested.tar", write_tar(tmp_path / "n.tar", [("n01.zip", whole["zip"])]).read_bytes(), "It holds n01.zip"),
     ]:
         with pytest.raises(imfeed.DataError, match=f"{name} .*{cause}"):
             imfeed.load(write(tmp_path / name, content))

@@ -11,11 +11,22 @@ import numpy as np
 
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
+from imfeed.data.split_names import split_in, split_of_folder, words
 from imfeed.formats.archives import tars, zips
 from imfeed.formats.archives.archive_bytes import Archive
 from imfeed.formats.archives.member_index import Index, cached_index, subject_of
-from imfeed.formats.archives.members import FOLDER, LINK, UNSUPPORTED, Member, content, decoded_name, encoded_name
+from imfeed.formats.archives.members import (
+    FOLDER,
+    IN_TAR,
+    LINK,
+    UNSUPPORTED,
+    Member,
+    content,
+    decoded_name,
+    encoded_name,
+)
 from imfeed.formats.folder_tree import is_image, unread_images
+from imfeed.formats.format import is_tar
 from imfeed.io.file_names import has_image_suffix, is_hidden, suffix_of
 from imfeed.io.storage.compressed import head, unpacked
 from imfeed.io.storage.name_table import Names
@@ -25,6 +36,8 @@ _DEEPEST = 100
 _FEW_IMAGES = 8
 _MUCH_DATA = 1 << 20
 _TABLE_SUFFIXES = ("csv", "tsv", "parquet")
+_SHARD_SUFFIXES = ("cls", "cls2", "class", "label", "json", "txt")
+_PART_WORDS = ("part", "shard", "batch", "chunk", "images", "img", "data", "of")
 _CAMERAS = ("transforms_train.json", "transforms.json", "poses_bounds.npy")
 
 
@@ -52,6 +65,8 @@ def _built(path: Path) -> Index:
     listed = zips.members(archive) if zips.claims(path, head(path)) else tars.members(path, unpacked(path)[1].data)
     problems: list[str] = []
     files = _by_name(path, listed, problems)
+    if not any(map(has_image_suffix, files)):
+        files = _with_inner_tars(path, files, problems)
     has_links = any(member.method == LINK for member in files.values())
     folders = {name[:at] for name in files for at in range(len(name)) if name[at] == "/"} if has_links else set()
     images, others = {}, {}
@@ -102,6 +117,36 @@ def _by_name(path: Path, members: Iterable[Member], problems: list[str]) -> dict
             "The last of each name is read, as after unpacking."
         )
     return files
+
+
+def _with_inner_tars(path: Path, files: dict[str, Member], problems: list[str]) -> dict[str, Member]:
+    """ImageNet's training tar holds a plain tar for each class. Each is read in place, as the folder of its name."""
+    inner = {name: each for name, each in files.items() if each.method == IN_TAR and suffix_of(name) == "tar"}
+    if not inner:
+        return files
+    data, found = unpacked(path)[1].data, [each for name, each in files.items() if name not in inner]
+    for name, outer in inner.items():
+        part = data[outer.offset : outer.offset + outer.size]
+        if not is_tar(part[:512].tobytes()):
+            found.append(outer)
+            continue
+        members = _by_name(path / name, tars.members(path / name, part), problems)
+        if len([each for each in members if suffix_of(each) in _SHARD_SUFFIXES]) > len(members) / 4:
+            return files  # these are shards, whose labels would be lost
+        folder = posixpath.join(posixpath.dirname(name), _folder_for(Path(name).stem, members))
+        found += [
+            Member(f"{folder}/{each}", member.method, outer.offset + member.offset, *member[3:])
+            for each, member in members.items()
+        ]
+    return _by_name(path, found, problems)
+
+
+def _folder_for(stem: str, names: Iterable[str]) -> str:
+    """The folder that an inner tar stands for. It is none for a numbered part, or where the tar holds that folder."""
+    tops = {name.partition("/")[0] for name in names if "/" in name}
+    if any(not (word.isdigit() or word in _PART_WORDS or split_in(word)) for word in words(stem)):
+        return "" if tops == {stem} else stem
+    return "" if any(map(split_of_folder, tops)) else split_in(stem) or ""
 
 
 def _followed(path: Path, name: str, files: dict[str, Member], folders: set[str], problems: list[str]) -> Member:

@@ -93,6 +93,10 @@ class MemberBlobs(Blobs):
         except ValueError as cause:
             raise DataError(f"{self.describe(sample)} {cause}") from None
 
+    def archive_of(self, sample: int) -> Archive:
+        archive: Archive = self._archives[self.rows[sample, 0]]
+        return archive
+
     def name(self, sample: int) -> bytes:
         return self._names[sample]
 

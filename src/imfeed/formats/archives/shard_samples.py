@@ -6,24 +6,20 @@ from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.progress import progress
 from imfeed.formats.archives import tars
+from imfeed.formats.archives.dotted_keys import LABEL_FIELDS, Sample, with_whole_keys
 from imfeed.formats.archives.member_index import Index
 from imfeed.formats.archives.members import IN_TAR, Member, encoded_name
-from imfeed.formats.options import LabelKey
+from imfeed.formats.options import LabelKey, keys_in
 from imfeed.io.file_names import has_image_suffix, is_hidden
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.name_table import Names
 
-Sample: TypeAlias = dict[str, Member]
-"""Its members by field."""
-
-LABEL_FIELDS = ("cls", "cls2", "class", "label")
 _JSON_LABELS = ("label", "cls", "class", "class_id")
 _TAG_NAMES = ("tags", "labels")
 _MENTIONS_A_LABEL = re.compile(rb'"(?:%b)"' % "|".join(_JSON_LABELS).encode())
@@ -31,9 +27,12 @@ _PICKLES = frozenset({"pyd", "pickle", "pkl", "pth", "pt"})
 _MOST_LABEL_BYTES = 16 << 20
 _LONGEST_NAME = 1000
 _MOST_PROBLEMS = 5
+_NO_SPAN = (-1, -1)
 
 
-def samples_of(members: Iterable[Member]) -> list[Sample]:
+def samples_of(
+    members: Iterable[Member], image_keys: Sequence[str] = (), label_keys: Sequence[str] = ()
+) -> list[Sample]:
     """Fields that lie apart are joined too, since `tar` does not sort. A repeated field gets an exclamation mark."""
     samples: list[Sample] = []
     latest: dict[str, Sample] = {}
@@ -52,7 +51,7 @@ def samples_of(members: Iterable[Member]) -> list[Sample]:
             sample = latest[key] = {}
             samples.append(sample)
         sample[f"{field}!" if field in sample else field], previous = member, key
-    return samples
+    return with_whole_keys(samples, image_keys, [key.lower() for key in label_keys])
 
 
 def image_fields(sample: Sample) -> list[str]:
@@ -107,13 +106,13 @@ def _bytes(member: Member, data: memoryview) -> bytes:
 
 
 class Indexer:
-    """A row is that of MemberBlobs, then the label's place among the metadata's `labels`, or -1.
+    """A row is that of MemberBlobs, the spans of MemberFields, and the label's place in the metadata's `labels` or -1.
 
     What cannot be read is left out and listed under `problems`, so that one index serves with and without skipping.
     """
 
     def __init__(self, image_key: str | None, label_key: LabelKey, as_json: bool) -> None:
-        self._image_fields = image_key and image_key.lower().split(";")
+        self._image_fields = image_key.lower().split(";") if image_key else []
         self._label_key, self._as_json = label_key, as_json
         self._rows, self._names = array("q"), list[bytes]()
         self._labels: dict[str, int] = {}
@@ -133,7 +132,7 @@ class Indexer:
             "problems": self._problems[:_MOST_PROBLEMS],
             "problem_count": len(self._problems),
         }
-        return Index(Names.of(self._names), np.array(self._rows, np.int64).reshape(-1, 7), metadata)
+        return Index(Names.of(self._names), np.array(self._rows, np.int64).reshape(-1, 11), metadata)
 
     def _add_shard(self, number: int, path: Path) -> None:
         members: list[Member] = []
@@ -146,7 +145,7 @@ class Indexer:
                 raise
             self._problems.append(str(error))
             whole = False
-        samples = samples_of(members)[: None if whole else -1]
+        samples = samples_of(members, self._image_fields, keys_in(self._label_key))[: None if whole else -1]
         images = [self._image(sample, path) for sample in samples]
         usual = {field for sample, image in zip(samples, images, strict=True) if image for field in sample}
         for sample, image in zip(samples, images, strict=True):
@@ -156,6 +155,8 @@ class Indexer:
                     raise ValueError(f"has the field {repeated[0][:-1]} twice")
                 if image:
                     self._add_sample(number, sample, image, data)
+                elif usual and any("." in field for field in image_fields(sample)):
+                    raise ValueError(f"has no {self._image_fields[0]}, only {', '.join(sample)}")
                 elif not usual or not usual.isdisjoint(sample):  # a README is no sample
                     raise ValueError(f"has no image, only {', '.join(sample)}")
             except ValueError as cause:
@@ -168,7 +169,8 @@ class Indexer:
         if len(fields) > 1:
             raise DataError(
                 f"The sample of {sample[fields[0]].name} in {path} has several images ({', '.join(fields)}). "
-                f"Choose one, as with image_key={fields[0]!r}."
+                f"If they belong together, choose one, as with image_key={fields[0]!r}. "
+                'If each is a sample of its own, pass format="archive", which reads only the images.'
             )
         return sample[fields[0]] if fields else None
 
@@ -188,7 +190,9 @@ class Indexer:
                 raise ValueError(f"has {text[:60]!r} in its field {place}, which is not a whole number")
             self._label_places.add(place)
             code = self._labels.setdefault(text, len(self._labels))
-        self._rows.extend((number, *image.row, code))
+        text_span = (member.offset, member.size) if (member := sample.get("txt")) else _NO_SPAN
+        json_span = (member.offset, member.size) if (member := sample.get("json")) else _NO_SPAN
+        self._rows.extend((number, *image.row, *text_span, *json_span, code))
         self._names.append(encoded_name(image.name))
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels, TextPolicy, object_array
-from imfeed.data.sources.blobs import Blobs
-from imfeed.data.sources.encoded import check_decoding, encoded_splits
+from imfeed.data.sources.encoded import check_decoding
+from imfeed.data.sources.source import Source
 from imfeed.formats.archives import tars
 from imfeed.formats.archives.archive_bytes import open_all
+from imfeed.formats.archives.dotted_keys import LABEL_FIELDS
+from imfeed.formats.archives.member_fields import MemberFields, ShardSource
 from imfeed.formats.archives.member_index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, decoded_name
-from imfeed.formats.archives.shard_samples import LABEL_FIELDS, Indexer, image_fields, is_number, label_of, samples_of
+from imfeed.formats.archives.shard_samples import Indexer, image_fields, is_number, label_of, samples_of
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
 from imfeed.io.storage.cache import file_version
@@ -44,7 +47,7 @@ def are_shards(files: Sequence[Path]) -> bool:
     """Whether these tars hold samples, rather than a folder of images. The first with any image tells."""
     for file in files[:_SHARDS_TRIED]:
         with suppress(DataError):
-            if verdict := remembered("tar-kind", file, _verdict).tobytes():
+            if verdict := remembered("tar-content", file, _verdict).tobytes():
                 return verdict == b"shard"
     return any(map(is_numbered, files))
 
@@ -92,7 +95,7 @@ def open_splits(
 
     labels = LabelReader(classes, label_type_for(label_key, label_type), all_splits)
     shards = _Shards(selection.by_split(), image_key, label_key, labels, selection)
-    return encoded_splits({split: partial(shards.open, split) for split in shards.files}, channels, exif_rotate)
+    return {split: partial(shards.source, split, channels=channels, exif_rotate=exif_rotate) for split in shards.files}
 
 
 def _check_no_duplicates(files: Sequence[Path]) -> None:
@@ -111,16 +114,31 @@ class _Shards:
     labels: LabelReader
     selection: Selection
     _indexes: dict[object, Index] = field(default_factory=dict)
-    _opened: dict[str, tuple[Blobs, Annotations]] = field(default_factory=dict)
+    _opened: dict[str, tuple[MemberBlobs, Annotations, Index]] = field(default_factory=dict)
 
-    def open(self, split: str) -> tuple[Blobs, Annotations]:
+    def source(self, split: str, **decoding: Any) -> Source:
+        blobs, annotations, index = self._open(split)
+        spans, places = index.rows[:, 6:-1], index.metadata["label_places"]
+        members = MemberFields(
+            blobs, spans[:, :2], spans[:, 2:], self.selection.text_encoding, self.selection.skip_errors
+        )
+        fields, account = members.by_name(places), self.selection.account
+        for name in fields:
+            is_txt = name == "caption" and "txt" in index.metadata["fields"]
+            account.field_from(name, f"each sample's {'txt' if is_txt else 'json'} member", split=split)
+        for place in places:
+            account.field_from("label", f"each sample's {place}", split=split)
+        others = [partial(lambda other: self._open(other)[0], other) for other in self.files if other != split]
+        return ShardSource(blobs, annotations, fields, other_splits=others, **decoding)
+
+    def _open(self, split: str) -> tuple[MemberBlobs, Annotations, Index]:
         if split not in self._opened:
             index, files = self._index(split), self.files[split]
             self._check(index, files[0])
-            used, rows = np.unique(index.rows[:, 0]), index.rows[:, :-1].copy()
+            used, rows = np.unique(index.rows[:, 0]), index.rows[:, :6].copy()
             rows[:, 0] = used.searchsorted(rows[:, 0])
             blobs = MemberBlobs(open_all([files[at] for at in used]), index.names, rows, self._subject(split))
-            self._opened[split] = blobs, self.labels.read(self.raw_labels(split))
+            self._opened[split] = blobs, self.labels.read(self.raw_labels(split)), index
         return self._opened[split]
 
     def _subject(self, split: str) -> str:
