@@ -33,6 +33,7 @@ CONSTANTS = {
     "A named download of unknown size": "download:_MOST_OF_UNKNOWN_SIZE",
     "A compressed file unpacked in memory, where no cache can be written": "compressed:_MOST_IN_MEMORY",
     "Data converted in memory, where no cache can be written": "derived:_MOST_IN_MEMORY",
+    "Patterns in a Hugging Face card, with aliases expanded": "card:_MOST_PATTERNS",
     "A config file": "parsing:_MOST_BYTES",
     "Values in a YAML config, with aliases expanded": "plain_yaml:_MOST_VALUES",
     "Transforms within transforms in a config": "transform_lists:_DEEPEST",

@@ -106,6 +106,18 @@ def test_the_label_never_stands_in_for_a_lost_pixel(tmp_path, load):
 
 
 @every_table
+def test_another_column_never_stands_in_for_a_lost_numbered_pixel(tmp_path, load):
+    with pytest.raises(imfeed.DataError, match="lacks the column 'pixel5'"):
+        load(tmp_path, by_column([f"pixel{at}" if at != 5 else "fold" for at in range(36)]), shape=(6, 6))
+
+
+def test_a_bad_first_cell_among_columns_of_any_names_is_refused_by_its_line(tmp_path):
+    columns = by_column(WORDS) | {WORDS[3]: ["", 1, 2, 3]}
+    with pytest.raises(imfeed.DataError, match=f"Line 2 of .* for {WORDS[3]}"):
+        as_csv(tmp_path, columns, shape=(6, 6))
+
+
+@every_table
 def test_columns_named_for_red_green_and_blue_are_planes(tmp_path, load):
     colour = noise(4, 2, 3, 3)
     columns = by_column([f"{c}{at}" for c in "RGB" for at in range(6)], colour.transpose(0, 3, 1, 2))

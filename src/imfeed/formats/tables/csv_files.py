@@ -114,7 +114,7 @@ def _table(path: Path, options: Options) -> Table:
     if options.image_key is None:
         first, delimiter, has_commas = _without_decimal_commas(first, delimiter)
         heading = heading_of(first, delimiter)
-        if options.shape and not (heading and heading.pixels and not heading.pixels.gap):
+        if options.shape and not (heading and heading.pixels and heading.pixels.is_settled):
             heading = heading_by_count(first, delimiter, options) or heading
         heading = heading and heading._replace(has_decimal_commas=has_commas)
     if heading and not _are_labels(heading, keys_in(options.label_key)):
@@ -170,5 +170,5 @@ def _check_one_series(files: Sequence[Path], split: str) -> None:
         first, second, *_ = series.values()
         raise DataError(
             f"Both {first} and {second} would go into the split {split!r}, but they do not look like parts of one "
-            "table. Open one, or name the files to read with a glob or a list."
+            "table. Open one, or name the files to read with a glob."
         )

@@ -99,7 +99,7 @@ def check_shards(files: Sequence[Path], split: str, selection: Selection) -> Non
         beside = [_without_hash(file) for folder in {file.parent for file in files} for file in folder.iterdir()]
         bare = [file for file in beside if (match := SHARD.fullmatch(file.name)) and (match[1], match[3]) in totals]
     if gap := missing_shards(bare):
-        selection.raise_or_warn(gap, "Copy the rest, or name the files to read with a glob or a list.")
+        selection.raise_or_warn(gap, "Copy the rest, or name the files to read with a glob.")
 
 
 def _without_hash(shard: Path) -> Path:

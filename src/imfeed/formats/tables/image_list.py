@@ -140,7 +140,7 @@ class ImageList(NamedImages):
                     f"{self.path} has neither a column for each pixel, nor one that names images in "
                     f"{self.path.absolute().parent} or the folders in it. {table.listed(rows[(headers or wide)[0]])} "
                     "Put the images there, or name their column with image_key=. "
-                    "If its numbers are the pixels, pass shape=(H, W, C)."
+                    "If its numbers are the pixels, pass shape=(H, W, C), and label_key= for the label."
                 )
             headers = headers[:1] or [0]
         if headers:

@@ -121,7 +121,8 @@ class LabelColumns:
             )
         if lists := column_named(["tags", *usual], first.lists):
             warn(
-                f'{first.path} is read without labels, since {lists!r} holds lists. Pass label_type="tags" or "value".'
+                f"{first.path} is read without labels, since {lists!r} holds lists. "
+                'Pass label_type="tags" or "value", or "class" for one-hot rows.'
             )
         elif others:
             warn(

@@ -37,6 +37,11 @@ class PixelColumns(NamedTuple):
     gap: str | None
     """What is wrong with the numbering."""
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether no other column may stand in for one of these."""
+        return self.is_certain or not self.gap
+
 
 def pixel_columns(names: Sequence[str]) -> PixelColumns | None:
     """The columns that differ only in a number, if they are most of the columns."""

@@ -80,7 +80,8 @@ def heading_of(first: Sequence[Line], delimiter: str | None) -> Heading | None:
 def heading_by_count(first: Sequence[Line], delimiter: str | None, options: Options) -> Heading | None:
     """With `shape`, a header of any names above as many numbers as an image has."""
     for at, (names, cells) in enumerate(_line_pairs(first, delimiter)):
-        numeric = [place for place, cell in enumerate(cells) if is_number(cell)]
+        below = [cells_of(line, delimiter)[: len(names)] for _, line in first[at + 1 : at + 1 + _FEWEST_ROWS_TO_JUDGE]]
+        numeric = sorted({place for row in below for place, cell in enumerate(row) if is_number(cell)})
         if any(map(has_image_suffix, cells)):
             break
         if 2 * sum(map(is_number, names)) < len(names) and (pixels := counted_pixel_columns(names, numeric, options)):
@@ -181,7 +182,10 @@ class PixelCsv(Table):
         values = typed(self._others["cells"][self.names.index(name)], self._delimiter)
         if self._emnist == "letters" and name in self.classes and values.dtype != object:
             if not ((values >= 1) & (values <= 26)).all():
-                raise DataError(f"{self.path} is named as EMNIST's letters, but has labels outside 1..26. Rename it.")
+                raise DataError(
+                    f"{self.path} is named as EMNIST's letters, but has labels outside 1..26. Restore its labels. "
+                    "Under another name it is read as stored, and EMNIST's images are then not turned upright."
+                )
             return values - 1
         return values
 

@@ -12,13 +12,14 @@ from imfeed.core.number_text import is_number
 
 _FEWEST_VALUES = 16
 _SPACES = str.maketrans("[],\n\r", "     ")
+_TOO_LARGE = re.compile(r"(?<![\d.])\d{4}")  # as in a mask's run lengths
 _NUMBERS = re.compile(r"[\[\d][\d\s,.\[\]eE+-]*")
 
 
 def values_in(cell: str) -> int:
     """How many pixel values a cell lists, which is 0 if it is anything else."""
     count = len(cell.translate(_SPACES).split()) if _NUMBERS.fullmatch(cell.strip()) else 0
-    return count if count >= _FEWEST_VALUES else 0
+    return count if count >= _FEWEST_VALUES and not _TOO_LARGE.search(cell) else 0
 
 
 def parsed_pixels(cells: Sequence[str], count: int, where: Callable[[int], str]) -> Array:

@@ -65,7 +65,7 @@ class TypedTable(Table):
             return strings[:1]
         if pixels is None and (found := column_named(["x"], of_kind("list"))):
             return [found]
-        if pixels is None or pixels.gap:
+        if not (pixels and pixels.is_settled):
             pixels = counted_pixel_columns(names, range(len(names)), self._options) or pixels
         if pixels is None:
             every = table.listed(list(self._kinds))
