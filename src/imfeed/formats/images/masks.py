@@ -10,7 +10,8 @@ from imfeed.formats.folder_tree import Folder
 _MASK = r"masks?|trimaps?|seg|segs|segmentations?|annot|annotations?|labels?|gt|ground_?truths?"
 _IMAGE = r"images?|imgs?|jpegimages|jpe?gs?|pngs?|photos?|pictures?|pics|rgb|colou?r|originals?|frames|scans|data"
 _OTHER_VIEW = r"depth|disparity|normals?|lr|hr"
-_MASK_FOLDER = re.compile(rf"(?i)(.*?)[-_ ]?(?:{_MASK}|truth)(?:[-_ ]?(?:class|object|fine|coarse))?")
+_MASK_KIND = r"(?:[-_ ]?(?:class|object|fine|coarse))?"
+_MASK_FOLDER = re.compile(rf"(?i)(.*?)[-_ ]?(?:{_MASK}|truth){_MASK_KIND}")
 _LOOKED_AT = 1024
 """Where files come in pairs, the first and the last few dozen names show it."""
 
@@ -24,7 +25,7 @@ _ANY_ROLE = _role(f"{_MASK}|{_IMAGE}|{_OTHER_VIEW}|sat")
 _HINTS = ("mask", "trimap", "seg", "annot", "label", "gt", "truth", "depth", "disp", "normal", "lr", "hr")
 names_images = re.compile(_IMAGE, re.IGNORECASE).fullmatch
 """Whether a folder's name says only that it holds images."""
-names_masks = re.compile(rf"(?!mask$)(?:{_MASK})", re.IGNORECASE).fullmatch
+names_masks = re.compile(rf"(?!mask$)(?:{_MASK}){_MASK_KIND}", re.IGNORECASE).fullmatch
 """`mask` alone may be a class, as in photos of faces with and without one."""
 
 
@@ -35,7 +36,9 @@ def mask_folders(parent: Folder) -> list[str]:
         if match := _MASK_FOLDER.fullmatch(name):
             owners = [each for other, each in parent.folders.items() if _holds_images_for(other, match[1])]
             groups = [group for owner in owners for group in owner.all_images()]
-            if _are_paired(folder.all_images(), groups + [parent.images] * (not match[1])):
+            own = folder.all_images()
+            is_plain = name.lower() == "masks" and own and groups  # a mask for each object has a name of its own
+            if is_plain or _are_paired(own, groups + [parent.images] * (not match[1])):
                 found.append(name)
     return found
 
