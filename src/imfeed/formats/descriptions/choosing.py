@@ -10,7 +10,7 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.core.number_text import is_number
 from imfeed.data.split_names import words
-from imfeed.formats.descriptions.candidates import Candidate
+from imfeed.formats.descriptions.candidate_files import Candidate
 from imfeed.formats.descriptions.image_index import AMBIGUOUS, MISSING, ImageIndex
 from imfeed.formats.descriptions.known_layouts import KnownLayout, read_layout
 from imfeed.formats.descriptions.lists import read_list

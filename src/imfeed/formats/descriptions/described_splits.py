@@ -13,7 +13,7 @@ from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners
 from imfeed.data.sources.file_blobs import FileGroup
-from imfeed.formats.descriptions.candidates import Candidate, candidates_in
+from imfeed.formats.descriptions.candidate_files import Candidate, candidates_in
 from imfeed.formats.descriptions.choosing import Chooser, Description
 from imfeed.formats.descriptions.described_labels import DescribedLabels, rows_for
 from imfeed.formats.descriptions.folder_reading import FolderReading

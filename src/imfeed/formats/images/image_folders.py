@@ -15,7 +15,7 @@ from imfeed.data.sources.encoded import EncodedSource, SplitOpeners, check_decod
 from imfeed.data.sources.file_blobs import BlobsOf, FileBlobs, FileGroup
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, split_of_folder
-from imfeed.formats.descriptions.captions import Captions
+from imfeed.formats.descriptions.caption_files import Captions
 from imfeed.formats.descriptions.described_splits import described
 from imfeed.formats.descriptions.folder_reading import quietly
 from imfeed.formats.descriptions.name_labels import checked_pattern, hint_of_labels, labelled_by_name
