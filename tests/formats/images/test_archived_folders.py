@@ -23,7 +23,7 @@ both = pytest.mark.parametrize("suffix", ["zip", "tar"])
 
 LAYOUTS = {
     "flat": ["b.png", "10.png", "2.jpg", "no suffix"],
-    "classes": ["b/2.png", "b/10.png", "a b/1.png", "a/deep/0.png", "a/z.png", "a/.hidden.png", "é/猫.png"],
+    "classes": ["b/2.png", "b/10.png", "a c/1.png", "a/deep/0.png", "a/z.png", "a/.hidden.png", "é/猫.png"],
     "splits": ["val/b/1.png", "train/a/1.png", "train/b/1.png", "test/1.png", "__MACOSX/train/a/._1.png"],
     "wrapped": ["x/y/seg_train/seg_train/a/1.png", "x/y/seg_train/seg_train/b/1.png", "x/y/seg_test/b/1.png"],
     "named": ["train_1.png", "test_1.png", "train_2.png"],

@@ -37,7 +37,8 @@ def by_card(selection: Selection, config_name: object, chosen: Format | None) ->
         raise ValueError("config_name= chooses among the configs of a Hugging Face repository. Give its folder.")
     if selection.folder is None or (chosen and chosen.name == "images" and config_name is None):
         return CardChoice(selection)
-    top = folder_at(selection.folder, hugging_face.current_snapshot(selection.root)) or selection.folder
+    snapshot = hugging_face.current_snapshot(selection.root) if "refs" in selection.folder.folders else ""
+    top = folder_at(selection.folder, snapshot) or selection.folder
     card = top.path / CARD_NAME
     if not (configs := configs_in(card, selection.text_encoding)):
         return CardChoice(selection if config_name is None else _of_sub_folder(selection, top, config_name))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes
 from imfeed.core.number_text import is_number
 from imfeed.data.labels import TextPolicy, object_array
@@ -154,6 +154,7 @@ class JsonLines(NamedImages):
     def __init__(self, path: Path, data: Bytes, options: Options, finds: Finds) -> None:
         numbers, key = array("q"), None
         self._values: dict[str, list[Any]] = {}
+        nested: set[str] = set()
         for number, line in lines_of(path, data, options.selection.text_encoding):
             row = _object_in(path, number, line)
             key = key or _image_key(path, row, options.image_key, finds)
@@ -163,10 +164,17 @@ class JsonLines(NamedImages):
                 if name not in self._values:
                     self._values[name] = [None] * len(numbers)
             for name, values in self._values.items():
-                values.append(None if isinstance(value := row.get(name), dict) else value)
+                if isinstance(value := row.get(name), dict):
+                    nested.add(name)
+                values.append(None if isinstance(value, dict) else value)
             numbers.append(number)
         if key is None:
             raise DataError(f"{path} has no rows. Export or download it again.")
+        if nested:
+            warn(
+                f"{path} has JSON objects under {', '.join(map(repr, sorted(nested)))}, which are left out. "
+                "To use them, read them yourself and add them with dataset.with_fields(...)."
+            )
         super().__init__(path, list(map(str, self._values.pop(key))), {}, numbers, options)
         self._types = {name: set(map(type, values)) - {type(None)} for name, values in self._values.items()}
         self.names = [name for name, types in self._types.items() if types and list not in types]
