@@ -70,7 +70,7 @@ def csv_cases(_):
     yield Case({"a.csv": table(["emotion", "pixels", "Usage"], *strings)})
     letters = table([*"abcdefghijklmnop", "class"], *([*row, "$1.50"] for row in pixels))
     yield Case({"a.csv": letters}, partial(load_and_read, shape=(4, 4)))
-    yield Case({"a.csv": table([*names, "age"], ["0,2"] * 17, mark=";")})
+    yield Case({"a.csv": table([*names, "age"], ["0,2"] * 17, mark=";")}, partial(load_and_read, label_type="value"))
     yield Case(
         {"a.csv": letters.decode().encode("utf-16")}, partial(load_and_read, shape=(4, 4), text_encoding="utf-16")
     )

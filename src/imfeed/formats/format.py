@@ -47,6 +47,8 @@ class Selection:
     """Whether the user passed `format=`. With "images", that asks for the reading by folder names alone."""
     declared: Mapping[str, Sequence[Path]] | None = field(default=None, compare=False)
     """The files of each split, in order, where a card says so. Names then decide nothing."""
+    is_pruned: bool = False
+    """Whether `folder` shows only the images that a card names, so that a table may rightly name others."""
     account: Account = field(default_factory=Account, compare=False)
     """Where the format reports what it read. Copies of the selection share it."""
 

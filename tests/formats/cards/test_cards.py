@@ -221,3 +221,23 @@ def test_the_explanation_names_the_card_and_what_it_leaves_out(repository):
     assert "the splits come from the config 'default' in README.md" in text
     assert "the column 'label' of test.parquet" in text
     assert "assets, data/__old, data/more and 2 more: not in the config 'default'" in text
+
+
+@pytest.mark.parametrize("is_above", [False, True])
+def test_metadata_labels_the_images_that_the_card_names(tmp_path, is_above):
+    labels = {"x/0.png": "cat", "x/1.png": "dog", "y/0.png": "dog"}
+    write_images(tmp_path, [*labels, "logo.png"])
+    for folder in [""] if is_above else ["x/", "y/"]:
+        rows = [f"{name.removeprefix(folder)},{label}\n" for name, label in labels.items() if name.startswith(folder)]
+        write(tmp_path / f"{folder}metadata.csv", "".join(["file_name,label\n", *rows]).encode())
+    above = ["metadata.csv"] * is_above
+    card(tmp_path, splits(train=["x/*", *above], test=["y/*", *above]))
+    assert labels_of(imfeed.load(tmp_path)) == {"train": [0, 1], "test": [1]}
+
+
+def test_a_split_without_metadata_does_not_block_label_key(tmp_path):
+    write_images(tmp_path, ["x/0.png", "x/1.png", "y/0.png"])
+    write(tmp_path / "x/metadata.csv", b"file_name,label,pose\n0.png,0,up\n1.png,1,down\n")
+    card(tmp_path, splits(train="x/*", test="y/*"))
+    data = imfeed.load(tmp_path, label_key="pose")
+    assert (data["train"].labels.tolist(), data["test"].labels) == ([1, 0], None)

@@ -12,10 +12,13 @@ from imfeed.formats.format import Format, Openers, Selection
 
 def open_split_folders(images: Format, folders: Mapping[str, Folder], selection: Selection, **options: Any) -> Openers:
     """Reads these folders as the splits, whatever their names."""
+    described = {split for split, top in folders.items() if any(folder.others for folder in top.walk())}
 
     def openers(split: str, shared: Mapping[str, Any]) -> Openers:
-        own = replace(selection, origin="folder", root=folders[split].path, folder=folders[split], files=[])
-        return images.open(own, **{**options, **shared})
+        own = replace(selection, root=folders[split].path, folder=folders[split], is_pruned=True)
+        # A test split often has no table, and then there is no column for the keys to name.
+        keys = {"image_key": None, "label_key": None} if described and split not in described else {}
+        return images.open(own, **{**options, **keys, **shared})
 
     @cache
     def by_itself(split: str) -> Openers:

@@ -192,8 +192,9 @@ def _says_what_folders_do(splits: dict[str, CardFiles], top: Folder, selection: 
 
 
 def _folder_of(files: CardFiles, top: Folder) -> Folder:
-    """The split's images, below the deepest folder that all of its patterns start in."""
-    shared = Path(os.path.commonpath([folder.path.relative_to(top.path) for folder in files.starts]))
+    """The split's images, below the deepest folder that all of its patterns start in and that holds its metadata."""
+    starts = [*(folder.path for folder in files.starts), *(f.parent for f in files.others if f.stem == "metadata")]
+    shared = Path(os.path.commonpath([path.relative_to(top.path) for path in starts]))
     return PrunedFolder(folder_at(top, shared.as_posix()) or top, files.images)
 
 

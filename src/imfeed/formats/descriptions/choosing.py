@@ -154,7 +154,7 @@ class Chooser:
 
     def _check_rows(self, description: Description) -> None:
         table, ids = description.table, description.ids
-        if missing := int((ids < 0).sum()):
+        if not self._options.selection.is_pruned and (missing := int((ids < 0).sum())):
             row = int(np.argmax(ids < 0))
             encoding = self._options.selection.text_encoding
             description.problems.append(
