@@ -82,3 +82,11 @@ def csv_cases(_):
     yield Case(
         {"a.csv": table(["file", "label", "split"], ['"images/1.png"', 0, "train"], ["2.png", 1, "val"])} | images
     )
+    lines = b"images/1.png cat 0\nimages/2.png dog 1\n"
+    rows = b'{"file_name": "1.png", "label": 1, "age": 0.5}\n{"file_name": "2.png", "label": 0, "tags": ["a"]}\n'
+    for use in (load_and_read, read_folder):
+        yield Case({"train.txt": lines} | images, use)
+        yield Case({"metadata.jsonl": rows} | images, use)
+    yield Case(
+        {"train.csv": table(["id", "sea", "sky", "split"], [1, 0, 1, "train"], [2, 1, 0, "val"])} | images, read_folder
+    )

@@ -268,6 +268,39 @@ def test_a_list_in_another_encoding(tmp_path):
     assert imfeed.load(tmp_path, "train", text_encoding="cp1252").classes == ["café", "thé"]
 
 
+@pytest.mark.filterwarnings("ignore:.*without train_train.txt")
+def test_lists_with_further_words_label_only_as_the_sole_candidate(tmp_path):
+    files = {
+        "train_txt": ["a", "b"],
+        "val_txt": ["c"],
+        "maker_train_txt": ["a Boeing", "b DHC"],
+        "maker_val_txt": ["c DHC"],
+    }
+    files |= {"train_train_txt": ["a -1", "b 1"], "train_val_txt": ["c 1"]}
+    lay_out(tmp_path, "a.png b.png c.png", **files)
+    assert read(tmp_path) == {"train": {"a.png": "Boeing", "b.png": "DHC"}, "valid": {"c.png": "DHC"}}
+    lay_out(tmp_path, "", model_train_txt=["a B707", "b Otter"], model_val_txt=["c Otter"])
+    with pytest.warns(imfeed.DataWarning, match="could label"):
+        assert imfeed.load(tmp_path, "train").labels is None
+
+
+def test_a_name_with_a_number_in_it_is_not_cut_in_silence(tmp_path):
+    lay_out(tmp_path, "a.png b.png", train_txt=["a.png Boeing 707", "b.png Boeing 737"])
+    with pytest.warns(imfeed.DataWarning, match="label_key="):
+        assert imfeed.load(tmp_path, "train").labels is None
+
+
+def test_a_list_whose_own_images_are_missing_does_not_take_the_training_images(tmp_path):
+    lay_out(tmp_path, "train/1.png train/2.png", train_csv=["id,label", "1,a", "2,b"], test_csv=["id", "1", "2"])
+    with pytest.warns(imfeed.DataWarning, match=r"test\.csv is not used"):
+        assert list(read(tmp_path)) == ["train"]
+
+
+def test_a_list_beside_masks_finds_the_photos(tmp_path):
+    lay_out(tmp_path, "images/a.jpg annotations/trimaps/a.png", annotations__test_txt=["a 3"])
+    assert read(tmp_path, "annotations/test.txt") == {"test": {"images/a.jpg": 3}}
+
+
 def test_cub(tmp_path):
     files = {"images_txt": ["1 001.Auk/x.png", "2 002.Tit/y.png", "3 002.Tit/z.png"], "classes_txt": ["1 001.Auk"]}
     files |= {"image_class_labels_txt": ["3 2", "1 1", "2 2"], "train_test_split_txt": ["2 0", "1 1", "3 1"]}

@@ -38,6 +38,12 @@ class Candidate:
     """What its name has in common with the files of the other splits: `1` for `train1.txt` and `test1.txt`."""
     rank: tuple[object, ...] = ()
     """Of two files that name the same images, the one with the lower rank counts."""
+    is_joined: bool = False
+    """Whether it holds the training and the validation images, and so gives way to a list of either."""
+
+    @property
+    def has_usual_name(self) -> bool:
+        return not self.rank or not self.rank[0]
 
 
 def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
@@ -52,8 +58,11 @@ def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
         is_declared = file.name.lower() in _CONVENTIONAL_NAMES
         is_declared |= split is not None and (not unusual or splits_of_family[family] > 1)
         numbers = [int(word) for word in family if word.isdecimal()]
-        rank = unusual, numbers, "trainval" in "".join(words(file.stem)), len(file.parts), len(family)
-        found.append(Candidate(file, split, is_declared, family, (*rank, SUFFIXES.index(suffix_of(file.name)))))
+        is_joined = "trainval" in "".join(words(file.stem))
+        rank = unusual, numbers, is_joined, len(file.parts), len(family), split != "train"
+        found.append(
+            Candidate(file, split, is_declared, family, (*rank, SUFFIXES.index(suffix_of(file.name))), is_joined)
+        )
     if sum(not each.is_declared for each in found) > _MOST_OTHERS:  # they annotate single images or classes
         found = [each for each in found if each.is_declared]
     return sorted(found, key=lambda each: each.rank), results
@@ -78,4 +87,5 @@ def _split_and_family(file: Path) -> tuple[str | None, tuple[str, ...]]:
     split = (
         "train" if splits == {"train", "valid"} else None if {"train", "test"} <= splits else split_in(" ".join(said))
     )
-    return split, tuple(word for word in said if not split_in(word))
+    repeated = [word for word in dict.fromkeys(said) if said.count(word) > 1]  # VOC has a class named train
+    return split, tuple(word for word in said if not split_in(word) or word in repeated)

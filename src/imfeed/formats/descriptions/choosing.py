@@ -23,7 +23,7 @@ from imfeed.formats.tables.table import LABEL_NAMES, NoImages, Options, column_n
 from imfeed.io.text import is_decoded, not_text
 
 _ID_WORDS = frozenset({"id", "ids", "image", "img", "file", "filename", "name", "path", "column"})
-_NO_LABELS = frozenset({"second_file", "line_number"})
+_NO_LABELS = frozenset({"second_file", "line_number", "presence"})
 
 
 @dataclass(eq=False)
@@ -61,6 +61,7 @@ class Chooser:
         self._index, self._labelled, self._options = index, labelled, options
         self._account = options.selection.account
         self._has_train_list = False
+        self._given_up: list[Description] = []
         self.for_splits: list[Description] = []
         self.for_fields: list[Description] = []
         """No two of these name the same image."""
@@ -73,10 +74,13 @@ class Chooser:
         others = [each for each in candidates if not each.is_declared]
         self._choose_splits(declared)
         usable = [each for each in declared if each in self.for_splits or self._agrees_with_splits(each)]
+        # Beside train.txt, variant_train.txt is a table like any other.
+        further = [each for each in usable if not (each in self.for_splits or each.candidate.has_usual_name)]
+        usable = [each for each in usable if each not in further]
         keys = self._options.label_key or self._options.image_key
         self._choose_fields([each for each in usable if each.gives_labels])
         if keys or not self._has_labels(np.flatnonzero(~self._are_masks())).all():
-            self._choose_sole([each for each in self._read_all(others) if self._is_wanted(each)])
+            self._choose_sole([each for each in (*further, *self._read_all(others)) if self._is_wanted(each)])
         self._choose_fields([each for each in usable if each.columns and not each.gives_labels])
         used = list(dict.fromkeys([*self.for_splits, *self.for_fields]))
         for each in used:
@@ -85,7 +89,7 @@ class Chooser:
             for problem in each.problems:
                 warn(problem)
         for each in declared:
-            if each not in used:
+            if each not in (*used, *self._given_up):
                 self._pass_over(each, used)
 
     def _known(self, layouts: Sequence[tuple[KnownLayout, Path]]) -> tuple[list[Description], set[Path]]:
@@ -208,6 +212,14 @@ class Chooser:
                 rival.candidate.family != own.family or rival.splits.keys() & each.splits.keys() for rival in rivals
             ):
                 continue
+            if rivals and own.is_joined:
+                continue
+            if rivals and self._only_shares_names(each, owners):
+                self._give_up(
+                    [each.path], f"Its names are all those of the images of {rivals[0].path}. Restore its own."
+                )
+                self._given_up.append(each)
+                continue
             for rival in rivals:
                 shared = np.intersect1d(rival.images(), each.images())
                 each.problems.append(
@@ -217,9 +229,14 @@ class Chooser:
             owners[each.images()] = len(self.for_splits)
             self.for_splits.append(each)
 
+    def _only_shares_names(self, description: Description, owners: Integers) -> bool:
+        """Where `test/` was not downloaded, the numbers in `test.csv` find the images in `train/`."""
+        splits = {self._index.splits[at] for at in np.unique(self._index.folders_of(description.images())).tolist()}
+        return bool((owners[description.images()] >= 0).all()) and splits.isdisjoint([None, *description.splits])
+
     def _agrees_with_splits(self, description: Description) -> bool:
         """`train_labels.csv` may label the images of `train.txt`."""
-        return not description.splits or not any(word.isdigit() for word in description.candidate.family)
+        return all(np.isin(description.images(split), self._listed(split)).all() for split in description.splits)
 
     def _choose_fields(self, descriptions: list[Description]) -> None:
         for each in descriptions:
@@ -233,11 +250,8 @@ class Chooser:
         if self._options.label_key or self._options.image_key:
             return description.gives_labels or not self._options.label_key
         ids = description.images()
-        return (
-            description.gives_labels
-            and 2 * len(ids) >= self._index.count_beside(ids)
-            and not self._has_labels(ids).any()
-        )
+        names_most = description.candidate.is_declared or 2 * len(ids) >= self._index.count_beside(ids)
+        return description.gives_labels and names_most and not self._has_labels(ids).any()
 
     def _choose_sole(self, others: list[Description]) -> None:
         """A table with no conventional name counts only if no other could label the same images."""
@@ -278,14 +292,15 @@ class Chooser:
         if rival is None or not (description.splits or description.gives_labels):
             return
         names = [[word for word in each.candidate.family if not word.isdigit()] for each in (description, rival)]
-        if description.splits and (names[0] == names[1] or description.candidate.rank[:1] > rival.candidate.rank[:1]):
+        is_lesser = rival.candidate.has_usual_name and not description.candidate.has_usual_name
+        if description.splits and (names[0] == names[1] or is_lesser):
             return
         if description.gives_labels and description.path.stem != rival.path.stem and rival.gives_labels:
             if rival.candidate.rank:
                 warn(
                     f"{description.path} is not used, since {rival.path} describes the same images. To use it, load it."
                 )
-        elif any(not np.isin(description.images(s), self._listed(s)).all() for s in description.splits):
+        elif not self._agrees_with_splits(description):
             warn(f"{description.path} is not used, since {rival.path} divides the same images. To use it, load it.")
 
     def _listed(self, split: str) -> Integers:

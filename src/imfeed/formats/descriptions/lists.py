@@ -141,8 +141,17 @@ def _name_the_label(rows: NamedImages) -> None:
         rows.rename(first, "line_number")
     elif 2 * len(distinct) > len(cells) and _most([cell.count(" ") > 2 for cell in cells[:_FIRST_LINES]]):
         rows.rename(first, "caption")
-    elif not others or not any(map(is_number, distinct)):
+    elif "-1" in distinct and "1" in distinct and distinct <= {"-1", "0", "1"}:  # VOC has such a list for each class
+        rows.rename(first, "presence")
+    elif not others or (
+        not any(map(is_number, distinct)) and (len(others) > 1 or _decides(cells, rows.texts(others[0])))
+    ):
         rows.rename(first, "label")
+
+
+def _decides(names: list[str], numbers: list[str]) -> bool:
+    """`cat 3` is a name and its number, but `Boeing 707` beside `Boeing 737` may be a name with a space."""
+    return len(set(zip(names, numbers, strict=True))) == len(set(names))
 
 
 class JsonLines(NamedImages):

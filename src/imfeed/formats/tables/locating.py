@@ -18,6 +18,7 @@ from imfeed.io.file_names import has_image_suffix, is_hidden
 _Folders: TypeAlias = tuple[str, ...]
 
 _IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "jpg", "jpeg", "png", "photos"})
+_MASK_WORDS = frozenset({"masks", "trimaps"})
 _DEPTH = 3
 _MOST_FOLDERS = 4096
 _PROBES = 32
@@ -105,6 +106,7 @@ class Locator:
         if not self._searches:
             return
         groups: dict[tuple[int, bool, int], list[str]] = {}
+        masks: dict[tuple[int, bool, int], list[str]] = {}
         has_own = any(_split_of(relative) == split for relative in self._below)
         for relative in self._below:
             named = _split_of(relative)
@@ -113,11 +115,14 @@ class Locator:
                 said = {word for word in words(os.path.basename(relative)) if not (word.isdigit() or split_in(word))}
                 kinship = 0 if named == split else 1 if named is None else 2 if named == "train" else 3
                 rank = kinship, bool(said and not said & _IMAGE_WORDS), relative.count(os.sep)
-                groups.setdefault(rank, []).append(os.path.join(self._home, relative))
+                (masks if said and said <= _MASK_WORDS else groups).setdefault(rank, []).append(
+                    os.path.join(self._home, relative)
+                )
         yield from (tuple(groups[rank]) for rank in sorted(groups))
         above = os.path.dirname(self._home)
         yield (above,)
         yield from ((os.path.join(above, name),) for name in _sub_folders(above) if name.lower() in _IMAGE_WORDS)
+        yield from (tuple(masks[rank]) for rank in sorted(masks))  # they share their names with the photos
 
     @cached_property
     def _below(self) -> list[str]:
