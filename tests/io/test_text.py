@@ -49,6 +49,14 @@ def test_bad_bytes_in_an_unused_column_cost_only_that_column(tmp_path):
     assert imfeed.load(path, "train", text_encoding="cp1252").columns["note"].tolist() == ["ok", "café"]
 
 
+@pytest.mark.parametrize("label_type", [None, "tags"])
+def test_bad_class_names_of_another_split_are_refused(tmp_path, label_type):
+    write_images(tmp_path, ["a.png", "b.png"])
+    write(tmp_path / "train.csv", "file,label\na.png,café\nb.png,tea\n".encode("cp1252"))
+    with pytest.raises(imfeed.DataError, match=r"line 2 of .*train\.csv.*text_encoding="):
+        imfeed.load(write(tmp_path / "test.csv", b"file,label\nb.png,tea\n"), "test", label_type=label_type)
+
+
 def test_utf16_that_is_cut_short_is_refused_by_its_line(tmp_path):
     path = listing(tmp_path, "file,label\na.png,1\nb.png,0".encode("utf-16")[:-1])
     with pytest.raises(imfeed.DataError, match=r"line 3 of .* is not UTF-16"):

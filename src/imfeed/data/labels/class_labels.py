@@ -10,8 +10,14 @@ from imfeed.core.ndarrays import Integers, as_text
 from imfeed.core.number_text import is_number
 from imfeed.data.annotations import NO_LABEL
 from imfeed.data.labels.raw_labels import RawLabels
+from imfeed.io.text import is_decoded
 
-LOST_CHARACTER = "in which an earlier conversion has lost a character. Export the file again, as UTF-8."
+
+def spoiled_text(name: str) -> str | None:
+    """What is wrong with a name's characters. One such name in any split would change the numbers of all."""
+    if not is_decoded(name):
+        return "which does not decode. Pass the encoding that the file was saved in as text_encoding=."
+    return "in which a conversion has lost a character. Export the file again as UTF-8." if "\ufffd" in name else None
 
 
 def is_one_hot(raw: RawLabels) -> bool:
@@ -94,5 +100,5 @@ def _check_typing(raw: RawLabels, column: list[str | None], names: list[str]) ->
         if name in words and 2 * len(words) < len(names):
             problem = "but most labels are numbers. Fix it. If they are all class names, list them in classes=."
             raise raw.error(column.index(name), name, problem)
-        if "\ufffd" in name:
-            raise raw.error(column.index(name), name, LOST_CHARACTER)
+        if problem := spoiled_text(name):
+            raise raw.error(column.index(name), name, problem)

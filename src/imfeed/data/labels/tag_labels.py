@@ -15,7 +15,7 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array
 from imfeed.core.number_text import GAP_WORDS, is_number
 from imfeed.data.annotations import NO_LABEL, Annotations
-from imfeed.data.labels.class_labels import LOST_CHARACTER, warn_of_spellings
+from imfeed.data.labels.class_labels import spoiled_text, warn_of_spellings
 from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 from imfeed.data.labels.value_labels import as_numbers, stacked
 
@@ -173,8 +173,8 @@ class TagLists:
             own = self._items(cell)
             if any(not isinstance(item, str) for item in own):
                 raise raw.error(row, cell, "but other tags are names. Use names or class numbers throughout.")
-            if any("\ufffd" in str(item) for item in own):
-                raise raw.error(row, cell, LOST_CHARACTER)
+            if problem := spoiled_text("".join(map(str, own))):
+                raise raw.error(row, cell, problem)
             if 2 * len(words) < len(names) and not words.isdisjoint(own):
                 raise raw.error(row, cell, "but most tags are numbers. Fix it, or list their names in classes=.")
         warn_of_spellings(names, first)
