@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
@@ -55,9 +55,10 @@ class Transform(ABC):
 
     @cached_property
     def _text(self) -> str:
+        own: tuple[Field[Any], ...] = fields(self) if is_dataclass(self) else ()
         changed = (
             f"{field.name}={_brief(value)}"
-            for field in (fields(self) if is_dataclass(self) else ())
+            for field in own
             if field.repr
             if (value := getattr(self, field.name)) not in (field.default, (field.default,)) or field.default is MISSING
         )

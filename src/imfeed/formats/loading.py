@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
-from imfeed.core.arguments import flag, one_of, suggestion
+from imfeed.core.arguments import USE_FROM_TABLE, flag, is_table, one_of, suggestion
 from imfeed.data import Dataset
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import canonical
@@ -21,6 +21,7 @@ from imfeed.formats.catalog.record_sets import RECORD_SETS
 from imfeed.formats.detect.opening import check_options, format_at, open_path
 from imfeed.formats.detect.scene_files import IsAScene
 from imfeed.formats.detect.selecting import is_pattern
+from imfeed.formats.label_agreement import LabelAgreement
 from imfeed.formats.options import MISPLACED_OPTIONS
 from imfeed.io.remote.address import is_url, with_braces_expanded
 
@@ -120,7 +121,8 @@ def load(
         openers = open_path(located, format, options, skip_errors=skip_errors, accounts=True)
     if name and name not in RECORD_SETS:
         openers = {split: partial(_of_named_set, name, opener) for split, opener in openers.items()}
-    datasets = {name: partial(_dataset, opener, skip_errors, reduces) for name, opener in openers.items()}
+    agreement = LabelAgreement(openers, options.get("label_type"))
+    datasets = {name: partial(_dataset, name, each, agreement, skip_errors, reduces) for name, each in openers.items()}
     splits = Splits(datasets, "use data['train'].split(0.1)", unfetched)
     return splits if split is None else splits[split]
 
@@ -148,12 +150,15 @@ def _of_named_set(name: str, opener: Callable[[], Source]) -> Source:
     return source
 
 
-def _dataset(opener: Callable[[], Source | Dataset], skip_errors: bool, reduced_decoding: bool) -> Dataset:
-    source = opener()
-    if isinstance(source, Dataset):
-        return source
-    source.skip_errors, source.reduced_decoding = skip_errors, reduced_decoding
-    return Dataset(source)
+def _dataset(
+    split: str, opener: Callable[[], Source | Dataset], agreement: LabelAgreement, skip_errors: bool, reduces: bool
+) -> Dataset:
+    opened = opener()
+    if isinstance(opened, Source):
+        opened.skip_errors, opened.reduced_decoding = skip_errors, reduces
+        opened = Dataset(opened)
+    agreement.check(split, opened)
+    return opened
 
 
 def _remote(urls: str | list[str], download: bool, storage_options: Mapping[str, Any] | None) -> "RemoteData":
@@ -180,8 +185,7 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
         return path
     if _is_table(source):
         raise TypeError(
-            f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. "
-            "For a table in memory, write imfeed.from_table(table, image_key=..., label_key=...)."
+            f"load takes a name, a path, a glob or a list of files, but got a {type(source).__name__}. {USE_FROM_TABLE}"
         )
     files = list(source) if isinstance(source, Iterable) and not isinstance(source, set | Mapping) else [source]
     if not all(isinstance(file, str | os.PathLike) for file in files):
@@ -196,10 +200,9 @@ def _located(source: Any, root: Path | None, remote: Callable[[list[str]], "Remo
 
 
 def _is_table(source: object) -> bool:
-    """Going by the type, so that no library is imported and no lazy frame is computed."""
     if isinstance(source, Mapping):
         return any(isinstance(column, Sized) and not isinstance(column, str) for column in source.values())
-    return not isinstance(source, Dataset) and any(hasattr(type(source), name) for name in ("columns", "column_names"))
+    return is_table(source)
 
 
 class _NoSuchSource(FileNotFoundError, ValueError):

@@ -129,7 +129,7 @@ def test_splits_that_number_their_classes_differently_get_a_warning():
 
     register_format("names", read, suffixes=".names")
     write(Path("set/train.names"), b"ant bee"), write(Path("set/test.names"), b"bee")
-    with pytest.warns(imfeed.DataWarning, match="'train' and 'test' of set have different classes"):
+    with pytest.warns(imfeed.DataWarning, match="'train' and 'test' have different classes"):
         dict(imfeed.load("set"))
 
 

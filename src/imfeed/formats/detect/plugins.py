@@ -7,7 +7,7 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Any
 
-from imfeed.core.errors import DataError, warn
+from imfeed.core.errors import DataError
 from imfeed.data import Dataset
 from imfeed.formats.detect.precedence import FORMATS, PLUGIN_PRIORITY
 from imfeed.formats.format import Format, Selection, errors_from
@@ -105,21 +105,12 @@ class _PluginOpener:
             options["on_error"] = "skip" if selection.skip_errors else "raise"
         elif selection.skip_errors:
             raise ValueError(f'The {self._name} format cannot skip bad samples. Leave out on_error="skip".')
-        classes: dict[str, list[str]] = {}
 
         def open_split(split: str, files: list[Path]) -> Dataset:
             check_one_split(files, split, selection)
             if selection.origin == "folder" and (gap := missing_shards(files)):
                 raise DataError(f"{gap} Copy the rest, or name the files with a glob.")
-            dataset = self._dataset(files, options)
-            if own := dataset.classes:
-                if other := next((name for name, theirs in classes.items() if theirs != own), None):
-                    warn(
-                        f"The splits {other!r} and {split!r} of {selection.root} have different classes, so a label "
-                        f"means different things in each. The {self._name} format must give all the same classes=."
-                    )
-                classes[split] = own
-            return dataset
+            return self._dataset(files, options)
 
         return {split: partial(open_split, split, files) for split, files in selection.by_split().items()}
 

@@ -43,7 +43,7 @@ class EmbeddedFiles(Blobs):
         self, path: Path, origin: Origin, stores: Sequence[Store], spans: Integers, named: ListedFiles
     ) -> None:
         self._path, self._stores, self._spans, self._named = path, stores, spans, named
-        self._origin = origin
+        self._origin, self._absolute_path = origin, path.absolute()
 
     def __len__(self) -> int:
         return len(self._spans)
@@ -67,7 +67,7 @@ class EmbeddedFiles(Blobs):
         if place == NAMED:
             return self._named.path(start)
         name = os.fsdecode(self._stores[IN_CACHE].data[name_start : name_start + name_size].tobytes())
-        return f"{self._path}/{name.lstrip('/')}" if name else str(self._path)
+        return f"{self._absolute_path}/{name.lstrip('/')}" if name else str(self._absolute_path)
 
     def describe(self, sample: int) -> str:
         row, place, start = self._spans[sample, :3].tolist()

@@ -49,6 +49,7 @@ class Records:
     white: int
 
     def __post_init__(self) -> None:
+        self._absolute_paths = [path.absolute() for path in self.paths]
         self._ends = np.cumsum(self.counts, dtype=np.int64)
         self._offsets, self._lengths = self._table[:, codes.RECORD_OFFSET], self._table[:, codes.RECORD_LENGTH]
         self._origins: Integers = np.array([address_of(store.data) for store in self._stores], np.int64)
@@ -80,7 +81,7 @@ class Records:
         return int(self._ends.searchsorted(record, side="right"))
 
     def path_of(self, record: int) -> str:
-        return str(self.paths[self._file_of(record)])
+        return str(self._absolute_paths[self._file_of(record)])
 
     def bytes_of(self, record: int, found: Found) -> Bytes:
         return self._stores[self._file_of(record)].data[found.starts[record] :][: found.sizes[record]]
