@@ -5,27 +5,36 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Bytes
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.file_pool import UnmappedFile
 from imfeed.io.storage.mapped import FileBytes, Store, changed, changed_since_pickling
 
-_MOST_MAPPED = 16
-"""Each memory map keeps a descriptor."""
+_MOST_MAPPED = 8192  # Linux allows a process 65,530 maps
+_MOST_IN_MEMORY = 16
 
 
 class Archive:
     """A file's bytes, unpacked into the cache if it is compressed as a whole."""
 
-    def __init__(self, path: Path, mapped: bool = True) -> None:
-        self.path, self._mapped = path.absolute(), mapped
+    def __init__(self, path: Path, one_of: int = 1) -> None:
+        """`one_of` is the number of archives that are open together."""
+        self.path, self._one_of = path.absolute(), one_of
         self.version = file_version(path)
         self._bytes = self._opened()
 
     def _opened(self) -> Store | UnmappedFile:
-        store, _ = unpacked(self.path, small_in_memory=self._mapped)
-        return UnmappedFile(store.path) if isinstance(store, FileBytes) and not self._mapped else store
+        store, _ = unpacked(self.path, small_in_memory=self._one_of <= _MOST_IN_MEMORY)
+        return UnmappedFile(store.path) if isinstance(store, FileBytes) and self._one_of > _MOST_MAPPED else store
+
+    @property
+    def data(self) -> Bytes:
+        """All its bytes if they are mapped or in memory, and otherwise none."""
+        return np.empty(0, np.uint8) if isinstance(self._bytes, UnmappedFile) else self._bytes.data
 
     def read(self, offset: int, size: int) -> bytes:
         try:
@@ -58,14 +67,14 @@ class Archive:
             raise changed(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._mapped, self.version)
+        return _reopen, (self.path, self._one_of, self.version)
 
 
-def _reopen(path: Path, mapped: bool, version: tuple[int, int, int]) -> Archive:
+def _reopen(path: Path, one_of: int, version: tuple[int, int, int]) -> Archive:
     if file_version(path)[:2] != version[:2]:
         raise changed_since_pickling(path)
-    return Archive(path, mapped)
+    return Archive(path, one_of)
 
 
 def open_all(paths: Sequence[Path]) -> list[Archive]:
-    return [Archive(path, len(paths) <= _MOST_MAPPED) for path in paths]
+    return [Archive(path, len(paths)) for path in paths]

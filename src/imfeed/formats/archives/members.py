@@ -4,12 +4,16 @@ import hashlib
 import struct
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Integers
+from imfeed.core.ndarrays import Integers, address_of
 from imfeed.data.sources.blobs import Blobs
 from imfeed.formats.archives.archive_bytes import Archive
+from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 from imfeed.io.storage.name_table import Names
 
@@ -85,6 +89,24 @@ class MemberBlobs(Blobs):
 
     def start(self, sample: int) -> bytes:
         return self._content(sample, only_start=True)
+
+    def read_many(self, ids: Integers, *, only_start: bool = False) -> FileContents:
+        """A tar's members are used where they lie. A zip's each have a checksum to check."""
+        numbers, methods, offsets, sizes = self.rows[ids, :4].T
+        addresses, lengths = self._extents[numbers].T
+        if (
+            (methods == IN_TAR) & (offsets >= 0) & (sizes >= 0) & (sizes <= np.minimum(lengths - offsets, MOST_BYTES))
+        ).all():
+            return FileContents(np.column_stack([addresses + offsets, sizes]), self._archives)
+        return super().read_many(ids, only_start=only_start)
+
+    @cached_property
+    def _extents(self) -> Integers:
+        """The address and length of each archive."""
+        return np.array([(address_of(each.data), len(each.data)) for each in self._archives], np.int64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_extents"}
 
     def _content(self, sample: int, *, only_start: bool) -> bytes:
         number, *row = self.rows[sample].tolist()
