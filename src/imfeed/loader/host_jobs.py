@@ -22,6 +22,7 @@ from imfeed.engine.render.cpu.fused import load_kernels
 from imfeed.engine.render.cpu.passes import kernel_for
 from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.loader.collation import Collator
+from imfeed.loader.planned_reads import PlannedReads
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
@@ -37,6 +38,8 @@ _CACHED_BATCH_BYTES = 4 << 20
 # Small batches share a buffer, and one that the user keeps holds it all.
 _MOST_STEPS_IN_A_BUFFER = 16
 _MAPPED_IN_A_TASK = 32
+# With a smaller share of known sizes, hardly a task is without an unknown one.
+_WORTH_PLANNING = 0.95
 
 Deliver: TypeAlias = Callable[[int, Array], Iterable[Any]]
 """From a view's number and its images, with an axis of steps in front, to what each step's batch holds."""
@@ -92,7 +95,8 @@ class HostRenderer:
         if not ready or self._runs_user_code:
             # A job is one step, so that a sample's error does not cost the valid batches before it.
             task_size = _MAPPED_IN_A_TASK if ready else self._reader.task_size()
-            return self._task_jobs(window, ids, keys, partial(self._read_and_render, ids, keys), task_size, 1)
+            reads = None if self._runs_user_code else self._planned_reads(ids, keys)
+            return self._task_jobs(window, ids, keys, partial(self._read_and_render, ids, keys, reads), task_size, 1)
         # The pixels lie ready, so the whole window is planned at once.
         pixels = self._reader.read(ids)
         renderers = [recipe.planned(ids, keys, pixels).renderer(self._rendered) for recipe in self.recipes]
@@ -108,10 +112,20 @@ class HostRenderer:
 
         return self._task_jobs(window, ids, keys, render, task_size, steps)
 
+    def _planned_reads(self, ids: Integers, keys: Keys) -> PlannedReads | None:
+        """Where reduced pixels begin is known only once they are read."""
+        sizes = self._reader.known_sizes(ids)
+        if not self._reader.reduced_decoding and np.count_nonzero(sizes) > _WORTH_PLANNING * sizes.size:
+            with suppress(ValueError):
+                return PlannedReads(self._reader, self.recipes, self._rendered, ids, keys, sizes)
+        return None
+
     def _read_and_render(
-        self, ids: Integers, keys: Keys, part: slice, targets: list[Target], at: int
+        self, ids: Integers, keys: Keys, reads: PlannedReads | None, part: slice, targets: list[Target], at: int
     ) -> dict[int, int]:
-        """Each task plans its own samples, since their sizes may not be known before."""
+        """Unless the window's plan serves, a task plans its own samples. That also raises any error when it is due."""
+        if reads and reads.render(part, targets, at):
+            return {}
         ids, keys, stand_ins = ids[part], keys[part], dict[int, int]()
         for run, sizes in self._reader.in_runs(ids):
             views, replaced = self._planned_then_read(ids[run], keys[run], sizes), dict[int, int]()

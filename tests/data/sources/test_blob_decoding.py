@@ -1,6 +1,8 @@
 """A loader decodes only the part of a JPEG under its crop, and keeps an index to find it."""
 
+import gc
 import io
+import pickle
 import time
 from collections import Counter
 from pathlib import Path
@@ -16,6 +18,7 @@ from imfeed.data.sources import blob_decoding, source_reader
 from imfeed.data.sources.blob_decoding import BlobDecoder
 from imfeed.io.decoding.jpeg_boxes import JpegBoxes
 from imfeed.io.storage.inventory import items
+from imfeed.loader.host_jobs import HostRenderer
 from imfeed.runtime import native
 from imfeed.runtime.kernels import jpeg_layout as layout
 
@@ -229,3 +232,22 @@ def test_a_file_that_changes_its_size_is_planned_anew(tmp_path):
     write(tmp_path / "a.jpg", photo(40))
     for _ in range(2):
         np.testing.assert_array_equal(next(iter(loader)).image[0], by_pillow(photo(40))[65:74, 56:65])
+
+
+@pytest.mark.parametrize("transforms", RECIPES)
+def test_once_sizes_are_known_a_window_is_planned_once_and_gives_the_same(transforms, monkeypatch):
+    dataset = imfeed.concat([in_folder(every_kind()), imfeed.from_arrays(noise(3, 70, 80, 3))])
+    loader = imfeed.Loader(dataset, 4, transforms=transforms, shuffle=True, threads=0)
+    by_tasks = list(loader)
+    monkeypatch.setattr(HostRenderer, "_planned_then_read", None)
+    loader.set_epoch(0)
+    for batch, expected in zip(loader, by_tasks, strict=True):
+        np.testing.assert_array_equal(batch.image, expected.image)
+
+
+def test_a_tar_gives_the_same_after_pickling(seen):
+    dataset = in_container("tar", every_kind())
+    assert_same_as_whole(dataset, every_kind(), RECIPES[0], 1)
+    dataset = pickle.loads(pickle.dumps(dataset))
+    gc.collect()
+    assert_same_as_whole(dataset, every_kind(), RECIPES[0], 1)

@@ -1,12 +1,14 @@
 """Decodes a task's image files: baseline JPEGs in the kernel, and all others, or any in doubt, with the libraries."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Integers, address_of
+from imfeed.core.ndarrays import Bytes, Integers
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.io.decoding import ImageError, decode, header_within, read_header
@@ -35,17 +37,21 @@ class BlobDecoder:
         """Until they are compiled, the libraries give the same pixels."""
         return native.are_ready(*KERNELS, may_start=len(self._sizes) >= _WORTH_COMPILING)
 
+    def known_sizes(self, ids: Integers) -> Integers:
+        return self._sizes[ids].astype(np.int64)
+
     def sizes(self, ids: Integers) -> Integers:
         """Each upright height and width, or 0 where finding that out would not pay."""
-        sizes = self._sizes[ids].astype(np.int64)
+        sizes = self.known_sizes(ids)
         if sizes.all() or not self.has_kernels:
             return sizes
         starts = self._blobs.read_many(ids, only_start=True)
         sizes = JpegBoxes(starts.spans, None, 0, self._exif_rotate).sizes.copy()
         if not sizes.all() and (sizes.any() or starts.spans[:, 1].max() > _WORTH_A_HEADER):
-            for slot in np.flatnonzero(sizes.min(axis=1) == 0).tolist():
+            slots = np.flatnonzero(sizes.min(axis=1) == 0)
+            for slot, start in zip(slots.tolist(), starts.copies(slots), strict=True):
                 with suppress(DataError, ImageError):
-                    header = header_within(starts.copy_of(slot) or b"") or read_header(self._blobs.read(int(ids[slot])))
+                    header = header_within(start or b"") or read_header(self._blobs.read(int(ids[slot])))
                     sizes[slot] = header.size(self._exif_rotate)
         return sizes
 
@@ -53,7 +59,7 @@ class BlobDecoder:
         if self.has_kernels:
             pixels = self._with_kernel(ids, regions, channels)
         else:
-            pixels = Pixels.of_images([self._by_library(sample, None, channels) for sample in ids.tolist()])
+            pixels = self._all_by_library(ids, [None] * len(ids), channels)
         self._sizes[ids] = pixels.size_rows()
         return pixels
 
@@ -65,13 +71,15 @@ class BlobDecoder:
     def _with_kernel(self, ids: Integers, regions: Integers | None, channels: int) -> Pixels:
         files = self._blobs.read_many(ids)
         boxes = JpegBoxes(files.spans, regions, channels, self._exif_rotate)
-        rows, owners = boxes.rows, [self._decoded(ids, files, boxes)] if boxes.decodable else []
+        if not boxes.decodable:
+            return self._all_by_library(ids, files.copies(np.arange(len(ids))), channels)
+        rows, owners = boxes.rows, list[object]([self._decoded(ids, files, boxes)])
         if len(slots := np.flatnonzero(boxes.statuses == layout.FOR_THE_LIBRARY)):
-            images = [self._by_library(int(ids[slot]), files.copy_of(slot), channels) for slot in slots.tolist()]
-            rows[slots, layout.ADDRESS :] = [(address_of(each), *each.shape[:2], *each.strides) for each in images]
-            rows[slots[:, np.newaxis], _PART_COLUMNS] = [(0, 0, 1, *each.shape[:2]) for each in images]
-            owners += images
-        parts = None if regions is None or not boxes.decodable else rows[:, _PART_COLUMNS]
+            others = self._all_by_library(ids[slots], files.copies(slots), channels)
+            rows[slots, layout.ADDRESS], rows[slots, layout.LAYOUT :] = others.addresses, others.layouts
+            rows[slots[:, np.newaxis], _PART_COLUMNS] = np.hstack([[(0, 0, 1)] * len(slots), others.size_rows()])
+            owners.append(others)
+        parts = None if regions is None else rows[:, _PART_COLUMNS]
         return Pixels(rows[:, layout.ADDRESS].copy(), rows[:, layout.LAYOUT :].copy(), channels, owners, parts=parts)
 
     def _decoded(self, ids: Integers, files: FileContents, boxes: JpegBoxes) -> Bytes:
@@ -85,6 +93,9 @@ class BlobDecoder:
         if self._log and (new := (boxes.statuses == layout.DECODED_AND_INDEXED) & (spans[:, 1] > 0)).any():
             self._log.append(ids[new], spans[new], indexes)
         return pixels
+
+    def _all_by_library(self, ids: Integers, contents: Iterable[bytes | None], channels: int) -> Pixels:
+        return Pixels.of_images(list(map(self._by_library, ids.tolist(), contents, repeat(channels))))
 
     def _by_library(self, sample: int, data: bytes | None, channels: int) -> Bytes:
         """Without data the file is read now, which also gives the cause if that failed before."""

@@ -82,6 +82,7 @@ class EncodedSource(Source):
     @property
     def channels(self) -> int:
         if not self._is_inspected:  # every use of pixels asks this first, and `len` and `labels` do not
+            self.check_unchanged()
             warn_of_losses(self._blobs, self._chosen_channels)
             self._is_inspected = True
         if self._channels is None:
@@ -90,6 +91,9 @@ class EncodedSource(Source):
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         return self._decoder.decode(ids, regions, self.channels)
+
+    def known_sizes(self, ids: Integers) -> Integers:
+        return self._decoder.known_sizes(ids)
 
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         if quick and self.reduced_decoding:

@@ -59,13 +59,17 @@ class Source(ABC):
         A box is a row of top, left, bottom, right and the most that it may be reduced by, planned on what `sizes` gave.
         """
 
+    def known_sizes(self, ids: Integers) -> Integers:
+        """Each height and width as last seen, or 0. It reads nothing."""
+        return np.tile((self.stored_shape or (0, 0))[:2], (len(ids), 1))
+
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         """A row of height and width for each image, with 0 where they cannot be had.
 
         A `quick` answer is for a few images that are about to be read. It may be 0 or out of date.
         """
         if self.stored_shape or quick:
-            return np.tile((self.stored_shape or (0, 0))[:2], (len(ids), 1))
+            return self.known_sizes(ids)
         return np.concatenate([self.read(part).size_rows() for part in in_parts(ids, 16)])
 
     def is_ready(self, ids: Integers) -> bool:

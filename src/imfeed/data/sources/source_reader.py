@@ -79,6 +79,9 @@ class Reader:
         sizes = self.sizes(ids, quick=True)
         return ((run, sizes[run]) for run in within_budget(sizes[:, 0] * sizes[:, 1], PIXELS_AT_ONCE))
 
+    def known_sizes(self, ids: Integers) -> Integers:
+        return self.serving.gather(ids, lambda source, own: source.known_sizes(own))
+
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         return self.serving.gather(ids, lambda source, own: source.sizes(own, quick=quick))
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,8 @@ class FileContents(NamedTuple):
         arrays = [None if data is None else np.frombuffer(data, np.uint8) for data in files]
         return cls(np.array([(0, -1) if each is None else (address_of(each), len(each)) for each in arrays]), arrays)
 
-    def copy_of(self, slot: int) -> bytes | None:
-        address, size = self.spans[slot].tolist()
-        return None if size < 0 else ctypes.string_at(address, size)
+    def copies(self, slots: Integers) -> Iterator[bytes | None]:
+        return (None if size < 0 else ctypes.string_at(address, size) for address, size in self.spans[slots].tolist())
 
 
 @functools.cache
