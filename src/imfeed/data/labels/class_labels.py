@@ -100,5 +100,5 @@ def _check_typing(raw: RawLabels, column: list[str | None], names: list[str]) ->
         if name in words and 2 * len(words) < len(names):
             problem = "but most labels are numbers. Fix it. If they are all class names, list them in classes=."
             raise raw.error(column.index(name), name, problem)
-        if problem := spoiled_text(name):
-            raise raw.error(column.index(name), name, problem)
+        if cause := spoiled_text(name):
+            raise raw.error(column.index(name), name, cause)
