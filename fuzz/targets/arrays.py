@@ -92,7 +92,7 @@ def pickle_cases(_):
     for protocol in (2, 4, 5):
         yield Case({"data.pkl": pickle.dumps((pair, pair), protocol)})
     named = {"train": {"images": _IMAGES / np.float32(256), "labels": ["a", "b", "a"], "age": [1, 2.5, 3]}, 7: None}
-    yield Case({"data.pkl.gz": pickle.dumps(named, 3)}, read_folder, partial(gzip.compress, mtime=0))
+    yield Case({"data.pkl.gz": pickle.dumps(named, 3)}, read_folder)
     yield Case({"training.pt": torch_series(_IMAGES, labels)})
     yield Case({"training.pt": torch_zip(_IMAGES, labels)})
     content = members(torch_members(_IMAGES, labels))
