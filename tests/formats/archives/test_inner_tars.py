@@ -25,6 +25,15 @@ def test_a_tar_for_each_class_beside_a_validation_tar(tmp_path):
     assert (data["train"].classes, data["train"].labels.tolist()) == (["n00000001", "n00000002"], [0, 1, 1])
 
 
+def test_a_packed_devkit_is_not_passed_off_as_read(tmp_path):
+    nest(tmp_path / "img_train.tar", {f"{name}.tar": [("a.JPEG", FILES[0])] for name in ("ant", "owl")})
+    write_tar(tmp_path / "img_val.tar", [("1.JPEG", FILES[0])])
+    write_tar(tmp_path / "devkit.tar", [("data/truth.txt", b"1")])
+    with pytest.warns(imfeed.DataWarning, match=r"no labels, since .*devkit\.tar is not read"):
+        valid = imfeed.load(tmp_path, "valid")
+    assert "an archive without images" in valid.explain()
+
+
 def test_numbered_inner_tars_are_parts_and_no_classes(tmp_path):
     inner = {f"part{at}.tar": [(f"{at}.png", FILES[at])] for at in range(2)}
     data = imfeed.load(nest(tmp_path / "all.tar", inner), "train")

@@ -115,7 +115,8 @@ def _variables(path: Path, names: tuple[str, ...]) -> dict[str, Array]:
         )
     if start.startswith((b"MATLAB 7.3", b"\x89HDF")):
         raise DataError(
-            f"{path} is a MATLAB v7.3 file, which is HDF5. Save it with -v7, or use h5py and imfeed.from_arrays."
+            f"{path} is a MATLAB v7.3 file, which is HDF5. Save it with -v7, or use h5py and imfeed.from_arrays. "
+            "h5py gives MATLAB's axes in reverse order, so transpose them."
         )
     if start[126:128] not in (b"IM", b"MI"):
         raise refusal(path, "a MATLAB file of version 5 to 7")

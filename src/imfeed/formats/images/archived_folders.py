@@ -44,6 +44,8 @@ def open_splits(
     check_decoding(channels, exif_rotate)
     labels = LabelReader(classes, label_type)
     contents = _ArchivedImages(selection.files)
+    if unread := sorted(set(selection.files) - set(contents.files)):
+        selection.account.leave_out(unread, "an archive without images")
     by_split: dict[str, list[Path]] = {}
     for file in contents.files:
         named = split_in(file.name) if selection.origin == "list" else selection.split_of(file)
@@ -64,6 +66,8 @@ def open_splits(
         splits = {"train": partial(contents.in_order, splits)}
     if "train" in splits and contents.tables:
         splits = {**splits, "train": partial(_warning_of_table, splits["train"], contents.tables[0])}
+    if "valid" in splits and (devkit := next((file for file in unread if "devkit" in file.name.lower()), None)):
+        splits = {**splits, "valid": partial(_warning_of_devkit, splits["valid"], devkit)}
     return encoded_splits(splits, channels, exif_rotate)
 
 
@@ -71,6 +75,13 @@ def _warning_of_table(open_split: Callable[[], tuple[Blobs, Annotations]], table
     blobs, annotations = open_split()
     if annotations.labels is None:
         warn(f"The images have no labels, since {table} is not read. Unpack the archive, and load that table.")
+    return blobs, annotations
+
+
+def _warning_of_devkit(open_split: Callable[[], tuple[Blobs, Annotations]], devkit: Path) -> tuple[Blobs, Annotations]:
+    blobs, annotations = open_split()
+    if annotations.labels is None:
+        warn(f"The validation images have no labels, since {devkit} is not read. Unpack it and the images.")
     return blobs, annotations
 
 
