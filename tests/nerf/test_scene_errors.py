@@ -209,7 +209,8 @@ def test_imfeed_load_knows_the_name_and_the_single_json(tmp_path):
 def test_imfeed_load_still_reads_what_only_resembles_a_scene(tmp_path):
     np.savez(tmp_path / "people.npz", images=noise(4, 6, 6, 3), poses=np.zeros((4, 34)))
     (tmp_path / "transforms.json").write_text('{"flip": true}')
-    assert len(imfeed.load(tmp_path, "train")) == len(imfeed.load(tmp_path / "people.npz", "train")) == 4
+    with pytest.warns(imfeed.DataWarning, match=r"without transforms\.json"):
+        assert len(imfeed.load(tmp_path, "train")) == len(imfeed.load(tmp_path / "people.npz", "train")) == 4
     images = scenes.write_npz(tmp_path / "scene.npz")
     np.testing.assert_array_equal(imfeed.load(tmp_path / "scene.npz", "train", image_key="images").arrays()[0], images)
 

@@ -160,7 +160,8 @@ def test_mat_files_that_cannot_be_read(tmp_path, monkeypatch):
 def test_images_beside_annotations_or_under_a_known_name_stay_images():
     write(Path("svhn/digitStruct.mat"), b"MATLAB 7.3 MAT-file")
     Image.fromarray(noise(5, 6, 3)).save("svhn/1.png")
-    assert imfeed.load("svhn", "train")[0][0].shape == (5, 6, 3)
+    with pytest.warns(imfeed.DataWarning, match=r"without digitStruct\.mat"):
+        assert imfeed.load("svhn", "train")[0][0].shape == (5, 6, 3)
 
 
 def test_a_folder_under_a_known_name_is_read_as_what_it_holds():
@@ -174,8 +175,11 @@ def test_a_folder_under_a_known_name_is_read_as_what_it_holds():
 def test_what_was_made_from_them_goes_first_in_a_folder(tmp_path):
     write_svhn(write_stl10(tmp_path / "both") / "train_32x32.mat", 3)
     np.save(tmp_path / "both" / "x_train.npy", noise(7, 8, 8))
-    assert [len(imfeed.load(tmp_path / "both", "train", format=name)) for name in (None, "mat", "stl10")] == [7, 3, 4]
-    assert len(imfeed.load(tmp_path / "both" / "*", "train")) == 7
+    with pytest.warns(imfeed.DataWarning, match=r"read as numpy, without"):
+        assert len(imfeed.load(tmp_path / "both", "train")) == 7
+    assert [len(imfeed.load(tmp_path / "both", "train", format=name)) for name in ("mat", "stl10")] == [3, 4]
+    with pytest.warns(imfeed.DataWarning, match=r"read as numpy, without"):
+        assert len(imfeed.load(tmp_path / "both" / "*", "train")) == 7
 
 
 @smaller_copy
@@ -235,8 +239,10 @@ def test_emnists_archive_gives_way_to_other_data(tmp_path):
     assert len(imfeed.load(archive.parent, "train", variant="letters")) == 5
     write(tmp_path / "set" / "MNIST" / "train-images-idx3-ubyte", idx_bytes(noise(7, 8, 8)))
     write(tmp_path / "set" / "MNIST" / "train-labels-idx1-ubyte", idx_bytes(noise(7)))
-    for source in (archive.parent, archive.parent / "**" / "*"):
-        assert_holds(imfeed.load(source, "train"), noise(7, 8, 8, 1), noise(7))
+    with pytest.warns(imfeed.DataWarning, match=r"without gzip\.zip"):
+        assert_holds(imfeed.load(archive.parent, "train"), noise(7, 8, 8, 1), noise(7))
+    with pytest.warns(imfeed.DataWarning, match=r"without gzip\.zip"):
+        assert_holds(imfeed.load(archive.parent / "**" / "*", "train"), noise(7, 8, 8, 1), noise(7))
     assert len(imfeed.load(archive.parent, "train", format="emnist", variant="letters")) == 5
 
 

@@ -7,6 +7,7 @@ import string
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -60,6 +61,7 @@ def open_splits(
 ) -> Openers:
     """`variant` chooses among balanced, byclass, bymerge, digits, letters and mnist."""
     found = _sets_in(selection)
+    _account_for_archives(selection)
     held = sorted({each for each, _ in found})
     if variant is not None and one_of("variant", variant, CLASSES) not in held:
         raise FileNotFoundError(f"{selection.root} has no EMNIST {variant}, only {', '.join(held)}.")
@@ -77,6 +79,16 @@ def open_splits(
     names = class_names(classes)
     readers = {name: partial(_parts_of, sets, may_join, names, quantize) for name, sets in splits.items()}
     return array_splits(selection, readers, names, label_type, quantize)
+
+
+def _account_for_archives(selection: Selection) -> None:
+    """torchvision leaves `gzip.zip` beside the files that it has unpacked from it, and then from their own gzip."""
+    loose = {(file.parent, file.name.removesuffix(".gz")) for file in selection.files if _FILE.fullmatch(file.name)}
+    for folder in {folder for folder, _ in loose} if selection.origin == "folder" else ():
+        with suppress(DataError, OSError):
+            packed = filter(_FILE.fullmatch, _members(archive := folder / "gzip.zip"))
+            if all((folder, name.removesuffix(".gz")) in loose for name in packed):
+                selection.account.leave_out(archive, "an archive whose files lie unpacked beside it")
 
 
 def _sets_in(selection: Selection) -> dict[tuple[str, str], list[idx.Pair | Path]]:
