@@ -69,8 +69,10 @@ def matches(root: Path, pattern: Sequence[str]) -> Matches:
         elif rest:
             for name in fnmatch.filter(folders, part):
                 visit(folder / name, *rest)
+        elif os.name == "posix" and part[0] == "*" and not is_glob(ending := part[1:]):  # the usual case, made quick
+            keep(folder, [name for name in files if name.endswith(ending)] if ending else files)
         else:
-            keep(folder, files if part == "*" else fnmatch.filter(files, part))
+            keep(folder, fnmatch.filter(files, part))
 
     def keep(folder: Path, names: list[str]) -> None:
         group = FileGroup.of(folder, names)

@@ -106,7 +106,8 @@ def _stem(name: str) -> str:
 def _clear_way_for(path: Path) -> None:
     """Remove this entry's other versions, and the partial files of killed builds. The caller holds its lock."""
     own = _stem(path.name)
-    for name in os.listdir(path.parent):
+    # Thousands of shards each get an entry, and list all the others, so most names must be passed over quickly.
+    for name in [name for name in os.listdir(path.parent) if own in name or ".partial" in name]:
         if _stem(name) == own:
             path.with_name(name).unlink(missing_ok=True)
         elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
