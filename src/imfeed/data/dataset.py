@@ -23,7 +23,7 @@ from imfeed.data.sources.decoding_summary import decoding_rows
 from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
-from imfeed.data.splitting import checked_seed, fold_positions, held_out_count, split_positions
+from imfeed.data.splitting import Splitter, checked_seed, held_out_count
 from imfeed.data.statistics import channel_statistics
 
 
@@ -33,14 +33,12 @@ class Dataset:
     Get one from `imfeed.load`, `from_arrays`, `from_table`, `from_sequence` or `concat`.
     """
 
-    def __init__(self, source: Source, ids: Integers | None = None) -> None:
+    def __init__(self, source: Source) -> None:
         if not isinstance(source, Source):
             raise TypeError("A Dataset comes from imfeed.load, imfeed.from_arrays or imfeed.from_sequence.")
-        self._reader, self._is_whole = Reader.of(source), ids is None
+        self._reader, self._is_whole = Reader.of(source), True
         self._fields = replace(source.fields(), provenances=(source.provenance,))
-        self._ids = np.arange(len(source), dtype=np.int64) if ids is None else ids
-        if ids is not None:
-            self._fields = self._fields.at(ids)
+        self._ids = np.arange(len(source), dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -71,15 +69,18 @@ class Dataset:
             )
         if name in ("labels", "classes", "columns", "fields", "paths") and type(self) is Dataset:
             raise AttributeError(f"A Dataset's {name} cannot be set. To replace them, use dataset.with_fields(...).")
+        if isinstance(getattr(type(self), name, None), cached_property):
+            raise AttributeError(f"A Dataset's {name} cannot be set.")
         super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return assembled, (self._reader, self._fields, None if self._is_whole else self._ids)
 
-    @property
+    @cached_property
     def shape(self) -> Shape | None:
         """(H, W, C), or None where sizes vary."""
-        return self._shape
+        self._reader.check_unchanged()
+        return self._reader.common_shape(self._ids)
 
     @property
     def classes(self) -> list[str] | None:
@@ -96,15 +97,17 @@ class Dataset:
             return label.highest_label() + 1 or None
         return int(label.empty.shape[1]) if label.kind == "tags" else None
 
-    @property
+    @cached_property
     def labels(self) -> Array | None:
         """Read-only: int64 class numbers, or float32 tags or values. None where there are no labels."""
-        return self._labels
+        label = self._fields.label
+        return read_only(label.take(np.arange(len(self)))) if label.has_labels() else None
 
-    @property
+    @cached_property
     def columns(self) -> Mapping[str, Array]:
         """Further arrays with a row for each sample, by name."""
-        return self._columns
+        every = np.arange(len(self))
+        return MappingProxyType({name: read_only(field.take(every)) for name, field in self._fields.columns.items()})
 
     @property
     def fields(self) -> Mapping[str, FieldInfo]:
@@ -114,10 +117,10 @@ class Dataset:
             described[name] = FieldInfo(field.kind, None if field.classes is None else list(field.classes))
         return MappingProxyType(described)
 
-    @property
+    @cached_property
     def paths(self) -> Array | None:
         """Where each sample is stored, ending in its file or member name, as a read-only array. None for arrays."""
-        return self._paths
+        return None if self._fields.paths is None else read_only(self._fields.paths.take(np.arange(len(self))))
 
     def sample(self, position: int) -> dict[str, Any]:
         """All fields of one sample, by name and untransformed."""
@@ -141,9 +144,7 @@ class Dataset:
         >>> data.fields["age"].kind, data.sample(1)["caption"]
         ('value', 'two')
         """
-        return assembled(
-            self._reader, with_added(self._fields, fields, len(self)), None if self._is_whole else self._ids
-        )
+        return self._with(self._reader, with_added(self._fields, fields, len(self)))
 
     def split(
         self, held_out: float, *, seed: int | None = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
@@ -163,16 +164,9 @@ class Dataset:
         >>> len(rest), len(held)
         (9000, 1000)
         """
-        strata = self._strata(stratify)
-        rest, held = split_positions(
-            len(self),
-            held_out_count(held_out, len(self)),
-            seed=checked_seed(seed) if flag("shuffle", shuffle) else None,
-            labels=strata if shuffle else self.labels,
-            label=self._fields.label,
-            stratify=stratify,
-            groups=self._group_numbers(groups),
-        )
+        count = held_out_count(held_out, len(self))
+        seed = checked_seed(seed) if flag("shuffle", shuffle) else None
+        rest, held = self._splitter(stratify, groups).split(count, seed)
         return self._view(rest), self._view(held)
 
     def folds(
@@ -186,14 +180,7 @@ class Dataset:
         >>> [(len(train), len(valid)) for train, valid in imfeed.load("shapes", "test").folds(3)]
         [(1333, 667), (1333, 667), (1334, 666)]
         """
-        pairs = fold_positions(
-            len(self),
-            k,
-            seed=checked_seed(seed),
-            labels=self._strata(stratify),
-            label=self._fields.label,
-            groups=self._group_numbers(groups),
-        )
+        pairs = self._splitter(stratify, groups).folds(k, checked_seed(seed))
         return [(self._view(train), self._view(valid)) for train, valid in pairs]
 
     def subset(self, indices: Any) -> "Dataset":
@@ -240,28 +227,7 @@ class Dataset:
             max_side: Shrink larger images, keeping their proportions, until their longer side has this many pixels.
         """
         side = None if max_side is None else whole_number("max_side", max_side, minimum=1)
-        return assembled(
-            cached_reader(self._reader, self._ids, side), self._fields, None if self._is_whole else self._ids
-        )
-
-    @cached_property
-    def _shape(self) -> Shape | None:
-        self._reader.check_unchanged()
-        return self._reader.common_shape(self._ids)
-
-    @cached_property
-    def _labels(self) -> Array | None:
-        label = self._fields.label
-        return read_only(label.take(np.arange(len(self)))) if label.has_labels() else None
-
-    @cached_property
-    def _columns(self) -> Mapping[str, Array]:
-        every = np.arange(len(self))
-        return MappingProxyType({name: read_only(field.take(every)) for name, field in self._fields.columns.items()})
-
-    @cached_property
-    def _paths(self) -> Array | None:
-        return None if self._fields.paths is None else read_only(self._fields.paths.take(np.arange(len(self))))
+        return self._with(cached_reader(self._reader, self._ids, side), self._fields)
 
     @cached_property
     def _sample_fields(self) -> dict[str, Field]:
@@ -303,24 +269,24 @@ class Dataset:
         return positions if self._is_whole else self._ids.take(positions)
 
     def _with_provenance(self, provenance: Provenance) -> "Dataset":
-        fields = replace(self._fields, provenances=(provenance,))
-        return assembled(self._reader, fields, None if self._is_whole else self._ids)
+        return self._with(self._reader, replace(self._fields, provenances=(provenance,)))
+
+    def _with(self, reader: Reader, fields: Fields) -> "Dataset":
+        return assembled(reader, fields, None if self._is_whole else self._ids)
 
     def _view(self, positions: Integers) -> "Dataset":
         positions = np.where(positions < 0, positions + len(self), positions)
         return assembled(self._reader, self._fields.at(positions), self._ids_at(positions))
 
-    def _strata(self, stratify: bool) -> Array | None:
+    def _splitter(self, stratify: bool, groups: Any) -> Splitter:
         if flag("stratify", stratify) and self.labels is None:
             raise ValueError("stratify=True needs labels, and this data set has none.")
-        return self.labels if stratify else None
-
-    def _group_numbers(self, groups: Any) -> Integers | None:
         if isinstance(groups, str):
             if not (columns := self._fields.columns):
                 raise ValueError(f"groups names the column {groups!r}, but the data set has no columns. Give an array.")
             groups = columns[one_of("groups, as a column's name,", groups, columns)].take(np.arange(len(self)))
-        return None if groups is None else group_numbers(groups, len(self))
+        numbers = None if groups is None else group_numbers(groups, len(self))
+        return Splitter(len(self), self._fields.label, self.labels if stratify else None, numbers)
 
     def _position(self, position: int) -> int:
         if not hasattr(position, "__index__") or np.ndim(position):

@@ -3,6 +3,7 @@
 import numbers
 import secrets
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,60 +41,69 @@ def held_out_count(held_out: float, total: int) -> int:
     return count
 
 
-def split_positions(
-    total: int,
-    count: int,
-    *,
-    seed: int | None,
-    labels: Array | None,
-    label: Field,
-    stratify: bool,
-    groups: Integers | None,
-) -> tuple[Integers, Integers]:
-    """The rest and the `count` held-out positions, or as many as whole groups allow. No seed keeps the order."""
-    kind = label.kind
-    order = np.arange(total, dtype=np.int64) if seed is None else shuffled(total, "split", seed)
-    strata = labels if stratify else None
-    if strata is not None and kind != "class" and 0 < count < total:
-        held = deal(np.array([total - count, count]), order, Strata.of(strata, kind), groups)[order] == 1
-    else:
-        held = np.arange(total) >= total - count
-        if strata is not None and kind == "class":
-            held = _tail_of_each_class(strata[order], count)
-        if groups is not None and 0 < count < total:
-            held = whole_groups(groups, strata, order, held, shuffled=seed is not None)
-    rest, chosen = order[~held], order[held]
-    if groups is not None and abs(len(chosen) - count) > max(1, _MISS_WORTH_A_WARNING * min(count, total - count)):
-        warn(
-            f"{len(chosen):,} samples are held out instead of {count:,}, since groups stay whole and the largest has "
-            f"{np.bincount(groups).max():,}."
-        )
-    if (stratify or groups is not None) and seed is not None:
-        # The held-out samples of a small class or a large group come from early in the order, which would bias `take`.
-        chosen = chosen[shuffled(len(chosen), "split", "held", seed)]
-        rest = rest[shuffled(len(rest), "split", "rest", seed)]
-    if labels is not None and kind != "value" and 0 < count < total:
-        classes = (Strata.of(labels[part], kind).numbers for part in (rest, chosen))
-        _warn_of_missing_classes(
-            next(classes), next(classes), label, stratify, "samples" if groups is None else "groups"
-        )
-    return rest, chosen
+class Splitter(NamedTuple):
+    total: int
+    label: Field
+    strata: Array | None
+    """The labels, if each part is to get its share of them."""
+    groups: Integers | None
 
+    def split(self, count: int, seed: int | None) -> tuple[Integers, Integers]:
+        """The rest and the `count` held-out positions, or as many as whole groups allow. No seed keeps the order."""
+        total, label, strata, groups = self
+        order = np.arange(total, dtype=np.int64) if seed is None else shuffled(total, "split", seed)
+        if strata is not None and label.kind != "class" and 0 < count < total:
+            held = deal(np.array([total - count, count]), order, Strata.of(strata, label.kind), groups)[order] == 1
+        else:
+            held = np.arange(total) >= total - count
+            if strata is not None and label.kind == "class":
+                held = _tail_of_each_class(strata[order], count)
+            if groups is not None and 0 < count < total:
+                held = whole_groups(groups, strata, order, held, shuffled=seed is not None)
+        rest, chosen = order[~held], order[held]
+        if groups is not None and abs(len(chosen) - count) > max(1, _MISS_WORTH_A_WARNING * min(count, total - count)):
+            warn(
+                f"{len(chosen):,} samples are held out instead of {count:,}, since groups stay whole and the largest "
+                f"has {np.bincount(groups).max():,}."
+            )
+        if (strata is not None or groups is not None) and seed is not None:
+            # Held-out samples of a small class or a large group come from early in the order, which would bias `take`.
+            chosen = chosen[shuffled(len(chosen), "split", "held", seed)]
+            rest = rest[shuffled(len(rest), "split", "rest", seed)]
+        if (strata is not None or seed is None) and label.kind != "value" and label.has_labels() and 0 < count < total:
+            self._warn_of_missing_classes(rest, chosen)
+        return rest, chosen
 
-def fold_positions(
-    total: int, k: int, *, seed: int, labels: Array | None, label: Field, groups: Integers | None
-) -> list[tuple[Integers, Integers]]:
-    """For each fold, the positions outside it and those in it. With labels, the folds are stratified."""
-    if whole_number("k", k, 2) > total:
-        raise ValueError(f"k is {k}, but the data set has only {total} samples.")
-    strata = Strata.of(np.zeros(total, np.int64), "class") if labels is None else Strata.of(labels, label.kind)
-    folds = deal((total + np.arange(k)[::-1]) // k, shuffled(total, "folds", seed), strata, groups)
-    classes, spans = np.unique(np.unique(strata.numbers * k + folds[strata.positions]) // k, return_counts=True)
-    if labels is not None and label.kind != "value" and (missing := classes[(spans < k) & (classes >= 0)]).size:
-        units = "samples" if groups is None else "groups"
-        warn(f"Some of the {k} folds lack {_some_classes(missing, label)}. They have too few {units}.")
-    order = shuffled(total, "folds", "order", seed)
-    return [(order[folds[order] != fold], order[folds[order] == fold]) for fold in range(k)]
+    def folds(self, k: int, seed: int) -> list[tuple[Integers, Integers]]:
+        """For each fold, the positions outside it and those in it."""
+        total, label, labels, groups = self
+        if whole_number("k", k, 2) > total:
+            raise ValueError(f"k is {k}, but the data set has only {total} samples.")
+        strata = Strata.of(np.zeros(total, np.int64), "class") if labels is None else Strata.of(labels, label.kind)
+        folds = deal((total + np.arange(k)[::-1]) // k, shuffled(total, "folds", seed), strata, groups)
+        classes, spans = np.unique(np.unique(strata.numbers * k + folds[strata.positions]) // k, return_counts=True)
+        if labels is not None and label.kind != "value" and (missing := classes[(spans < k) & (classes >= 0)]).size:
+            warn(f"Some of the {k} folds lack {self._lacking(missing)}")
+        order = shuffled(total, "folds", "order", seed)
+        return [(order[folds[order] != fold], order[folds[order] == fold]) for fold in range(k)]
+
+    def _warn_of_missing_classes(self, rest: Integers, held: Integers) -> None:
+        strata = Strata.of(self.label.take(np.arange(self.total)), self.label.kind)
+        classes = np.unique(strata.numbers)
+        for name, positions in (("held-out", held), ("remaining", rest)):
+            part = strata.numbers[np.isin(strata.positions, positions)]
+            missing = np.setdiff1d(classes[classes >= 0], part)
+            # Unless asked to keep the classes, a part that is too small to hold them all is no surprise.
+            if missing.size and (self.strata is not None or len(part) >= 2 * len(classes)):
+                warn(f"The {name} part lacks {self._lacking(missing)}")
+
+    def _lacking(self, numbers: Integers) -> str:
+        """Names some classes, and says why a part has none of their samples."""
+        names = [repr(self.label.classes[each] if self.label.classes else each) for each in numbers[:8].tolist()]
+        unit = "tags" if self.label.kind == "tags" else "classes"
+        too_few = f"They have too few {'samples' if self.groups is None else 'groups'}."
+        remedy = "If the data is sorted by class, pass stratify=True." if self.strata is None else too_few
+        return f"{numbers.size} of the {unit} ({', '.join(names)}{', ...' * (numbers.size > 8)}). {remedy}"
 
 
 def _tail_of_each_class(labels: Integers, count: int) -> Flags:
@@ -105,21 +115,3 @@ def _tail_of_each_class(labels: Integers, count: int) -> Flags:
     held = np.empty(len(labels), bool)
     held[by_class] = np.arange(len(labels)) >= (np.cumsum(sizes) - shares)[classes[by_class]]
     return held
-
-
-def _warn_of_missing_classes(rest: Integers, held: Integers, label: Field, stratify: bool, units: str) -> None:
-    classes = np.union1d(rest, held)
-    for name, part in (("held-out", held), ("remaining", rest)):
-        missing = np.setdiff1d(classes[classes >= 0], part)
-        # Unless asked to keep the classes, a part that is too small to hold them all is no surprise.
-        if missing.size and (stratify or len(part) >= 2 * len(classes)):
-            remedy = (
-                f"They have too few {units}." if stratify else "If the data is sorted by class, pass stratify=True."
-            )
-            warn(f"The {name} part lacks {_some_classes(missing, label)}. {remedy}")
-
-
-def _some_classes(numbers: Integers, label: Field) -> str:
-    names = [repr(label.classes[number] if label.classes else number) for number in numbers[:8].tolist()]
-    unit = "tags" if label.kind == "tags" else "classes"
-    return f"{numbers.size} of the {unit} ({', '.join(names)}{', ...' * (numbers.size > 8)})"
