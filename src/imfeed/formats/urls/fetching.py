@@ -32,31 +32,31 @@ class RemoteData:
         self._addresses = list(map(Address.of, [urls] if isinstance(urls, str) else urls))
         self._client = Client(storage_options or {})
         self._copy = Copy.of(self._addresses, self._is_list, storage_options or {})
+        self.folder = self._copy.files
         more = len(self._addresses) - 1
         self.subject = f"{self._addresses[0]}{f' and {more:,} more' * bool(more)}"
         self._found: tuple[Listing, dict[str, Remote]] | None = None
 
     def openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
         explained = partial(_explaining_lone_tables, self.subject, self._copy, format)
-        openers: Openers = explained(partial(self._openers, split, format, options, skip_errors))
+        opened = partial(open_path, format_name=format, options=options, skip_errors=skip_errors, accounts=True)
+        openers: Openers = explained(partial(self._openers, split, opened))
         return {name: partial(explained, opener) for name, opener in openers.items()}
 
-    def _openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
+    def _openers(self, split: str | None, opened: Callable[[Selection], Openers]) -> Openers:
         listing, absent = self.fetch(split)
         if split is not None and absent:
             with suppress(AllSplitsNeeded):
-                openers = open_path(
-                    self._selection(listing, absent), format, options, skip_errors=skip_errors, accounts=True
-                )
+                openers = opened(self._selection(listing, absent))
                 source = openers[split]() if split in openers else None
                 if source is not None and not (isinstance(source, EncodedSource) and source.depends_on_other_splits()):
                     return {split: lambda: source}
             listing, absent = self.fetch(None)
-        return open_path(self._selection(listing, absent), format, options, skip_errors=skip_errors, accounts=True)
+        return opened(self._selection(listing, absent))
 
     def paths(self) -> list[Path]:
         """Fetch everything, and give the local file or folder for each that was named."""
-        return [self._copy.files / name for name in self.fetch(None)[0].named]
+        return [self.folder / name for name in self.fetch(None)[0].named]
 
     def fetch(self, split: str | None) -> tuple[Listing, set[str]]:
         """The listing, and those of its files that are not here because the split does not need them."""
@@ -75,10 +75,6 @@ class RemoteData:
             listing = usable
         return listing, set(self._copy.lacks(listing, of_other_splits(listing, split)))
 
-    @property
-    def folder(self) -> Path:
-        return self._copy.files
-
     def _look(self, *, has_copy: bool) -> tuple[Listing, dict[str, Remote]] | None:
         """Returns None when the server is unreachable and the cached copy is used."""
         self._client.is_patient = not has_copy
@@ -94,7 +90,7 @@ class RemoteData:
 
     def _selection(self, listing: Listing, absent: set[str]) -> Selection:
         """Absent images are in it by name, so that splits and classes come out as if all were here."""
-        top = self._copy.files
+        top = self.folder
         images = {top / name for name in absent if has_image_suffix(name)}
         if listing.kind == "list":
             return select([top / name for name in listing.named])

@@ -49,11 +49,11 @@ class Client:
 
     def look(self, address: Address) -> Remote:
         info = self._call(address, "info")
+        found = _described(address, info)
         if not address.is_web:
-            return replace(_described(address, info), is_folder=info["type"] == "directory")
+            return replace(found, is_folder=info["type"] == "directory")
         kind = info.get("mimetype")
         is_folder = urlsplit(info["url"]).path[-1:] in ("/", "") and kind in ("text/html", None)
-        found = _described(address, info)
         # Servers that make a file on request may announce 0 bytes.
         return replace(found, size=found.size or None, is_folder=is_folder, is_page=kind == "text/html")
 

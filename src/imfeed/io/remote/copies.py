@@ -12,7 +12,6 @@ import shutil
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from imfeed.io.remote.address import Address
 from imfeed.io.remote.client import Client, Remote, concurrently
 from imfeed.io.remote.failures import is_in_home, not_kept
 from imfeed.io.remote.remote_files import Listing
+from imfeed.io.storage.inventory import Item
 
 _VERSION = 1
 _ENDPOINT_VARIABLES = {
@@ -32,25 +32,15 @@ _ENDPOINT_VARIABLES = {
 }
 
 
-@dataclass(frozen=True)
 class Copy:
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.files = folder, folder / "files"
+        self._lock = folder.with_name(f".{folder.name}.lock")
 
     @classmethod
     def of(cls, addresses: Sequence[Address], is_list: bool, options: Mapping[str, Any]) -> "Copy":
         identities = [(address.identity, _endpoint(address, options)) for address in addresses]
         return cls(home() / "remote" / _short_hash((_VERSION, is_list, identities)))
-
-    @property
-    def files(self) -> Path:
-        return self.folder / "files"
-
-    @property
-    def subject(self) -> str:
-        return str(self._record().get("subject", "unfinished or damaged"))
-
-    def size(self) -> int:
-        return sum(_size(Path(folder, name)) or 0 for folder, _, names in os.walk(self.folder) for name in names)
 
     def listing(self) -> Listing | None:
         """What the server held when it was last asked."""
@@ -74,38 +64,32 @@ class Copy:
         if self.listing() == listing and not self.lacks(listing, needed):
             return
         try:
-            self._update(subject, listing, needed, client)
+            with exclusive(self._lock):
+                self._update(subject, listing, needed, client)
         except OSError as error:
             if is_in_home(error):
                 raise not_kept(subject, error) from None
             raise
 
     def _update(self, subject: str, listing: Listing, needed: Mapping[str, Remote], client: Client) -> None:
-        with exclusive(self._lock):
-            incoming = self.folder / "incoming"
-            arrivals = {
-                name: incoming / _short_hash((name, listing.files[name])) for name in self.lacks(listing, needed)
-            }
-            for left in incoming.glob(".*.partial"):
-                left.unlink(missing_ok=True)
-            awaited = [(needed[name], path) for name, path in arrivals.items() if not path.exists()]
-            _fetch_all(subject, awaited, client)
-            self._remove_outdated(listing)
-            with atomic_write(self.folder / "record.json") as file:
-                file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
-            for name, path in arrivals.items():
-                (self.files / name).parent.mkdir(parents=True, exist_ok=True)
-                path.replace(self.files / name)
-            shutil.rmtree(incoming, ignore_errors=True)
+        incoming = self.folder / "incoming"
+        arrivals = {name: incoming / _short_hash((name, listing.files[name])) for name in self.lacks(listing, needed)}
+        for left in incoming.glob(".*.partial"):
+            left.unlink(missing_ok=True)
+        awaited = [(needed[name], path) for name, path in arrivals.items() if not path.exists()]
+        _fetch_all(subject, awaited, client)
+        self._remove_outdated(listing)
+        with atomic_write(self.folder / "record.json") as file:
+            file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
+        for name, path in arrivals.items():
+            (self.files / name).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(self.files / name)
+        shutil.rmtree(incoming, ignore_errors=True)
 
-    def remove(self) -> bool:
-        """False if another process is fetching into it."""
-        try:
-            with exclusive(self._lock, patience=0):
-                shutil.rmtree(self.folder)
-        except TimeoutError:
-            return False
-        return True
+    def as_item(self) -> Item:
+        subject = str(self._record().get("subject", "unfinished or damaged"))
+        size = sum(_size(Path(folder, name)) or 0 for folder, _, names in os.walk(self.folder) for name in names)
+        return Item(self.folder, "remote", subject, size, self._lock)
 
     def _remove_outdated(self, listing: Listing) -> None:
         if (last := self.listing()) is None:
@@ -116,10 +100,6 @@ class Copy:
             with suppress(OSError):
                 os.removedirs((self.files / name).parent)
 
-    @property
-    def _lock(self) -> Path:
-        return self.folder.with_name(f".{self.folder.name}.lock")
-
     def _record(self) -> dict[str, Any]:
         try:
             return dict(json.loads((self.folder / "record.json").read_bytes()))
@@ -127,9 +107,10 @@ class Copy:
             return {}
 
 
-def copies() -> list[Copy]:
+def copies() -> list[Item]:
     """IMFEED_HOME may be a folder with other things in it, so only folders named as copies count."""
-    return [Copy(path) for path in sorted(home().glob("remote/*/")) if re.fullmatch("[0-9a-f]{24}", path.name)]
+    folders = sorted(home().glob("remote/*/"))
+    return [Copy(folder).as_item() for folder in folders if re.fullmatch("[0-9a-f]{24}", folder.name)]
 
 
 def _fetch_all(subject: str, files: list[tuple[Remote, Path]], client: Client) -> None:
@@ -137,8 +118,7 @@ def _fetch_all(subject: str, files: list[tuple[Remote, Path]], client: Client) -
     stop = threading.Event()
     with progress(f"Fetching {subject[-40:]}", None if None in sizes else sum(filter(None, sizes)), "B") as advance:
         try:
-            for _ in concurrently(lambda each: client.fetch(each[0], each[1], advance, stop), files):
-                pass
+            list(concurrently(lambda each: client.fetch(each[0], each[1], advance, stop), files))
         finally:
             stop.set()
 

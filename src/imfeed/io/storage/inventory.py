@@ -1,5 +1,6 @@
 """Lists and removes the cache's entries."""
 
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from imfeed.io.storage.record_log import subject_of_log
 
 @dataclass(frozen=True)
 class Item:
+    """An entry of the cache, or the folder that holds the copy of a remote source."""
+
     path: Path
     kind: str
     subject: str
@@ -21,7 +24,10 @@ class Item:
         """Returns False if another process is building the entry. A process that has it open can go on reading."""
         try:
             with exclusive(self.lock, patience=0):
-                self.path.unlink(missing_ok=True)
+                if self.kind == "remote":
+                    shutil.rmtree(self.path)
+                else:
+                    self.path.unlink(missing_ok=True)
         except TimeoutError:
             return False
         return True

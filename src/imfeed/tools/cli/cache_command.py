@@ -10,7 +10,7 @@ from imfeed.formats.catalog.entries import ENTRIES
 from imfeed.formats.catalog.places import download_folder
 from imfeed.io.remote.address import Address, is_url
 from imfeed.io.remote.copies import copies
-from imfeed.io.storage.inventory import items
+from imfeed.io.storage.inventory import Item, items
 
 
 @click.group(invoke_without_command=True)
@@ -24,8 +24,7 @@ def cache(context: click.Context) -> None:
 @cache.command("list")
 def list_all() -> None:
     """Show each item's size, kind and source."""
-    rows = [(item.size, item.kind, item.subject) for item in items()]
-    rows += [(copy.size(), "remote", copy.subject) for copy in copies()]
+    rows = [(item.size, item.kind, item.subject) for item in (*items(), *copies())]
     rows += [(file.stat().st_size, "download", str(file)) for file in _downloads()]
     if kernels := _kernels():
         size = sum(file.stat().st_size for file in kernels)
@@ -49,20 +48,20 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
     text = str(Address.of(text)).rstrip("/") if is_url(text) else text
     spellings = [text, str(Path(text).absolute())] if text else [""]
     freed = []
+
+    def remove(item: Item) -> bool:
+        if removed := item.remove():
+            freed.append(item.size)
+        else:
+            click.echo(f"Kept {item.path}, since another process is writing it.")
+        return removed
+
     for copy in copies() if downloads or by_url else ():
-        if (text or "") in copy.subject:
-            size = copy.size()
-            if copy.remove():
-                freed.append(size)
-                spellings.append(copy.folder.name)
-            else:
-                click.echo(f"Kept {copy.folder}, since another process is writing it.")
+        if (text or "") in copy.subject and remove(copy):
+            spellings.append(copy.path.name)
     for item in items():
         if any(spelling in item.subject for spelling in spellings):
-            if item.remove():
-                freed.append(item.size)
-            else:
-                click.echo(f"Kept {item.path}, since another process is writing it.")
+            remove(item)
     asked = [file for file in _downloads() if downloads and (text or "").lower() in str(file).lower()]
     for file in (*asked, *(_kernels() if kernels else ())):
         freed.append(file.stat().st_size)
