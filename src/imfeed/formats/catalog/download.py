@@ -90,19 +90,17 @@ def fetch(entry: CatalogEntry, wanted: Download, folder: Path) -> Path:
 
 
 def _receive(url: str, wanted: Download, file: BinaryIO) -> None:
-    digest, size, start = hashlib.sha256(), 0, b""
+    size, start = 0, b""
     most = wanted.size or _MOST_OF_UNKNOWN_SIZE
     with progress(f"Downloading {wanted.name}", wanted.size, "B") as advance:
         for chunk in _chunks(url):
             start, size = start or chunk, size + len(chunk)
             if size > most:
                 break
-            digest.update(chunk)
             file.write(chunk)
             advance(len(chunk))
     file.flush()
-    is_right = is_official(Path(file.name), wanted) if wanted.is_valid else digest.hexdigest() == wanted.sha256
-    if not is_right or size > most:
+    if size > most or not is_official(Path(file.name), wanted):
         if start.lstrip().startswith(b"<"):
             raise _MirrorError("it sent an HTML page instead")
         if wanted.size and size < wanted.size:

@@ -7,6 +7,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -85,30 +86,24 @@ def unpacked(
         if stream is file:
             store = FileBytes(path)
             return store, store.data
-    failure = None
-    if path.stat().st_size > _SMALL or not small_in_memory:
+    size, memory = path.stat().st_size, io.BytesIO()
+    unpack = partial(_unpack, path, limit=limit, codec=codec)
+    if size <= _SMALL and small_in_memory:
+        unpack(memory)
+    else:
         try:
-            entry = cached(
-                "unpacked",
-                str(path.resolve()),
-                file_version(path),
-                lambda to: _unpack(path, to, limit, codec),
-                bulky=True,
-            )
+            entry = cached("unpacked", str(path.resolve()), file_version(path), unpack, bulky=True)
             return entry.file, entry.content
         except OSError as error:
             failure = error.strerror or str(error)
-    memory = io.BytesIO()
-    if failure is None:
-        _unpack(path, memory, limit, codec)
-    elif path.stat().st_size <= _MOST_IN_MEMORY:
-        _unpack(path, memory, min(_MOST_IN_MEMORY, limit or _MOST_IN_MEMORY), codec)
-    if failure and max(path.stat().st_size, memory.tell()) > _MOST_IN_MEMORY:
-        raise OSError(
-            f"{path} unpacks to over {max(path.stat().st_size, _MOST_IN_MEMORY) / 1e6:,.0f} MB, which is too much to "
-            f"hold in memory, and it cannot be unpacked into {cache_folder()}: {failure}. "
-            "Set IMFEED_HOME to a writable folder with enough space, or unpack the file yourself."
-        )
+        if size <= _MOST_IN_MEMORY:
+            unpack(memory, limit=min(_MOST_IN_MEMORY, limit or _MOST_IN_MEMORY))
+        if max(size, memory.tell()) > _MOST_IN_MEMORY:
+            raise OSError(
+                f"{path} unpacks to over {max(size, _MOST_IN_MEMORY) / 1e6:,.0f} MB, which is too much to "
+                f"hold in memory, and it cannot be unpacked into {cache_folder()}: {failure}. "
+                "Set IMFEED_HOME to a writable folder with enough space, or unpack the file yourself."
+            )
     data = np.frombuffer(memory.getbuffer().toreadonly(), np.uint8)
     return MemoryBytes(data), data
 
@@ -121,11 +116,8 @@ def _unpack(path: Path, target: IO[bytes], limit: int | None, codec: Codec | Non
             try:
                 chunk = stream.read(_CHUNK)
             except _DAMAGE as error:
-                cause = (
-                    "ends too early, as an interrupted download does"
-                    if isinstance(error, EOFError)
-                    else f"is damaged ({error})"
-                )
+                is_short = isinstance(error, EOFError)
+                cause = "ends too early, as an interrupted download does" if is_short else f"is damaged ({error})"
                 raise DataError(f"{path} {cause}. Download or copy it again.") from None
             if not chunk:
                 return
