@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +14,24 @@ _BUCKETS_FOR_A_VIEW = 32
 _PROBES = 1024
 
 
+class ViewMetadata(NamedTuple):
+    """Everything about a view but its pixels."""
+
+    name: str
+    pose: Array
+    camera: Camera
+    channels: int
+
+
 class Caster:
     """Casts the rays of pixel ids, which count through the views, and row by row through each.
 
     `pixels` holds the views' images end to end. Without them there are rays, but no colours.
     """
 
-    def __init__(
-        self,
-        cameras: Sequence[Camera],
-        poses: Array,
-        channels: Sequence[int],
-        pixels: Bytes,
-        background: Sequence[float],
-    ) -> None:
+    def __init__(self, views: Sequence[ViewMetadata], pixels: Bytes, background: Sequence[float]) -> None:
+        self.metadata = tuple(views)
+        cameras, channels = [view.camera for view in views], [view.channels for view in views]
         sizes = np.array([camera.height * camera.width for camera in cameras], np.int64)
         self.first_ids: Integers = np.append(0, sizes.cumsum())
         self.first_bytes: Integers = np.append(0, (sizes * channels).cumsum())
@@ -36,7 +41,7 @@ class Caster:
         widths = [camera.width for camera in cameras]
         self._views = np.column_stack([self.first_ids, [*widths, 0], self.first_bytes, [*channels, 0]]).astype(np.int64)
         lenses = [(1 / c.fx, 1 / c.fy, c.cx, c.cy, 1 / c.width, *c.distortion) for c in cameras]
-        self._cameras = np.hstack([poses[:, :3].reshape(-1, 12), lenses], dtype=np.float64)
+        self._cameras = np.hstack([[view.pose[:3].ravel() for view in views], lenses], dtype=np.float64)
         self._bucket_bits = (int(sizes.mean()) // _BUCKETS_FOR_A_VIEW).bit_length()
         bucket_starts = np.arange(0, len(self), 1 << self._bucket_bits)
         self._buckets = (self.first_ids.searchsorted(bucket_starts, "right") - 1).astype(np.int64)
@@ -67,7 +72,7 @@ def has_every_ray(camera: Camera) -> bool:
     """
     if not any(camera.distortion):
         return True
-    caster = Caster([camera], np.eye(4)[np.newaxis], [3], np.empty(0, np.uint8), (0, 0, 0))
+    caster = Caster([ViewMetadata("", np.eye(4), camera, 3)], np.empty(0, np.uint8), (0, 0, 0))
     top, left = np.arange(camera.width, dtype=np.int64), np.arange(camera.height, dtype=np.int64) * camera.width
     within = np.linspace(0, len(caster) - 1, _PROBES, dtype=np.int64)
     ids = np.concatenate([top, top + left[-1], left, left + top[-1], within])

@@ -12,9 +12,9 @@ from imfeed.core.ndarrays import Bytes, spread
 from imfeed.core.progress import progress
 from imfeed.nerf.camera import FrameError, check_rays_are_finite
 from imfeed.nerf.capture import Frame
-from imfeed.nerf.caster import has_every_ray
+from imfeed.nerf.caster import Caster, ViewMetadata, has_every_ray
 from imfeed.nerf.frame_images import downscaled
-from imfeed.nerf.scene import Scene, ViewMetadata
+from imfeed.nerf.scene import Scene
 from imfeed.runtime.cores import usable_cores
 from imfeed.runtime.threads import Job, work_ahead
 
@@ -56,7 +56,7 @@ class FrameReader:
             raise DataError(f"None of the split's {len(frames)} frames can be read:{_listed(skipped)}")
         if skipped:
             warn(f"Skipped {len(skipped)} of {len(frames)} frames:{_listed(skipped)}")
-        return Scene(views, pixels[:used], self.background, self.bounds, skipped)
+        return Scene(Caster(views, pixels[:used], self.background), self.bounds, skipped)
 
     def _read(self, frame: Frame, usual_reduction: Callable[[], int]) -> tuple[ViewMetadata, Bytes] | str:
         """The frame, or what is wrong with it."""

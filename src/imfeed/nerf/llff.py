@@ -30,18 +30,10 @@ def read_llff(path: Path, downscale: int | None) -> Capture:
             f"{path} holds {len(rows)} poses, but {folder} holds {len(names)} images. They are paired in order, so "
             f"{odd}, and any other pair may be wrong. Keep exactly the images that the poses were estimated from."
         )
-    frames = [
-        Frame(
-            path,
-            number,
-            f"{folder.name}/{name}",
-            partial(_pose, row),
-            partial(_lens, row),
-            partial(read_image, folder / name),
-            factor,
-        )
-        for number, (name, row) in enumerate(zip(names, rows, strict=True))
-    ]
+    frames = []
+    for number, (name, row) in enumerate(zip(names, rows, strict=True)):
+        pose, lens, image = partial(_pose, row), partial(_lens, row), partial(read_image, folder / name)
+        frames.append(Frame(path, number, f"{folder.name}/{name}", pose, lens, image, factor))
     # Should no row have valid bounds, every frame is refused, and these are never seen.
     bounds = [row[15:] for row in rows if _has_bounds(row)] or [(0, 1)]
     splits = split_frames(frames, {"test": range(0, len(frames), _HOLD_OUT_EVERY) if len(frames) > 1 else ()})

@@ -9,7 +9,6 @@ import numpy as np
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.ndarrays import Array, Bytes
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.nerf.camera import Camera
 from imfeed.nerf.caster import Caster
 
 _Value = TypeVar("_Value")
@@ -30,33 +29,15 @@ class View(NamedTuple):
     far: float
 
 
-class ViewMetadata(NamedTuple):
-    """Everything about a view but its pixels."""
-
-    name: str
-    pose: Array
-    camera: Camera
-    channels: int
-
-
 class Scene:
     """The posed images of one split, as `imfeed.nerf.load` gives them. It is immutable and picklable.
 
     Pixels are kept as 8-bit. Every array that a scene gives out is a new one, and the caller's to change.
     """
 
-    def __init__(
-        self,
-        views: Sequence[ViewMetadata],
-        pixels: Bytes,
-        background: Sequence[float],
-        bounds: tuple[float, float],
-        skipped: Sequence[str],
-    ) -> None:
-        self._views, self._bounds, self._skipped = tuple(views), bounds, tuple(skipped)
-        self._cameras = [view.camera for view in views]
-        self._poses = np.stack([view.pose for view in views])
-        self._caster = Caster(self._cameras, self._poses, [view.channels for view in views], pixels, background)
+    def __init__(self, caster: Caster, bounds: tuple[float, float], skipped: Sequence[str]) -> None:
+        self._caster, self._views, self._bounds, self._skipped = caster, caster.metadata, bounds, tuple(skipped)
+        self._cameras = [view.camera for view in self._views]
 
     def __len__(self) -> int:
         return len(self._views)
@@ -91,7 +72,7 @@ class Scene:
     @property
     def poses(self) -> Array:
         """N×4×4 float32, camera-to-world in OpenGL's axes."""
-        return self._poses.copy()
+        return np.stack([view.pose for view in self._views])
 
     @property
     def intrinsics(self) -> Array:
@@ -134,7 +115,7 @@ class Scene:
         """One whole view, with its image and pose as arrays of the framework `to`, on `device`."""
         number = self._number(index)
         camera = self._cameras[number]
-        image, pose = _to_framework((self._image(number), self._poses[number].copy()), to, device)
+        image, pose = _to_framework((self._image(number), self._views[number].pose.copy()), to, device)
         return View(image, pose, camera.height, camera.width, camera.fx, self.near, self.far)
 
     def rays(
@@ -159,7 +140,7 @@ class Scene:
     @property
     def _fingerprint(self) -> str:
         sizes = self._caster.first_ids.astype("<i8").tobytes()
-        return hashlib.blake2b(sizes + self._poses.astype("<f4").tobytes(), digest_size=8).hexdigest()
+        return hashlib.blake2b(sizes + self.poses.astype("<f4").tobytes(), digest_size=8).hexdigest()
 
     def _number(self, index: int) -> int:
         number = whole_number("A view's index", index, -(2**63))
