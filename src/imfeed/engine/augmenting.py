@@ -154,7 +154,7 @@ def _like(held: Any, array: Array, layout: str, result: Array) -> Any:
     elif layout == "NCHW":
         result = result.transpose(0, 3, 1, 2)
     if is_tensor(held):
-        return _like_tensor(result, held)
+        return sys.modules["torch"].from_numpy(result).to(held.device, held.dtype if held.is_floating_point() else None)
     return result if array.dtype == np.uint8 else result.astype(array.dtype, copy=False)
 
 
@@ -178,9 +178,3 @@ def _tensor_values(tensor: Any) -> Array:
 
     values: Array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
     return values
-
-
-def _like_tensor(result: Array, original: Any) -> Any:
-    import torch
-
-    return torch.from_numpy(result).to(original.device, original.dtype if original.is_floating_point() else None)

@@ -134,5 +134,5 @@ def plan_transforms(transforms: tuple[Transform, ...], plan: PlanBuilder, keys: 
 
 def plan_members(transforms: Iterable[Transform], plan: PlanBuilder, draws: Draws) -> None:
     for transform in transforms:
-        plan.begin(repr(transform))
+        plan.name = repr(transform)
         transform._plan(plan, draws.of_next(type(transform).__name__))

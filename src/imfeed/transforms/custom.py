@@ -1,5 +1,6 @@
 """The public way to write a transform. It is provisional, and may change in a later release."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,7 @@ class PlannedImages:
     """Many images at once. Each size or amount is one whole number for all, or an array with one for each."""
 
     def __init__(self, plan: PlanBuilder, draws: Draws) -> None:
-        self._plan, self._draws, self._slot = plan, draws, 0
+        self._plan, self._draws, self._slots = plan, draws, itertools.count()
 
     @property
     def height(self) -> Numbers:
@@ -31,13 +32,13 @@ class PlannedImages:
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Array:
         """A draw for each image. Every call gives an independent one."""
-        return self._draws.uniform(self._next_slot(), low, high)
+        return self._draws.uniform(next(self._slots), low, high)
 
     def integers(self, bound: Numbers) -> Integers:
         """A draw from 0..bound-1 for each image."""
         bound = self._whole("bound", bound)
         self._plan.require((bound > 0) & (bound < 2**31), "draws from a range that is empty or too large")
-        return self._draws.below(self._next_slot(), bound)
+        return self._draws.below(next(self._slots), bound)
 
     def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         top, left, height, width = map(self._whole, ("top", "left", "height", "width"), (top, left, height, width))
@@ -66,12 +67,8 @@ class PlannedImages:
 
     def map(self, fn: Callable[[Bytes, np.random.Generator], Any]) -> None:
         """Run `fn(image, rng)` on each image, as `Map` does."""
-        seeds = self._draws.words(self._next_slot()).tolist()
+        seeds = self._draws.words(next(self._slots)).tolist()
         self._plan.apply(lambda index, image: fn(image, np.random.Generator(np.random.PCG64(seeds[index]))))
-
-    def _next_slot(self) -> int:
-        self._slot += 1
-        return self._slot - 1
 
     def _whole(self, name: str, value: Any) -> Numbers:
         values = np.asarray(value)

@@ -162,7 +162,7 @@ def one_at_a_time(transforms, image, key):
     """Each transform on the finished result of the one before."""
     for transform, draws in taken(transforms, Draws(key, "", 0)):
         builder = PlanBuilder(*image.shape, eight_bit=image.dtype == np.uint8)
-        builder.begin(repr(transform))
+        builder.name = repr(transform)
         transform._plan(builder, draws)
         plan = builder.finish(to_float=False)
         image = numpy_renderer.render(

@@ -46,15 +46,12 @@ class PlanBuilder:
         self.height, self.width = height, width
         self._chosen: Flags | None = None
         self.eight_bit, self._normalised = eight_bit, False
-        self._name = ""
+        self.name = ""
+        """The transform whose operations are being recorded."""
 
     @property
     def channels(self) -> int:
         return self._stage.channels
-
-    def begin(self, name: str) -> None:
-        """Name the transform whose operations follow."""
-        self._name = name
 
     def branch(self, taken: Numbers, branches: Sequence[Callable[[], object]]) -> None:
         """Plan each branch for the samples that take it. `taken` holds the index of each sample's branch."""
@@ -136,13 +133,13 @@ class PlanBuilder:
     def apply(self, function: ImageFunction) -> None:
         """Run a function on the images as they are now, and start a new plan from its results."""
         if not self.eight_bit:
-            raise ValueError(f"{self._name} works on uint8 images, and these are floats. Put it before Normalize.")
+            raise ValueError(f"{self.name} works on uint8 images, and these are floats. Put it before Normalize.")
         if self._run_now is None:
             raise NeedsPixels
         chosen = self._chosen
         self.height, self.width, channels = self._run_now(
             self.finish(to_float=False),
-            self._name,
+            self.name,
             function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
         )
         self._done, self._stage = [], _identity_stage(self.height, self.width, channels)
@@ -157,13 +154,13 @@ class PlanBuilder:
         if not np.all(holds):
             index = int(np.argmin(holds))
             height, width = (size if isinstance(size, int) else size[index] for size in (self.height, self.width))
-            raise SampleError(f"{self._name} {problem}: the image is {height}×{width} there. {remedy}".strip(), index)
+            raise SampleError(f"{self.name} {problem}: the image is {height}×{width} there. {remedy}".strip(), index)
 
     def white(self) -> int:
         """The highest level, for an operation that has a meaning only between black and white."""
         if self._normalised:
             raise ValueError(
-                f"{self._name} works on levels from black to white, which Normalize has done away with. "
+                f"{self.name} works on levels from black to white, which Normalize has done away with. "
                 "Move it before Normalize."
             )
         return 255 if self.eight_bit else 1
@@ -171,7 +168,7 @@ class PlanBuilder:
     def per_channel(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
         if len(values) not in (1, self.channels):
             raise ValueError(
-                f"{self._name} has values for {len(values)} channels, but the images have {self.channels}. "
+                f"{self.name} has values for {len(values)} channels, but the images have {self.channels}. "
                 f"Give its {name} one number, or one for each channel."
             )
         return values * (self.channels // len(values))
@@ -179,7 +176,7 @@ class PlanBuilder:
     def colour(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
         if self.eight_bit and not all(value in range(256) for value in values):
             raise ValueError(
-                f"{self._name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
+                f"{self.name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
                 f"but is {values}. After Normalize, {name} is in normalised units."
             )
         return self.per_channel(name, values)
@@ -190,7 +187,7 @@ class PlanBuilder:
     def _require_all_samples(self, reason: str) -> None:
         if self._chosen is not None:
             raise ValueError(
-                f"{self._name} {reason}, which a whole batch shares. Move it out of RandomApply or RandomChoice."
+                f"{self.name} {reason}, which a whole batch shares. Move it out of RandomApply or RandomChoice."
             )
 
     def _if_chosen(self, value: Numbers, otherwise: Numbers) -> Numbers:
@@ -236,7 +233,7 @@ class PlanBuilder:
         self._stage = replace(stage, names=self._named(stage.names))
 
     def _named(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return names if names[-1:] == (self._name,) else (*names, self._name)
+        return names if names[-1:] == (self.name,) else (*names, self.name)
 
 
 def _of_branch_taken(taken: Numbers, sides: Sequence[Numbers]) -> Numbers:

@@ -1,8 +1,8 @@
 """Gives rendered arrays to the user in their framework's types, without a copy."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,10 +24,9 @@ class FrameworkAdapter:
     def __init__(self, to: str, pin_memory: bool, device: Any = None) -> None:
         self.to = one_of("to", to, FRAMEWORKS)
         self._wants_pinning = flag("pin_memory", pin_memory)
-        if self.to == "torch":
-            import_extra("torch", 'to="torch"')
+        self._torch: Any = import_extra("torch", 'to="torch"') if self.to == "torch" else None
         self._other = JaxArrays(device) if to == "jax" else TensorFlowTensors(device) if to == "tensorflow" else None
-        self.device = None if device is None else self._checked_device(device)
+        self.device: Any = None if device is None else self._checked_device(device)
         self.is_for_accelerator = self.to == "torch" and device is not None and is_accelerator(self.device)
 
     def _checked_device(self, device: Any) -> Any:
@@ -45,19 +44,15 @@ class FrameworkAdapter:
         """Found at first use, since a script may choose its GPU after it has made its loaders."""
         from imfeed.engine.render.device.transfer import transfer_to
 
-        return transfer_to(cast(Any, self.device))
+        return transfer_to(self.device)
 
     @functools.cached_property
     def pins(self) -> bool:
         return self._wants_pinning and self.to == "torch" and self._torch.cuda.is_available()
 
-    @property
-    def _torch(self) -> Any:
-        return import_extra("torch", 'to="torch"')
-
     def check_device_exists(self) -> None:
         """Counts devices, which starts no CUDA context: a script may yet fork, or choose its GPU."""
-        device: Any = self.device
+        device = self.device
         backend = getattr(self._torch, device.type, None) if self.is_for_accelerator else None
         if backend and hasattr(backend, "device_count") and (device.index or 0) >= (count := backend.device_count()):
             raise ValueError(
@@ -70,7 +65,7 @@ class FrameworkAdapter:
             import_extra("ml_dtypes", 'dtype="bfloat16" with NumPy')
 
     def prepare(self, schedule: Schedule) -> None:
-        if self._other:
+        if isinstance(self._other, JaxArrays):
             self._other.prepare(schedule)
 
     def each(self, steps: Array, dtype: str | None = None) -> Iterable[Any]:
@@ -82,7 +77,7 @@ class FrameworkAdapter:
         if self.is_for_accelerator:
             return self.transfer.each(steps, dtype)
         # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.
-        tensors: Iterable[Any] = map(self._from_numpy, steps)
+        tensors: Iterable[Any] = map(self._torch.from_numpy, steps)
         if dtype == "bfloat16":
             tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
         # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
@@ -93,11 +88,6 @@ class FrameworkAdapter:
         if self.to == "numpy":
             return steps
         return ((as_text(step) if step.dtype.kind == "S" else step).tolist() for step in steps)
-
-    @functools.cached_property
-    def _from_numpy(self) -> Callable[[Array], Any]:
-        convert: Callable[[Array], Any] = self._torch.from_numpy
-        return convert
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrameworkAdapter, (self.to, self._wants_pinning, self.device)

@@ -5,7 +5,6 @@ from typing import Any
 
 from imfeed.core.errors import import_extra
 from imfeed.core.ndarrays import Array, address_of
-from imfeed.loader.order.schedule import Schedule
 
 # TensorFlow's kernels abort the process on memory that is aligned to less.
 _ALIGNMENT = 64
@@ -30,9 +29,6 @@ class TensorFlowTensors:
         raise ValueError(
             f"device is {name!r}, but TensorFlow has only {', '.join(map(repr, present))}. Pass one of them."
         )
-
-    def prepare(self, schedule: Schedule) -> None:
-        """TensorFlow takes batches of any size."""
 
     def each(self, steps: Array, dtype: str | None) -> Iterator[Any]:
         return (self._tensor(step, dtype) for step in steps)
