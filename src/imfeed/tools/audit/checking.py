@@ -66,11 +66,9 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
     duplicates = find_duplicates(survey)
     del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
     labels = CommonLabels(survey)
-    findings += [
-        *image_findings(survey),
-        *duplicate_findings(survey, duplicates, labels, train),
-        *class_findings(labels),
-    ]
+    findings += image_findings(survey)
+    findings += duplicate_findings(survey, duplicates, labels, train)
+    findings += class_findings(labels)
     findings += loader_findings(settings)
     return Report(survey, duplicates, findings, [name for name in names if name != train])
 

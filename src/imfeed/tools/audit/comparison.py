@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Bytes, Flags
-from imfeed.tools.audit.spectra import LARGEST_SIDE, chroma, grouped, luma, mirror_signs, planes_of, spectrum
+from imfeed.tools.audit.spectra import LARGEST_SIDE, chroma, grouped, luma, planes_of, spectrum
 
 # In levels out of 255. JPEG at quality 75 leaves up to 11. Look-alikes begin at 16 in Fashion-MNIST and at 22 in MNIST.
 _MOST_DIFFERENCE = 14
@@ -40,9 +40,10 @@ def _grids(sizes: Array) -> Array:
 
 def _same(firsts: Bytes, seconds: Bytes, rows: int, columns: int) -> Flags:
     one, other = (spectrum(luma(images), rows, columns) for images in (firsts, seconds))
-    signs = mirror_signs(columns)
-    agreement = (one * other)[:, :, 1::2].sum(axis=(1, 2))
-    same = _same_luma(one, np.where(agreement[:, None, None] < 0, other * signs, other))
+    # Mirroring an image negates its odd frequencies along the width.
+    is_mirrored = (one * other)[:, :, 1::2].sum(axis=(1, 2)) < 0
+    other[is_mirrored, :, 1::2] *= -1
+    same = _same_luma(one, other)
     if firsts.shape[3] == seconds.shape[3] == 3 and same.any():
         same[same] = _same_colours(firsts[same], seconds[same])
     return same

@@ -16,11 +16,10 @@ def duplicate_findings(
     survey: Survey, duplicates: Duplicates, labels: CommonLabels, train: str | None
 ) -> Iterator[Finding]:
     """Train, if there is one, is the survey's first split."""
-    for index, other in enumerate(survey.names):
-        span = survey.span(other)
+    spans = list(survey.spans.items())
+    for index, (other, span) in enumerate(spans):
         partners = _partners(duplicates, span)
-        for split in survey.names[index:]:
-            own = survey.span(split)
+        for split, own in spans[index:]:
             samples = own.start + np.flatnonzero(partners[own] >= 0)
             if not len(samples):
                 continue
@@ -50,14 +49,14 @@ def _label_conflicts(survey: Survey, groups: Integers, labels: CommonLabels) -> 
     """Each sample is compared with the first labelled one of its group."""
     has_duplicate = np.bincount(groups)[groups] > 1
     firsts: dict[int, tuple[Hashable, str, int]] = {}
-    for split in survey.names:
-        span, pairs = survey.span(split), dict[str, list[tuple[int, int]]]()
+    for split, span in survey.spans.items():
+        pairs: dict[str, list[tuple[int, int]]] = {}
         for position in np.flatnonzero(has_duplicate[span]).tolist():
             if (label := labels.of(split, position)) is not None:
                 expected, other, first = firsts.setdefault(int(groups[span.start + position]), (label, split, position))
                 if label != expected:
                     pairs.setdefault(other, []).append((position, first))
-        for other in filter(pairs.__contains__, survey.names):
+        for other in filter(pairs.__contains__, survey.splits):
             positions, counterparts = np.array(pairs[other], np.int64).T
             subject = "1 image has" if len(positions) == 1 else f"{len(positions):,} images have"
             message = f"{subject} a duplicate in {other} with another label."

@@ -16,8 +16,7 @@ _ODD_FACTOR = 4
 def image_findings(survey: Survey) -> Iterator[Finding]:
     usual_sizes: dict[str, str] = {}
     usual_channels: dict[str, str] = {}
-    for split in survey.names:
-        span = survey.span(split)
+    for split, span in survey.spans.items():
         if span.start == span.stop:
             yield Finding("empty", split, "It has no samples.")
         if len(bad := np.flatnonzero(~survey.readable[span])):

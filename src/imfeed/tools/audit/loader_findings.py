@@ -15,20 +15,10 @@ from imfeed.loader.image_loader import Loader
 from imfeed.tools.audit.findings import Finding, listed
 from imfeed.tools.audit.survey import READ_ERRORS
 from imfeed.tools.config import Config
+from imfeed.transforms.bases import WithProbability
 
 _FOR_TRAINING = ("train", "extra", "unlabeled")
 _TOLERANCE = 3e-4  # of the range of pixels, so that statistics agree with themselves rounded to four places
-_FIXED_WHEN_P_IS_1 = (
-    T.RandomAdjustSharpness,
-    T.RandomAutocontrast,
-    T.RandomEqualize,
-    T.RandomGrayscale,
-    T.RandomHorizontalFlip,
-    T.RandomInvert,
-    T.RandomPosterize,
-    T.RandomSolarize,
-    T.RandomVerticalFlip,
-)
 
 
 class LoaderSettings(NamedTuple):
@@ -55,10 +45,8 @@ class LoaderSettings(NamedTuple):
 def loader_findings(by_split: Mapping[str, LoaderSettings]) -> Iterator[Finding]:
     """Each split is compared with the first."""
     for split, settings in by_split.items():
-        transforms = [
-            *(each for chain in settings.chains for each in chain.transforms),
-            *filter(None, [settings.mixing]),
-        ]
+        transforms = [each for chain in settings.chains for each in chain.transforms]
+        transforms += [settings.mixing] if settings.mixing else []
         names = list(dict.fromkeys(type(transform).__name__ for transform in transforms if _is_random(transform)))
         if names and split_in(split) not in _FOR_TRAINING:
             message = f"{listed(names)} would make its score vary from run to run. Augment only train."
@@ -84,7 +72,7 @@ def _is_random(transform: Transform) -> bool:
         return any(map(_is_random, transform.transforms))
     if isinstance(transform, T.GaussianBlur):
         return bool(np.ptp(transform.sigma))
-    return transform._is_random and not (chance == 1 and isinstance(transform, _FIXED_WHEN_P_IS_1))
+    return transform._is_random and not (chance == 1 and isinstance(transform, WithProbability))
 
 
 def _black_and_white(chain: Chain, dtype: str) -> Array:

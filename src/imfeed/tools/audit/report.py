@@ -41,9 +41,8 @@ class Report:
         self.findings = tuple(sorted(findings, key=lambda finding: list(TITLES).index(finding.kind)))
         self.leaks: dict[str, Integers] = _BySplit({split: np.empty(0, np.int64) for split in others})
         self.leaks |= {finding.split: finding.positions.copy() for finding in self.findings if finding.kind == "leak"}
-        self.groups: dict[str, Integers] = _BySplit(
-            {split: duplicates.groups[survey.span(split)] for split in survey.names}
-        )
+        groups = {split: duplicates.groups[span] for split, span in survey.spans.items()}
+        self.groups: dict[str, Integers] = _BySplit(groups)
         self._survey, self._originals = survey, duplicates.originals
 
     @property
@@ -89,7 +88,7 @@ class Report:
         survey, positions = self._survey, finding.positions[:most]
         samples = [survey.describe(finding.split, position) for position in positions.tolist()]
         if (split := finding.twin_split) is not None:
-            own, theirs = (self._originals[survey.span(each)] for each in (finding.split, split))
+            own, theirs = (self._originals[survey.spans[each]] for each in (finding.split, split))
             for sample, other in zip(samples, finding.twins[:most].tolist(), strict=True):
                 sample.update(twin=survey.describe(split, other), exact=bool(own[sample["position"]] == theirs[other]))
         return samples

@@ -59,10 +59,6 @@ def planes_of(spectra: Array) -> Array:
     return planes
 
 
-def mirror_signs(columns: int) -> Array:
-    return np.where(np.arange(columns) % 2, -1, 1).astype(np.float32)
-
-
 @lru_cache(maxsize=512)
 def _waves(count: int, side: int) -> Array:
     """A row for each frequency. It is zero for those that so few pixels cannot hold."""

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,9 @@ class Survey:
     """Samples are numbered through all the splits, one split after another."""
 
     def __init__(self, splits: Mapping[str, Dataset]) -> None:
-        self.splits, self.names = splits, list(splits)
-        self.starts: Integers = np.cumsum([0, *map(len, splits.values())], dtype=np.int64)
-        total = int(self.starts[-1])
+        starts = [0, *accumulate(map(len, splits.values()))]
+        self.splits, total = splits, starts[-1]
+        self.spans = dict(zip(splits, map(slice, starts, starts[1:]), strict=True))
         self.errors: dict[int, str] = {}
         self.readable: Flags = np.zeros(total, bool)
         self.blank: Flags = np.zeros(total, bool)
@@ -43,19 +44,13 @@ class Survey:
         """Height, width, and the channels in the file."""
         self.digests = np.zeros(total, f"S{_DIGEST_BYTES}")
         self.sketches = np.zeros((total, SKETCH_LENGTH), np.int16)
-        for name in splits:
-            self._read_split(name)
-
-    def span(self, split: str) -> slice:
-        index = self.names.index(split)
-        return slice(int(self.starts[index]), int(self.starts[index + 1]))
-
-    def split_indices(self, samples: Integers) -> Integers:
-        return np.searchsorted(self.starts, samples, side="right") - 1
+        for name, dataset in splits.items():
+            if len(dataset):
+                self._read_split(name, dataset)
 
     def describe(self, split: str, position: int) -> dict[str, Any]:
         """One sample, as the JSON lists it."""
-        dataset, sample = self.splits[split], self.span(split).start + position
+        dataset, sample = self.splits[split], self.spans[split].start + position
         name = dataset._reader.describe(int(dataset._ids[position]))
         # A sample without a file of its own is described by a bare number, which would be taken for its position.
         place = {"split": split, "position": position, "name": None if name.removeprefix("sample ").isdigit() else name}
@@ -67,18 +62,14 @@ class Survey:
     def reduced_images(self, samples: Integers) -> list[Bytes]:
         """Read these readable samples again."""
         images: dict[int, Bytes] = {}
-        distinct = np.unique(samples)
-        owners = self.split_indices(distinct)
-        for owner in np.unique(owners).tolist():
-            dataset, own = self.splits[self.names[owner]], distinct[owners == owner]
-            pixels = dataset._reader.read(dataset._ids[own - self.starts[owner]])
-            images.update(zip(own.tolist(), map(reduced, _images(pixels)), strict=True))
+        for name, dataset in self.splits.items():
+            span = self.spans[name]
+            if len(own := np.unique(samples[(span.start <= samples) & (samples < span.stop)])):
+                pixels = dataset._reader.read(dataset._ids[own - span.start])
+                images.update(zip(own.tolist(), map(reduced, _images(pixels)), strict=True))
         return [images[sample] for sample in samples.tolist()]
 
-    def _read_split(self, name: str) -> None:
-        dataset = self.splits[name]
-        if not len(dataset):
-            return
+    def _read_split(self, name: str, dataset: Dataset) -> None:
         reader, ids = dataset._reader, dataset._ids
         stored = np.argsort(ids, kind="stable")  # the order on disk
         parts = list(in_parts(stored, _READY_IN_A_TASK if reader.is_ready(ids) else reader.task_size()))
@@ -88,7 +79,7 @@ class Survey:
                 advance(len(part))
 
     def _read_part(self, name: str, positions: Integers) -> None:
-        dataset, samples = self.splits[name], self.span(name).start + positions
+        dataset, samples = self.splits[name], self.spans[name].start + positions
         reader, ids = dataset._reader, dataset._ids[positions]
         try:
             images = _images(reader.read(ids))

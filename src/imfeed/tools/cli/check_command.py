@@ -32,7 +32,6 @@ def check(data: Opened, as_json: bool, page: Path | None) -> None:
     report = check_splits(data.splits, data.config)
     click.echo(json.dumps({"source": data.name, **report.to_dict()}, indent=2) if as_json else str(report))
     if page:
-        page.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(page.resolve()) as file:
             file.write(report.to_html().encode())
         click.echo(f"Wrote {printable(page)}", err=True)

@@ -22,13 +22,8 @@ HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
     """`overrides` are further arguments of `load`, whose paths are not relative to `folder`."""
     arguments = location.table(table, '{ source = "cifar10" }')
-    known = [
-        *keywords(load)[0],
-        "text_encoding",
-        "config_name",
-        "include_heif",
-        *(option for format in FORMATS.values() for option in format.options),
-    ]
+    known = [*keywords(load)[0], "text_encoding", "config_name", "include_heif"]
+    known += [option for format in FORMATS.values() for option in format.options]
     if arguments.keys() - known:
         known += [option for format in plugin_formats().values() for option in format.options]
     location.check_keys(arguments, dict.fromkeys(known), ["source"])

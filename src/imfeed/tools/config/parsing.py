@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,17 @@ from imfeed.core.arguments import suggestion
 from imfeed.formats.detect.scene_files import is_scene
 
 _MOST_BYTES = 16 << 20
+_LANGUAGES = {".toml": "TOML", ".yaml": "YAML", ".yml": "YAML", ".json": "JSON"}
 
 
-def _toml(content: bytes) -> Any:
-    return tomllib.loads(content.decode("utf-8-sig"))
-
-
-def _yaml(content: bytes) -> Any:
+def _parsed(content: bytes, language: str) -> Any:
+    if language == "TOML":
+        return tomllib.loads(content.decode("utf-8-sig"))
+    if language == "JSON":
+        return json.loads(content, object_pairs_hook=_without_duplicates)
     from imfeed.tools.config.plain_yaml import parse
 
     return parse(content)
-
-
-def _json(content: bytes) -> Any:
-    return json.loads(content, object_pairs_hook=_without_duplicates)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -37,13 +33,10 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-_PARSERS: dict[str, Callable[[bytes], Any]] = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
-
-
 def is_config(path: Path) -> bool:
     """JSON goes by its content, since the cameras of a NeRF scene come as JSON too."""
     suffix = path.suffix.lower()
-    if suffix not in _PARSERS or not os.path.isfile(path):
+    if suffix not in _LANGUAGES or not os.path.isfile(path):
         return False
     if suffix != ".json":
         return True
@@ -54,16 +47,15 @@ def is_config(path: Path) -> bool:
 
 def read(path: Path) -> Any:
     if not path.exists():
-        beside = [file.name for file in path.parent.glob("*.*") if file.suffix.lower() in _PARSERS]
+        beside = [file.name for file in path.parent.glob("*.*") if file.suffix.lower() in _LANGUAGES]
         raise FileNotFoundError(f"There is no config {path}.{suggestion(path.name, beside)}")
-    parse = _PARSERS.get(path.suffix.lower())
-    if parse is None or not path.is_file():
-        raise ValueError(f"{path} is not a config, which is a {', '.join(_PARSERS)} file. For data, use imfeed.load.")
+    language = _LANGUAGES.get(path.suffix.lower())
+    if language is None or not path.is_file():
+        raise ValueError(f"{path} is not a config, which is a {', '.join(_LANGUAGES)} file. For data, use imfeed.load.")
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} has over {_MOST_BYTES >> 20} MB, too much for a config. For many files, use a glob.")
-    language = parse.__name__.strip("_").upper()
     try:
-        return parse(path.read_bytes())
+        return _parsed(path.read_bytes(), language)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path} is not UTF-8 text, from line {line} on. Save it as UTF-8.") from None

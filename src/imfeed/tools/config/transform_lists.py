@@ -14,6 +14,9 @@ Fit: TypeAlias = Callable[[Location], T.Normalize]
 
 _EXAMPLE = '[{ RandomCrop = { size = 32, padding = 4 } }, "Normalize"]'
 _DEEPEST = 16
+_KINDS: dict[str, Callable[..., T.Transform]] = {
+    name: getattr(T, name) for name in T.__all__ if name not in ("Map", "Transform", "CustomTransform")
+}
 
 
 def transform_list(value: Any, location: Location, fit: Fit) -> list[T.Transform]:
@@ -55,15 +58,9 @@ def _kind(name: Any, location: Location) -> Callable[..., T.Transform]:
         raise location.error("Map runs a Python function, and a config runs no code. Build this Loader in Python.")
     if name in CONVERSIONS:
         raise location.error(f"Leave out {name}: the loader's keys to and dtype make tensors on 0..1.")
-    kinds = {
-        each: kind
-        for each in T.__all__
-        if isinstance(kind := getattr(T, each), type) and issubclass(kind, T.Transform)
-        if each not in ("Map", "Transform", "CustomTransform")
-    }
-    if name not in kinds:
-        hint = suggestion(name, kinds) or f" There are {', '.join(kinds)}."
+    if name not in _KINDS:
+        hint = suggestion(name, _KINDS) or f" There are {', '.join(_KINDS)}."
         if "(" in str(name):
             hint = f" Arguments go in a table, as in {_EXAMPLE}."
         raise location.error(f"There is no transform {name!r}.{hint}")
-    return kinds[name]
+    return _KINDS[name]

@@ -2,14 +2,12 @@
 
 import io
 
-from imfeed.core.ndarrays import Bytes, Integers
-from imfeed.data.pixels import Pixels
+from imfeed.core.ndarrays import Bytes
 from imfeed.data.sources.source_reader import Reader
 from imfeed.engine.chains import Chain
-from imfeed.engine.planning import ImageForm, outlined, planned
+from imfeed.engine.planning import ImageForm, outlined
 from imfeed.engine.render.cpu.fused import load_kernels
 from imfeed.engine.transform import Transform
-from imfeed.runtime.draws import Keys
 from imfeed.transforms.mixing import Mixing
 from imfeed.transforms.views import Views
 
@@ -33,14 +31,6 @@ def _refuse_batch_transforms(transforms: tuple[Transform, ...]) -> None:
                 "Give it to the Loader that reads the records instead."
             )
         _refuse_batch_transforms(getattr(transform, "transforms", ()))
-
-
-def transformed(
-    reader: Reader, ids: Integers, pixels: Pixels, transforms: tuple[Transform, ...], keys: Keys
-) -> list[Bytes]:
-    if not transforms:
-        return pixels.images()
-    return planned(Chain(transforms), pixels, keys, lambda index: reader.describe(int(ids[index]))).as_images()
 
 
 def encoded(image: Bytes, encoding: str, quality: int) -> bytes:

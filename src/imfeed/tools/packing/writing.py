@@ -17,6 +17,7 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.sources.scanning import scan
 from imfeed.engine.chains import Chain
 from imfeed.engine.left_behind import is_left_behind
+from imfeed.engine.planning import planned
 from imfeed.engine.transform import Transforms, checked_transforms
 from imfeed.formats.tfrecord import schema
 from imfeed.formats.tfrecord.example import Feature, serialize
@@ -24,7 +25,7 @@ from imfeed.formats.tfrecord.framing import framed
 from imfeed.formats.tfrecord.layouts import shape_in_name
 from imfeed.runtime.draws import sample_keys
 from imfeed.tools.packing.destination import shard_paths, staged
-from imfeed.tools.packing.encoding import ENCODINGS, encoded, prepare, transformed
+from imfeed.tools.packing.encoding import ENCODINGS, encoded, prepare
 from imfeed.tools.packing.presets import preset_size, preset_transforms
 from imfeed.transforms import Resize, Transform
 from imfeed.transforms.parameters import size_pair
@@ -161,15 +162,16 @@ def _examples(
 
     def examples(positions: Integers, pixels: Pixels) -> list[tuple[int, dict[str, Feature]]]:
         ids = dataset._ids[positions]
-        keys = sample_keys(seed, 0, ids, None if repeats is None else repeats[positions])
-        images = transformed(reader, ids, pixels, transforms, keys)
-        return [
-            (position, features(position, image)) for position, image in zip(positions.tolist(), images, strict=True)
-        ]
+        if transforms:
+            keys = sample_keys(seed, 0, ids, None if repeats is None else repeats[positions])
+            images = planned(Chain(transforms), pixels, keys, lambda at: reader.describe(int(ids[at]))).as_images()
+        else:
+            images = pixels.images()
+        return list(map(example, positions.tolist(), images))
 
-    def features(position: int, image: Array) -> dict[str, Feature]:
+    def example(position: int, image: Array) -> tuple[int, dict[str, Feature]]:
         own = {name: np.asarray(values[position]) for name, values in numbers.items()}
-        return {"img": [encoded(image, encoding, quality)], "shape": np.array(image.shape), **own, **marks}
+        return position, {"img": [encoded(image, encoding, quality)], "shape": np.array(image.shape), **own, **marks}
 
     for part in scan(reader, dataset._ids, examples, "Packing"):
         yield from part
