@@ -27,7 +27,6 @@ FILES = 1_281_000
 """As many as ImageNet has, in as many folders."""
 FOLDERS, SHARDS, OPEN_FILES = 1000, 5000, 1024
 _ARRAY_SHARDS = 300, 3000
-_PARQUET_SHARDS = 1500  # fewer, since the first opening writes a cache entry for each
 
 
 def _pixels(count: int) -> np.ndarray:
@@ -126,7 +125,7 @@ def _write_small_shards(folder: Path, suffix: str, count: int) -> None:
 
 def _shard_counts() -> dict[str, tuple[int, ...]]:
     counts = {"npy": _ARRAY_SHARDS, "npz": _ARRAY_SHARDS, "tfrecords": (SHARDS,)}
-    return counts | ({"parquet": (_PARQUET_SHARDS,)} if find_spec("pyarrow") else {})
+    return counts | ({"parquet": (SHARDS,)} if find_spec("pyarrow") else {})
 
 
 def prepare(folder: Path) -> None:

@@ -12,6 +12,7 @@ import os
 import re
 import shutil
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -103,16 +104,33 @@ def _stem(name: str) -> str:
     return name.removeprefix(".").rpartition("-")[0]
 
 
+class _Listing:
+    """Thousands of shards may each get an entry, so a listing serves for many times as long as it took to make."""
+
+    def __init__(self, folder: Path) -> None:
+        started, names = time.monotonic(), os.listdir(folder)
+        self.partial_files = [
+            folder / name for name in names if name.endswith(".partial") and ENTRY_NAME.fullmatch(name)
+        ]
+        self.by_stem: dict[str, list[str]] = {}
+        for name in names:
+            self.by_stem.setdefault(_stem(name), []).append(name)
+        self.expires = started + 20 * (time.monotonic() - started)
+
+
+_listings: dict[Path, _Listing] = {}
+
+
 def _clear_way_for(path: Path) -> None:
     """Remove this entry's other versions, and the partial files of killed builds. The caller holds its lock."""
-    own = _stem(path.name)
-    # Thousands of shards each get an entry, and list all the others, so most names must be passed over quickly.
-    for name in [name for name in os.listdir(path.parent) if own in name or ".partial" in name]:
-        if _stem(name) == own:
-            path.with_name(name).unlink(missing_ok=True)
-        elif name.endswith(".partial") and ENTRY_NAME.fullmatch(name):
-            with suppress(OSError), exclusive(lock_of(path.with_name(name)), patience=0):
-                path.with_name(name).unlink()
+    listing = _listings.get(path.parent)
+    if listing is None or time.monotonic() > listing.expires:
+        listing = _listings[path.parent] = _Listing(path.parent)
+        for partial in listing.partial_files:
+            with suppress(OSError), exclusive(lock_of(partial), patience=0):
+                partial.unlink()
+    for name in listing.by_stem.pop(_stem(path.name), ()):
+        path.with_name(name).unlink(missing_ok=True)
 
 
 def read_entry(path: Path) -> Entry | None:
