@@ -79,6 +79,9 @@ _OPTIONS = {
     "text_encoding": click.option("--text-encoding", metavar="CODEC", help="The codec of text files, such as cp1252."),
     "config_name": click.option("--config-name", help="Which of a Hugging Face data set's configs."),
     "include_heif": click.option("--include-heif", is_flag=True, default=None, help="Also read AVIF and HEIC files."),
+    "reduced_decoding": click.option(
+        "--reduced-decoding", is_flag=True, default=None, help="Decode large JPEGs at reduced scale."
+    ),
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
