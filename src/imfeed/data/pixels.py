@@ -68,13 +68,15 @@ class Pixels:
         """The height and width of each sample's whole image."""
         return np.broadcast_to(self.layouts[:, :2], (len(self), 2)) if self.parts is None else self.parts[:, 3:]
 
-    def addresses_of(self, boxes: Integers) -> Integers:
-        """Where a box of each image begins. A box is its top, left, bottom and right in the whole, unreduced image."""
+    def cropped(self, boxes: Integers) -> "Pixels":
+        """A box of each image, with no copy. A box is its top, left, bottom and right in the whole, unreduced image."""
         inner = boxes if self.parts is None else boxes - self.parts[:, [0, 1, 0, 1]]
         if inner.min() < 0 or (inner[:, 2:] > self.layouts[:, :2]).any():
             raise RuntimeError("A box reaches outside its image. This is a fault in imfeed.")
-        starts: Integers = self.addresses + inner[:, 0] * self.layouts[:, 2] + inner[:, 1] * self.layouts[:, 3]
-        return starts
+        layouts = np.empty((len(self), 5), np.int64)
+        layouts[:, :2], layouts[:, 2:] = inner[:, 2:] - inner[:, :2], self.layouts[:, 2:]
+        starts = self.addresses + inner[:, 0] * layouts[:, 2] + inner[:, 1] * layouts[:, 3]
+        return Pixels(starts, layouts, self.channels, self.owner, self.dtype)
 
     def image(self, index: int) -> Array:
         """A read-only H×W×C view of one sample."""

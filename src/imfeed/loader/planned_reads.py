@@ -4,12 +4,12 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Integers, within_budget
-from imfeed.data.pixels import Pixels
 from imfeed.data.sources.source import PIXELS_AT_ONCE
 from imfeed.data.sources.source_reader import Reader
 from imfeed.engine.plan.regions import on_parts, regions_read
 from imfeed.engine.planning import ImageForm
-from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.render.cpu.fused import PackedPlan
+from imfeed.engine.render.cpu.passes import Span
 from imfeed.engine.render.output import Output, Target
 from imfeed.loader.recipe import Recipe
 from imfeed.runtime.draws import Keys
@@ -27,11 +27,8 @@ class PlannedReads:
         form = ImageForm.of_sizes(self._sizes, reader.channels)
         plans = [recipe.planned(ids, keys, form).plan for recipe in recipes]
         self._regions = regions_read(plans, self._sizes, may_reduce=False)
-        self._boxes = Pixels(np.zeros(len(ids), np.int64), np.zeros((len(ids), 5), np.int64), reader.channels, None)
-        """Where each region lies. A task fills in its own rows, which hold only until it ends."""
-        self._boxes.layouts[:, :2] = self._regions[:, 2:4] - self._regions[:, :2]
         corners = self._regions[:, [0, 1, 4]]
-        self._renderers = [FusedRenderer(on_parts(plan, corners), self._boxes, output) for plan in plans]
+        self._plans = [PackedPlan(on_parts(plan, corners), len(ids), "uint8", output) for plan in plans]
 
     def render(self, part: slice, targets: list[Target], at: int) -> bool:
         """False if an image cannot be read, or has another size than it was planned with."""
@@ -50,8 +47,7 @@ class PlannedReads:
             return False
         if not (pixels.size_rows() == self._sizes[run]).all():
             return False
-        self._boxes.addresses[run] = pixels.addresses_of(self._regions[run, :4])
-        self._boxes.layouts[run, 2:] = pixels.layouts[:, 2:]
-        for renderer, target in zip(self._renderers, targets, strict=True):
-            renderer.render(first, count, target, at)
+        span = Span(pixels.cropped(self._regions[run, :4]), 0, first, count)
+        for plan, target in zip(self._plans, targets, strict=True):
+            plan.render_span(span, target, at)
         return True
