@@ -18,7 +18,7 @@ from support import noise, write
 COPIED = {"gzipped idx", "compressed npz", "compressed hdf5", "gzipped shards", "csv"}
 DECODED = {"png records", "folder", "zip", "tar", "2 shards", "20 shards", "gzipped shards", "parquet", "arrow"}
 ONE_OF_EACH = ("idx", "raw records", "folder", "tar", "20 shards", "arrow")
-NOT_MAPPED = {"folder"}
+NOT_MAPPED = {"folder", "20 shards"}
 
 
 def files_in(folder):

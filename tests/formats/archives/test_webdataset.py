@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import imfeed
-from imfeed.formats.archives import archive_bytes, tars
+from imfeed.formats.archives import tars
 from imfeed.io.storage import file_pool
 from imfeed.io.storage.cache import cache_folder
 
@@ -205,7 +205,6 @@ def test_shards_that_are_cut_short(tmp_path):
 @pytest.mark.parametrize("most", [0, 30])
 def test_many_shards_hold_a_bounded_number_of_descriptors(tmp_path, monkeypatch, suffix, most):
     monkeypatch.setattr(file_pool, "_MOST_HELD", most)
-    monkeypatch.setattr(archive_bytes, "_MOST_MAPPED", 16)
     paths = [shard(tmp_path / f"{at:03}.{suffix}", [at]) for at in range(40)]
     before = len(os.listdir("/dev/fd"))
     data = imfeed.load(tmp_path, "train")
@@ -223,7 +222,6 @@ def test_many_shards_hold_a_bounded_number_of_descriptors(tmp_path, monkeypatch,
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_many_shards_are_opened_once_serve_a_forked_child_and_are_closed(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive_bytes, "_MOST_MAPPED", 16)
     for at in range(20):
         shard(tmp_path / f"{at:03}.tar", [2 * at, 2 * at + 1])
     gc.collect()

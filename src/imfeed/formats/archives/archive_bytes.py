@@ -14,22 +14,21 @@ from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.file_pool import UnmappedFile
 from imfeed.io.storage.mapped import FileBytes, Store, changed, changed_since_pickling
 
-_MOST_MAPPED = 8192  # Linux allows a process 65,530 maps
-_MOST_IN_MEMORY = 16
+_MOST_MAPPED = 16
+"""More are read in pieces, which notices at once when a shard changes, and spares the process's 65,530 maps."""
 
 
 class Archive:
     """A file's bytes, unpacked into the cache if it is compressed as a whole."""
 
-    def __init__(self, path: Path, one_of: int = 1) -> None:
-        """`one_of` is the number of archives that are open together."""
-        self.path, self._one_of = path.absolute(), one_of
+    def __init__(self, path: Path, mapped: bool = True) -> None:
+        self.path, self._mapped = path.absolute(), mapped
         self.version = file_version(path)
         self._bytes = self._opened()
 
     def _opened(self) -> Store | UnmappedFile:
-        store, _ = unpacked(self.path, small_in_memory=self._one_of <= _MOST_IN_MEMORY)
-        return UnmappedFile(store.path) if isinstance(store, FileBytes) and self._one_of > _MOST_MAPPED else store
+        store, _ = unpacked(self.path, small_in_memory=self._mapped)
+        return UnmappedFile(store.path) if isinstance(store, FileBytes) and not self._mapped else store
 
     @property
     def data(self) -> Bytes:
@@ -67,14 +66,14 @@ class Archive:
             raise changed(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._one_of, self.version)
+        return _reopen, (self.path, self._mapped, self.version)
 
 
-def _reopen(path: Path, one_of: int, version: tuple[int, int, int]) -> Archive:
+def _reopen(path: Path, mapped: bool, version: tuple[int, int, int]) -> Archive:
     if file_version(path)[:2] != version[:2]:
         raise changed_since_pickling(path)
-    return Archive(path, one_of)
+    return Archive(path, mapped)
 
 
 def open_all(paths: Sequence[Path]) -> list[Archive]:
-    return [Archive(path, len(paths)) for path in paths]
+    return [Archive(path, len(paths) <= _MOST_MAPPED) for path in paths]
