@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 import warnings
@@ -137,6 +138,7 @@ def test_metadata_is_read_as_hugging_face_reads_it(tmp_path, suffix):
     with warnings.catch_warnings(action="ignore"):
         theirs = datasets.load_dataset(str(tmp_path / "set"), cache_dir=str(tmp_path / "cache"))
         theirs = {split: list(rows) for split, rows in theirs.items()}
+        gc.collect()  # it leaves the files of metadata open
     ours = imfeed.load(tmp_path / "set")
     assert set(ours) == set(theirs)
     for split, rows in theirs.items():

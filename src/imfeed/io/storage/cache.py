@@ -104,7 +104,7 @@ def _stem(name: str) -> str:
     return name.removeprefix(".").rpartition("-")[0]
 
 
-class _Listing:
+class _FolderScan:
     """Thousands of shards may each get an entry, so a listing serves for many times as long as it took to make."""
 
     def __init__(self, folder: Path) -> None:
@@ -118,14 +118,14 @@ class _Listing:
         self.expires = started + 20 * (time.monotonic() - started)
 
 
-_listings: dict[Path, _Listing] = {}
+_listings: dict[Path, _FolderScan] = {}
 
 
 def _clear_way_for(path: Path) -> None:
     """Remove this entry's other versions, and the partial files of killed builds. The caller holds its lock."""
     listing = _listings.get(path.parent)
     if listing is None or time.monotonic() > listing.expires:
-        listing = _listings[path.parent] = _Listing(path.parent)
+        listing = _listings[path.parent] = _FolderScan(path.parent)
         for partial in listing.partial_files:
             with suppress(OSError), exclusive(lock_of(partial), patience=0):
                 partial.unlink()
