@@ -1,30 +1,37 @@
 import threading
+import time
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import imfeed
 from imfeed import transforms as T
 
-from support import assert_same_batches, numbered
+from support import assert_same_batches, noise, numbered
 
 
-class Watched(T.CustomTransform):
-    """A random crop that tells which threads plan it."""
+@pytest.fixture
+def watched(monkeypatch):
+    """Tells which threads plan windows of several steps."""
+    watched = SimpleNamespace(fails_on_a_worker=False, by_a_worker=threading.Event(), by_the_consumer=0)
+    plain = imfeed.Loader._jobs
 
-    def __init__(self, fails_on_a_worker=False):
-        self.fails_on_a_worker, self.by_a_worker, self.by_the_consumer = fails_on_a_worker, threading.Event(), 0
+    def jobs(loader, window):
+        is_watched = loader._chosen_threads and len(window.places) > window.size
+        if is_watched and threading.current_thread() is threading.main_thread():
+            watched.by_the_consumer += 1
+        elif is_watched:
+            watched.by_a_worker.set()
+            assert not watched.fails_on_a_worker
+        return plain(loader, window)
 
-    def plan(self, images):
-        images.crop(images.integers(3), images.integers(3), 4, 4)
-        if threading.current_thread() is threading.main_thread():
-            self.by_the_consumer += 1
-        else:
-            self.by_a_worker.set()
-            assert not self.fails_on_a_worker
+    monkeypatch.setattr(imfeed.Loader, "_jobs", jobs)
+    return watched
 
 
-def loader_with(transform, threads):
-    return imfeed.Loader(numbered(64), 4, transforms=[transform], shuffle=True, threads=threads)
+def loader_with(threads, count=64):
+    return imfeed.Loader(numbered(count), 4, transforms=[T.RandomCrop(4)], shuffle=True, threads=threads)
 
 
 def one_pass(loader, watched):
@@ -36,9 +43,10 @@ def one_pass(loader, watched):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_a_worker_plans_the_next_epoch_and_the_consumer_only_if_that_fails(fails):
-    watched = Watched(fails)
-    loader, reference = loader_with(watched, 1), loader_with(Watched(), 0)
+@pytest.mark.parametrize("count", [64, 67])
+def test_a_worker_plans_the_next_epoch_and_the_consumer_only_if_that_fails(fails, count, watched):
+    watched.fails_on_a_worker = fails
+    loader, reference = loader_with(1, count), loader_with(0, count)
     assert_same_batches(one_pass(loader, watched), reference)
     watched.by_the_consumer = 0
     for _ in range(3):
@@ -56,9 +64,24 @@ def test_a_worker_plans_the_next_epoch_and_the_consumer_only_if_that_fails(fails
         lambda loader: loader.batch(1, 0),
     ],
 )
-def test_what_was_planned_ahead_serves_only_the_steps_that_it_is_for(move):
-    watched = Watched()
-    loader, reference = loader_with(watched, 1), loader_with(Watched(), 0)
+def test_what_was_planned_ahead_serves_only_the_steps_that_it_is_for(move, watched):
+    loader, reference = loader_with(1), loader_with(0)
     assert_same_batches(one_pass(loader, watched), reference)
     move(loader), move(reference)
     assert_same_batches(list(loader), reference)
+
+
+def test_a_change_to_a_custom_transform_holds_from_the_next_epoch_on():
+    class Row(T.CustomTransform):
+        def plan(self, images):
+            images.crop(self.top, 0, 1, 6)
+
+    row = Row()
+    row.top = 0
+    loader = imfeed.Loader(numbered(64), 4, transforms=[T.Compose([row])], dtype="uint8", threads=1)
+    for row.top in range(4):
+        batches = iter(loader)
+        first = next(batches)
+        time.sleep(0.02)  # room for a worker to plan ahead
+        np.testing.assert_array_equal(first.image[:, 0], noise(64, 6, 6, 3)[:4, row.top])
+        list(batches)

@@ -98,6 +98,13 @@ def checked_transforms(transforms: Transforms) -> tuple[Transform, ...]:
     return tuple(member for transform in listed for member in transform._flattened())
 
 
+def are_built_in(transforms: Iterable[Transform]) -> bool:
+    return all(
+        type(each).__module__.startswith("imfeed.") and are_built_in(getattr(each, "transforms", ()))
+        for each in transforms
+    )
+
+
 def _remedy(stranger: object) -> str:
     name = type(stranger).__name__
     if isinstance(stranger, type) and issubclass(stranger, Transform):

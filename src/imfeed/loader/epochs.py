@@ -274,15 +274,13 @@ class EpochLoader(ABC):
 
         def jobs() -> Jobs:
             steps = StepRange(seed, epoch, schedule, first, end)
-            while steps.first < end:
+            while steps.epoch == epoch:
                 self._prepare()
                 window = workspace.planned(steps, self._planned_window)
                 delivered.extend(window.delivered)
-                steps = steps._replace(first=steps.first + len(window.delivered))
+                steps = steps.after(len(window.delivered))
                 if self._plans_ahead and len(window.delivered) > 1:
-                    whole = replace(schedule, start=0)
-                    following = steps if steps.first < end else StepRange(seed, epoch + 1, whole, 0, len(whole))
-                    workspace.plan_ahead(following, self._planned_window)
+                    workspace.plan_ahead(steps, self._planned_window)
                 yield from window.jobs
 
         try:

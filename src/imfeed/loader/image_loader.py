@@ -10,7 +10,7 @@ from imfeed.core.errors import DataWarning, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.sources.source import Source
-from imfeed.engine.transform import Transforms
+from imfeed.engine.transform import Transforms, are_built_in
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.epochs import EpochLoader
 from imfeed.loader.explanation import explain
@@ -112,7 +112,9 @@ class Loader(EpochLoader):
         # Where memory is the limit, plans are small, and yet making them takes a good part of the time.
         is_light = self._maker.host.is_bound_by_memory
         self._window_samples = type(self)._window_samples * (4 if is_light else 1)
-        self._plans_ahead = is_light and not self._maker.device
+        # A transform of the user's own may be changed between epochs.
+        is_constant = all(are_built_in(recipe.chain.transforms) for recipe in self._maker.recipes)
+        self._plans_ahead = is_light and is_constant and not self._maker.device
 
     @property
     def dataset(self) -> Dataset:

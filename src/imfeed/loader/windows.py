@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,6 +11,8 @@ from imfeed.engine.render.buffers import BufferPool
 from imfeed.loader.order.schedule import Schedule
 from imfeed.runtime.threads import Job
 from imfeed.runtime.work_queue import WorkQueue
+
+_MOST_AHEAD = 3  # an epoch may end with two short steps, each a window of its own
 
 Jobs: TypeAlias = Iterator[Job[Iterable[Any]]]
 
@@ -37,6 +40,13 @@ class StepRange(NamedTuple):
     schedule: Schedule
     first: int
     end: int
+
+    def after(self, count: int) -> "StepRange":
+        """What follows the first so many steps: the rest, or else the next epoch."""
+        if self.first + count < self.end:
+            return self._replace(first=self.first + count)
+        whole = replace(self.schedule, start=0)
+        return StepRange(self.seed, self.epoch + 1, whole, 0, len(whole))
 
 
 class PlannedWindow(NamedTuple):
@@ -66,11 +76,17 @@ class Workspace:
         return self._ahead.pop(steps, None) or plan(steps, self)
 
     def plan_ahead(self, steps: StepRange, plan: Planner) -> None:
+        """Plan the next window of several steps, and the single steps before it."""
         ahead = self._ahead = {}
 
         def errand() -> None:
             with suppress(Exception):  # the consumer then plans it again, and gets the error when it is due
-                ahead[steps] = plan(steps, self)
+                rest = steps
+                for _ in range(_MOST_AHEAD):
+                    window = ahead[rest] = plan(rest, self)
+                    if len(window.delivered) > 1:
+                        break
+                    rest = rest.after(1)
 
         self.queue.send_on_errand(errand)
 
