@@ -25,7 +25,8 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
         ("order", order),
         ("batches", f"{len(schedule):,} batches of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
-    rows[1:1] = decoding_rows(maker.dataset._reader, maker.dataset._ids)
+    needs_whole = any(recipe.runs_user_code for recipe in maker.recipes)
+    rows[1:1] = decoding_rows(maker.dataset._reader, maker.dataset._ids, needs_whole=needs_whole)
     if is_resident:
         rows.append(("device", f"the data set stays on {device}, since {why}"))
     elif device:

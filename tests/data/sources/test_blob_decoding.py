@@ -154,7 +154,9 @@ def test_a_bad_index_costs_only_speed(fault, seen):
     assert seen[layout.DECODED_AND_INDEXED] == (16 if fault == "a folder" else 0)
 
 
-def test_large_photos_among_thumbnails_are_not_held_together(monkeypatch):
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_large_photos_among_thumbnails_are_not_held_together(is_compiled, monkeypatch):
+    monkeypatch.setattr(BlobDecoder, "has_kernels", is_compiled)
     monkeypatch.setattr(source_reader, "PIXELS_AT_ONCE", 30_000)
     files = [encoded(noise(12, 12, 3), "JPEG")] * 60
     files[1:4] = photo(0), encoded(noise(150, 150, 3)), encoded(noise(150, 150, 3), "TIFF")
@@ -251,3 +253,9 @@ def test_a_tar_gives_the_same_after_pickling(seen):
     dataset = pickle.loads(pickle.dumps(dataset))
     gc.collect()
     assert_same_as_whole(dataset, every_kind(), RECIPES[0], 1)
+
+
+def test_explain_says_that_a_function_needs_whole_images():
+    loader = imfeed.Loader(in_folder([photo(0)]), transforms=[T.CenterCrop(9)])
+    assert "only under the crop" in loader.explain()
+    assert "but whole" in loader.replace(transforms=[T.CenterCrop(9), T.Map(lambda image, _: image)]).explain()

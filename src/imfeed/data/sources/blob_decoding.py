@@ -19,7 +19,7 @@ from imfeed.runtime import native
 from imfeed.runtime.kernels import jpeg_layout as layout
 
 KERNELS = ("jpeg_decoder", "system_io")
-_WORTH_COMPILING = 100  # images
+WORTH_COMPILING = 100  # images
 _WORTH_AN_INDEX = 4 << 10  # bytes: a smaller file is skimmed as soon as its index is fetched
 _WORTH_A_HEADER = 8 << 10
 _PART_COLUMNS = [layout.TOP, layout.LEFT, layout.REDUCTION, layout.HEIGHT, layout.WIDTH]
@@ -35,7 +35,7 @@ class BlobDecoder:
     @property
     def has_kernels(self) -> bool:
         """Until they are compiled, the libraries give the same pixels."""
-        return native.are_ready(*KERNELS, may_start=len(self._sizes) >= _WORTH_COMPILING)
+        return native.are_ready(*KERNELS, may_start=len(self._sizes) >= WORTH_COMPILING)
 
     def known_sizes(self, ids: Integers) -> Integers:
         return self._sizes[ids].astype(np.int64)
@@ -43,10 +43,13 @@ class BlobDecoder:
     def sizes(self, ids: Integers) -> Integers:
         """Each upright height and width, or 0 where finding that out would not pay."""
         sizes = self.known_sizes(ids)
-        if sizes.all() or not self.has_kernels:
+        if sizes.all():
             return sizes
-        starts = self._blobs.read_many(ids, only_start=True)
-        sizes = JpegBoxes(starts.spans, None, 0, self._exif_rotate).sizes.copy()
+        if self.has_kernels:
+            starts = self._blobs.read_many(ids, only_start=True)
+            sizes = JpegBoxes(starts.spans, None, 0, self._exif_rotate).sizes.copy()
+        else:
+            starts = Blobs.read_many(self._blobs, ids, only_start=True)  # the one that needs no kernel
         if not sizes.all() and (sizes.any() or starts.spans[:, 1].max() > _WORTH_A_HEADER):
             slots = np.flatnonzero(sizes.min(axis=1) == 0)
             for slot, start in zip(slots.tolist(), starts.copies(slots), strict=True):
