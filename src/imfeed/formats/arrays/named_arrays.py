@@ -1,6 +1,5 @@
 """Data sets in files of arrays. Names and shapes tell which arrays are the images and labels of which split."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,13 +9,12 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, suggestion, whole_number
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, as_text, shape_text, spread
-from imfeed.data.conversion import as_nhwc, batch_layout, row_chunks
+from imfeed.core.ndarrays import Array, as_text
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
 from imfeed.formats.arrays.class_files import classes_of
-from imfeed.formats.arrays.flat_rows import PROBES, check_interleaved, square_advice
+from imfeed.formats.arrays.flat_rows import square_advice
 from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each, is_one_image
 from imfeed.formats.arrays.saved_array import (
     CLASS_KEYS,
@@ -27,12 +25,11 @@ from imfeed.formats.arrays.saved_array import (
     file_words,
     stem_of,
 )
+from imfeed.formats.arrays.saved_pixels import has_mnist_rows, read_pixels
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies, source_of
 from imfeed.formats.folder_tree import is_companion
 from imfeed.formats.format import Openers, Selection, errors_from
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
-
-_MNIST_SIDES = (28, 28)
 
 
 @dataclass(frozen=True)
@@ -121,13 +118,9 @@ def _image_arrays(arrays: list[SavedArray], options: _ArrayOptions) -> list[Save
         return [array for array in arrays if _matches(array, options.image_key)]
     candidates = [array for array in arrays if not array.role_words & LABEL_WORDS]
     shaped = [array for array in candidates if len(array.shape) >= (2 if options.shape else 3)]
-    shaped = shaped or [array for array in candidates if _has_mnist_rows(array)]
+    shaped = shaped or [array for array in candidates if has_mnist_rows(array)]
     named = [array for array in shaped if array.role_words & IMAGE_WORDS]
     return named or shaped
-
-
-def _has_mnist_rows(array: SavedArray) -> bool:
-    return array.shape[1:] == (math.prod(_MNIST_SIDES),)
 
 
 def _class_files(
@@ -259,26 +252,18 @@ def _part_of(images: SavedArray, family: list[SavedArray], strays: list[SavedArr
         if all(array is not each for each in chosen) and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
         if not array.dtype.hasobject and array.key not in CLASS_KEYS
     }
-    store, pixels = images.read()
-    shape = options.shape or (_MNIST_SIDES if _has_mnist_rows(images) else None)
-    if shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
-        pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
-    layout = options.layout or ("NHWC" if shape and len(shape) == 3 and pixels.ndim == 2 else None)
+    store, pixels, layout = read_pixels(images, options.shape, options.layout, quantize=options.quantize)
     origin = f"{images} with {', '.join(map(str, chosen))}" if chosen else str(images)
     keys = () if isinstance(options.label_key, str) else keys_in(options.label_key)
     with errors_from(origin):
         labels = list(map(_label_values, chosen))
         if keys and (labels := [np.column_stack(labels)])[0].shape[1:] != (len(keys),):
             raise ValueError("Each array in a list for label_key must have one number for each image.")
-    unfolded = _unfolded(images, pixels if options.quantize else _from_256ths(pixels), shape, layout)
-    if shape and pixels.ndim == 2 and not options.layout:
-        with errors_from(images):
-            check_interleaved(pixels[spread(len(pixels), PROBES)], shape)
     if chosen:
         split = options.selection.split_of(images.file, images.key)
         options.selection.account.field_from("label", ", ".join(map(str, chosen)), split=split)
     options.selection.account.field_from("*", "the other arrays beside the images")
-    return Part(origin, unfolded, next(iter(labels), None), store, layout, columns, label_keys=keys)
+    return Part(origin, pixels, next(iter(labels), None), store, layout, columns, label_keys=keys)
 
 
 def _column_name(key: str) -> str:
@@ -292,21 +277,6 @@ def _label_values(array: SavedArray) -> Array:
     return values.reshape(-1) if values.shape[1:] == (1, 1, 1) else values
 
 
-def _from_256ths(pixels: Array) -> Array:
-    """The 8-bit levels of pixels that were divided by 256, as those of `mnist.pkl.gz` were. Others stay as they are."""
-    if pixels.dtype.kind != "f" or pixels.dtype.itemsize < 4 or pixels.ndim < 2:
-        return pixels
-    levels, has_odd = np.empty(pixels.shape, np.uint8), False
-    for part, chunk in row_chunks(pixels):
-        if not ((chunk >= 0) & (chunk < 1)).all():
-            return pixels
-        levels[part] = chunk * 256
-        if (levels[part] != chunk * 256).any():
-            return pixels
-        has_odd = has_odd or bool((levels[part] & 1).any())  # halves and quarters are no evidence
-    return levels if has_odd else pixels
-
-
 def _holds_labels(array: SavedArray, key: str | None) -> bool:
     if key is not None:
         return _matches(array, key)
@@ -318,20 +288,3 @@ def _labels_among(arrays: list[SavedArray], images: SavedArray, key: str | None)
     if len(named) > 1 and key is None:
         raise DataError(f"Both {named[0]} and {named[1]} could be the labels of {images}. Pass label_key=.")
     return named[0] if named else None
-
-
-def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None) -> Array:
-    if shape is None or not pixels.ndim:
-        return pixels
-    if math.prod(pixels.shape[1:]) != math.prod(shape):
-        raise DataError(
-            f"{images} has {math.prod(pixels.shape[1:])} values for each sample, which is not {shape_text(shape)}."
-        )
-    planar = layout == "NCHW" and len(shape) == 3
-    if pixels.ndim == 2:
-        return pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
-    with errors_from(images):
-        found = as_nhwc(pixels, batch_layout(pixels.shape, layout)).shape[1:]
-    if found[:2] != shape[:2]:
-        raise DataError(f"{images} holds images of {shape_text(found)}, but shape is {shape}. Leave out shape.")
-    return pixels
