@@ -86,3 +86,34 @@ def test_a_missing_h5py_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ModuleNotFoundError, match="pip install h5py"):
         imfeed.load(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(3, 64, 80), (20, 30, 3)])
+def test_a_file_for_each_sample_is_not_read_as_grey_images(tmp_path, shape):
+    for number in range(2):
+        save(tmp_path / f"0{number}.h5", {"rgb": noise(*shape, seed=number), "depth": np.ones((64, 80))})
+    with pytest.raises(imfeed.DataError, match=r'one image each.*layout="NHW"'):
+        imfeed.load(tmp_path, "train")
+    np.testing.assert_array_equal(imfeed.load(tmp_path, "train", layout="NHW")[0][0][..., 0], noise(*shape)[0])
+
+
+def test_labels_under_an_unusual_name_are_pointed_out(tmp_path):
+    others = {"redshift": [0.5, 0.5, 0.1, 0.2], "number": [7, 8, 9, 10], "survey": [1, 1, 1, 1]}
+    assert imfeed.load(save(tmp_path / "a.h5", {"images": IMAGES, **others}), "train").labels is None
+    path = save(tmp_path / "b.h5", {"images": IMAGES, "answer": LABELS, **others})
+    with pytest.warns(imfeed.DataWarning, match="If they are in 'answer', pass label_key="):
+        imfeed.load(path, "train")
+    check(imfeed.load(path, "train", label_key="answer"))
+
+
+@pytest.mark.parametrize(("key", "values"), [("usage", ["Train", "Test"] * 2), ("split", [0, 0, 0, 1])])
+def test_an_array_of_splits_is_pointed_out(tmp_path, key, values):
+    with pytest.warns(imfeed.DataWarning, match=f"{key!r} beside .* all images are read as one split"):
+        check(imfeed.load(save(tmp_path / "a.h5", {"images": IMAGES, "labels": LABELS, key: values}), "train"))
+
+
+def test_depth_maps_beside_the_images_are_not_dropped_in_silence(tmp_path):
+    path = save(tmp_path / "a.h5", {"images": IMAGES, "labels": LABELS, "depths": np.ones((4, 5, 6))})
+    with pytest.warns(imfeed.DataWarning, match="'depths' in .* is not read"):
+        check(imfeed.load(path, "train"))
+    check(imfeed.load(path, "train", image_key="images"))

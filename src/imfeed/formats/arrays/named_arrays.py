@@ -13,6 +13,7 @@ from imfeed.core.ndarrays import Array, as_text
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, words
+from imfeed.formats.arrays.array_doubts import check_are_batches, doubt_columns, warn_of_unread
 from imfeed.formats.arrays.class_files import classes_of
 from imfeed.formats.arrays.flat_rows import square_advice
 from imfeed.formats.arrays.npy_images import NpyImages, hold_one_image_each, is_one_image
@@ -204,6 +205,11 @@ def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _Ar
         held = ", ".join(array.key or array.file.name for array in arrays[:8])
         raise DataError(f"No array beside {images[0]} is named as labels are. Choose among {held} with label_key=.")
     bare = [part.origin for part in parts if part.labels is None]
+    if len(bare) == len(parts) and not options.layout:
+        check_are_batches(images)
+    doubt_columns(parts[0])
+    if not options.image_key and (unread := _unread_beside(images[0], arrays, options)):
+        warn_of_unread(unread[0])
     if 0 < len(bare) < len(parts):
         warn(f"{bare[0]} has no labels, unlike other files of its split, so its samples get none.")
     classes = _listed_classes([array for array in arrays if array.file == images[0].file])
@@ -212,6 +218,18 @@ def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _Ar
         is_class = options.labels.label_type in (None, "class")
         classes = _listed_classes(arrays) or (options.labels.names if is_class else None)
     return source_of([replace(part, classes=classes) for part in parts], options.labels, options.quantize)
+
+
+def _unread_beside(images: SavedArray, arrays: list[SavedArray], options: _ArrayOptions) -> list[SavedArray]:
+    """Masks, depth maps and the like in the same file, which have too many axes for a column."""
+    keys = keys_in(options.label_key) or (None,)
+    return [
+        array
+        for array in arrays
+        if array.file == images.file and array is not images and split_in(array.key) == split_in(images.key)
+        if len(array.shape) > 2 and array.shape[0] == images.shape[0]
+        if not any(_holds_labels(array, key) for key in keys)
+    ]
 
 
 def _listed_classes(arrays: list[SavedArray]) -> tuple[str, ...] | None:
