@@ -117,3 +117,11 @@ def test_checkpoints_do_not_change_the_format_of_a_folder(tmp_path, kind):
     with extra("h5py").File(tmp_path / "model.h5", "w") as file:
         file["conv/kernel"] = weights
     assert format_at(tmp_path) == before
+
+
+def test_a_dict_of_the_rows_of_each_class(tmp_path):
+    for split, rows in {"train": {"n7": [0, 2, 5], "n1": [4, 1, 3]}, "test": {"n3": list(range(6))}}.items():
+        write(tmp_path / f"cache-{split}.pkl", pickle.dumps({"image_data": IMAGES, "class_dict": rows}))
+    data = imfeed.load(tmp_path)
+    assert data["train"].classes == data["test"].classes == ["n1", "n3", "n7"]
+    assert (data["train"].labels.tolist(), data["test"].labels.tolist()) == ([2, 0, 2, 0, 0, 2], [1] * 6)

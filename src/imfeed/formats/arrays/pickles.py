@@ -82,6 +82,9 @@ def _items(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
     """Everything in nested dicts and sequences, with the keys that lead to it. Pairs get the names that they imply."""
     yield keys, (value := finished(value))
     if isinstance(value, dict):
+        if keys == ("class_dict",) and (labels := _labels_of_rows(value)):
+            yield (*keys, "labels"), labels
+            return
         names: Any = value.keys()
     elif not isinstance(value, list | tuple) or not value or _is_plain(value[0]):
         return
@@ -94,6 +97,17 @@ def _items(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
     if len(keys) < _DEEPEST:
         for name, item in zip(names, value.values() if isinstance(value, dict) else value, strict=True):
             yield from _items(item, (*keys, name))
+
+
+def _labels_of_rows(rows_by_class: dict[str, Any]) -> list[str] | None:
+    """Each row's class, from a dict that lists the rows of each, as miniImageNet's does."""
+    lists = rows_by_class.values()
+    if not all(isinstance(rows, list) for rows in lists):
+        return None
+    if len(set(map(id, lists))) < len(lists) or not all(type(row) is int for rows in lists for row in rows):
+        return None
+    pairs = sorted((row, name) for name, rows in rows_by_class.items() for row in rows)
+    return [name for _, name in pairs] if [row for row, _ in pairs] == list(range(len(pairs))) else None
 
 
 def _is_plain(value: Any) -> bool:
