@@ -351,3 +351,12 @@ def test_a_member_is_read_only_when_its_value_is_asked_for(tmp_path):
     with pytest.warns(imfeed.DataWarning, match="left blank"):
         sample = imfeed.load(path, "train", text_encoding="cp1252", on_error="skip").sample(2)
     assert (sample["caption"], np.isnan(sample["n"])) == ("café", True)
+
+
+@pytest.mark.parametrize(("field", "encoding"), [("label", "cp1252"), ("txt", "utf-16")])
+def test_labels_in_text_are_decoded_as_asked(tmp_path, field, encoding):
+    path = shard(tmp_path / "0.tar", range(2), cls=None, **{field: lambda at: ["café", "thé"][at].encode(encoding)})
+    with pytest.raises(imfeed.DataError, match=f"line 1 of its field {field} is not UTF-8.*text_encoding="):
+        imfeed.load(path, "train", label_key=field)
+    data = imfeed.load(path, "train", label_key=field, text_encoding=encoding)
+    assert (data.classes, data.labels.tolist()) == (["café", "thé"], [0, 1])

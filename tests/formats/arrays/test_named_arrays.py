@@ -89,3 +89,11 @@ def test_the_work_on_names_grows_with_the_number_of_shards(tmp_path, monkeypatch
     images, labels = imfeed.load(tmp_path / "x_*.npy", "train").arrays()
     assert images[:, 0, 0, 0].tolist() == labels.tolist() == np.arange(60).repeat(2).tolist()
     assert len(calls) < 10 * 60
+
+
+def test_names_in_bytes_are_decoded_as_asked(tmp_path):
+    np.savez(tmp_path / "a.npz", x=noise(2, 5, 6), y=["žába".encode("cp1250"), b"ant"])
+    data = imfeed.load(tmp_path, "train", text_encoding="cp1250")
+    assert (data.classes, data.labels.tolist()) == (["ant", "žába"], [1, 0])
+    with pytest.raises(imfeed.DataError, match=r"item 0 of 'y' in .* is not ASCII"):
+        imfeed.load(tmp_path, "train", text_encoding="ascii")

@@ -19,8 +19,10 @@ from imfeed.formats.options import LabelKey, keys_in
 from imfeed.io.file_names import has_image_suffix, is_hidden
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.name_table import Names
+from imfeed.io.text import UTF8, decoded
 
 _JSON_LABELS = ("label", "cls", "class", "class_id")
+_NUMBER_FIELDS = ("cls", "cls2")
 _TAG_NAMES = ("tags", "labels")
 _MENTIONS_A_LABEL = re.compile(rb'"(?:%b)"' % "|".join(_JSON_LABELS).encode())
 _PICKLES = frozenset({"pyd", "pickle", "pkl", "pth", "pt"})
@@ -62,14 +64,16 @@ def image_fields(sample: Sample) -> list[str]:
     return fields or [field for field in ("image", "img") if field in sample]
 
 
-def label_of(sample: Sample, data: memoryview, label_key: str | None, as_json: bool = False) -> tuple[str, str] | None:
+def label_of(
+    sample: Sample, data: memoryview, label_key: str | None, as_json: bool = False, encoding: str = UTF8
+) -> tuple[str, str] | None:
     """Where the label lies, and its text. With `as_json` it may be any value. Raises ValueError with the cause."""
     more = _TAG_NAMES if as_json else ()
     for field in (*more, *LABEL_FIELDS) if label_key is None else (label_key.lower(),):
         if field in sample:
             if field.rpartition(".")[2] in _PICKLES:
                 raise ValueError(f"has its label in a pickle ({field}), which could run code and is never read")
-            text = _bytes(sample[field], data).decode("utf-8-sig").strip()
+            text = _text(sample, field, data, UTF8 if field in _NUMBER_FIELDS else encoding)
             if as_json:
                 return field, json.dumps(text)
             if not 0 < len(text) <= _LONGEST_NAME:
@@ -99,6 +103,14 @@ def label_of(sample: Sample, data: memoryview, label_key: str | None, as_json: b
     return None
 
 
+def _text(sample: Sample, field: str, data: memoryview, encoding: str) -> str:
+    content = _bytes(sample[field], data)
+    try:
+        return decoded(content, f"its field {field}", encoding).strip()
+    except DataError as error:
+        raise ValueError(f"has a label that cannot be read. {error}".removesuffix(".")) from None
+
+
 def _bytes(member: Member, data: memoryview) -> bytes:
     if member.size > _MOST_LABEL_BYTES:
         raise ValueError(f"has {member.size:,} bytes where its label should be")
@@ -111,9 +123,9 @@ class Indexer:
     What cannot be read is left out and listed under `problems`, so that one index serves with and without skipping.
     """
 
-    def __init__(self, image_key: str | None, label_key: LabelKey, as_json: bool) -> None:
+    def __init__(self, image_key: str | None, label_key: LabelKey, as_json: bool, encoding: str) -> None:
         self._image_fields = image_key.lower().split(";") if image_key else []
-        self._label_key, self._as_json = label_key, as_json
+        self._label_key, self._as_json, self._encoding = label_key, as_json, encoding
         self._rows, self._names = array("q"), list[bytes]()
         self._labels: dict[str, int] = {}
         self._label_places: set[str] = set()
@@ -176,8 +188,8 @@ class Indexer:
 
     def _label(self, sample: Sample, data: memoryview) -> tuple[str, str] | None:
         if isinstance(self._label_key, str | None):
-            return label_of(sample, data, self._label_key, self._as_json)
-        found = [label_of(sample, data, key, as_json=True) for key in self._label_key]
+            return label_of(sample, data, self._label_key, self._as_json, self._encoding)
+        found = [label_of(sample, data, key, as_json=True, encoding=self._encoding) for key in self._label_key]
         if None in found and any(found):
             raise ValueError(f"has nothing under {self._label_key[found.index(None)]!r}")
         return ("a list of keys", f"[{','.join(each[1] for each in found if each)}]") if any(found) else None
@@ -186,7 +198,7 @@ class Indexer:
         code = -1
         if label := self._label(sample, data):
             place, text = label
-            if place in ("cls", "cls2") and not (self._as_json or is_number(text)):
+            if place in _NUMBER_FIELDS and not (self._as_json or is_number(text)):
                 raise ValueError(f"has {text[:60]!r} in its field {place}, which is not a whole number")
             self._label_places.add(place)
             code = self._labels.setdefault(text, len(self._labels))

@@ -31,6 +31,7 @@ from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_f
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.derived import remembered
+from imfeed.io.text import UTF8
 
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
 _MEMBERS_SEEN = 2000
@@ -148,6 +149,8 @@ class _Shards:
             self.label_key,
         )
         reading += ("as JSON",) * self._as_json
+        if self.selection.text_encoding != UTF8:
+            reading += (self.selection.text_encoding,)
         return f"{subject_of(self.files[split])} ({hashlib.sha256(ascii(reading).encode()).hexdigest()[:8]})"
 
     def _index(self, split: str) -> Index:
@@ -155,7 +158,8 @@ class _Shards:
         if key not in self._indexes:
 
             def build() -> Index:  # it runs again if the index cannot be kept, so each run needs its own Indexer
-                return Indexer(self.image_key, self.label_key, self._as_json).index(self.files[split])
+                indexer = Indexer(self.image_key, self.label_key, self._as_json, self.selection.text_encoding)
+                return indexer.index(self.files[split])
 
             self._indexes[key] = cached_index("shard-index", self._subject(split), self.files[split], build)
         return self._indexes[key]

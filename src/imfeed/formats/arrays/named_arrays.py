@@ -69,7 +69,7 @@ def open_arrays(
     broken: dict[str, DataError] = {}
     for file in _with_partners(selection, container):
         try:
-            arrays += container.arrays_in(file)
+            arrays += [array.in_encoding(selection.text_encoding) for array in container.arrays_in(file)]
         except DataError as error:
             broken.setdefault(selection.split_of(file), error)
     found = _image_arrays(arrays, options)

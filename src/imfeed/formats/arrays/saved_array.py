@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from imfeed.core.ndarrays import Array
 from imfeed.data.split_names import words
 from imfeed.io.storage.mapped import Store
+from imfeed.io.text import UTF8, decoded
 
 IMAGE_WORDS = frozenset({"x", "image", "images", "img", "imgs", "data", "pixels", "features", "inputs"})
 LABEL_WORDS = frozenset({"y", "label", "labels", "target", "targets", "lbl", "lbls"})
@@ -40,6 +41,16 @@ class SavedArray:
     def role_words(self) -> set[str]:
         """The words that say what the array is: its key's, or its file's if it has no telling key."""
         return set(file_words(self.file) if self.is_named_by_file else words(self.key))
+
+    def in_encoding(self, encoding: str) -> "SavedArray":
+        """Without an encoding, bytes are read as UTF-8, in which those that do not decode are shown as escapes."""
+
+        def read() -> tuple[None, Array]:
+            values = self.read()[1]
+            texts = [decoded(item, f"item {at} of {self}", encoding) for at, item in enumerate(values.flat)]
+            return None, np.array(texts, str).reshape(values.shape)
+
+        return replace(self, read=read) if self.dtype.kind == "S" and encoding != UTF8 else self
 
 
 @dataclass(frozen=True)
