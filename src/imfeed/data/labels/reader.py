@@ -10,12 +10,12 @@ import numpy as np
 
 from imfeed.core.arguments import one_of
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Flags, to_numpy
+from imfeed.core.ndarrays import Array, Flags, to_numpy
 from imfeed.core.number_text import is_number
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels.class_labels import from_names, from_numbers, is_one_hot, names_in, sorted_names
 from imfeed.data.labels.doubts import doubt_names, doubt_numbers
-from imfeed.data.labels.raw_labels import RawLabels, object_array
+from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 from imfeed.data.labels.tag_labels import TagLists, as_tag_lists, in_columns, is_matrix, read_matrix
 from imfeed.data.labels.value_labels import read_values, stacked
 
@@ -157,5 +157,19 @@ def annotate(
         raise ValueError(
             f"There are {count} images, but labels of shape {values.shape}. Give one label for each image."
         )
-    raw = RawLabels(values, keys=tuple(map(str, getattr(labels, "columns", ()))), error_type=ValueError)
+    if label_type in (None, "class") and values.dtype == object and values.ndim == 1:
+        values = _with_plain_gaps(values)
+    keys = getattr(labels, "column_names", None) or getattr(labels, "columns", ())  # Arrow's columns are the values
+    raw = RawLabels(values, keys=tuple(map(str, keys)), error_type=ValueError)
     return reader.read(raw)
+
+
+def _with_plain_gaps(values: Array) -> Array:
+    """A gap becomes None among names and NaN among numbers, whichever way pandas wrote it."""
+    cells = list(map(plain_cell, values))
+    if not any(cell is None for cell in cells):
+        return values
+    are_numbers = any(cell is not None for cell in cells) and all(
+        isinstance(cell, int | float | None) for cell in cells
+    )
+    return np.array(cells, np.float64) if are_numbers else object_array(cells)
