@@ -147,3 +147,16 @@ def test_a_dict_of_lists_needs_no_other_library(images):
     code += "from imfeed.formats.tables.frames import from_table\n"
     code += "print(from_table({'file': ['a.png'], 'label': [4]}, root='images')[0][1])"
     assert run_python(code).strip() == "4"
+
+
+def test_columns_of_arrays_are_not_dropped_in_silence():
+    table = {"image": noise(2, 5, 6, 3), "mask": noise(2, 5, 6), "box": [[1, 2], [3, 4]], "label": [1, 0]}
+    with pytest.warns(imfeed.DataWarning, match="left out: 'mask', 'box'"):
+        assert from_table(table).labels.tolist() == [1, 0]
+    del table["mask"]
+    assert from_table(table, label_key="box", label_type="value").labels.tolist() == table["box"]
+
+
+def test_labels_in_bytes_are_pointed_out():
+    with pytest.warns(imfeed.DataWarning, match="without labels, since 'label' holds bytes"):
+        from_table({"image": noise(2, 5, 6, 3), "label": [b"cat", b"dog"]})

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import one_of, suggestion
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Array, Integers, to_numpy
 from imfeed.data import Dataset
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
@@ -17,19 +18,21 @@ from imfeed.data.labels import object_array, plain_cell
 from imfeed.data.sources.blobs import Blobs
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import Selection, errors_from
+from imfeed.formats.options import keys_in
 from imfeed.formats.tables import frame_columns
 from imfeed.formats.tables.cell_images import CellImages, as_png, content_of
 from imfeed.formats.tables.frame_columns import ArrowCells, as_array, first_cell, is_pillow_image
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import as_images
 from imfeed.formats.tables.pixel_strings import parsed_pixels
-from imfeed.formats.tables.table import IMAGE_NAMES, Options, checked_options, column_named
+from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, checked_options, column_named
 from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.formats.tables.table_splits import source_of_table
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix
 
 _NAME = Path("the table")
+_LISTED_LABELS = ("tags", "value", "y", *LABEL_NAMES)
 _WHERE = "row {} of the table".format
 
 
@@ -54,7 +57,13 @@ def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **opti
             f"{unknown[0]!r} is not an option of from_table, which has {listed}.{suggestion(unknown[0], known)}"
         )
     checked = checked_options(Selection([], "list", Path(root or "").expanduser().absolute(), skip_errors), **options)
-    source = source_of_table(FrameTable(table, checked), checked)
+    frame = FrameTable(table, checked)
+    source = source_of_table(frame, checked)
+    if unread := frame.unread_arrays():
+        warn(
+            f"The table's columns of arrays are left out: {', '.join(map(repr, unread))}. Take them out of the table, "
+            "and add those that you need with dataset.with_fields(...)."
+        )
     source.skip_errors = skip_errors
     return Dataset(source)
 
@@ -70,6 +79,12 @@ class FrameTable(TypedTable):
         if options.image_key and kinds.get(key := column_named([options.image_key], kinds) or "") == "number":
             kinds[key] = "text"  # the id 5 stands for 5.jpg
         super().__init__(_NAME, kinds, options)
+
+    def unread_arrays(self) -> list[str]:
+        """The columns of further images, masks or rows of numbers. Labels among them have warnings of their own."""
+        arrays = [name for name, kind in self._kinds.items() if kind in ("image", "list") and name not in self._keys]
+        labels = [column_named([key], self.lists) for key in keys_in(self._options.label_key) or _LISTED_LABELS]
+        return [name for name in arrays if name not in labels]
 
     def column(self, name: str) -> Array:
         return frame_columns.table_column(self._cells[name])

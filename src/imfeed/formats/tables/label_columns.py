@@ -124,6 +124,11 @@ class LabelColumns:
                 f"{first.path} is read without labels, since {lists!r} holds lists. "
                 'Pass label_type="tags" or "value", or "class" for one-hot rows.'
             )
+        elif binary := column_named(usual, first.binary):
+            warn(
+                f"{first.path} is read without labels, since {binary!r} holds bytes. If they are class names, "
+                "decode that column to text."
+            )
         elif others:
             warn(
                 f"{first.path} is read without labels, since no column is named as labels are. {listed(others)} "

@@ -90,6 +90,8 @@ class Table(ABC):
     """The columns that hold one number or text in each row, apart from those of the images."""
     lists: Sequence[str] = ()
     """The columns that hold a list in each row. They are read only as labels."""
+    binary: Sequence[str] = ()
+    """The columns of bytes, apart from that of the images. They are not read."""
     classes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     """The class names that the file gives for a column."""
     is_text = False

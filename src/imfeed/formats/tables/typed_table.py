@@ -32,6 +32,7 @@ class TypedTable(Table):
         rest = [name for name in kinds if name not in taken and not table.is_row_index(name)]
         self.names = [name for name in rest if kinds[name] in ("number", "text")]
         self.lists = [name for name in rest if kinds[name] in ("list", "names")]
+        self.binary = [name for name in rest if kinds[name] == "bytes"]
 
     @abstractmethod
     def _column_of_paths(self, names: list[str]) -> str | None:
