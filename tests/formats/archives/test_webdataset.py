@@ -360,3 +360,16 @@ def test_labels_in_text_are_decoded_as_asked(tmp_path, field, encoding):
         imfeed.load(path, "train", label_key=field)
     data = imfeed.load(path, "train", label_key=field, text_encoding=encoding)
     assert (data.classes, data.labels.tolist()) == (["café", "thé"], [0, 1])
+
+
+@pytest.mark.parametrize("holder", ["paths", "columns"])
+def test_splits_within_a_shard_are_pointed_out(tmp_path, holder):
+    members = []
+    for at, split in enumerate(["train", "train", "val"]):
+        key, entries = (f"set/{split}/{at}", {}) if holder == "paths" else (at, {"split": split})
+        members += [(f"{key}.png", FILES[at]), (f"{key}.json", json.dumps({"label": at, **entries}).encode())]
+    with pytest.warns(imfeed.DataWarning, match=f"train and valid, but are read as one split.*subset and {holder}"):
+        data = imfeed.load(write_tar(tmp_path / "0000.tar", members), "train")
+    marks = data.paths if holder == "paths" else data.columns["split"]
+    assert_samples(data.subset([at for at, mark in enumerate(marks) if "val" in str(mark).split("/")]), [2])
+    assert_samples(imfeed.load(write_tar(tmp_path / "train-0000.tar", members), "train"), range(3))

@@ -45,6 +45,14 @@ class MemberFields:
                 fields[f"json.{key}" if key in fields else key] = self._field(partial(self._entry, key, kind), kind)
         return fields
 
+    def texts_under(self, key: str, samples: Integers) -> list[str]:
+        """What these samples have under a key, as far as they can be read."""
+        texts = []
+        for sample in samples.tolist():
+            with suppress(DataError):
+                texts.append(str(self._entries(sample).get(key)))
+        return texts
+
     def _kinds(self) -> dict[str, str]:
         kinds: dict[str, str] = {}
         holders = np.flatnonzero(self.json_spans[:, 0] >= 0)

@@ -15,10 +15,12 @@ import numpy as np
 
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.labels import LabelReader, RawLabels, TextPolicy, object_array
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source
+from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.archives import tars
 from imfeed.formats.archives.archive_bytes import open_all
 from imfeed.formats.archives.dotted_keys import LABEL_FIELDS
@@ -36,6 +38,7 @@ from imfeed.io.text import UTF8
 _SHARD_NUMBER = re.compile(r"(?<!\d)0\d{2,}$|^\d+$|\d-of-\d+$")
 _MEMBERS_SEEN = 2000
 _SHARDS_TRIED = 3
+_SPLIT_PROBES = 128
 _POLICY = TextPolicy(parses_numbers=True, warns_of_gaps=True)
 
 
@@ -107,6 +110,20 @@ def _check_no_duplicates(files: Sequence[Path]) -> None:
             raise DataError(f"{first} and {file} seem to be one shard twice. Move one away, or choose with a glob.")
 
 
+def _warn_of_inner_splits(first: Path, index: Index, members: MemberFields | None) -> None:
+    """Only shards give splits. `members` is given if the samples have the entry `split`."""
+    probes = spread(len(index.rows), _SPLIT_PROBES)
+    folders = [name for at in probes.tolist() for name in decoded_name(index.names[at]).split("/")[:-1]]
+    entries = members.texts_under("split", probes) if members else []
+    for names, holder in ((folders, "paths"), (entries, "columns['split']")):
+        if len(splits := sorted(set(filter(None, map(split_of_folder, set(names)))))) > 1:
+            warn(
+                f"The shards from {first} on hold samples of {' and '.join(splits)}, but are read as one split. "
+                f"Part them with subset and {holder}."
+            )
+            return
+
+
 @dataclass(frozen=True)
 class _Shards:
     files: dict[str, list[Path]]
@@ -129,6 +146,8 @@ class _Shards:
             account.field_from(name, f"each sample's {'txt' if is_txt else 'json'} member", split=split)
         for place in places:
             account.field_from("label", f"each sample's {place}", split=split)
+        if len(self.files) == 1 and not split_in(self.files[split][0].name):
+            _warn_of_inner_splits(self.files[split][0], index, members if "split" in fields else None)
         others = [partial(lambda other: self._open(other)[0], other) for other in self.files if other != split]
         return ShardSource(blobs, annotations, fields, other_splits=others, **decoding)
 
