@@ -117,3 +117,15 @@ def test_depth_maps_beside_the_images_are_not_dropped_in_silence(tmp_path):
     with pytest.warns(imfeed.DataWarning, match="'depths' in .* is not read"):
         check(imfeed.load(path, "train"))
     check(imfeed.load(path, "train", image_key="images"))
+
+
+def test_splits_in_an_attribute_and_links_to_other_files_are_pointed_out(tmp_path):
+    h5py = extra("h5py")
+    with h5py.File(save(tmp_path / "a.h5", {"features": IMAGES, "targets": LABELS}), "a") as file:
+        file.attrs["split"] = np.array([(b"train", 3), (b"test", 4)], [("split", "S5"), ("stop", "i8")])
+    with pytest.warns(imfeed.DataWarning, match="lists splits in its attribute"):
+        check(imfeed.load(tmp_path / "a.h5", "train"))
+    with h5py.File(save(tmp_path / "b.h5", {"images": IMAGES}), "a") as file:
+        file["labels"] = h5py.ExternalLink("a.h5", "targets")
+    with pytest.warns(imfeed.DataWarning, match="'labels' in .* is a link to another file"):
+        assert imfeed.load(tmp_path / "b.h5", "train").labels is None

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from imfeed.core.errors import DataError, import_extra
+from imfeed.core.errors import DataError, import_extra, warn
 from imfeed.core.ndarrays import Array, shape_text
 from imfeed.core.progress import progress
 from imfeed.formats.arrays import checkpoints
@@ -137,5 +137,18 @@ def _copy(path: Path, dataset: Any, target: BinaryIO) -> Metadata:
     return {}
 
 
-_HDF5 = Container(_SUFFIX, _arrays_in)
+def _warn_of_unread(path: Path) -> None:
+    """Fuel's files keep their splits in an attribute, and links are not followed."""
+    with _opened(path) as file, read_errors_named(path):
+        import h5py
+
+        links = [key for key in file if isinstance(file.get(key, getlink=True), h5py.ExternalLink)]
+        has_splits = "split" in file.attrs and np.size(file.attrs["split"]) > 1
+    if has_splits:
+        warn(f"{path} lists splits in its attribute 'split', which is not read. Part the images with subset.")
+    if links:
+        warn(f"{links[0]!r} in {path} is a link to another file, which is not followed. Add it with with_fields.")
+
+
+_HDF5 = Container(_SUFFIX, _arrays_in, _warn_of_unread)
 open_splits = partial(open_arrays, _HDF5)

@@ -75,6 +75,7 @@ def open_arrays(
     found = _image_arrays(arrays, options)
     if not found:
         raise next(iter(broken.values()), None) or _no_images(arrays, selection, options)
+    container.warn_of_unread(found[0].file)
     class_files = _class_files(found, arrays, options)
     splits: dict[str, list[SavedArray]] = {}
     for images in found:

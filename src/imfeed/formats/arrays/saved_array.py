@@ -59,6 +59,8 @@ class Container:
 
     suffix: re.Pattern[str]
     arrays_in: Callable[[Path], list[SavedArray]]
+    warn_of_unread: Callable[[Path], None] = lambda _: None
+    """Warns of what a file of images says in other ways than by arrays."""
 
 
 def stem_of(file: Path) -> str:
