@@ -638,3 +638,11 @@ def test_no_shape_is_suggested_for_the_bytes_of_floats():
     with pytest.raises(imfeed.DataError, match="wider than 8 bits") as caught:
         imfeed.load("a.tfrecords", "train")
     assert "56" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("label_type", "labels"), [(None, [1, 0]), ("tags", [[0, 1], [1, 0]])])
+def test_names_are_decoded_as_asked(label_type, labels):
+    image = encoded(noise(6, 8, 3))
+    write_records(FILE, [{"image": image, "label": name.encode("cp1250")} for name in ("žába", "ant")])
+    data = imfeed.load(FILE, "train", text_encoding="cp1250", label_type=label_type)
+    assert (data.classes, data.labels.tolist()) == (["ant", "žába"], labels)

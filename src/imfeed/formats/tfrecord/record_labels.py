@@ -1,6 +1,7 @@
 """Labels and columns, out of the index. Records that were corrupt when it was built have no say in them."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from imfeed.core.ndarrays import Array, Flags
 from imfeed.data.labels import RawLabels, object_array
 from imfeed.formats.format import errors_from
 from imfeed.formats.tfrecord.records import Found, Records
+from imfeed.io.text import UTF8, decoded
 from imfeed.runtime.kernels import codes
 
 _BINARY = re.compile(r"[\x00-\x08]")
@@ -27,7 +29,7 @@ def columns_of(records: Records) -> dict[str, Array]:
     }
 
 
-def class_labels(records: Records, key: str) -> RawLabels | None:
+def class_labels(records: Records, key: str, encoding: str) -> RawLabels | None:
     """One name for each record, or as many numbers as the first has."""
     found = records.found(key)
     given, is_text = records.parsed & (found.counts > 0), found.kinds == codes.BYTES_LIST
@@ -35,7 +37,7 @@ def class_labels(records: Records, key: str) -> RawLabels | None:
         odd = given & ~(is_text & (found.counts == 1))
         values = np.full(len(records), None, object)
         for record in np.flatnonzero(given & ~odd).tolist():
-            values[record] = records.bytes_of(record, found).tobytes().decode(errors="backslashreplace")
+            values[record] = _text(records.bytes_of(record, found).tobytes(), records, record, encoding)
         if any(map(_BINARY.search, set(values) - {None})):
             warn(
                 f"{records.paths[0]} has raw bytes of an unknown type under {key!r}, and neither numbers nor class "
@@ -50,7 +52,7 @@ def class_labels(records: Records, key: str) -> RawLabels | None:
     return RawLabels(values, records.describe, keys=(key,), gaps=~given)
 
 
-def label_lists(records: Records, key: str) -> RawLabels:
+def label_lists(records: Records, key: str, encoding: str = UTF8) -> RawLabels:
     """Whatever each record holds under a key, for tags and values. A list of one item stands for that item."""
     if key in records.schema.widths and _is_regular(found := records.found(key), records.parsed):
         rows = np.where(records.parsed[:, np.newaxis], _numbers(found), np.nan)
@@ -59,8 +61,10 @@ def label_lists(records: Records, key: str) -> RawLabels:
     values, gaps = np.full(len(records), None, object), np.ones(len(records), bool)
     for record in np.flatnonzero(records.parsed).tolist():  # the index has room for no more than the first holds
         with errors_from(records.describe(record)):
-            items = records.features(record, [key]).get(key)
+            items: Any = records.features(record, [key]).get(key)
         if items is not None:
+            if encoding != UTF8 and len(items) and isinstance(items[0], bytes):
+                items = [_text(item, records, record, encoding) for item in items]
             values[record], gaps[record] = items[0] if len(items) == 1 else items, False
     return RawLabels(values, records.describe, keys=(key,), gaps=gaps)
 
@@ -80,6 +84,13 @@ def label_rows(records: Records, keys: tuple[str, ...]) -> RawLabels:
         raise DataError(f"{records.paths[0]} has no feature {keys[gaps.all(axis=1).argmax()]!r} for label_key=.")
     rows = np.stack([column.values for column in columns], axis=1)
     return RawLabels(rows, records.describe, keys=keys, gaps=np.logical_and.reduce(gaps))
+
+
+def _text(content: bytes, records: Records, record: int, encoding: str) -> str:
+    """Without an encoding, bytes that are not UTF-8 are shown as escapes."""
+    if encoding == UTF8:
+        return content.decode(errors="backslashreplace")
+    return decoded(content, f"the label of {records.describe(record)}", encoding)
 
 
 def _numbers(found: Found) -> Array:

@@ -173,9 +173,10 @@ class _RecordSplits:
             return packed_labels(records, *records.schema.label_form)
         folder, root = records.paths[0].parent, self.selection.root
         folders = [folder, root] if root in folder.parents else [folder]
-        classes = classes or side_files.listed_classes(folders, key, self.selection.text_encoding)
+        encoding = self.selection.text_encoding
+        classes = classes or side_files.listed_classes(folders, key, encoding)
         read = label_lists if self.labels.label_type in ("tags", "value") else class_labels
-        return (raw := read(records, key)) and replace(raw, classes=classes)
+        return (raw := read(records, key, encoding)) and replace(raw, classes=classes)
 
 
 def _holds_image_files(records: Records) -> bool:
