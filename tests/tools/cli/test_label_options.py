@@ -128,3 +128,13 @@ def test_label_pattern_text_encoding_and_config_name_reach_load(way):
 
     assert classes("pets", config_name="one", label_pattern=r"^(\w+)") == ["ant", "bee"]
     assert classes("b.csv", text_encoding="cp1250") == ["ant", "žába"]
+
+
+@pytest.mark.parametrize("way", ["flag", "config"])
+def test_include_heif_reaches_load(way):
+    write(Path("pets/ant/1.png"), Path("0.png").read_bytes())
+    write(Path("pets/bee/2.avif"), encoded(scenery(1)[0], "AVIF", speed=10))
+    config = {"version": 1, "data": {"source": "pets", "include_heif": True}, "loader": {"batch_size": 1}}
+    Path("run.json").write_text(json.dumps(config))
+    arguments = ["pets", "--include-heif"] if way == "flag" else ["run.json"]
+    assert json.loads(run("info", "--json", *arguments))["splits"]["train"]["classes"] == ["ant", "bee"]
