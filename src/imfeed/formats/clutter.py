@@ -27,6 +27,9 @@ _FILES = (
 )
 is_clutter = re.compile("|".join(_FILES), re.IGNORECASE | re.DOTALL).fullmatch
 _FOLDERS = frozenset({"wandb", "mlruns", "lightning_logs", "checkpoints", "node_modules", "venv", "site-packages"})
+OUTPUT_FOLDERS = _FOLDERS | {"runs"}
+"""Beside splits, their images are plots and samples."""
+PROGRAM_OUTPUT = "the output of a program"
 
 
 def clutter_folders(names: Collection[str]) -> frozenset[str]:

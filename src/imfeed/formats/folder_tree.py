@@ -69,6 +69,8 @@ class Folder:
     def __init__(self, path: Path, parent: "Folder | None" = None, *, include_heif: bool = False) -> None:
         self.path, self._parent = path, parent
         self.includes_heif: bool = parent.includes_heif if parent else include_heif
+        self.holds_splits = False
+        """Set where the sub-folders are known to be splits, whatever their names."""
         self._name: str | None = None
 
     @classmethod

@@ -1,5 +1,6 @@
 """Folders that would be misread as classes or samples are read rightly, or warned of."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -150,3 +151,44 @@ def test_no_advice_brings_the_masks_back():
 def test_folders_are_not_doubted_when_the_labels_come_from_file_names():
     lay_out("jpg/cat.1.png jpg/dog.1.png")
     assert imfeed.load(TOP, "train", label_pattern=r"^(\w+)").classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        {"train": "train_mini/a train_mini/b", "valid": "val/b", "test": "public_test"},
+        {"train": "train/a train/b", "test_a": "test_a/a", "test_b": "test_b/b"},
+        {"train": "train", "public_test": "public_test", "private_test": "private_test"},
+        {"train": "train_v2", "test": "test_v1"},
+        {"train": "big_train/a big_train/b", "test": "final_test/a"},
+        {"train": "x/photos/train_1.png x/photos/train_2.png", "test": "x/photos/test_1.png"},
+    ],
+)
+def test_splits_named_with_further_words(folders):
+    names = {split: list(lay_out(own)) for split, own in folders.items()}
+    for source in (TOP, "top/**/*.png", shutil.make_archive("packed", "zip", TOP)):
+        assert {split: len(data) for split, data in imfeed.load(source).items()} == {
+            split: len(own) for split, own in names.items()
+        }
+    assert {split: stored(data).split() for split, data in imfeed.load(TOP).items()} == names
+    assert list(imfeed.load(TOP, format="images")) == ["train"]
+
+
+@pytest.mark.parametrize("data", ["", "data/"])
+@pytest.mark.parametrize("has_table", [False, True])
+def test_what_training_left_beside_the_splits_is_passed_over(data, has_table):
+    lay_out(f"{data}train/a {data}train/b {data}val/b runs/exp/curve.png wandb/run/media/7.png")
+    (TOP / "optimizer.pkl").write_bytes(pickle.dumps({"step": 1}))
+    (TOP / "runs" / "opt.json").write_text("{}")
+    if has_table:
+        (TOP / data / "train.csv").write_text("path,label\ntrain/a/0.png,a\ntrain/b/0.png,b\n")
+    splits = imfeed.load(TOP)
+    assert {split: each.labels.tolist() for split, each in splits.items()} == {"train": [0, 1], "valid": [1]}
+    assert "the output of a program" in splits["train"].explain()
+
+
+def test_the_advice_on_splits_a_level_down_opens_them():
+    lay_out("data/train/a data/train/b data/val/b samples")
+    with pytest.raises(imfeed.DataError, match="holds the splits, such as '.*top/data'"):
+        imfeed.load(TOP, "train")
+    assert imfeed.load(TOP / "data", "valid").labels.tolist() == [1]

@@ -13,6 +13,7 @@ from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners
 from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.formats.clutter import PROGRAM_OUTPUT
 from imfeed.formats.descriptions.candidate_files import Candidate, candidates_in
 from imfeed.formats.descriptions.choosing import Chooser, Description
 from imfeed.formats.descriptions.described_labels import DescribedLabels, rows_for
@@ -124,16 +125,18 @@ class DescribedSplits:
         return {split: ids[splits == split] for split in set(splits)}
 
     def _warn_of_unused(self, ids: Integers) -> None:
-        folders = self._index.folders_of(ids)
-        masks = [place for place in np.unique(folders).tolist() if self._index.are_masks(place)]
-        accounted = {path for path, _ in self._options.selection.account.left_out}
-        unknown = [place for place in masks if accounted.isdisjoint(Path(self._index.groups[place].folder).parents)]
-        if unknown:
+        folders, left_out = self._index.folders_of(ids), self._options.selection.account.left_out
+        paths = {place: Path(self._index.groups[place].folder) for place in np.unique(folders).tolist()}
+        masks = list(filter(self._index.are_masks, paths))
+        accounted = {path for path, _ in left_out}
+        programs = {path for (path, _), reason in left_out.items() if reason == PROGRAM_OUTPUT}
+        output = [place for place, path in paths.items() if programs.intersection((path, *path.parents))]
+        if unknown := [place for place in masks if accounted.isdisjoint(paths[place].parents)]:
             warn(
                 f"Masks are no samples, and are left out: {self._index.groups[unknown[0]].folder}. "
                 'To read them as images, pass format="images".'
             )
-        if len(ids := ids[~np.isin(folders, masks)]):
+        if len(ids := ids[~np.isin(folders, masks + output)]):
             names = " or ".join(dict.fromkeys(each.path.name for each in self._lists or self._tables))
             warn(
                 f"Images that {names} does not name are left out: {next(self._index.paths(ids[:1]))} ({len(ids):,} in "

@@ -11,6 +11,7 @@ from imfeed.core.errors import DataError, warn
 from imfeed.data.split_names import split_in
 from imfeed.formats.account import Account
 from imfeed.formats.archives.webdataset import is_numbered
+from imfeed.formats.arrays.checkpoints import is_named_as_model
 from imfeed.formats.clutter import clutter_folders, is_clutter
 from imfeed.formats.companions import companions_of
 from imfeed.formats.detect.precedence import ARCHIVE, FORMATS, IMAGES, WEBDATASET
@@ -24,6 +25,7 @@ from imfeed.io.file_names import has_image_suffix, suffix_of
 
 _TABLES = ("csv", "parquet", "arrow")
 """Their rows may name any image."""
+_MODEL_SUFFIXES = ("pkl", "pickle", "joblib", "bin", "h5", "hdf5", "npz")
 _MOST_GROUPS = 200
 """Data may lie at the top of a whole disk, which is not worth listing."""
 _MOST_ARCHIVES = 16
@@ -115,6 +117,8 @@ def _without_clutter(names: list[str], beside: Sequence[str], are_like_data: boo
         names = [name for name in names if name.rpartition(".")[0] not in plain]
     if are_like_data and suffix_of(names[0]) in ("pt", "pth"):
         return list(filter(split_in, names))
+    if suffix_of(names[0]) in _MODEL_SUFFIXES:
+        names = [name for name in names if not is_named_as_model(Path(name))]
     return list(itertools.filterfalse(is_clutter, names))
 
 

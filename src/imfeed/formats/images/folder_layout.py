@@ -34,6 +34,13 @@ def only_child(folder: Folder) -> Folder | None:
     return children.popitem()[1] if len(children) == 1 else None
 
 
+def innermost(folder: Folder) -> Folder:
+    """The deepest folder that holds all the images."""
+    while child := only_child(folder):
+        folder = child
+    return folder
+
+
 def unwrapped(folder: Folder) -> Folder:
     """Past folders that only wrap the splits or classes, as unpacking an archive leaves them."""
     inner = folder
@@ -46,6 +53,8 @@ def unwrapped(folder: Folder) -> Folder:
 
 def split_folders(folder: Folder) -> dict[str, list[Folder]]:
     """The sub-folders by the split that they stand for. Empty where they are classes, one of which may be `train`."""
+    if folder.holds_splits:
+        return {name: [child] for name, child in with_images(folder).items()}
     if not any(map(split_in, folder.folders)):
         return {}
     children = with_images(folder)
@@ -102,9 +111,14 @@ def _check_for_joined_splits(folder: Folder) -> None:
         splits = [below.path for below in named.values() if below.has_images()]
         if len(splits) > 1 and each is not folder:
             example = str(folder.path / "*" / splits[0].name / "*")
+            advice = (
+                f"Load each with a glob, such as {example!r}."
+                if any(below.images.count for below in named.values())
+                else f"Load the folder that holds the splits, such as {str(each.path)!r}."
+            )
             raise DataError(
                 f"{splits[0]} and {splits[1]} look like splits within a class, and read together they would put test "
-                f"images into training. Load each with a glob, such as {example!r}."
+                f"images into training. {advice}"
             )
         if len(splits) > 1:
             warn(

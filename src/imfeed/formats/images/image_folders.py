@@ -23,7 +23,7 @@ from imfeed.formats.folder_tree import Folder, unread_images
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
 from imfeed.formats.images.doubtful_classes import warn_of_doubts
-from imfeed.formats.images.folder_layout import Layout, layout_of, split_folders, unwrapped, warn_of_loose
+from imfeed.formats.images.folder_layout import Layout, innermost, layout_of, split_folders, unwrapped, warn_of_loose
 from imfeed.formats.images.tidying import AS_NAMED, tidied
 from imfeed.formats.options import LabelKey
 from imfeed.formats.tables.table import checked_options
@@ -118,6 +118,10 @@ def splits_of(
             warn_of_loose(root, "split")
         elif len(roots) == 1 and (by_name := _split_by_file_names(root, blobs_of)):
             return by_name
+        elif len(roots) == 1 and not selection.is_format_chosen:
+            if by_name := _split_by_file_names(innermost(root), blobs_of):
+                selection.account.earlier_call = AS_NAMED
+                return by_name
         for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
             splits.setdefault(name, []).extend(folders)
     tree = _Tree(splits, selection, labels, blobs_of)

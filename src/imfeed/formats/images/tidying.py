@@ -1,14 +1,16 @@
 """Takes out of a tree of images what would be misread as classes or samples. With `format=`, nothing is taken out."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.sources.file_blobs import FileGroup
-from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word
+from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word, words
+from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
-from imfeed.formats.images.folder_layout import only_child, split_folders, with_images
+from imfeed.formats.images.folder_layout import only_child, split_folders, unwrapped, with_images
 from imfeed.formats.images.masks import mask_files, mask_folders, names_images
 
 AS_NAMED = 'format="images"'
@@ -19,7 +21,7 @@ def tidied(root: Folder, selection: Selection) -> Folder:
     if selection.is_format_chosen:
         return root
     tidier = _Tidier()
-    result = tidier.visit(root)
+    result = _with_splits_among_words(tidier.visit(_without_output(root, selection)))
     if result is not root:
         selection.account.earlier_call = AS_NAMED
     if masks := tidier.masks:
@@ -34,6 +36,35 @@ def tidied(root: Folder, selection: Selection) -> Folder:
             f"{copy} holds the same folders and file names as {copy.parent}, so it is left out as a second copy. "
             "To read that one, load it by its path."
         )
+    return result
+
+
+def _without_output(root: Folder, selection: Selection) -> Folder:
+    """`runs` and `wandb` beside splits are neither a split nor a class."""
+    if output := sorted(OUTPUT_FOLDERS & root.folders.keys()):
+        rest = {name: each for name, each in root.folders.items() if name not in output}
+        if len(split_folders(data := unwrapped(root.holding(root.images, rest)))) > 1:
+            selection.account.leave_out([root.folders[name].path for name in output], PROGRAM_OUTPUT)
+            return data if any(root.folders[name].has_images() for name in output) else root
+    return root
+
+
+def _with_splits_among_words(root: Folder) -> Folder:
+    """`train_mini`, `val` and `public_test` are splits. `bullet_train` and `test_tube` have too little in common."""
+    if not any(split_in(name) == "train" for name in root.folders) or split_folders(root):
+        return root
+    children = with_images(root)
+    splits = {name: split for name in children if (split := split_in(name))}
+    counts = Counter(splits.values())
+    if len(counts) < 2 or 2 * len(splits) <= len(children):
+        return root
+    share_classes = max(Counter(inner for name in splits for inner in children[name].folders).values(), default=0) > 1
+    if not (share_classes or any(map(split_of_folder, splits)) or all(split_in(words(name)[0]) for name in splits)):
+        return root
+    # `test_a` and `test_b` keep their names.
+    names = {name: split for name, split in splits.items() if counts[split] == 1}
+    result = root.holding(root.images, {names.get(name, name): each for name, each in children.items()})
+    result.holds_splits = True
     return result
 
 
