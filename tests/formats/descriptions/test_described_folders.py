@@ -400,3 +400,29 @@ def test_real_metadata():
     assert dict(zip((Path(path).name for path in data.paths), data.columns["text"], strict=True)) == {
         row["file_name"]: row["text"] for row in rows
     }
+
+
+@pytest.mark.parametrize(("folders", "doubt"), [("case1 case2", "named like patients"), ("2 10", "sorted as text")])
+def test_class_folders_are_doubted_although_a_list_names_their_images(tmp_path, folders, doubt):
+    train, test = ([f"all/{name}/{at}.png" for name in folders.split()] for at in "ab")
+    lay_out(tmp_path, " ".join(train + test), train_txt=train, test_txt=test)
+    with pytest.warns(imfeed.DataWarning, match=doubt):
+        imfeed.load(tmp_path, "train")
+    assert imfeed.load(tmp_path, "test", classes=folders.split()).labels.tolist() == [0, 1]
+
+
+def test_images_that_cannot_be_read_are_told_of_beside_a_table(tmp_path):
+    lay_out(tmp_path, "train/a.png train/b.png", train_csv=["id,label", "a,x", "b,y"], train__c_dcm=["scan"])
+    with pytest.warns(imfeed.DataWarning, match="does not read are left out: .*c.dcm"):
+        assert len(imfeed.load(tmp_path, "train")) == 2
+
+
+def test_differently_named_lists_in_one_split_are_told_of(tmp_path):
+    lists = {
+        f"{kind}_{split}_txt": [f"{kind}/{split[:2]}.png 0"] for kind in ("ink", "oil") for split in ("train", "test")
+    }
+    lay_out(tmp_path, "ink/tr.png ink/te.png oil/tr.png oil/te.png", **lists)
+    with pytest.warns(imfeed.DataWarning, match="ink_t.* and .*oil_t.* are named differently"):
+        assert len(imfeed.load(tmp_path, "train")) == 2
+    assert len(imfeed.load(tmp_path / "ink_train.txt", "train")) == 1
+    assert len(imfeed.load([tmp_path / "ink_train.txt", tmp_path / "oil_train.txt"], "train")) == 2

@@ -105,6 +105,9 @@ def test_letter_folders_are_passed_through():
     ("names", "doubt"),
     [
         ("query/a query/b gallery/a gallery/b gallery/c", r"same sub-folders \(a, b\)"),
+        ("web/images/a web/images/b lab/images/a lab/images/b", r"same sub-folders \(a, b\)"),
+        ("skin_part_1 skin_part_2", "named like patients"),
+        ("a/train_1.png a/test_1.png b/train_1.png", r"begin with test and train.*\*\*/train\*"),
         ("a b more/a/1.png more/b/2.png", "more holds folders named as the other classes"),
         ("ant bee assets", "assets does not look like one"),
         ("train holdout", "holdout does not look like one"),
@@ -189,6 +192,6 @@ def test_what_training_left_beside_the_splits_is_passed_over(data, has_table):
 
 def test_the_advice_on_splits_a_level_down_opens_them():
     lay_out("data/train/a data/train/b data/val/b samples")
-    with pytest.raises(imfeed.DataError, match="holds the splits, such as '.*top/data'"):
+    with pytest.raises(imfeed.DataError, match=r"holds the splits, such as '.*top/data'"):
         imfeed.load(TOP, "train")
     assert imfeed.load(TOP / "data", "valid").labels.tolist() == [1]

@@ -42,6 +42,11 @@ class Candidate:
     """Whether it holds the training and the validation images, and so gives way to a list of either."""
 
     @property
+    def series(self) -> list[str]:
+        """What its name has in common with other folds or parts."""
+        return [word for word in self.family if not word.isdigit()]
+
+    @property
     def has_usual_name(self) -> bool:
         return not self.rank or not self.rank[0]
 

@@ -226,8 +226,20 @@ class Chooser:
                     f"{rival.path} and {each.path} both name {next(self._index.paths(shared[:1]))} ({len(shared):,} "
                     "in all), so these images are in two splits. Remove them from one of the lists."
                 )
+            self._check_series(each)
             owners[each.images()] = len(self.for_splits)
             self.for_splits.append(each)
+
+    def _check_series(self, description: Description) -> None:
+        """`train_1.txt` and `train_2.txt` are parts of one list, unlike `ink_train.txt` and `oil_train.txt`."""
+        own = description.candidate
+        for other in (each.candidate for each in self.for_splits):
+            if own.split and own.split == other.split and own.series != other.series:
+                description.problems.append(
+                    f"{other.path} and {own.path} are named differently, but both go into the split {own.split!r}. "
+                    "Load each by its path, or pass a list of them to join them."
+                )
+                return
 
     def _only_shares_names(self, description: Description, owners: Integers) -> bool:
         """Where `test/` was not downloaded, the numbers in `test.csv` find the images in `train/`."""
@@ -291,9 +303,8 @@ class Chooser:
         self._account.leave_out(description.path, f"{rival.path.name} is used instead" if rival else "it adds nothing")
         if rival is None or not (description.splits or description.gives_labels):
             return
-        names = [[word for word in each.candidate.family if not word.isdigit()] for each in (description, rival)]
         is_lesser = rival.candidate.has_usual_name and not description.candidate.has_usual_name
-        if description.splits and (names[0] == names[1] or is_lesser):
+        if description.splits and (description.candidate.series == rival.candidate.series or is_lesser):
             return
         if description.gives_labels and description.path.stem != rival.path.stem and rival.gives_labels:
             if rival.candidate.rank:

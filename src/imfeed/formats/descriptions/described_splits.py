@@ -89,6 +89,14 @@ class DescribedSplits:
         """Whether the names of the folders alone give this split the same images."""
         return self._members[split] is self._folders.ids.get(split)
 
+    def has_folder_labels(self, split: str) -> bool:
+        """Whether no table labels any image of this split."""
+        return not any(
+            np.isin(self._members[split], each.images()).any()
+            for each in self._tables
+            if self._labels.columns_used(each)
+        )
+
     def _images_by_split(self) -> dict[str, Integers]:
         parts: dict[str, list[Integers]] = {}
         for each in self._lists:

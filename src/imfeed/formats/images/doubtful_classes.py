@@ -1,13 +1,16 @@
 """Warnings for folders that are read as classes or samples, though their names suggest something else."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from imfeed.core.errors import warn
 from imfeed.data.labels import LabelReader
+from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.data.split_names import split_in
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
-from imfeed.formats.images.folder_layout import Layout, only_child, with_images
+from imfeed.formats.images.folder_layout import Layout, only_child, past_wrappers, with_images
 from imfeed.formats.images.masks import names_images, names_masks, second_views
 from imfeed.formats.images.tidying import AS_NAMED
 
@@ -17,6 +20,7 @@ _GROUPS = (
 )
 _names_a_group = re.compile(
     rf"(?i)(?:{_GROUPS})(?:[-_ ]\w+)*?[-_ ]?\d[\w-]*|[0-9a-f-]{{16,}}|\d+(?:\.\d+){{4,}}|\d{{4}}[-_]\d\d[-_]\d\d.*"
+    r"|.*[-_ ](?:part|batch|shard|chunk)[-_ ]?\d+"
 ).fullmatch
 """Patients, parts, hashes, DICOM identifiers and dates."""
 _names_no_class = re.compile(
@@ -37,6 +41,7 @@ def warn_of_doubts(layout: Layout, selection: Selection, labels: LabelReader) ->
     are_stated = labels.classes or labels.label_type == "value" or ("label", None) in account.field_origins
     if layout.classes and not are_stated and (doubt := next(_doubts_of_classes(layout), None)):
         warn(doubt + (keeping or " To keep these classes, name them in classes=."))
+    _warn_of_splits_in_names(layout.groups, layout.folder.path)
     for group in layout.groups[:_MOST_LOOKED_INTO]:
         if seconds := second_views(group):
             warn(
@@ -46,10 +51,38 @@ def warn_of_doubts(layout: Layout, selection: Selection, labels: LabelReader) ->
             break
 
 
+def warn_of_class_names(names: Sequence[str], home: Path) -> None:
+    """For folders that give the labels although a file describes their images."""
+    if len(names) > 1 and (doubt := next(_doubts_of_names(list(names), home), None)):
+        warn(f"{doubt} To keep these classes, name them in classes=.")
+
+
+def _warn_of_splits_in_names(groups: Sequence[FileGroup], home: Path) -> None:
+    """As in `cat/train_1.png` beside `cat/test_1.png`."""
+    for group in groups[:_MOST_LOOKED_INTO]:
+        if not split_in(_first_word(group.names[:256])):
+            continue
+        starts = sorted(set(map(_first_word, group.sorted_names())))
+        if all(splits := set(map(split_in, starts))) and len(splits) > 1:
+            warn(
+                f"The names of the images in {group.folder} begin with {' and '.join(starts)}, but all are read as one "
+                f"split. To keep them apart, load each with a glob, such as {str(home / '**' / f'{starts[-1]}*')!r}."
+            )
+            return
+
+
+def _first_word(name: str) -> str:
+    return re.split("[^A-Za-z]", name, maxsplit=1)[0]
+
+
+def _reading(names: list[str], home: Path) -> str:
+    return f"The folders in {home} ({', '.join(names[:3])}{', ...' * (len(names) > 3)}) are read as classes"
+
+
 def _doubts_of_classes(layout: Layout) -> Iterator[str]:
     names, home = list(layout.classes), layout.folder
     first = home.folders[names[0]]
-    reading = f"The folders in {home.path} ({', '.join(names[:3])}{', ...' * (len(names) > 3)}) are read as classes"
+    reading = _reading(names, home.path)
     if len(names) == 1:
         inner = only_child(first)
         if names_images(names[0]) or (inner and names_images(inner.name)):
@@ -69,6 +102,11 @@ def _doubts_of_classes(layout: Layout) -> Iterator[str]:
                 f"{reading}, but {name} holds folders named as the other classes ({', '.join(both[:3])}), so it may "
                 "be a copy or another split. Load it by its path, and move it away to read the others."
             )
+    yield from _doubts_of_names(names, home.path)
+
+
+def _doubts_of_names(names: list[str], home: Path) -> Iterator[str]:
+    reading = _reading(names, home)
     if masks := next(filter(names_masks, names), None):
         yield f"{reading}, but {masks} seems to hold masks. To leave it out, load the folder of images by its path."
     if stray := next(filter(_names_no_class, names), None):
@@ -76,7 +114,7 @@ def _doubts_of_classes(layout: Layout) -> Iterator[str]:
     if all(map(_names_a_group, names)):
         yield (
             f"{reading}, but they are named like patients, recordings or parts. "
-            "To drop these labels, use dataset.with_fields(label=None)."
+            "To drop these labels, use dataset.with_fields(label=None). To take them from a table, pass label_key=."
         )
     if all(name.isdecimal() for name in names) and names != (numeric := sorted(names, key=int)):
         moved = next(name for name, right in zip(names, numeric, strict=True) if name != right)
@@ -87,5 +125,5 @@ def _doubts_of_classes(layout: Layout) -> Iterator[str]:
 
 
 def _shared_sub_folders(classes: list[Folder]) -> list[str]:
-    shared = set.intersection(*(set(with_images(each)) for each in classes))
+    shared = set.intersection(*(set(with_images(past_wrappers(each))) for each in classes))
     return sorted(shared) if len(shared) > 1 else []

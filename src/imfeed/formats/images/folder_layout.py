@@ -62,7 +62,7 @@ def split_folders(folder: Folder) -> dict[str, list[Folder]]:
     if not named:
         named = _paired_splits(list(children))
     elif len(named) < len(children):
-        inner = [_past_wrappers(children[name]) for name in named]
+        inner = [past_wrappers(children[name]) for name in named]
         nested = [len(with_images(each)) > 1 and not each.images.count for each in inner]
         several, outnumbered = len(set(named.values())) > 1, len(children) > 2 * len(named)
         if not ((several and any(nested)) or ((several or all(nested)) and not outnumbered)):
@@ -85,7 +85,7 @@ def _paired_splits(names: list[str]) -> dict[str, str]:
 
 def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     """Where images lie both in the folder and below it, the more numerous count, unless all must be kept."""
-    folder = _past_wrappers(folder)
+    folder = past_wrappers(folder)
     classes = {name: groups for name, below in folder.folders.items() if (groups := below.all_images())}
     loose, nested = folder.images.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
@@ -128,7 +128,7 @@ def _check_for_joined_splits(folder: Folder) -> None:
             return
 
 
-def _past_wrappers(folder: Folder) -> Folder:
+def past_wrappers(folder: Folder) -> Folder:
     """The lone sub-folder in `train/train` or `val/images` is no class."""
     while (child := only_child(folder)) and child.name.lower() in (folder.name.lower(), *_WRAPPERS):
         folder = child

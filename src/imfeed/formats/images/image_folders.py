@@ -22,7 +22,7 @@ from imfeed.formats.descriptions.name_labels import checked_pattern, hint_of_lab
 from imfeed.formats.folder_tree import Folder, unread_images
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
-from imfeed.formats.images.doubtful_classes import warn_of_doubts
+from imfeed.formats.images.doubtful_classes import warn_of_class_names, warn_of_doubts
 from imfeed.formats.images.folder_layout import Layout, innermost, layout_of, split_folders, unwrapped, warn_of_loose
 from imfeed.formats.images.tidying import AS_NAMED, tidied
 from imfeed.formats.options import LabelKey
@@ -68,6 +68,8 @@ def open_splits(
     splits = tables.openers() if tables else plainly() if pattern else _by_names(selection, labels)
     if tables:
         selection.account.earlier_call = AS_NAMED
+        if top:
+            _warn_of_unread(top)
     if pattern:
         splits = labelled_by_name(splits, pattern, selection, options.classes, label_type)
     captions = Captions(top, selection) if top else None
@@ -83,11 +85,18 @@ def open_splits(
             source.computed_columns = {"caption": read}
         elif is_undescribed and source.annotations.labels is None and (hint := hint_of_labels(groups[0])):
             warn(hint)
+        if tables and tables.has_folder_labels(split) and not (pattern or options.classes):
+            warn_of_class_names(source.annotations.classes or (), selection.root)
         if tables and tables.has_folders_images(split):
             source.earlier_annotations = _as_named(selection, labels, split)
         return source
 
     return {split: partial(open_split, split) for split in openers}
+
+
+def _warn_of_unread(folder: Folder) -> None:
+    if problem := unread_images((each.path, name) for each in folder.walk() for name in each.others):
+        warn(problem)
 
 
 def _by_names(selection: Selection, labels: LabelReader) -> SplitOpeners:
@@ -114,14 +123,13 @@ def splits_of(
     for default, root in roots.items():
         if (tidy := tidied(root, selection)) is not root:
             root = unwrapped(tidy)
+        holder = root if selection.is_format_chosen else innermost(root)
         if inner := split_folders(root):
             warn_of_loose(root, "split")
-        elif len(roots) == 1 and (by_name := _split_by_file_names(root, blobs_of)):
-            return by_name
-        elif len(roots) == 1 and not selection.is_format_chosen:
-            if by_name := _split_by_file_names(innermost(root), blobs_of):
+        elif len(roots) == 1 and (by_name := _split_by_file_names(holder, blobs_of)):
+            if holder is not root:
                 selection.account.earlier_call = AS_NAMED
-                return by_name
+            return by_name
         for name, folders in (inner or {split_of_folder(root.name) or default: [root]}).items():
             splits.setdefault(name, []).extend(folders)
     tree = _Tree(splits, selection, labels, blobs_of)
@@ -140,8 +148,7 @@ class _Tree:
 
     def open(self, split: str) -> tuple[Blobs, Annotations]:
         layout, folder = self._layout(split), self.splits[split][0]
-        if problem := unread_images((each.path, name) for each in folder.walk() for name in each.others):
-            warn(problem)
+        _warn_of_unread(folder)
         warn_of_doubts(layout, self._selection, self._labels)
         subject = _subject_of_chosen(layout.groups) if self._is_glob else str(folder.path.absolute())
         blobs = self._blobs_of(layout.groups, subject)
