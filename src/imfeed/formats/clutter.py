@@ -7,6 +7,7 @@ _TEXT = r"(\.(txt|json|csv|tsv))?"
 _FILES = (
     # Documents
     r"(.*[-_. ])?(read[_ ]?me|licen[cs]es?|copying|copyright|citations?|changelog|notice|authors|notes)(\.txt)?",
+    r"attributions?(\.txt)?",
     r"(readme|licen[cs]e)[-_.].*\.txt|licen[cs]e-\w+",
     r".*\.(md|rst|pdf|docx?|pptx?|html?|css|bib|cff|tex|url|svg|ico)",
     # Code and its settings

@@ -426,3 +426,23 @@ def test_differently_named_lists_in_one_split_are_told_of(tmp_path):
         assert len(imfeed.load(tmp_path, "train")) == 2
     assert len(imfeed.load(tmp_path / "ink_train.txt", "train")) == 1
     assert len(imfeed.load([tmp_path / "ink_train.txt", tmp_path / "oil_train.txt"], "train")) == 2
+
+
+def test_the_training_list_finds_a_folder_that_is_named_for_no_split(tmp_path):
+    images = "big/ant/1.png big/bee/2.png val/3.png test/4.png"
+    lay_out(tmp_path, images, train_txt=["/ant/1.png 0", "/bee/2.png 1"], val_txt=["3.png 1"])
+    assert read(tmp_path) == {
+        "train": {"big/ant/1.png": "ant", "big/bee/2.png": "bee"},
+        "valid": {"val/3.png": "bee"},
+        "test": {"test/4.png": None},
+    }
+
+
+def test_a_list_with_a_further_word_completes_those_of_the_other_splits(tmp_path):
+    lists = {"sea_train_small_txt": ["a.png x", "b.png y"], "sea_val_txt": ["c.png y"], "sea_test_txt": ["d.png x"]}
+    lay_out(tmp_path, "all/a.png all/b.png all/c.png all/d.png", ATTRIBUTION_txt=["A diver"], **lists)
+    assert read(tmp_path) == {
+        "train": {"all/a.png": "x", "all/b.png": "y"},
+        "valid": {"all/c.png": "y"},
+        "test": {"all/d.png": "x"},
+    }

@@ -141,6 +141,21 @@ def test_one_split_of_a_folder_of_images_is_numbered_as_all_are(web):
     assert len(web.sent) == 3
 
 
+@pytest.mark.parametrize("folders", [("all", "all"), ("train", "test")])
+@pytest.mark.parametrize("lists", ["{}.csv", "meta/{}.csv", "{}/_classes.csv"])
+def test_one_split_of_a_described_folder_has_its_own_images_and_the_labels_of_all(web, folders, lists):
+    rows = {"train": {"a": "ant", "b": "bee"}, "test": {"c": "bee"}}
+    for split, folder in zip(rows, (tuple(rows) if "_classes" in lists else folders), strict=True):
+        for name in rows[split]:
+            image(web.folder / folder / f"{name}.png")
+        lines = ["file,label", *(f"{name}.png,{label}" for name, label in rows[split].items())]
+        write(web.folder / lists.format(split), "\n".join(lines).encode())
+    test = imfeed.load(web.url, "test")
+    assert (test.classes, test.labels.tolist()) == (["ant", "bee"], [1])
+    assert_same(test, imfeed.load(web.folder, "test"))
+    assert_same(imfeed.load(web.url), imfeed.load(web.folder))
+
+
 @pytest.mark.parametrize("source", ["", "**/*.png", "{train/ant,train/bee,val/bee}/1.png"])
 @pytest.mark.parametrize("with_empty_files", [False, True])
 def test_images_that_are_not_fetched_count_by_name(web, source, with_empty_files):

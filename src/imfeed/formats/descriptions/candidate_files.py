@@ -57,11 +57,17 @@ def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
     results = [file for file in files if _RESULT_WORDS.intersection(words(file.stem))]
     named = {file: _split_and_family(file) for file in sorted(set(files).difference(results))}
     splits_of_family = Counter(family for _, family in {each for each in named.values() if each[0]})
+    taken = {(split, family) for split, family in named.values() if split and splits_of_family[family] > 1}
+    shared = {family for _, family in taken if _count_unusual(family)}
     found = []
     for file, (split, family) in named.items():
-        unusual = sum(not (word.isdigit() or word in _USUAL_WORDS) for word in family)
+        unusual = _count_unusual(family)
         is_declared = file.name.lower() in _CONVENTIONAL_NAMES
         is_declared |= split is not None and (not unusual or splits_of_family[family] > 1)
+        # `birds_train_small.txt` completes `birds_val.txt` and `birds_test.txt`.
+        is_declared |= bool(split) and any(
+            family[: len(each)] == each and (split, each) not in taken for each in shared
+        )
         numbers = [int(word) for word in family if word.isdecimal()]
         is_joined = "trainval" in "".join(words(file.stem))
         rank = unusual, numbers, is_joined, len(file.parts), len(family), split != "train"
@@ -71,6 +77,10 @@ def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
     if sum(not each.is_declared for each in found) > _MOST_OTHERS:  # they annotate single images or classes
         found = [each for each in found if each.is_declared]
     return sorted(found, key=lambda each: each.rank), results
+
+
+def _count_unusual(family: tuple[str, ...]) -> int:
+    return sum(not (word.isdigit() or word in _USUAL_WORDS) for word in family)
 
 
 def _tables_in(folder: Folder) -> list[str]:

@@ -94,6 +94,8 @@ class ImageIndex:
         scopes: list[set[str | None]] = [{*self.splits}]
         if split and not named and (split in self.splits or not may_borrow):
             scopes = [{split}, {None}]
+            if all("/" in entry for entry in probes):  # such as data_256 beside val_256, which is named for no split
+                scopes.append({each for each in self.splits if each and not split_in(each)})
         elif split and not named:
             scopes = [{None}, {"train"}, *scopes]
         ways = [(0, scope) for scope in scopes]
