@@ -446,3 +446,43 @@ def test_a_list_with_a_further_word_completes_those_of_the_other_splits(tmp_path
         "valid": {"all/c.png": "y"},
         "test": {"all/d.png": "x"},
     }
+
+
+def test_a_number_stands_for_the_folder_that_has_it_with_leading_zeros(tmp_path):
+    images = "train/01/a.png train/02/b.png train/03/c.png test/d.png test/e.png"
+    lay_out(tmp_path, images, test_csv=["id,label", "d,2", "e,1"])
+    assert read(tmp_path)["test"] == {"test/d.png": "02", "test/e.png": "01"}
+
+
+def test_a_list_of_classes_that_contradicts_the_sorted_folders_is_told_of(tmp_path):
+    images = "train/ant/a.png train/bee/b.png test/c.png"
+    lay_out(tmp_path, images, test_csv=["id,label", "c,0"], classes_txt=["bee", "ant"])
+    with pytest.warns(imfeed.DataWarning, match="classes.txt has them in another order"):
+        assert read(tmp_path)["test"] == {"test/c.png": "ant"}
+    assert read(tmp_path, classes=["bee", "ant"]) == {
+        "train": {"train/ant/a.png": "ant", "train/bee/b.png": "bee"},
+        "test": {"test/c.png": "bee"},
+    }
+
+
+@pytest.mark.parametrize("column", ["kfold", "fold", "EncodedPixels", "rle_mask"])
+def test_folds_and_masks_in_a_column_are_no_labels(tmp_path, column):
+    lay_out(tmp_path, "train/a.png train/b.png", train_csv=[f"id,{column}", "b,1", "a,0"])
+    data = imfeed.load(tmp_path, "train")
+    assert (data.labels, data.columns[column].tolist()) == (None, [0, 1])
+
+
+def test_lists_of_one_name_for_another_task_are_told_of_and_further_folds_are_not(tmp_path):
+    lists = {"fold1__train_txt": ["a"], "fold1__test_txt": ["b"], "fold2__train_txt": ["b"], "fold2__test_txt": ["a"]}
+    lay_out(tmp_path, "all/a.png all/b.png", **lists)
+    assert list(read(tmp_path)["train"]) == ["all/a.png"]
+    (tmp_path / "fold2").rename(tmp_path / "outlines")
+    with pytest.warns(imfeed.DataWarning, match=r"outlines/t\w+.txt is not used"):
+        assert list(read(tmp_path)["train"]) == ["all/a.png"]
+
+
+def test_the_test_lists_of_further_folds_do_not_join_the_first(tmp_path):
+    lists = {f"fold{at}__test_txt": [name] for at, name in enumerate("abc")}
+    lists |= {f"fold{at}__train_txt": list("abc".replace(name, "")) for at, name in enumerate("abc")}
+    lay_out(tmp_path, "all/a.png all/b.png all/c.png", **lists)
+    assert read(tmp_path) == {"train": {"all/b.png": None, "all/c.png": None}, "test": {"all/a.png": None}}

@@ -70,7 +70,8 @@ def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
         )
         numbers = [int(word) for word in family if word.isdecimal()]
         is_joined = "trainval" in "".join(words(file.stem))
-        rank = unusual, numbers, is_joined, len(file.parts), len(family), split != "train"
+        fold = list(map(int, re.findall(r"\d+", str(file.parent))))
+        rank = unusual, numbers, is_joined, len(file.parts), len(family), fold, split != "train"
         found.append(
             Candidate(file, split, is_declared, family, (*rank, SUFFIXES.index(suffix_of(file.name))), is_joined)
         )

@@ -1,5 +1,6 @@
 """Which of a folder's files describe its images. Declared beats inferred."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +24,10 @@ from imfeed.formats.tables.table import LABEL_NAMES, NoImages, Options, column_n
 from imfeed.io.text import is_decoded, not_text
 
 _ID_WORDS = frozenset({"id", "ids", "image", "img", "file", "filename", "name", "path", "column"})
-_NO_LABELS = frozenset({"second_file", "line_number", "presence"})
+_NOT_LABELS = re.compile(
+    r"secondfile|linenumber|presence"  # as `read_list` names them
+    r"|(k|cv)?folds?(id)?|rle(mask)?|maskrle|encodedpixels|predictionstring"
+)
 
 
 @dataclass(eq=False)
@@ -199,7 +203,7 @@ class Chooser:
             return not _is_placeholder(description)
         if description.path.stem.lower() == "metadata":  # as in Hugging Face, any other column is only a column
             return False
-        others = [name for name in columns if plain(name) not in NO_LABELS and name not in _NO_LABELS]
+        others = [name for name in columns if plain(name) not in NO_LABELS and not _NOT_LABELS.fullmatch(plain(name))]
         return bool(flag_columns(table)) or (bool(others) and not self._labelled[description.images()].all())
 
     def _choose_splits(self, declared: list[Description]) -> None:
@@ -212,7 +216,7 @@ class Chooser:
                 rival.candidate.family != own.family or rival.splits.keys() & each.splits.keys() for rival in rivals
             ):
                 continue
-            if rivals and own.is_joined:
+            if rivals and (own.is_joined or any(each.path.name == other.path.name for other in self.for_splits)):
                 continue
             if rivals and self._only_shares_names(each, owners):
                 self._give_up(
@@ -304,7 +308,10 @@ class Chooser:
         if rival is None or not (description.splits or description.gives_labels):
             return
         is_lesser = rival.candidate.has_usual_name and not description.candidate.has_usual_name
-        if description.splits and (description.candidate.series == rival.candidate.series or is_lesser):
+        folders = description.path.parent, rival.path.parent
+        is_near = folders[0] == folders[1] or _are_folds(*folders)  # VOC has a train.txt for each task
+        is_fold = is_near and description.candidate.series == rival.candidate.series
+        if description.splits and (is_fold or is_lesser):
             return
         if description.gives_labels and description.path.stem != rival.path.stem and rival.gives_labels:
             if rival.candidate.rank:
@@ -324,6 +331,11 @@ class Chooser:
 
 def _overlap(one: Description, other: Description) -> bool:
     return bool(np.isin(one.images(), other.images(), kind="table").any())
+
+
+def _are_folds(one: Path, other: Path) -> bool:
+    """Whether two folders differ only in numbers, as `fold1` and `fold2` do."""
+    return one != other and re.sub(r"\d+", "0", str(one)) == re.sub(r"\d+", "0", str(other))
 
 
 def _is_placeholder(description: Description) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from imfeed.formats.descriptions.image_index import ImageIndex, class_folders
 from imfeed.formats.tables.label_columns import LabelColumns, with_flags_as_labels
 from imfeed.formats.tables.table import LABEL_NAMES, Options, column_named
 from imfeed.io.text import not_text
+
+_CLASS_LISTS = ("classes.txt", "class_names.txt", "classnames.txt", "labels.txt", "wnids.txt", "synsets.txt")
 
 
 def rows_for(
@@ -131,11 +134,19 @@ class DescribedLabels:
             pairs.update(zip(self._texts(each), folders.tolist(), strict=True))
         return {(text, self._folder_classes[folder]) for text, folder in pairs if text and folder >= 0}
 
+    def _padded_numbers(self) -> set[tuple[str, str]]:
+        """The label 7 stands for the folder `007`, and not for the eighth folder."""
+        names = self._folder_classes
+        are_padded = len(set(map(len, names))) == 1 and all(map(str.isdecimal, names))
+        is_open = are_padded and not self._written <= set(names)
+        return {(str(int(name)), name) for name in names} if is_open else set()
+
     @cached_property
     def _folder_of_label(self) -> dict[str, str] | None:
         """Where the tables only repeat or number the class folders, the folder that each label stands for."""
-        known = dict(self._pairs)
-        is_one_to_one = len(self._pairs) == len(known) == len(set(known.values())) == len(self._folder_classes) > 1
+        pairs = self._pairs or self._padded_numbers()
+        known = dict(pairs)
+        is_one_to_one = len(pairs) == len(known) == len(set(known.values())) == len(self._folder_classes) > 1
         if not is_one_to_one or self._written - known.keys() or self._options.label_type == "value":
             return None
         if all(text == name for text, name in known.items()) and not all(map(is_number, known)):
@@ -170,8 +181,21 @@ class DescribedLabels:
         if not (self._folder_classes and self._folders_count) or options.classes or options.label_type == "value":
             return self._columns
         by_name = "class" if self._written <= set(self._folder_classes) else None
+        if not by_name and not self._pairs:
+            self._warn_of_other_order()
         options = replace(options, classes=tuple(self._folder_classes), label_type=options.label_type or by_name)
         return LabelColumns([each.table for each in self._descriptions], tuple, options)
+
+    def _warn_of_other_order(self) -> None:
+        """Nothing confirms that the numbers count the sorted folders, and a list of their names may contradict it."""
+        table, classes = self._descriptions[0].path, self._folder_classes
+        for path in filter(Path.is_file, map(table.with_name, _CLASS_LISTS)):
+            lines = list(filter(None, map(str.strip, path.read_bytes().decode("utf-8-sig", "replace").splitlines())))
+            if lines != classes and sorted(lines) == classes and all(map(is_number, self._written)):
+                warn(
+                    f"The numbers in {table} are taken to count the sorted class folders, but {path} has them in "
+                    "another order. If that is the right one, pass its lines as classes=. Otherwise pass them sorted."
+                )
 
 
 def _folder_labels(
