@@ -19,6 +19,7 @@ NOW_WARNED_OF = [
 # Where the release's reading was wrong. The new one has tests of its own, and format="images" gives the old.
 READ_ANEW = [
     r"[\w ]*csv names[\w ]*\['data'\]$",  # train.csv and test.csv were ignored, which put test images into training
+    r"[\w ]*csv names\['data/\*\*/\*'\]$",  # pictures/train0.png and pictures/test0.png were one split
 ]
 
 

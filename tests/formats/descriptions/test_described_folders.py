@@ -477,8 +477,8 @@ def test_lists_of_one_name_for_another_task_are_told_of_and_further_folds_are_no
     lay_out(tmp_path, "all/a.png all/b.png", **lists)
     assert list(read(tmp_path)["train"]) == ["all/a.png"]
     (tmp_path / "fold2").rename(tmp_path / "outlines")
-    with pytest.warns(imfeed.DataWarning, match=r"outlines/t\w+.txt is not used"):
-        assert list(read(tmp_path)["train"]) == ["all/a.png"]
+    with pytest.warns(imfeed.DataWarning, match=r"fold1/t\w+.txt is not used"):
+        assert list(read(tmp_path)["train"]) == ["all/b.png"]
 
 
 def test_the_test_lists_of_further_folds_do_not_join_the_first(tmp_path):
