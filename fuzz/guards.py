@@ -99,8 +99,6 @@ def _fence(holder, *names):
 
 def _check_addresses(pixels):
     """Each sample must lie within one array of its owner."""
-    if pixels.owner is None and not pixels.addresses.any():  # a table that is filled in as its images are read
-        return
     spans = [
         _span(array.ctypes.data, array.shape, array.strides, array.itemsize)
         for array in _arrays_in(pixels.owner)
