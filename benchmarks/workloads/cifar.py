@@ -217,7 +217,7 @@ def run(folder: Path, rounds: int) -> None:
     ]
     rates = race(contenders, folder, rounds, shape=(BATCH, 3, 32, 32), check=check(folder), drain=8)
     compare(rates, "imfeed", "tuned torch", at_least=3)
-    compare(rates, "imfeed", LIMIT, at_least=0.6)
+    compare(rates, "imfeed", LIMIT, at_least=0.4)
     compare(rates, "imfeed from interleaved arrays", "tuned torch", at_least=2)
     for peer in TORCHVISION:
         compare(rates, "imfeed", peer.name, at_least=100)

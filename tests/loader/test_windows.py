@@ -30,20 +30,23 @@ def watched(monkeypatch):
     return watched
 
 
-def loader_with(threads, count=64):
+def loader_with(threads, count=640):
     return imfeed.Loader(numbered(count), 4, transforms=[T.RandomCrop(4)], shuffle=True, threads=threads)
 
 
 def one_pass(loader, watched):
     watched.by_a_worker.clear()
-    batches = iter(loader)
-    first = next(batches)
-    assert watched.by_a_worker.wait(30)
-    return [first, *batches]
+    batches = []
+    for step, batch in enumerate(loader):
+        batches.append(batch)
+        if step >= 48 and step % 16 == 0:  # each job of 16 steps wakes the worker
+            watched.by_a_worker.wait(2)
+    assert watched.by_a_worker.is_set()
+    return batches
 
 
 @pytest.mark.parametrize("fails", [False, True])
-@pytest.mark.parametrize("count", [64, 67])
+@pytest.mark.parametrize("count", [640, 643])
 def test_a_worker_plans_the_next_epoch_and_the_consumer_only_if_that_fails(fails, count, watched):
     watched.fails_on_a_worker = fails
     loader, reference = loader_with(1, count), loader_with(0, count)
@@ -76,12 +79,20 @@ def test_a_change_to_a_custom_transform_holds_from_the_next_epoch_on():
         def plan(self, images):
             images.crop(self.top, 0, 1, 6)
 
-    row = Row()
+    row, images = Row(), noise(640, 6, 6, 3)
     row.top = 0
-    loader = imfeed.Loader(numbered(64), 4, transforms=[T.Compose([row])], dtype="uint8", threads=1)
+    loader = imfeed.Loader(numbered(640), 4, transforms=[T.Compose([row])], dtype="uint8", threads=1)
     for row.top in range(4):
-        batches = iter(loader)
-        first = next(batches)
-        time.sleep(0.02)  # room for a worker to plan ahead
-        np.testing.assert_array_equal(first.image[:, 0], noise(64, 6, 6, 3)[:4, row.top])
-        list(batches)
+        for step, batch in enumerate(loader):
+            time.sleep(0.01 * (step == 80))  # room for a worker to plan ahead
+            np.testing.assert_array_equal(batch.image[:, 0], images[4 * step : 4 * step + 4, row.top])
+
+
+@pytest.mark.parametrize("transforms", [[], [T.RandomCrop(4), T.MixUp()], [T.Views([T.RandomCrop(4)], [])]])
+@pytest.mark.parametrize(("count", "world_size"), [(23, 1), (23, 2), (17, 2), (3, 1)])
+def test_a_short_step_is_the_same_with_its_window_as_alone(transforms, count, world_size):
+    loader = imfeed.Loader(numbered(count), 4, transforms=transforms, shuffle=True, rank=0, world_size=world_size)
+    for step, batch in enumerate(loader):
+        alone = loader.batch(0, step)
+        np.testing.assert_equal(tuple(batch), tuple(alone))
+    assert step == len(loader) - 1

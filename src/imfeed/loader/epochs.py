@@ -8,8 +8,10 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.ndarrays import Integers
@@ -25,6 +27,7 @@ from imfeed.runtime.threads import ForkedError, work_ahead
 
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
 _WINDOW_SAMPLES = 16384
+_JOBS_BEFORE_PLANNING = 3  # or the planning worker would keep the GIL from the first batch
 _MOST_THREADS = 1024
 
 
@@ -53,7 +56,7 @@ class EpochLoader(ABC):
     _arguments: dict[str, Any]
     _window_samples = _WINDOW_SAMPLES
     _plans_ahead = False
-    """Whether `_jobs` may be called on a worker's thread, for a window that may never be asked for."""
+    """Whether `_jobs` takes windows with a tail, also on a worker's thread and before they are asked for."""
     _blocks = Blocks(samples=64, in_a_window=256)
 
     def __init__(
@@ -279,6 +282,7 @@ class EpochLoader(ABC):
                 window = workspace.planned(steps, self._planned_window)
                 delivered.extend(window.delivered)
                 steps = steps.after(len(window.delivered))
+                yield from islice(window.jobs, _JOBS_BEFORE_PLANNING)
                 if self._plans_ahead and len(window.delivered) > 1:
                     workspace.plan_ahead(steps, self._planned_window)
                 yield from window.jobs
@@ -294,9 +298,13 @@ class EpochLoader(ABC):
     def _planned_window(self, rest: StepRange, workspace: Workspace) -> PlannedWindow:
         seed, epoch, schedule, first, end = rest
         steps = schedule.steps(first, min(max(self._window_samples // schedule.batch_size, 1), end - first))
-        positions = self._positions(steps.places, seed, epoch)
-        window = Window(seed, epoch, steps.size, steps.places, positions, steps.real, workspace.pool, workspace.queue)
-        return PlannedWindow(steps.delivered, self._jobs(window))
+        places, delivered, tail = steps.places, steps.delivered, 0
+        if self._plans_ahead and first + len(delivered) == end - 1 and not schedule.pad_last:
+            last = schedule.steps(end - 1, 1)
+            places, delivered, tail = np.concatenate([places, last.places]), delivered + last.delivered, last.size
+        positions = self._positions(places, seed, epoch)
+        window = Window(seed, epoch, steps.size, places, positions, steps.real, workspace.pool, workspace.queue, tail)
+        return PlannedWindow(delivered, self._jobs(window))
 
 
 class Sampler:

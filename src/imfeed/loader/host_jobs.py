@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import chain, count, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -91,26 +91,32 @@ class HostRenderer:
             native.kernel("blend")
 
     def jobs(self, window: Window, ids: Integers, keys: Keys) -> Jobs:
+        """The plan is made now. Other fields and buffers are left to the thread that asks for the jobs."""
+        jobs_of = self._planned(window.size, ids, keys)
+        return chain.from_iterable(starmap(jobs_of, window.even_parts()))
+
+    def _planned(self, size: int, ids: Integers, keys: Keys) -> Callable[[Window, int], Jobs]:
+        """What makes the jobs for the steps that follow so many of these samples."""
         ready = self._reader.is_ready(ids)
         if not ready or self._runs_user_code:
             # A job is one step, so that a sample's error does not cost the valid batches before it.
             task_size = _MAPPED_IN_A_TASK if ready else self._reader.task_size()
             reads = None if self._runs_user_code else self._planned_reads(ids, keys)
-            return self._task_jobs(window, ids, keys, partial(self._read_and_render, ids, keys, reads), task_size, 1)
+            return partial(self._task_jobs, keys, partial(self._read_and_render, ids, keys, reads), task_size, 1)
         # The pixels lie ready, so the whole window is planned at once.
         pixels = self._reader.read(ids)
         renderers = [recipe.planned(ids, keys, pixels).renderer(self._rendered) for recipe in self.recipes]
         task_size = max(1, _JOB_BYTES // self._sample_bytes)
-        steps = 1 if self._mixer else min(max(task_size // window.size, 1), _MOST_STEPS_IN_A_BUFFER)
+        steps = 1 if self._mixer else min(max(task_size // size, 1), _MOST_STEPS_IN_A_BUFFER)
         if len(renderers) == 1 and not self._mixer and (call := renderers[0].as_one_call()):
-            return self._queued_jobs(window, call, steps)
+            return partial(self._queued_jobs, call, steps)
 
         def render(part: slice, targets: list[Target], at: int) -> dict[int, int]:
             for renderer, target in zip(renderers, targets, strict=True):
                 renderer.render(part.start, part.stop - part.start, target, at)
             return {}
 
-        return self._task_jobs(window, ids, keys, render, task_size, steps)
+        return partial(self._task_jobs, keys, render, task_size, steps)
 
     def _planned_reads(self, ids: Integers, keys: Keys) -> PlannedReads | None:
         """Where reduced pixels begin is known only once they are read."""
@@ -157,11 +163,8 @@ class HostRenderer:
         views = self._planned_then_read(ids, keys, pixels.size_rows()) if self._reader.reduced_decoding else None
         return views or [recipe.planned(ids, keys, pixels) for recipe in self.recipes], replaced
 
-    def _queued_jobs(self, window: Window, call: KernelCall, steps: int) -> Jobs:
-        """The fastest way, for a single kernel call: a job costs Python next to nothing.
-
-        As a generator, it reads the other fields and makes their tensors only on the consumer's thread.
-        """
+    def _queued_jobs(self, call: KernelCall, steps: int, window: Window, before: int) -> Jobs:
+        """The fastest way, for a single kernel call: a job costs Python next to nothing."""
         values, total = self._collator.values_of(window), len(window.positions) // window.size
         shape = (window.size, *self.output.memory_shape(self.recipes[0].shape))
 
@@ -171,17 +174,15 @@ class HostRenderer:
 
         def job(first: int, steps: int) -> Job[Iterable[Any]]:
             target = window.pool.take((steps, *shape), self.output.dtype)
-            wait = window.queue.submit(call, first * window.size, steps * window.size, target.address, target)
+            wait = window.queue.submit(call, before + first * window.size, steps * window.size, target.address, target)
             return Job((), partial(finish, target.array, wait), window.queue.wanted_helpers())
 
         for first in range(0, total, steps):
             yield job(first, min(steps, total - first))
 
-    def _task_jobs(
-        self, window: Window, ids: Integers, keys: Keys, render: _Render, task_size: int, steps: int
-    ) -> Jobs:
-        blend = self._mixer.blend(keys) if self._mixer else None
-        job_size = window.size * steps
+    def _task_jobs(self, keys: Keys, render: _Render, task_size: int, steps: int, window: Window, before: int) -> Jobs:
+        blend = self._mixer.blend(keys[before:]) if self._mixer else None
+        job_size, total = window.size * steps, len(window.positions)
 
         def job(span: slice) -> Job[Iterable[Any]]:
             def targets_of(output: Output) -> list[Target]:
@@ -195,7 +196,8 @@ class HostRenderer:
             starts, finished = range(span.start, span.stop, task_size), count(1)
 
             def task(start: int) -> dict[int, int]:
-                replaced = render(slice(start, min(start + task_size, span.stop)), targets, start - span.start)
+                part = slice(before + start, before + min(start + task_size, span.stop))
+                replaced = render(part, targets, start - span.start)
                 if own_blend and next(finished) == len(starts):  # the last to finish has every partner at hand
                     self._blend(own_blend, targets, finals)
                 return replaced
@@ -205,7 +207,7 @@ class HostRenderer:
             )
             return Job([partial(task, start) for start in starts], partial(self._finish, own, own_blend, finals))
 
-        return (job(slice(start, min(start + job_size, len(ids)))) for start in range(0, len(ids), job_size))
+        return (job(slice(start, min(start + job_size, total))) for start in range(0, total, job_size))
 
     def _blend(self, blend: Blend, targets: list[Target], finals: list[Target]) -> None:
         for target, final in zip(targets, finals, strict=True):

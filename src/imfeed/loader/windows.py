@@ -30,6 +30,17 @@ class Window(NamedTuple):
     real: Flags | None
     pool: BufferPool
     queue: WorkQueue
+    tail: int = 0
+    """The samples of a last, shorter step, which cost less to plan with the others than by themselves."""
+
+    def even_parts(self) -> list[tuple["Window", int]]:
+        """Windows without a tail, each with the number of samples before it."""
+        if not self.tail:
+            return [(self, 0)]
+        cut = len(self.places) - self.tail
+        whole = self._replace(places=self.places[:cut], positions=self.positions[:cut], tail=0)
+        tail = whole._replace(size=self.tail, places=self.places[cut:], positions=self.positions[cut:])
+        return [(whole, 0), (tail, cut)]
 
 
 class StepRange(NamedTuple):
