@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from image_files import encoded, write_images
 from support import extra, noise, write
 
 pa, pq = extra("pyarrow"), extra("pyarrow.parquet")
+pytestmark = pytest.mark.filterwarnings("ignore:No config in")  # most cards here name a few of the same files
 
 TABLES = [
     *("data/train-00000-of-00002", "data/train-00001-of-00002", "data/holdout", "data/more/b", "data/more/a"),
@@ -163,6 +165,15 @@ def test_a_test_file_does_not_join_train_in_silence(repository):
     card(repository, one_config("small/*.parquet"))
     with pytest.warns(imfeed.DataWarning, match=r"puts .*test\.parquet into the split 'train'"):
         assert labels_of(imfeed.load(repository)) == {"train": [6, 7, 5, 6]}
+
+
+def test_a_file_among_the_data_that_no_config_names_is_warned_of(repository):
+    card(repository, splits(train="data/train-*"))
+    with pytest.warns(imfeed.DataWarning, match=r"No config in .* names .*holdout\.parquet \(1 such"):
+        assert labels_of(imfeed.load(repository)) == {"train": [0, 1, 1, 2]}
+    card(repository, splits(train="data/train-*") + "\n- config_name: other\n  data_files: data/h*")
+    with warnings.catch_warnings(action="error"):
+        imfeed.load(repository)
 
 
 def test_two_names_for_one_split_stay_apart(repository):

@@ -64,6 +64,7 @@ def by_card(selection: Selection, config_name: object, chosen: Format | None) ->
         read = choice.selection.files or [each.path for each in (choice.image_folders or {"": home}).values()]
         _leave_out_the_rest(top, read, f"not in the config {config.name!r}", selection)
         if config.patterns:
+            _warn_of_strays(card, top, choice.selection, lambda: [files(each.name) for each in configs])
             selection.account.splits_from(f"the config {config.name!r} in {CARD_NAME}")
         selection.account.earlier_call = (
             'format="images"' if choice.image_folders else "a glob of the files as the source"
@@ -92,6 +93,24 @@ def _leave_out_the_rest(top: Folder, read: Sequence[Path], reason: str, selectio
         names = (*folder.folders, *itertools.filterfalse(is_clutter, folder.others), *folder.images.sorted_names())
         paths = (folder.path / name for name in names)
         selection.account.leave_out([path for path in paths if path not in kept and path not in above], reason)
+
+
+def _warn_of_strays(
+    card: Path, top: Folder, read: Selection, of_configs: Callable[[], list[dict[str, CardFiles]]]
+) -> None:
+    """A file that lies among the data and looks like it, but belongs to no config, may be one that the card forgot."""
+    kinds = {(file.parent, file.suffix) for file in read.files}
+    folders = filter(
+        None, (folder_at(top, parent.relative_to(top.path).as_posix()) for parent in {parent for parent, _ in kinds})
+    )
+    beside = {folder.path / name for folder in folders for name in folder.others if not is_clutter(name)}
+    if strays := {file for file in beside if (file.parent, file.suffix) in kinds} - set(read.files):
+        strays -= {file for splits in of_configs() for files in splits.values() for file in files.others}
+    if strays:
+        warn(
+            f"No config in {card} names {min(strays)} ({len(strays):,} such in all), so it is left out. "
+            "To read it, load it by its path. To do without it, move it away."
+        )
 
 
 def _chosen_config(
