@@ -58,7 +58,8 @@ def _parsed(path: Path) -> dict[str, Any]:
         # instant-ngp allows comments. They become blanks, so that errors keep their line and column.
         top = json.loads(_STRING_OR_COMMENT.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text))
     except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
+        line = content.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{path} is not UTF-8 text, from line {line}. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         diagnosis = diagnose(text[:512].encode(errors="replace") or b" ", len(content))
         raise DataError(f"{path} {diagnosis or f'is not valid JSON ({error}). Correct or restore it.'}") from None

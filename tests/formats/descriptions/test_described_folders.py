@@ -465,6 +465,14 @@ def test_a_list_of_classes_that_contradicts_the_sorted_folders_is_told_of(tmp_pa
     }
 
 
+def test_numbers_that_may_count_the_folders_from_1_are_warned_of(tmp_path):
+    images = "train/ant/a.png train/bee/b.png train/fly/f.png test/c.png test/d.png"
+    lay_out(tmp_path, images, test_csv=["id,label", "c,1", "d,2"])
+    with pytest.warns(imfeed.DataWarning, match="the lowest is 1"):
+        read(tmp_path)
+    assert read(tmp_path, classes=["ant", "bee", "fly"])["test"] == {"test/c.png": "bee", "test/d.png": "fly"}
+
+
 @pytest.mark.parametrize("column", ["kfold", "fold", "EncodedPixels", "rle_mask"])
 def test_folds_and_masks_in_a_column_are_no_labels(tmp_path, column):
     lay_out(tmp_path, "train/a.png train/b.png", train_csv=[f"id,{column}", "b,1", "a,0"])

@@ -17,7 +17,8 @@ from imfeed.formats.descriptions.folder_reading import FolderReading
 from imfeed.formats.descriptions.image_index import ImageIndex, class_folders
 from imfeed.formats.tables.label_columns import LabelColumns, with_flags_as_labels
 from imfeed.formats.tables.table import LABEL_NAMES, Options, column_named
-from imfeed.io.text import not_text
+from imfeed.io.storage.mapped import FileBytes
+from imfeed.io.text import decoded_lines, not_text
 
 _CLASS_LISTS = ("classes.txt", "class_names.txt", "classnames.txt", "labels.txt", "wnids.txt", "synsets.txt")
 
@@ -189,8 +190,14 @@ class DescribedLabels:
     def _warn_of_other_order(self) -> None:
         """Nothing confirms that the numbers count the sorted folders, and a list of their names may contradict it."""
         table, classes = self._descriptions[0].path, self._folder_classes
+        if self._written and all(map(str.isdecimal, self._written)) and min(map(int, self._written)) == 1:
+            warn(
+                f"The numbers in {table} are taken to count the sorted class folders from 0, but the lowest is 1. "
+                "If they count from 1, correct the table. Otherwise pass the folders' names as classes=."
+            )
         for path in filter(Path.is_file, map(table.with_name, _CLASS_LISTS)):
-            lines = list(filter(None, map(str.strip, path.read_bytes().decode("utf-8-sig", "replace").splitlines())))
+            text = decoded_lines(FileBytes(path).data, path, self._options.selection.text_encoding)
+            lines = list(filter(None, map(str.strip, text)))
             if lines != classes and sorted(lines) == classes and all(map(is_number, self._written)):
                 warn(
                     f"The numbers in {table} are taken to count the sorted class folders, but {path} has them in "
