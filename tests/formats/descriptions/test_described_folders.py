@@ -494,3 +494,10 @@ def test_the_test_lists_of_further_folds_do_not_join_the_first(tmp_path):
     lists |= {f"fold{at}__train_txt": list("abc".replace(name, "")) for at, name in enumerate("abc")}
     lay_out(tmp_path, "all/a.png all/b.png all/c.png", **lists)
     assert read(tmp_path) == {"train": {"all/b.png": None, "all/c.png": None}, "test": {"all/a.png": None}}
+
+
+def test_a_table_does_not_silence_the_doubt_about_splits_among_classes(tmp_path):
+    names = [f"{folder}/{at}.png" for at, folder in enumerate(["ant", "bee", "cow", "doe", "elk", "test", "train"])]
+    lay_out(tmp_path, " ".join(names), metadata_csv=["file_name,age", *(f"{name},3" for name in names)])
+    with pytest.warns(imfeed.DataWarning, match="look like different splits"):
+        assert len(imfeed.load(tmp_path, "train")) == 7

@@ -13,6 +13,7 @@ from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners
 from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.data.split_names import split_of_folder
 from imfeed.formats.clutter import PROGRAM_OUTPUT
 from imfeed.formats.descriptions.candidate_files import Candidate, candidates_in
 from imfeed.formats.descriptions.choosing import Chooser, Description
@@ -151,8 +152,24 @@ class DescribedSplits:
                 'all). To read the folders without such files, pass format="images".'
             )
 
+    def _warn_of_joined_splits(self, split: str) -> None:
+        """A table that gives no splits does not settle the doubt that `train/` and `test/` among classes raise."""
+        named: dict[str | None, str] = {}
+        for place in np.unique(self._index.folders_of(self._members[split])).tolist():
+            parts = self._index.parts[place][self._index.depth :]
+            named.setdefault(next(filter(None, map(split_of_folder, parts)), None), self._index.groups[place].folder)
+        named.pop(None, None)
+        if len(named) > 1:
+            first, second, *_ = named.values()
+            warn(
+                f"{first} and {second} look like different splits, but are both read into {split!r}. "
+                "To keep them apart, load each by its path or with a glob."
+            )
+
     def _open(self, split: str) -> tuple[Blobs, Annotations]:
         ids = self._members[split]
+        if not self._lists:
+            self._warn_of_joined_splits(split)
         try:
             annotations = self._labels.of(split)
         except DataError as error:
