@@ -9,11 +9,8 @@ from imfeed.data import Dataset, concat, from_arrays, from_sequence
 from imfeed.engine.augmenting import augment
 from imfeed.formats.detect.plugins import register_format
 from imfeed.formats.loading import load
-from imfeed.formats.tables.frames import from_table
 from imfeed.loader.image_loader import Loader
 from imfeed.loader.keras_dataset import for_keras
-from imfeed.tools.config import from_config
-from imfeed.tools.packing import pack
 
 __version__ = "0.1.0"
 
@@ -40,13 +37,25 @@ __all__ = [
 
 if TYPE_CHECKING:
     from imfeed import nerf
+    from imfeed.formats.tables.frames import from_table
     from imfeed.tools.audit import check
+    from imfeed.tools.config import from_config
+    from imfeed.tools.packing import pack
 else:
+    _HOMES = {
+        "check": "imfeed.tools.audit",
+        "from_config": "imfeed.tools.config",
+        "from_table": "imfeed.formats.tables.frames",
+        "pack": "imfeed.tools.packing",
+    }
 
     def __getattr__(name):
-        """`nerf` and `check` are imported at their first use, so that other programs do not pay for them."""
-        if name == "check":
-            return importlib.import_module("imfeed.tools.audit").check
+        """These and `nerf` are imported at their first use, so that other programs do not pay for them."""
+        if name in _HOMES:
+            return getattr(importlib.import_module(_HOMES[name]), name)
         if name != "nerf":
             raise AttributeError(f"module 'imfeed' has no attribute {name!r}")
         return importlib.import_module("imfeed.nerf")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

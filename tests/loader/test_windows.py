@@ -7,8 +7,14 @@ import pytest
 
 import imfeed
 from imfeed import transforms as T
+from imfeed.loader import epochs
 
 from support import assert_same_batches, noise, numbered
+
+
+@pytest.fixture(autouse=True)
+def short_windows_are_planned_ahead(monkeypatch):
+    monkeypatch.setattr(epochs, "_WORTH_PLANNING_AHEAD", 100)
 
 
 @pytest.fixture

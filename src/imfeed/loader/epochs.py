@@ -28,6 +28,7 @@ from imfeed.runtime.threads import ForkedError, work_ahead
 # Samples are ordered and planned this many at a time: with small images, Python's overhead per call is the whole cost.
 _WINDOW_SAMPLES = 16384
 _JOBS_BEFORE_PLANNING = 3  # or the planning worker would keep the GIL from the first batch
+_WORTH_PLANNING_AHEAD = 4096  # samples: a shorter window is over before the worker is done
 _MOST_THREADS = 1024
 
 
@@ -283,7 +284,7 @@ class EpochLoader(ABC):
                 delivered.extend(window.delivered)
                 steps = steps.after(len(window.delivered))
                 yield from islice(window.jobs, _JOBS_BEFORE_PLANNING)
-                if self._plans_ahead and len(window.delivered) > 1:
+                if self._plans_ahead and len(window.delivered) * schedule.batch_size >= _WORTH_PLANNING_AHEAD:
                     workspace.plan_ahead(steps, self._planned_window)
                 yield from window.jobs
 
