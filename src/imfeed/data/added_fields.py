@@ -13,6 +13,7 @@ from imfeed.data.annotations import Annotations
 from imfeed.data.columns import StoredColumn
 from imfeed.data.field import BUILT_IN, Field, Fields
 from imfeed.data.labels import annotate, object_array
+from imfeed.data.spatial_field import SpatialField
 
 
 class StatedField(ABC):
@@ -25,7 +26,18 @@ class StatedField(ABC):
         return Fields.of(self._as_label(count), count).label
 
 
+class StatedSpatialField(ABC):
+    """The base of the members of `imfeed.fields` that follow the image."""
+
+    @abstractmethod
+    def _as_field(self, name: str, fields: Fields, count: int) -> SpatialField:
+        """`fields` are those that the data set has so far, with its paths and perhaps a field of this name."""
+
+
 def label_annotations(count: int, labels: Any, classes: Any = None, label_type: str | None = None) -> Annotations:
+    if isinstance(labels, StatedSpatialField):
+        kind = type(labels).__name__
+        raise TypeError(f"{kind} cannot be the label. Add it as a field: with_fields({kind.lower()}=...).")
     if not isinstance(labels, StatedField):
         return annotate(count, labels, classes, label_type)
     if classes is not None or label_type is not None:
@@ -34,7 +46,7 @@ def label_annotations(count: int, labels: Any, classes: Any = None, label_type: 
 
 
 def with_added(fields: Fields, added: Mapping[str, Any], count: int) -> Fields:
-    label, columns = fields.label, dict(fields.columns)
+    label, columns, spatial = fields.label, dict(fields.columns), dict(fields.spatial)
     for name, values in added.items():
         if isinstance(values, str | bytes | Mapping | set | frozenset):
             raise TypeError(f"{name} must list a value for each position, but is a {type(values).__name__}.")
@@ -46,13 +58,18 @@ def with_added(fields: Fields, added: Mapping[str, Any], count: int) -> Fields:
             raise ValueError(f"{name!r} is a field of the loader's own. Choose another name, such as my_{name}.")
         if (bare := name.removeprefix("column_")) in BUILT_IN:
             columns.pop(bare, None)
+        spatial.pop(name, None)
         if values is None:
             columns.pop(name, None)
+        elif isinstance(values, StatedSpatialField):
+            columns.pop(name, None)
+            spatial[name] = values._as_field(name, fields, count)
         elif isinstance(values, StatedField):
             columns[name] = replace(values._as_field(name, count), given_by="kind")
         else:
             columns[name] = replace(plain_field(name, values, count), given_by="name")
-    return Fields(label, columns, fields.paths, tuple(each.with_added(list(added)) for each in fields.provenances))
+    provenances = tuple(each.with_added(list(added)) for each in fields.provenances)
+    return Fields(label, columns, fields.paths, provenances, spatial)
 
 
 def plain_field(name: str, values: Any, count: int) -> Field:

@@ -54,5 +54,21 @@ class ComputedColumn(Column):
         return bool((self.take(spread(self.count, 16)) != NO_LABEL).any() or (self.whole() != NO_LABEL).any())
 
 
+@dataclass(frozen=True)
+class DrawnTexts(Column):
+    """One of each sample's several texts, such as captions. A loader draws it, and otherwise it is the first."""
+
+    texts: Callable[[Integers], Array]
+    """Gives an object array with a list of str for each id."""
+
+    def take(self, ids: Integers) -> Array:
+        return self.drawn(ids, np.zeros(len(ids)))
+
+    def drawn(self, ids: Integers, draws: Array) -> Array:
+        """`draws` are uniform on 0..1. A sample with no text gives an empty one."""
+        each = zip(self.texts(ids), draws.tolist(), strict=True)
+        return np.fromiter((own[int(draw * len(own))] if own else "" for own, draw in each), object, len(ids))
+
+
 def no_labels(ids: Integers) -> Integers:
     return np.full(len(ids), NO_LABEL, np.int64)

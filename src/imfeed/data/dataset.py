@@ -21,8 +21,10 @@ from imfeed.data.provenance import Provenance, explanation
 from imfeed.data.sources.cached import cached_reader
 from imfeed.data.sources.decoding_summary import decoding_rows
 from imfeed.data.sources.scanning import scan
+from imfeed.data.sources.shrinking import Shrinking
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
+from imfeed.data.spatial.target_reader import TargetReader
 from imfeed.data.splitting import Splitter, checked_seed, held_out_count
 from imfeed.data.statistics import channel_statistics
 
@@ -112,10 +114,9 @@ class Dataset:
     @property
     def fields(self) -> Mapping[str, FieldInfo]:
         """What each sample has, by name. A description has the field's `kind` and its `classes`, or None."""
-        described = {"image": FieldInfo("image")}
-        for name, field in self._sample_fields.items():
-            described[name] = FieldInfo(field.kind, None if field.classes is None else list(field.classes))
-        return MappingProxyType(described)
+        described = {name: FieldInfo.of(field) for name, field in self._sample_fields.items()}
+        spatial = {name: FieldInfo.of(field) for name, field in self._fields.spatial.items()}
+        return MappingProxyType({"image": FieldInfo("image"), **described, **spatial})
 
     @cached_property
     def paths(self) -> Array | None:
@@ -125,7 +126,12 @@ class Dataset:
     def sample(self, position: int) -> dict[str, Any]:
         """All fields of one sample, by name and untransformed."""
         position = self._position(position)
-        return {"image": self[position][0]} | {name: each.item(position) for name, each in self._sample_fields.items()}
+        image = self[position][0]
+        sample = {"image": image} | {name: each.item(position) for name, each in self._sample_fields.items()}
+        if self._fields.spatial:
+            self._targets.check_unchanged()
+            sample |= self._targets.sample(position, image.shape[:2])
+        return sample
 
     def explain(self) -> str:
         """Text: the format and why, where the splits and each field came from, and which files were not used."""
@@ -144,7 +150,15 @@ class Dataset:
         >>> data.fields["age"].kind, data.sample(1)["caption"]
         ('value', 'two')
         """
-        return self._with(self._reader, with_added(self._fields, fields, len(self)))
+        added = with_added(self._fields, fields, len(self))
+        if self._reader.is_shrunk and any(
+            added.spatial[name].kind == "objects" for name in fields.keys() & added.spatial
+        ):
+            raise ValueError(
+                "After cache(max_side=), coordinates could refer to the original images or to the shrunk ones. "
+                "Add the objects first, and then call cache."
+            )
+        return self._with(self._reader, added)
 
     def split(
         self, held_out: float, *, seed: int | None = 0, shuffle: bool = True, stratify: bool = False, groups: Any = None
@@ -223,11 +237,18 @@ class Dataset:
     def cache(self, max_side: int | None = None) -> "Dataset":
         """The same data set, decoded once and kept on disk under IMFEED_HOME. Changed files are decoded anew.
 
+        Masks, depth maps and second images are cached too.
+
         Args:
             max_side: Shrink larger images, keeping their proportions, until their longer side has this many pixels.
         """
         side = None if max_side is None else whole_number("max_side", max_side, minimum=1)
-        return self._with(cached_reader(self._reader, self._ids, side), self._fields)
+        reader = cached_reader(self._reader, self._ids, Shrinking(side))
+        return self._with(reader, replace(self._fields, spatial=self._targets.cached(side)))
+
+    @cached_property
+    def _targets(self) -> TargetReader:
+        return TargetReader(self._reader, self._ids, self._fields.spatial)
 
     @cached_property
     def _sample_fields(self) -> dict[str, Field]:

@@ -1,17 +1,19 @@
 """A data set's fields other than the image: their kinds, and their values by position."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers, as_text
 from imfeed.data.annotations import Annotations
-from imfeed.data.columns import Column, ComputedColumn, StoredColumn, no_labels
+from imfeed.data.columns import Column, ComputedColumn, DrawnTexts, StoredColumn, no_labels
 from imfeed.data.provenance import Provenance
 from imfeed.data.segments import Segments
+from imfeed.data.spatial_field import SpatialField
 
 BUILT_IN = ("image", "label", "id", "mask")
 """A column with one of these names is the field `column_<name>`."""
@@ -25,6 +27,22 @@ class FieldInfo:
 
     kind: str
     classes: list[str] | None = None
+    ids: list[int] | None = dataclasses.field(default=None, repr=False)
+    """For objects, the file's own number for each class."""
+    keypoints: list[str] | None = dataclasses.field(default=None, repr=False)
+    flip_pairs: list[tuple[int, int]] | None = dataclasses.field(default=None, repr=False)
+    ignore: int | None = dataclasses.field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, field: "Field | SpatialField") -> "FieldInfo":
+        if isinstance(field, Field):
+            return cls(field.kind, _listed(field.classes))
+        classes, ids, keypoints, pairs = map(_listed, (field.classes, field.ids, field.keypoints, field.flip_pairs))
+        return cls(field.kind, classes, ids, keypoints, pairs, field.ignore if field.kind == "segmentation" else None)
+
+
+def _listed(values: tuple[Any, ...] | None) -> list[Any] | None:
+    return None if values is None else list(values)
 
 
 @dataclass(frozen=True)
@@ -59,6 +77,17 @@ class Field:
             return self.columns.parts[0].take(rows)
         return self.columns.gather(rows, lambda column, ids: column.take(ids)).astype(self.empty.dtype, copy=False)
 
+    @property
+    def is_drawn(self) -> bool:
+        return any(isinstance(column, DrawnTexts) for column in self.columns.parts)
+
+    def drawn(self, positions: Integers, draws: Array) -> Array:
+        """Like `take`, with a draw on 0..1 for each position, which chooses among several texts."""
+        values = np.empty(len(positions), object)
+        for column, ids, places in self.columns.route(positions if self.rows is None else self.rows.take(positions)):
+            values[places] = column.drawn(ids, draws[places]) if isinstance(column, DrawnTexts) else column.take(ids)
+        return values
+
     def item(self, position: int) -> Any:
         """One sample's value, as Python's own number or text unless it is an array."""
         values = self.take(np.array([position]))
@@ -72,6 +101,9 @@ class Field:
         return max(int(column.whole().max(initial=-1)) for column in self.columns.parts)
 
 
+_AnyField = TypeVar("_AnyField", Field, SpatialField)
+
+
 @dataclass(frozen=True)
 class Fields:
     label: Field
@@ -79,6 +111,7 @@ class Fields:
     paths: Field | None = None
     provenances: tuple[Provenance, ...] = (Provenance(),)
     """One for each data set that was joined into this one."""
+    spatial: Mapping[str, SpatialField] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, annotations: Annotations, count: int, check: Callable[[Integers], None] | None = None) -> "Fields":
@@ -94,7 +127,7 @@ class Fields:
         return replace(self, paths=Field.of(column, "text"))
 
     def by_name(self) -> dict[str, Field]:
-        """All that a batch can hold but the image. A column wins over `path`."""
+        """All that a batch can hold but the image and the spatial fields. A column wins over `path`."""
         columns = {f"column_{name}" if name in BUILT_IN else name: field for name, field in self.columns.items()}
         return {"label": self.label, **({"path": self.paths} if self.paths else {}), **columns}
 
@@ -102,13 +135,14 @@ class Fields:
         """Fields that shared their rows go on sharing them."""
         chosen = {id(None): positions}
 
-        def selected(field: Field) -> Field:
+        def selected(field: _AnyField) -> _AnyField:
             if id(field.rows) not in chosen:
                 chosen[id(field.rows)] = np.asarray(field.rows)[positions]
             return replace(field, rows=chosen[id(field.rows)])
 
         columns = {name: selected(field) for name, field in self.columns.items()}
-        return Fields(selected(self.label), columns, self.paths and selected(self.paths), self.provenances)
+        spatial = {name: selected(field) for name, field in self.spatial.items()}
+        return Fields(selected(self.label), columns, self.paths and selected(self.paths), self.provenances, spatial)
 
     @classmethod
     def joined(cls, parts: Sequence["Fields"]) -> "Fields":
@@ -132,6 +166,11 @@ class Fields:
             shared,
             _joined(paths) if len(paths) == len(parts) else None,
             tuple(provenance for part in parts for provenance in part.provenances),
+            {
+                name: _joined_spatial(name, [part.spatial[name] for part in parts])
+                for name in parts[0].spatial
+                if all(name in part.spatial for part in parts)
+            },
         )
 
 
@@ -157,12 +196,31 @@ def _check_one_kind(name: str, fields: Sequence[Field]) -> None:
 
 
 def _joined(fields: Sequence[Field]) -> Field:
+    return replace(_end_to_end(fields), classes=_shared_classes(fields))
+
+
+def _joined_spatial(name: str, fields: Sequence[SpatialField]) -> SpatialField:
+    """A detail that only some have serves for all. The files' own ids may differ, and are then lost."""
+    shared: dict[str, Any] = {}
+    for detail in ("kind", "classes", "ignore", "keypoints", "flip_pairs", "normalize", "ids"):
+        values = list(dict.fromkeys(getattr(field, detail) for field in fields if getattr(field, detail) is not None))
+        if len(values) > 1 and detail != "ids":
+            raise ValueError(
+                f"Data sets cannot be joined where the field {name!r} differs in its {detail}: one has "
+                f"{values[0]!r:.100} and another {values[1]!r:.100}. Make them agree, or remove the field with "
+                f"with_fields({name}=None)."
+            )
+        shared[detail] = values[0] if len(values) == 1 else None
+    return replace(_end_to_end(fields), **shared)
+
+
+def _end_to_end(fields: Sequence[_AnyField]) -> _AnyField:
     rows, start = [], 0
     for field in fields:
         rows.append(start + (np.arange(len(field.columns)) if field.rows is None else field.rows))
         start += len(field.columns)
     columns = Segments(column for field in fields for column in field.columns.parts)
-    return replace(fields[0], columns=columns, classes=_shared_classes(fields), rows=np.concatenate(rows))
+    return replace(fields[0], columns=columns, rows=np.concatenate(rows))
 
 
 def _shared_classes(fields: Sequence[Field]) -> tuple[str, ...] | None:

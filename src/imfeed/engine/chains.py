@@ -14,12 +14,15 @@ class Chain(NamedTuple):
     own: tuple[Transform, ...] = ()
     view: int | None = None
     """None where the list has no Views."""
+    bucket: tuple[int, int] | None = None
+    """The size that the loader's `buckets` give these samples."""
 
     @property
     def transforms(self) -> tuple[Transform, ...]:
         return self.shared + self.own
 
     def plan(self, builder: PlanBuilder, keys: Keys) -> PlanBuilder:
+        builder.bucket = self.bucket
         plan_transforms(self.shared, builder, keys)
         return plan_transforms(self.own, builder, keys_for(keys, key("view", self.view or 0))) if self.own else builder
 

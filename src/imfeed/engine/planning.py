@@ -9,6 +9,7 @@ from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.builder import NeedsPixels, PlanBuilder, SampleError
+from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.regions import on_parts
 from imfeed.engine.plan.stages import Axis, Numbers, Plan, Stage, sides_of
 from imfeed.engine.render.cpu.fused import FusedRenderer
@@ -49,6 +50,7 @@ class Planned(NamedTuple):
     pixels: Pixels | None = None
     """What the plan starts from: the images, or what the user's last function made of them."""
     calls: Sequence[Call] = ()
+    geometry: Geometry | None = None
 
     def reading(self, pixels: Pixels) -> "Planned":
         """For a plan that was made from sizes: the images, or the parts of them that it reads."""
@@ -79,29 +81,41 @@ class Planned(NamedTuple):
 
 
 def planned(
-    chain: Chain, images: Pixels | ImageForm, keys: Keys, describe: Callable[[int], str], *, to_float: bool = False
+    chain: Chain,
+    images: Pixels | ImageForm,
+    keys: Keys,
+    describe: Callable[[int], str],
+    *,
+    to_float: bool = False,
+    geometry: Geometry | None = None,
 ) -> Planned:
     """Plan the images that have these keys. The user's functions run now, and need pixels rather than a form.
 
-    `describe` names an image, by its index, in errors. `to_float` takes 8-bit levels to 0..1.
+    `describe` names an image, by its index, in errors. `to_float` takes 8-bit levels to 0..1. `geometry` holds the
+    images' targets, and records what they are to replay.
     """
     context = None
     if isinstance(images, Pixels):
         context = PlanningContext(images, describe)
         images = ImageForm(*sides_of(images.layouts), images.channels, images.dtype == np.uint8)
     builder = PlanBuilder(*images[:3], eight_bit=images.eight_bit, run_now=context.run if context else None)
+    builder.geometry = geometry
     try:
         chain.plan(builder, keys)
     except SampleError as error:
         raise ValueError(f"{describe(error.index)}: {error}" if len(keys) else str(error)) from None
-    result = Planned(builder.finish(to_float=to_float), builder.height, builder.width, builder.channels)
+    result = Planned(
+        builder.finish(to_float=to_float), builder.height, builder.width, builder.channels, geometry=geometry
+    )
     return result._replace(pixels=context.pixels, calls=context.calls) if context else result
 
 
-def outlined(chain: Chain, form: ImageForm, *, to_float: bool = False) -> Planned | None:
+def outlined(
+    chain: Chain, form: ImageForm, *, to_float: bool = False, geometry: Geometry | None = None
+) -> Planned | None:
     """Planning no samples checks the transforms and finds the stages. None if a function of the user's needs pixels."""
     try:
-        return planned(chain, form, NO_KEYS, str, to_float=to_float)
+        return planned(chain, form, NO_KEYS, str, to_float=to_float, geometry=geometry)
     except NeedsPixels:
         return None
 

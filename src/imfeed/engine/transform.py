@@ -33,6 +33,8 @@ class Transform(ABC):
 
     _is_random: ClassVar[bool] = False
     _normalises: ClassVar[bool] = False
+    _sees: ClassVar[str | None] = None
+    """`objects` or `samples`, where it must have those whether or not the loader's `fields` name them."""
 
     @abstractmethod
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None: ...
@@ -103,6 +105,11 @@ def are_built_in(transforms: Iterable[Transform]) -> bool:
         type(each).__module__.startswith("imfeed.") and are_built_in(getattr(each, "transforms", ()))
         for each in transforms
     )
+
+
+def seen_by(transforms: Iterable[Transform]) -> set[str]:
+    """The `_sees` of these transforms and of their members."""
+    return {seen for each in transforms for seen in (each._sees, *seen_by(getattr(each, "transforms", ()))) if seen}
 
 
 def _remedy(stranger: object) -> str:

@@ -1,6 +1,8 @@
 """Puts together the parts that turn a window of positions into batches."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from imfeed.core.ndarrays import Array, Integers
@@ -9,13 +11,16 @@ from imfeed.engine.chains import taken_apart
 from imfeed.engine.plan.stages import largest_magnitude
 from imfeed.engine.planning import NO_KEYS
 from imfeed.engine.render.output import Output, check_fits_float16
-from imfeed.engine.transform import Transforms
+from imfeed.engine.transform import Transforms, seen_by
+from imfeed.loader.carrying import Cargo
 from imfeed.loader.collation import Collator
 from imfeed.loader.field_choice import FieldChoice, warn_of_fields_left_behind
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.host_jobs import HostRenderer
-from imfeed.loader.mixer import Mixer
+from imfeed.loader.host_jobs import CACHED_BATCH_BYTES, HostRenderer
+from imfeed.loader.mixer import Mixer, check_can_mix
 from imfeed.loader.recipe import Recipe
+from imfeed.loader.sample_jobs import SampleRenderer
+from imfeed.loader.view_steps import StepForm
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.draws import sample_keys
 
@@ -36,10 +41,21 @@ class BatchMaker:
         layout: str,
         batch_size: int,
         stand_ins: Integers | None,
+        ragged: str | None = None,
+        bucket: tuple[int, int] | None = None,
     ) -> None:
         self.dataset, self.adapter, self.dtype, self.layout = dataset, adapter, dtype, layout
         chains, mixing = taken_apart(transforms)
-        self.recipes = [Recipe(dataset, chain, to_float=dtype != "uint8") for chain in chains]
+        chains = [chain._replace(bucket=bucket) for chain in chains]
+        seen = seen_by(transform for chain in chains for transform in chain.transforms)
+        is_carrying = seen or set(fields.made.values()) - {"size", "pixel_mask"}
+        self.ragged, self.cargo = ragged, Cargo(dataset, fields, seen) if is_carrying else None
+        if mixing:
+            check_can_mix(mixing, fields.made, ragged)
+        self.recipes = [
+            Recipe(dataset, chain, to_float=dtype != "uint8", cargo=self.cargo, is_ragged=bool(ragged))
+            for chain in chains
+        ]
         if dtype == "float16":
             check_fits_float16(max(largest_magnitude(recipe.outline, 255) for recipe in self.recipes))
         sizes = {recipe.shape[:2] for recipe in self.recipes}
@@ -48,6 +64,14 @@ class BatchMaker:
         self.collator = Collator(dataset, fields, adapter, self.mixer, has_views=chains[0].view is not None)
         output = Output(dtype, planar=layout == "NCHW")
         self.device: DeviceShare | None = None
+        self.host: HostRenderer | SampleRenderer
+        if self.cargo or ragged:
+            values = sum(math.prod(recipe.shape) for recipe in self.recipes) * batch_size
+            output = replace(output, streams=not mixing and 4 * values > CACHED_BATCH_BYTES)
+            kinds = {"image": "image"} if "image" in fields.names else {}
+            form = StepForm(kinds | dict(fields.made), output, layout, ragged, bool(mixing), adapter)
+            self.host = SampleRenderer(dataset, self.recipes, form, self.collator, stand_ins)
+            return
         if adapter.is_for_accelerator:
             from imfeed.loader import device_batches  # it needs torch
 
@@ -57,11 +81,13 @@ class BatchMaker:
 
     def jobs(self, window: Window, repeats: Integers | None) -> Jobs:
         ids = self.dataset._ids_at(window.positions)
-        is_random = self.mixer or any(recipe.is_random for recipe in self.recipes)
+        is_random = (
+            self.mixer or isinstance(self.host, SampleRenderer) or any(recipe.is_random for recipe in self.recipes)
+        )
         keys = sample_keys(window.seed, window.epoch, ids, repeats) if is_random else NO_KEYS
-        if not self.device:
+        if not self.adapter.is_for_accelerator:
             return self.host.jobs(window, ids, keys)
-        if job := self.device.resident_job(window, ids, keys):
+        if self.device and (job := self.device.resident_job(window, ids, keys)):
             return iter([job])
         return self.host.jobs(window._replace(pool=self.adapter.transfer.pool(window.pool)), ids, keys)
 

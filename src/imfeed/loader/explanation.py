@@ -11,10 +11,20 @@ from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.recipe import Recipe
 from imfeed.runtime.cores import own_cores
 
+_FOLLOWING = {
+    "segmentation": "replays the image's geometry in one pass, nearest-exact",
+    "depth": "replays the image's geometry in one pass, nearest-exact",
+    "image": "gets the image's geometry and Normalize, but no change of colour and no erasing",
+    "objects": "follow the image's geometry, and are dropped once out of sight",
+}
+
 
 def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
-    stored, device = maker.dataset._reader.stored_shape, maker.adapter.transfer.device if maker.device else None
-    is_resident, why = maker.device.residency if maker.device else (False, "")
+    stored, device = (
+        maker.dataset._reader.stored_shape,
+        maker.adapter.transfer.device if maker.adapter.is_for_accelerator else None,
+    )
+    is_resident, why = maker.device.residency if maker.device else (False, "targets and ragged batches are made there")
     reading = "rendered from where they lie" if maker.host.is_ready else "read, and decoded or verified, on the threads"
     if is_resident:
         reading = f"kept on {device} as 8-bit pixels"
@@ -35,12 +45,15 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
     for view in range(len(maker.recipes)):
         rows += [(f"view {view + 1}", "from the same read")] * maker.collator.has_views
         rows += [(f"stage {number}", text) for number, text in enumerate(_view_stages(maker, view, is_resident), 1)]
+    for name, field in maker.cargo.fields.items() if maker.cargo else ():
+        use = _FOLLOWING[field.kind] if name in maker.collator.names else "is read only for the transforms"
+        rows.append(("target", f"{name} {use}"))
     if maker.mixer:
         rows.append(("mixing", f"{maker.mixer.transform!r} on the CPU, with the sample before in the global batch"))
-    shapes = (
-        recipe.shape if maker.layout == "NHWC" else (recipe.shape[2], *recipe.shape[:2]) for recipe in maker.recipes
-    )
-    sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in shapes)
+    shapes = [("H", "W", recipe.shape[2]) if maker.ragged else recipe.shape for recipe in maker.recipes]
+    ordered = (shape if maker.layout == "NHWC" else (shape[2], *shape[:2]) for shape in shapes)
+    sizes = " and ".join("×".join(map(str, (schedule.batch_size, *shape))) for shape in ordered)
+    sizes += {None: "", "list": ", as a list", "pad": ", padded to each batch's largest"}[maker.ragged]
     where = f", on {device}" if device else ", pinned" * maker.adapter.pins
     rows.append(("output", f"{maker.adapter.to} {maker.dtype} {maker.layout} {sizes}{where}"))
     helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())

@@ -19,16 +19,28 @@ class FieldChoice:
     """Each only once."""
     keys: Mapping[Any, int] | None
     """Where batches are dicts, the index among `names` of each key's field."""
+    made: Mapping[str, str]
+    """The kind of each field that comes from the transforms, but for the image."""
 
     @classmethod
-    def checked(cls, fields: Sequence[str] | Mapping[Any, str], dataset: Dataset) -> "FieldChoice":
+    def checked(
+        cls, fields: Sequence[str] | Mapping[Any, str], dataset: Dataset, ragged: str | None, *, is_open: bool
+    ) -> "FieldChoice":
+        """With `is_open`, a MapSample may add fields."""
         if isinstance(fields, set | frozenset):
             raise TypeError("fields is a set, which has no order. Give a tuple, a list or a dict.")
         listed = (
             (fields,) if isinstance(fields, str) else tuple(fields.values() if isinstance(fields, Mapping) else fields)
         )
-        known = list(dict.fromkeys((*BUILT_IN, *dataset._fields.by_name())))
+        stored, spatial = dataset._fields.by_name(), dataset._fields.spatial
+        own = ("geometry", *{None: (), "list": ("size",), "pad": ("size", "pixel_mask")}[ragged])
+        made = {name: name for name in own if name not in stored} | {name: each.kind for name, each in spatial.items()}
+        known = list(dict.fromkeys((*BUILT_IN, *stored, *made)))
         for name in listed:
+            if is_open and isinstance(name, str) and name not in known:
+                continue
+            if name in ("size", "pixel_mask") and name not in known:
+                raise ValueError(f'The field {name!r} is for images of differing sizes. Pass ragged="pad".')
             if name == "path" and name not in known:
                 raise ValueError("The samples have no 'path', since they are no files. Add one through with_fields.")
             one_of("Each of fields", name, known)
@@ -40,9 +52,8 @@ class FieldChoice:
         names = tuple(dict.fromkeys(listed))
         if not names or (len(names) < len(listed) and not isinstance(fields, Mapping)):
             raise ValueError(f"fields must name at least one field, and each only once, but is {listed}.")
-        return cls(
-            names, {key: names.index(name) for key, name in fields.items()} if isinstance(fields, Mapping) else None
-        )
+        keys = {key: names.index(name) for key, name in fields.items()} if isinstance(fields, Mapping) else None
+        return cls(names, keys, {name: made[name] for name in names if name in made})
 
     def of(self, dataset: Dataset) -> dict[str, Field]:
         """The chosen fields that are the data set's own."""
@@ -60,6 +71,13 @@ def is_mixed(name: str, kind: str) -> bool:
     return name == "label" or kind == "tags"
 
 
+def warn_if_segmentation_is_meant(choice: FieldChoice, dataset: Dataset) -> None:
+    """For a loader that neither pads nor skips, so that its `mask` is all true."""
+    masks = [name for name, field in dataset._fields.spatial.items() if field.kind == "segmentation"]
+    if masks and "mask" in choice.names and "segmentation" not in choice.made.values():
+        warn(f"The field 'mask' only tells samples from padding. For the masks of the images, ask for {masks[0]!r}.")
+
+
 def warn_of_fields_left_behind(
     choice: FieldChoice, dataset: Dataset, chains: list[Chain], mixing: Transform | None
 ) -> None:
@@ -74,8 +92,8 @@ def warn_of_fields_left_behind(
         if is_left_behind(field, dataset, chains):
             warn(
                 f"The field {name!r} has the images' shape, as masks do, but the transforms move only the images, so "
-                f"the two no longer match. Leave out crops, flips, resizing and warps. If it is no mask, say so: "
-                f"{keep}."
+                f"the two no longer match. Wrap it in imfeed.fields.Segmentation, Depth or Image, and it follows them. "
+                f"If it is none of those, say so: {keep}."
             )
         elif mixing and name != "label" and (field.given_by == "data" or "label" not in choice.names):
             warn(

@@ -10,13 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
 from imfeed.data import Dataset
-from imfeed.data.sources.skipping import read_with_stand_ins
-from imfeed.engine.plan.regions import regions_read
 from imfeed.engine.plan.stages import Blend
-from imfeed.engine.planning import ImageForm, Planned
 from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
 from imfeed.engine.render.cpu.fused import load_kernels
 from imfeed.engine.render.cpu.passes import kernel_for
@@ -24,6 +20,7 @@ from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.loader.collation import Collator
 from imfeed.loader.planned_reads import PlannedReads
 from imfeed.loader.recipe import Recipe
+from imfeed.loader.run_planning import RunPlanner
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
 from imfeed.runtime.draws import Keys
@@ -34,7 +31,7 @@ from imfeed.runtime.work_queue import KernelCall
 # way fall out of the CPU's cache.
 _JOB_BYTES = 3 << 20
 # A larger batch is not in the cache when its buffer comes round again, so it is written past the cache.
-_CACHED_BATCH_BYTES = 4 << 20
+CACHED_BATCH_BYTES = 4 << 20
 # Small batches share a buffer, and one that the user keeps holds it all.
 _MOST_STEPS_IN_A_BUFFER = 16
 _MAPPED_IN_A_TASK = 32
@@ -62,16 +59,13 @@ class HostRenderer:
     ) -> None:
         self.recipes, self.output, self._collator, self._deliver = recipes, output, collator, deliver
         self._dataset, self._reader, self._mixer = dataset, dataset._reader, collator.mixer
-        self._candidates = candidates
-        self._stand_in_ids = dataset._ids if candidates is None else dataset._ids_at(candidates)
+        self.planner = RunPlanner(dataset, recipes, candidates)
         # Samples are blended at full precision, and cast afterwards.
         self._rendered = replace(output, dtype="float32") if self._mixer and output.dtype != "uint8" else output
         value_bytes = np.dtype(STORAGE[self._rendered.dtype]).itemsize
         self._sample_bytes = sum(math.prod(recipe.shape) for recipe in recipes) * value_bytes
-        if not self._mixer and batch_size * self._sample_bytes > _CACHED_BATCH_BYTES:
+        if not self._mixer and batch_size * self._sample_bytes > CACHED_BATCH_BYTES:
             self.output = self._rendered = replace(output, streams=True)
-        self._runs_user_code = any(recipe.runs_user_code for recipe in recipes)
-        self.skipped: dict[int, str] = {}
         keep_freed_pages()
 
     @property
@@ -81,7 +75,7 @@ class HostRenderer:
     @property
     def is_bound_by_memory(self) -> bool:
         kernels = {kernel_for(stage) for recipe in self.recipes for stage in recipe.outline}
-        return kernels == {"gather"} and not self._runs_user_code and self.is_ready
+        return kernels == {"gather"} and not self.planner.runs_user_code and self.is_ready
 
     def prepare(self) -> None:
         self._reader.check_unchanged()
@@ -92,22 +86,24 @@ class HostRenderer:
 
     def jobs(self, window: Window, ids: Integers, keys: Keys) -> Jobs:
         """The plan is made now. Other fields and buffers are left to the thread that asks for the jobs."""
-        jobs_of = self._planned(window.size, ids, keys)
+        jobs_of = self._planned(window, ids, keys)
         return chain.from_iterable(starmap(jobs_of, window.even_parts()))
 
-    def _planned(self, size: int, ids: Integers, keys: Keys) -> Callable[[Window, int], Jobs]:
+    def _planned(self, window: Window, ids: Integers, keys: Keys) -> Callable[[Window, int], Jobs]:
         """What makes the jobs for the steps that follow so many of these samples."""
         ready = self._reader.is_ready(ids)
-        if not ready or self._runs_user_code:
+        if not ready or self.planner.runs_user_code:
             # A job is one step, so that a sample's error does not cost the valid batches before it.
             task_size = _MAPPED_IN_A_TASK if ready else self._reader.task_size()
-            reads = None if self._runs_user_code else self._planned_reads(ids, keys)
-            return partial(self._task_jobs, keys, partial(self._read_and_render, ids, keys, reads), task_size, 1)
+            reads = None if self.planner.runs_user_code else self._planned_reads(ids, keys)
+            return partial(
+                self._task_jobs, keys, partial(self._read_and_render, window.positions, keys, reads), task_size, 1
+            )
         # The pixels lie ready, so the whole window is planned at once.
         pixels = self._reader.read(ids)
         renderers = [recipe.planned(ids, keys, pixels).renderer(self._rendered) for recipe in self.recipes]
         task_size = max(1, _JOB_BYTES // self._sample_bytes)
-        steps = 1 if self._mixer else min(max(task_size // size, 1), _MOST_STEPS_IN_A_BUFFER)
+        steps = 1 if self._mixer else min(max(task_size // window.size, 1), _MOST_STEPS_IN_A_BUFFER)
         if len(renderers) == 1 and not self._mixer and (call := renderers[0].as_one_call()):
             return partial(self._queued_jobs, call, steps)
 
@@ -127,41 +123,18 @@ class HostRenderer:
         return None
 
     def _read_and_render(
-        self, ids: Integers, keys: Keys, reads: PlannedReads | None, part: slice, targets: list[Target], at: int
+        self, positions: Integers, keys: Keys, reads: PlannedReads | None, part: slice, targets: list[Target], at: int
     ) -> dict[int, int]:
         """Unless the window's plan serves, a task plans its own samples. That also raises any error when it is due."""
         if reads and reads.render(part, targets, at):
             return {}
-        ids, keys, stand_ins = ids[part], keys[part], dict[int, int]()
-        for run, sizes in self._reader.in_runs(ids):
-            views, replaced = self._planned_then_read(ids[run], keys[run], sizes), dict[int, int]()
-            if not views:
-                views, replaced = self._read_then_planned(ids[run].copy(), keys[run])
+        positions, keys, stand_ins = positions[part], keys[part], dict[int, int]()
+        for run, sizes in self._reader.in_runs(self._dataset._ids_at(positions)):
+            views, replaced = self.planner.planned(positions[run], keys[run], sizes)
             for target in targets:  # each view is dropped as it is done, so that one run's pixels are held at a time
                 views.pop(0).renderer(self._rendered).render(0, len(sizes), target, at + run.start)
-            for slot, index in replaced.items():
-                stand_ins[at + run.start + slot] = index if self._candidates is None else self._candidates[index]
+            stand_ins.update((at + run.start + slot, position) for slot, position in replaced.items())
         return stand_ins
-
-    def _planned_then_read(self, ids: Integers, keys: Keys, sizes: Integers) -> list[Planned] | None:
-        """Read only what the plans show. None if a size is not known or is wrong, or if anything fails."""
-        if self._runs_user_code or not sizes.all():
-            return None
-        with suppress(DataError, ValueError):
-            form = ImageForm.of_sizes(sizes, self._reader.channels)
-            views = [recipe.planned(ids, keys, form) for recipe in self.recipes]
-            regions = regions_read([view.plan for view in views], sizes, may_reduce=self._reader.reduced_decoding)
-            pixels = self._reader.read(ids, regions)
-            if (pixels.size_rows() == sizes).all():
-                return [view.reading(pixels) for view in views]
-        return None
-
-    def _read_then_planned(self, ids: Integers, keys: Keys) -> tuple[list[Planned], dict[int, int]]:
-        pixels, replaced = read_with_stand_ins(self._reader, ids, self._stand_in_ids)
-        ids[list(replaced)] = self._stand_in_ids[list(replaced.values())]
-        # Whether a sample is reduced must not depend on a bad one beside it.
-        views = self._planned_then_read(ids, keys, pixels.size_rows()) if self._reader.reduced_decoding else None
-        return views or [recipe.planned(ids, keys, pixels) for recipe in self.recipes], replaced
 
     def _queued_jobs(self, call: KernelCall, steps: int, window: Window, before: int) -> Jobs:
         """The fastest way, for a single kernel call: a job costs Python next to nothing."""
@@ -218,13 +191,6 @@ class HostRenderer:
     def _finish(
         self, window: Window, blend: Blend | None, targets: list[Target], results: list[dict[int, int]]
     ) -> Iterable[Any]:
-        if replaced := {place: position for result in results for place, position in result.items()}:
-            places, positions = list(replaced), window.positions.copy()
-            self.skipped.update(
-                (each, self._reader.skipped[each]) for each in self._dataset._ids[positions[places]].tolist()
-            )
-            real = np.ones(len(positions), bool) if window.real is None else window.real.copy()
-            positions[places], real[places] = list(replaced.values()), False
-            window = window._replace(positions=positions, real=real)
+        window = self.planner.with_stand_ins(window, {place: at for result in results for place, at in result.items()})
         views = [self._deliver(view, target.array[:, 1 if blend else 0 :]) for view, target in enumerate(targets)]
         return self._collator.batches(views, len(targets[0].array), self._collator.values_of(window, blend))

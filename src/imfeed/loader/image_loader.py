@@ -10,11 +10,12 @@ from imfeed.core.errors import DataWarning, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.sources.source import Source
-from imfeed.engine.transform import Transforms, are_built_in
+from imfeed.engine.chains import taken_apart
+from imfeed.engine.transform import Transforms, are_built_in, checked_transforms, seen_by
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.epochs import EpochLoader
 from imfeed.loader.explanation import explain
-from imfeed.loader.field_choice import FieldChoice
+from imfeed.loader.field_choice import FieldChoice, warn_if_segmentation_is_meant
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.state import State
@@ -42,6 +43,9 @@ class Loader(EpochLoader):
         pad_last: Fill the last batch with repeats, for which `mask` is false.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
         fields: What a batch holds, out of the data set's fields, `id` and `mask`. `{key: field}` gives dicts.
+            `geometry` is the matrix from the original's coordinates to the delivered ones.
+        ragged: Let images differ in size. `list` delivers a list of them. `pad` pads them at the right and the bottom
+            to the batch's largest, and the fields `size` and `pixel_mask` tell the real pixels.
         to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
@@ -71,6 +75,7 @@ class Loader(EpochLoader):
         pad_last: bool = False,
         weights: Any = None,
         fields: Sequence[str] | Mapping[Any, str] = ("image", "label"),
+        ragged: str | None = None,
         to: str = "numpy",
         dtype: Any = "float32",
         layout: str | None = None,
@@ -92,7 +97,12 @@ class Loader(EpochLoader):
             threads=threads,
             ranks=Ranks(rank, world_size),
         )
-        choice = FieldChoice.checked(fields, dataset)
+        ragged = None if ragged is None else one_of("ragged", ragged, ("list", "pad"))
+        transforms = checked_transforms(transforms)
+        seen = seen_by(transform for chain in taken_apart(transforms)[0] for transform in chain.transforms)
+        choice = FieldChoice.checked(fields, dataset, ragged, is_open="samples" in seen)
+        if not (pad_last or dataset._reader.skips_errors):
+            warn_if_segmentation_is_meant(choice, dataset)
         if pad_last and "mask" not in choice.names:
             raise ValueError(
                 f"pad_last=True needs a way to tell padding from samples. Pass fields={choice.with_mask()}."
@@ -106,7 +116,7 @@ class Loader(EpochLoader):
         self._weights = None if weights is None else Weights(weights, dataset)
         stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
         self._maker = BatchMaker(
-            dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
+            dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins, ragged
         )
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
         # Where memory is the limit, plans are small, and yet making them takes a good part of the time.
@@ -123,7 +133,7 @@ class Loader(EpochLoader):
     @property
     def skipped(self) -> dict[int, str]:
         """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
-        return dict(self._maker.host.skipped)
+        return dict(self._maker.host.planner.skipped)
 
     def explain(self) -> str:
         """Say, as text, which stages run where and why."""

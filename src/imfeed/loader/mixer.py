@@ -1,5 +1,7 @@
 """MixUp and CutMix for a loader: the blends of a step, and its soft labels."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers
@@ -7,7 +9,18 @@ from imfeed.data import Dataset
 from imfeed.engine.plan.stages import Blend
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Keys
-from imfeed.transforms.mixing import blend_of
+from imfeed.transforms.mixing import CutMix, blend_of
+
+
+def check_can_mix(transform: Transform, kinds: Mapping[str, str], ragged: str | None) -> None:
+    """`kinds` are those of the targets. A second image is blended too, and CutMix pastes masks and depths."""
+    if ragged:
+        raise ValueError(f"{transform!r} needs images of one size, so it cannot be used with ragged=.")
+    only_pastes = all(isinstance(mixing, CutMix) for mixing in transform._mixings())
+    for name, kind in kinds.items():
+        if kind in ("objects", "geometry") or (kind != "image" and not only_pastes):
+            remedy = "Leave out one of the two." if kind in ("objects", "geometry") else "CutMix alone can."
+            raise ValueError(f"{transform!r} mixes two images into one, and cannot carry the field {name!r}. {remedy}")
 
 
 class Mixer:

@@ -1,41 +1,83 @@
 """One view's transforms, checked against the data before the first batch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, Shape, shape_text
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_with_stand_ins
+from imfeed.data.spatial.targets import Targets
 from imfeed.engine.chains import Chain
+from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.stages import normalises
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
+from imfeed.loader.carrying import Cargo
 from imfeed.runtime.draws import Keys, sample_keys
 
-_EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224)."
+_EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224), or pass ragged=."
 
 
 class Recipe:
-    def __init__(self, dataset: Dataset, chain: Chain, *, to_float: bool) -> None:
+    """With `is_ragged`, the results may differ in size, and `shape` has 0 for the height and the width."""
+
+    def __init__(
+        self, dataset: Dataset, chain: Chain, *, to_float: bool, cargo: Cargo | None = None, is_ragged: bool = False
+    ) -> None:
         self.chain, self._reader, self._ids, self._to_float = chain, dataset._reader, dataset._ids, to_float
+        self.cargo, self._is_ragged = cargo, is_ragged
         self.is_random = any(transform._is_random for transform in chain.transforms)
         outline = self._outlined()
         self.runs_user_code = outline is None
         outline = outline or self._tried(1)
-        self.shape: Shape = (int(np.ravel(outline.height)[0]), int(np.ravel(outline.width)[0]), outline.channels)
+        height, width = (0 if is_ragged else int(np.ravel(side)[0]) for side in (outline.height, outline.width))
+        self.shape: Shape = (height, width, outline.channels)
         self.outline = outline.plan
         """The stages, after the user's last function if there is one."""
         if not to_float and normalises(self.outline):
             raise ValueError(
                 'dtype="uint8" cannot hold normalised pixels. Leave out Normalize, or choose a float dtype.'
             )
+        self._channels: dict[str, int] = {}
+        if cargo and outline.geometry is not None:
+            cargo.check(outline.geometry, to_float=to_float)
+            self._channels = {name: pixels.channels for name, pixels in outline.geometry.targets.maps.items()}
 
-    def planned(self, ids: Integers, keys: Keys, images: Pixels | ImageForm) -> Planned:
+    def shape_of(self, name: str) -> Shape:
+        """The H×W×C that the image or one of the maps comes to."""
+        scale = self.cargo.reader.scales.get(name, 1) if self.cargo else 1
+        return self.shape[0] * scale, self.shape[1] * scale, self._channels.get(name, self.shape[2])
+
+    def fill_of(self, name: str) -> int:
+        return self.cargo.fields[name].fill if self.cargo and name != "image" else 0
+
+    def geometry(self, targets: Targets | None, positions: Integers, keys: Keys) -> Geometry | None:
+        return self.cargo.geometry(targets, positions, keys) if self.cargo and targets else None
+
+    def read_valid(self, positions: Integers, candidates: Integers | None) -> tuple[Integers, Pixels, Targets | None]:
+        """The samples, and their positions once each bad one has a stand-in from the candidates, or else from all."""
+        if self.cargo:
+            return self.cargo.with_stand_ins(positions, candidates)
+        ids = self._ids[positions]
+        with suppress(DataError):
+            return positions, self._reader.read(ids), None
+        pixels, replaced = read_with_stand_ins(
+            self._reader, ids, self._ids if candidates is None else self._ids[candidates]
+        )
+        positions, indices = positions.copy(), list(replaced.values())
+        positions[list(replaced)] = indices if candidates is None else candidates[indices]
+        return positions, pixels, None
+
+    def planned(
+        self, ids: Integers, keys: Keys, images: Pixels | ImageForm, geometry: Geometry | None = None
+    ) -> Planned:
         """Plan these samples, which must all come to the recipe's shape."""
-        result = self._planned(ids, keys, images)
-        height, width, channels = self.shape
+        result = self._planned(ids, keys, images, geometry)
+        height, width, channels = (result.height, result.width, self.shape[2]) if self._is_ragged else self.shape
         odd: Array = np.flatnonzero((result.height != height) | (result.width != width) | (result.channels != channels))
         if odd.size:
             found = [int(np.broadcast_to(side, len(ids))[odd[0]]) for side in (result.height, result.width)]
@@ -53,23 +95,32 @@ class Recipe:
         """The images' sizes are looked at only if the result's size depends on them."""
         shape = self._reader.stored_shape
         form = ImageForm(*shape) if shape else ImageForm.of_unknown_size(self._reader.channels)
-        outline = outlined(self.chain, form, to_float=self._to_float)
+        outline = self._outlined_for(form)
+        if self._is_ragged:
+            return outline
         if _size_is_open(outline) and (shape := self._reader.common_shape(self._ids, guess=True)):
-            outline = outlined(self.chain, ImageForm(*shape), to_float=self._to_float)
+            outline = self._outlined_for(ImageForm(*shape))
         if _size_is_open(outline):
             cause = "The transforms' draws decide each image's size" if shape else "The images differ in size"
             raise ValueError(f"{cause}, so they make no batch. {_EVEN_THEM}")
         return outline
 
+    def _outlined_for(self, form: ImageForm) -> Planned | None:
+        return outlined(
+            self.chain, form, to_float=self._to_float, geometry=self.cargo.outline() if self.cargo else None
+        )
+
     def _tried(self, count: int) -> Planned:
         self._reader.check_unchanged()
-        ids = self._ids[:count].copy()
-        pixels, replaced = read_with_stand_ins(self._reader, ids, self._ids)
-        ids[list(replaced)] = self._ids[list(replaced.values())]
-        return self._planned(ids, sample_keys(0, 0, ids), pixels)
+        positions, pixels, targets = self.read_valid(np.arange(min(count, len(self._ids))), None)
+        keys = sample_keys(0, 0, ids := self._ids[positions])
+        return self._planned(ids, keys, pixels, self.geometry(targets, positions, keys))
 
-    def _planned(self, ids: Integers, keys: Keys, images: Pixels | ImageForm) -> Planned:
-        return planned(self.chain, images, keys, lambda index: self._describe(int(ids[index])), to_float=self._to_float)
+    def _planned(self, ids: Integers, keys: Keys, images: Pixels | ImageForm, geometry: Geometry | None) -> Planned:
+        def describe(index: int) -> str:
+            return self._describe(int(ids[index]))
+
+        return planned(self.chain, images, keys, describe, to_float=self._to_float, geometry=geometry)
 
     def _describe(self, sample: int) -> str:
         described = self._reader.describe(sample)

@@ -36,6 +36,7 @@ KERNELS = (
     "paint",
     "permute",
     "rays",
+    "remap",
     "scan_records",
     "resample",
     "scramble",

@@ -15,10 +15,11 @@ from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
 from imfeed.transforms.mixing import CutMix, MixUp
+from imfeed.transforms.object_formats import FormatObjects
 from imfeed.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from imfeed.transforms.resizing import RandomResizedCrop, Resize
 from imfeed.transforms.tones import RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize
-from imfeed.transforms.user_function import Map
+from imfeed.transforms.user_function import Map, MapSample
 from imfeed.transforms.views import Views
 from imfeed.transforms.warps import RandomAffine, RandomRotation
 
@@ -31,9 +32,11 @@ __all__ = [
     "CustomTransform",
     "CutMix",
     "Cutout",
+    "FormatObjects",
     "GaussianBlur",
     "Grayscale",
     "Map",
+    "MapSample",
     "MixUp",
     "Normalize",
     "Pad",

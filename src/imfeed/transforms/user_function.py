@@ -1,4 +1,4 @@
-"""The user's own function as a transform."""
+"""The user's own functions as transforms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Bytes
 from imfeed.engine.plan.builder import PlanBuilder
+from imfeed.engine.sample_function import apply_to_samples
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
@@ -21,6 +22,7 @@ class Map(RandomTransform):
 
     It gets an H×W×C uint8 array that it may change, and a NumPy generator keyed to the seed, the epoch and the sample.
     It returns a uint8 image of any size. Several threads may call it at once, and a Loader tries it when it is made.
+    Targets stay as they are, so with those it must not move pixels.
     """
 
     fn: Callable[[Bytes, np.random.Generator], Any]
@@ -43,3 +45,29 @@ class Map(RandomTransform):
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         seeds = draws.seeds(0)
         plan.apply(lambda index, image: self.fn(image, np.random.Generator(np.random.PCG64(seeds[index]))))
+
+
+@dataclass(frozen=True, repr=False)
+class MapSample(RandomTransform):
+    """Run `fn(sample, rng)` on each sample: a dict of all its fields, as the transforms before it have left them.
+
+    It returns the dict, in which the targets must fit the image. It may add keys, which `fields` can then name.
+    In all else it is like `Map`.
+    """
+
+    fn: Callable[[dict[str, Any], np.random.Generator], Any]
+
+    _sees = "samples"
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn) or isinstance(self.fn, Transform):
+            raise TypeError(f"MapSample takes a function of (sample, rng), but got {self.fn!r}.")
+
+    def __repr__(self) -> str:
+        return f"MapSample({getattr(self.fn, '__name__', type(self.fn).__name__)})"
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        seeds = draws.seeds(0)
+        apply_to_samples(
+            plan, lambda index, sample: self.fn(sample, np.random.Generator(np.random.PCG64(seeds[index])))
+        )

@@ -37,7 +37,7 @@ def warp_parameters(plan: PlanBuilder, inverse: Sequence[Any], centre: Sequence[
 
 def warp(plan: PlanBuilder, operation: Numbers, parameters: Array, fill: Any) -> None:
     plan.require(plan.height * plan.width < 2**31, "takes images of fewer than 2**31 pixels")
-    plan.in_place(Step(operation, parameters, () if fill is None else plan.colour("fill", fill)))
+    plan.warp(Step(operation, parameters, () if fill is None else plan.colour("fill", fill)))
 
 
 @dataclass(frozen=True, repr=False)

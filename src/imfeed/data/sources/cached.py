@@ -8,29 +8,30 @@ import numpy as np
 from imfeed.core.ndarrays import Integers, address_of, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.decoded_file import DecodedFile, decoded_file, shrunk, shrunk_sizes
+from imfeed.data.sources.decoded_file import DecodedFile, decoded_file
 from imfeed.data.sources.scanning import scan
+from imfeed.data.sources.shrinking import Shrinking
 from imfeed.data.sources.skipping import read_valid
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
 from imfeed.io.storage.cache import Origin
 
 
-def cached_reader(reader: Reader, ids: Integers, max_side: int | None) -> Reader:
+def cached_reader(reader: Reader, ids: Integers, shrinking: Shrinking) -> Reader:
     """The reader itself where there is nothing to decode or shrink."""
     if not len(ids):
         return reader
     reader.check_unchanged()
-    shape = reader.stored_shape
-    if shape and max_side and max(shape[:2]) <= max_side:
-        max_side = None
+    shape, max_side = reader.stored_shape, shrinking.max_side
+    if shape and max_side and max(shape[:2]) <= max_side * shrinking.scale:
+        shrinking, max_side = Shrinking(), None
     is_cached = all(isinstance(source, CachedSource) for source in reader.serving.parts)
     if max_side is None and (is_cached or reader.is_ready(ids)):
         return reader
     if max_side is None and _only_verifies(reader, ids):
         deque(scan(reader, ids, lambda *_: None, "Checking records"), maxlen=0)
         return reader
-    return reader.served_by(CachedSource(reader, decoded_file(reader, np.unique(ids), max_side)), max_side)
+    return reader.served_by(CachedSource(reader, decoded_file(reader, np.unique(ids), shrinking)), max_side)
 
 
 def _only_verifies(reader: Reader, ids: Integers) -> bool:
@@ -48,12 +49,14 @@ class CachedSource(Source):
     def __init__(self, original: Reader, file: DecodedFile) -> None:
         super().__init__(Annotations())
         self._original, self._file, self._channels = original, file, original.channels
-        ids, offsets, heights, widths = file.rows.T
+        ids, offsets, heights, widths = file.rows.T[:4]
         self._slots = np.full(len(original), -1, np.int64)
         self._slots[ids] = np.arange(len(ids))
         self._addresses = offsets + address_of(file.pixels)
-        ones = np.ones_like(widths)
-        self._layouts = np.stack([heights, widths, widths * self._channels, ones * self._channels, ones], axis=1)
+        self._dtype = original.dtype
+        value = np.full_like(widths, self._dtype.itemsize)
+        pixel = value * self._channels
+        self._layouts = np.stack([heights, widths, widths * pixel, pixel, value], axis=1)
         if len(ids) and (self._layouts == self._layouts[0]).all():  # no data set that uses it holds other samples
             self.stored_shape = int(heights[0]), int(widths[0]), self._channels
 
@@ -64,22 +67,33 @@ class CachedSource(Source):
     def channels(self) -> int:
         return self._channels
 
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._dtype
+
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         slots = self._slots[ids]
         if slots.min() >= 0:
             layouts = self._layouts[:1] if self.stored_shape else self._layouts[slots]
-            return Pixels(self._addresses[slots], layouts, self._channels, self._file)
+            return Pixels(self._addresses[slots], layouts, self._channels, self._file, self._dtype)
         kept, lacking = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
         images = self._original.read(ids[lacking]).images()
-        fresh = Pixels.of_images([shrunk(image, self._file.max_side) for image in images])
+        fresh = Pixels.of_images(list(map(self._file.shrinking.shrunk, images)))
         return Pixels.merged([(fresh, lacking), (self.read(ids[kept]), kept)]) if len(kept) else fresh
 
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         slots, sizes = self._slots[ids], np.zeros((len(ids), 2), np.int64)
         if slots.max() < 0 and not quick:  # skipped samples have a say only where there are no others
-            return shrunk_sizes(self._original.sizes(ids), self._file.max_side)
+            return self._file.shrinking.sizes(self._original.sizes(ids))
         sizes[slots >= 0] = self._layouts[slots[slots >= 0], :2]
         return sizes
+
+    def original_sizes(self, ids: Integers, sizes: Integers) -> Integers:
+        slots, originals = self._slots[ids], np.empty_like(sizes)
+        originals[slots >= 0] = self._file.rows[slots[slots >= 0], 4:]
+        if len(lacking := ids[slots < 0]):
+            originals[slots < 0] = self._original.original_sizes(lacking, self._original.sizes(lacking))
+        return originals
 
     def is_ready(self, ids: Integers) -> bool:
         return bool((self._slots[ids] >= 0).all())
@@ -96,10 +110,10 @@ class CachedSource(Source):
         return self._file.origin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._original, self._file.ids, self._file.max_side, self._file.origin)
+        return _reopen, (self._original, self._file.ids, self._file.shrinking, self._file.origin)
 
 
-def _reopen(original: Reader, ids: Integers, max_side: int | None, origin: Origin) -> CachedSource:
+def _reopen(original: Reader, ids: Integers, shrinking: Shrinking, origin: Origin) -> CachedSource:
     """The file may have been cleared away in the meantime, and is then made again."""
-    file = DecodedFile.find(original, origin, ids, max_side) or decoded_file(original, ids, max_side)
+    file = DecodedFile.find(original, origin, ids, shrinking) or decoded_file(original, ids, shrinking)
     return CachedSource(original, file)

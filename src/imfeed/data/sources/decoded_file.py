@@ -1,4 +1,7 @@
-"""The file behind `Dataset.cache`: H×W×C pixels end to end, then a row of id, offset, height and width for each."""
+"""The file behind `Dataset.cache`.
+
+It holds H×W×C pixels end to end, and then a row for each image: its id, offset, size and size before any shrinking.
+"""
 
 import hashlib
 import secrets
@@ -12,13 +15,14 @@ from imfeed.core.home import NO_ACCESS, NO_ROOM
 from imfeed.core.ndarrays import Array, Bytes, Integers, in_parts, spread
 from imfeed.core.progress import progress
 from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.shrinking import Shrinking
 from imfeed.data.sources.skipping import read_valid
 from imfeed.data.sources.source_reader import Reader
 from imfeed.io.storage.cache import Entry, Origin, cache_folder, cached, existing, require_space
 from imfeed.runtime.threads import in_parallel
 
 _KIND = "decoded"
-_ROW_BYTES = 32
+_ROW_BYTES = 48
 _PROBES = 32
 
 
@@ -28,12 +32,12 @@ class DecodedFile:
     origin: Origin
     ids: Integers
     """The samples that were asked for, in ascending order. Those that could not be read have no row."""
-    max_side: int | None
+    shrinking: Shrinking
 
     @classmethod
-    def find(cls, reader: Reader, origin: Origin, ids: Integers, max_side: int | None) -> "DecodedFile | None":
+    def find(cls, reader: Reader, origin: Origin, ids: Integers, shrinking: Shrinking) -> "DecodedFile | None":
         entry = existing(_KIND, *origin)
-        return cls(entry, origin, ids, max_side) if entry and _is_valid(reader, entry) else None
+        return cls(entry, origin, ids, shrinking) if entry and _is_valid(reader, entry) else None
 
     @property
     def pixels(self) -> Bytes:
@@ -44,7 +48,7 @@ class DecodedFile:
         return _rows(self.entry)
 
 
-def decoded_file(reader: Reader, ids: Integers, max_side: int | None) -> DecodedFile:
+def decoded_file(reader: Reader, ids: Integers, shrinking: Shrinking) -> DecodedFile:
     """Open the file for these samples, building it if need be. One that holds the whole source serves any part."""
     reader.check_unchanged()
     # Without a version there is no telling next time whether the data changed, so such a file is never used again.
@@ -52,11 +56,11 @@ def decoded_file(reader: Reader, ids: Integers, max_side: int | None) -> Decoded
         f"data with no file to watch, from {reader.describe(0)} on",
         secrets.token_hex(),
     )
-    whole = Origin(subject if max_side is None else f"{subject}, max_side={max_side}", version)
+    whole = Origin(f"{subject}{shrinking}", version)
     part = f", {len(ids):,} of its samples ({hashlib.sha256(ids.tobytes()).hexdigest()[:12]})"
     origin = whole if len(ids) == len(reader) else Origin(whole.subject + part, version)
-    file = DecodedFile.find(reader, whole, ids, max_side) or DecodedFile(
-        _built(reader, ids, max_side, origin), origin, ids, max_side
+    file = DecodedFile.find(reader, whole, ids, shrinking) or DecodedFile(
+        _built(reader, ids, shrinking, origin), origin, ids, shrinking
     )
     # What an earlier run skipped is reported or raised, just as if the file had been built now.
     for sample in in_parts(np.setdiff1d(ids, file.rows[:, 0], assume_unique=True), 1):
@@ -64,31 +68,10 @@ def decoded_file(reader: Reader, ids: Integers, max_side: int | None) -> Decoded
     return file
 
 
-def shrunk(image: Array, max_side: int | None) -> Array:
-    """A contiguous image with no side above `max_side`."""
-    height, width = shrunk_sizes(np.array([image.shape[:2]]), max_side)[0].tolist()
-    if (height, width) == image.shape[:2]:
-        return np.ascontiguousarray(image)
-    from PIL import Image
-
-    if image.shape[2] == 4:  # Pillow would weigh the colours by alpha, which the transforms do not
-        return np.dstack([shrunk(image[..., :3], max_side), shrunk(image[..., 3:], max_side)])
-    pillow_image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-    return np.asarray(pillow_image.resize((width, height), Image.Resampling.BILINEAR)).reshape(height, width, -1)
-
-
-def shrunk_sizes(sizes: Integers, max_side: int | None) -> Integers:
-    longer = sizes.max(axis=1, keepdims=True)
-    if max_side is None or longer.max() <= max_side:
-        return sizes
-    scaled = np.maximum((sizes * max_side + longer // 2) // np.maximum(longer, 1), 1)
-    return np.where(longer > max_side, scaled, sizes)
-
-
-def _built(reader: Reader, ids: Integers, max_side: int | None, origin: Origin) -> Entry:
+def _built(reader: Reader, ids: Integers, shrinking: Shrinking, origin: Origin) -> Entry:
     try:
         return cached(
-            _KIND, *origin, partial(_write, reader, ids, max_side), suffices=partial(_is_valid, reader), bulky=True
+            _KIND, *origin, partial(_write, reader, ids, shrinking), suffices=partial(_is_valid, reader), bulky=True
         )
     except OSError as error:
         if error.errno not in NO_ROOM | NO_ACCESS:
@@ -101,15 +84,15 @@ def _built(reader: Reader, ids: Integers, max_side: int | None, origin: Origin) 
         ) from error
 
 
-def _write(reader: Reader, ids: Integers, max_side: int | None, file: BinaryIO) -> dict[str, Any]:
-    require_space(_bytes_needed(reader, ids, max_side))
-    rows, count, offset = np.empty((len(ids), 4), np.int64), 0, 0
+def _write(reader: Reader, ids: Integers, shrinking: Shrinking, file: BinaryIO) -> dict[str, Any]:
+    require_space(_bytes_needed(reader, ids, shrinking))
+    rows, count, offset = np.empty((len(ids), 6), np.int64), 0, 0
     parts = list(in_parts(ids, reader.task_size()))
     with progress("Decoding into the cache", len(ids)) as advance:
-        tasks = (partial(_images, reader, part, max_side) for part in parts)
+        tasks = (partial(_images, reader, part, shrinking) for part in parts)
         for part, images in zip(parts, in_parallel(tasks), strict=True):
-            for sample, image in images:
-                rows[count] = sample, offset, *image.shape[:2]
+            for sample, image, original in images:
+                rows[count] = sample, offset, *image.shape[:2], *original
                 count, offset = count + 1, offset + file.write(image.data)
             advance(len(part))
     reader.check_unchanged()
@@ -117,32 +100,35 @@ def _write(reader: Reader, ids: Integers, max_side: int | None, file: BinaryIO) 
     return {"images": count}
 
 
-def _images(reader: Reader, ids: Integers, max_side: int | None) -> list[tuple[int, Array]]:
+def _images(reader: Reader, ids: Integers, shrinking: Shrinking) -> list[tuple[int, Array, list[int]]]:
     pixels, valid = read_valid(reader, ids)
-    images = [] if pixels is None else pixels.images()
-    return [(sample, shrunk(image, max_side)) for sample, image in zip(ids[valid].tolist(), images, strict=True)]
+    if pixels is None:
+        return []
+    originals = reader.original_sizes(ids[valid], pixels.size_rows()).tolist()
+    return list(zip(ids[valid].tolist(), map(shrinking.shrunk, pixels.images()), originals, strict=True))
 
 
-def _bytes_needed(reader: Reader, ids: Integers, max_side: int | None) -> int:
+def _bytes_needed(reader: Reader, ids: Integers, shrinking: Shrinking) -> int:
     """Exact where headers tell the sizes, and otherwise judged from some samples."""
     if all(isinstance(source, EncodedSource) for source in reader.serving.parts):
-        return int(shrunk_sizes(reader.sizes(ids), max_side).prod(axis=1).sum()) * reader.channels
+        return int(shrinking.sizes(reader.sizes(ids)).prod(axis=1).sum()) * reader.channels
     probes = ids[spread(len(ids), _PROBES)]
-    return sum(image.size for _, image in _images(reader, probes, max_side)) * len(ids) // len(probes)
+    return sum(image.nbytes for _, image, _ in _images(reader, probes, shrinking)) * len(ids) // len(probes)
 
 
 def _rows(entry: Entry) -> Integers:
-    return entry.content[len(entry.content) - _ROW_BYTES * entry.metadata["images"] :].view(np.int64).reshape(-1, 4)
+    return entry.content[len(entry.content) - _ROW_BYTES * entry.metadata["images"] :].view(np.int64).reshape(-1, 6)
 
 
 def _is_valid(reader: Reader, entry: Entry) -> bool:
     """Kernels check no bounds, so the rows must describe exactly the bytes before them."""
     try:
-        ids, offsets, heights, widths = _rows(entry).T
+        ids, offsets, heights, widths = _rows(entry).T[:4]
     except (KeyError, TypeError, ValueError):
         return False
-    ends = np.append(0, np.cumsum(heights.astype(np.float64) * widths * reader.channels))  # floats do not wrap round
+    pixel_bytes = reader.channels * reader.dtype.itemsize
+    ends = np.append(0, np.cumsum(heights.astype(np.float64) * widths * pixel_bytes))  # floats do not wrap round
     padding = len(entry.content) - _ROW_BYTES * len(ids) - ends[-1]
     bounded = np.concatenate([[-1], ids, [len(reader)]])
-    ordered = (bounded[1:] > bounded[:-1]).all() and (heights > 0).all() and (widths > 0).all()
+    ordered = (bounded[1:] > bounded[:-1]).all() and (_rows(entry)[:, 2:] > 0).all()
     return bool(ordered and 0 <= padding < 8 and (offsets == ends[:-1]).all())

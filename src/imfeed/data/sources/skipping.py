@@ -1,5 +1,6 @@
 """Reading around bad samples, for data that was opened with `on_error="skip"`."""
 
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -34,10 +35,14 @@ def read_with_stand_ins(reader: Reader, ids: Integers, among: Integers) -> tuple
     return Pixels.merged(parts), replaced
 
 
+def stand_in_order(sample: int, count: int) -> Iterator[int]:
+    """The order in which so many candidates are tried. It is the same on any threads and ranks."""
+    drawn = keys_for(np.arange(_RANDOM_TRIES), key("stand-in", sample)) % np.uint64(count)
+    return chain(drawn.tolist(), range(count))
+
+
 def _stand_in(reader: Reader, sample: int, among: Integers) -> tuple[int, Pixels]:
-    """The choice depends on the data alone, so it is the same on any threads and ranks."""
-    drawn = keys_for(np.arange(_RANDOM_TRIES), key("stand-in", sample)) % np.uint64(len(among))
-    for index in chain(drawn.tolist(), range(len(among))):
+    for index in stand_in_order(sample, len(among)):
         if (pixels := _read_one(reader, int(among[index]))) is not None:
             return index, pixels
     raise DataError(f"None of the {len(among)} samples can be read. {reader.skipped[sample]}")

@@ -14,6 +14,7 @@ from imfeed.data.columns import ComputedColumn
 from imfeed.data.field import Field, Fields
 from imfeed.data.pixels import Pixels
 from imfeed.data.provenance import Provenance
+from imfeed.data.spatial_field import SpatialField
 from imfeed.io.storage.cache import Origin
 
 PIXELS_AT_ONCE = 16_000_000
@@ -37,6 +38,8 @@ class Source(ABC):
     """Those that earlier releases gave the same images, where they differ. States saved with them still resume."""
     computed_columns: Mapping[str, Callable[[Integers], Array]] | None = None
     """Columns that are read sample by sample, when they are asked for."""
+    extra_fields: Mapping[str, Field | SpatialField] | None = None
+    """Masks, objects and the like. A column of the same name wins over one of these."""
     stored_shape: Shape | None = None
     """The shape of every image, where that is known without reading any."""
 
@@ -51,6 +54,11 @@ class Source(ABC):
     @property
     @abstractmethod
     def channels(self) -> int: ...
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """Only masks and depth maps have another."""
+        return np.dtype(np.uint8)
 
     @abstractmethod
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
@@ -72,6 +80,10 @@ class Source(ABC):
             return self.known_sizes(ids)
         return np.concatenate([self.read(part).size_rows() for part in in_parts(ids, 16)])
 
+    def original_sizes(self, ids: Integers, sizes: Integers) -> Integers:
+        """The sizes before any `cache(max_side=)`, for images that have these now."""
+        return sizes
+
     def is_ready(self, ids: Integers) -> bool:
         """Whether reading these samples is mere arithmetic, with nothing to decode or verify. If so it cannot fail."""
         return False
@@ -83,7 +95,10 @@ class Source(ABC):
     def fields(self) -> Fields:
         fields, computed = Fields.of(self.annotations, len(self)), self.computed_columns or {}
         columns = {name: Field.of(ComputedColumn(len(self), read)) for name, read in computed.items()}
-        return replace(fields, columns={**fields.columns, **columns})
+        extra = {name: each for name, each in (self.extra_fields or {}).items() if name not in fields.columns}
+        spatial = {name: each for name, each in extra.items() if isinstance(each, SpatialField) and name not in columns}
+        plain = {name: each for name, each in extra.items() if isinstance(each, Field)}
+        return replace(fields, columns={**fields.columns, **plain, **columns}, spatial=spatial)
 
     def describe(self, sample: int) -> str:
         """How an error message names a sample."""

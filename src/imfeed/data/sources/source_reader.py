@@ -60,6 +60,14 @@ class Reader:
         return self.serving.parts[0].channels
 
     @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self.serving.parts[0].dtype
+
+    @property
+    def is_shrunk(self) -> bool:
+        return any(step == "shrink" for step, _ in self._lineage)
+
+    @property
     def skips_errors(self) -> bool:
         return any(source.skip_errors for source in self.opened.parts)
 
@@ -84,6 +92,14 @@ class Reader:
 
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         return self.serving.gather(ids, lambda source, own: source.sizes(own, quick=quick))
+
+    def original_sizes(self, ids: Integers, sizes: Integers) -> Integers:
+        if not self.is_shrunk:
+            return sizes
+        originals = np.empty_like(sizes)
+        for source, own, places in self.serving.route(ids):
+            originals[places] = source.original_sizes(own, sizes[places])
+        return originals
 
     def common_shape(self, ids: Integers, *, guess: bool = False) -> Shape | None:
         """The shape that these images share, or None. Certainty may take reading them all; a guess reads a few."""

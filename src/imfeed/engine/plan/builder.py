@@ -6,8 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from imfeed.core.ndarrays import Bytes, Flags
+from imfeed.core.ndarrays import Bytes, Flags, Integers
+from imfeed.engine.plan.geometry import Formatter, Geometry
+from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp, size_rows
 from imfeed.engine.plan.stages import AnyStage, Axis, Hole, InPlace, Numbers, Plan, Resampling, Stage, Step
+from imfeed.engine.plan.tracking import TrackedObjects
 from imfeed.runtime.kernels.operations import NOTHING
 
 MAX_SIDE = 1 << 20
@@ -48,6 +51,9 @@ class PlanBuilder:
         self.eight_bit, self._normalised = eight_bit, False
         self.name = ""
         """The transform whose operations are being recorded."""
+        self.bucket: tuple[int, int] | None = None
+        self.geometry: Geometry | None = None
+        """Where the samples have targets, the record that those replay."""
 
     @property
     def channels(self) -> int:
@@ -69,11 +75,12 @@ class PlanBuilder:
 
     def crop(self, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
         """The rectangle must lie inside the image."""
-        self._set_window(self._without_holes(), top, left, height, width)
+        self._set_window(self._without_holes(), top, left, height, width, "none")
 
     def flip(self, axis: str, where: Flags) -> None:
         stage, where = self._without_holes(), where if self._chosen is None else where & self._chosen
         self._update(replace(stage, **{axis: getattr(stage, axis).flipped(where)}))
+        self._record(Flip, axis, where)
 
     def pad(self, sides: Sequence[Numbers], mode: str, fill: tuple[float, ...]) -> None:
         """Add to the left, top, right and bottom."""
@@ -81,11 +88,11 @@ class PlanBuilder:
         fill = self.colour("fill", fill) if mode == "constant" else ()
         height, width = self.height + top + bottom, self.width + left + right
         self._require_size(height, width)
-        self._set_window(self._with_border(mode, fill), -top, -left, height, width)
+        self._set_window(self._with_border(mode, fill), -top, -left, height, width, mode, fill)
 
     def roll(self, shift: Numbers) -> None:
         """Move the content `shift` columns to the left, around the seam."""
-        self._set_window(self._with_border("wrap", ()), 0, shift, self.height, self.width)
+        self._set_window(self._with_border("wrap", ()), 0, shift, self.height, self.width, "wrap")
 
     def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
         self._require_size(height, width)
@@ -100,6 +107,7 @@ class PlanBuilder:
         height, width = self._if_chosen(height, stage.y.size), self._if_chosen(width, stage.x.size)
         y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
         self._update(replace(stage, y=y, x=x, resampling=Resampling(kind, height, width)))
+        self._record(Scale, kind)
 
     def in_place(self, step: Step) -> None:
         self._flush()
@@ -109,6 +117,11 @@ class PlanBuilder:
             self._done.append(last)
         step = step._replace(operation=self._if_chosen(step.operation, NOTHING))
         self._done[-1] = replace(last, steps=(*last.steps, step), names=self._named(last.names))
+
+    def warp(self, step: Step) -> None:
+        """A step that moves the pixels of some samples at least. It has the parameters of a warp for those."""
+        self.in_place(step)
+        self._record(Warp, step._replace(operation=self._if_chosen(step.operation, NOTHING)))
 
     def erase(self, hole: Hole) -> None:
         """The hole must lie inside the image. Its palette is in the units that the image has now."""
@@ -129,13 +142,12 @@ class PlanBuilder:
         stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
         self.eight_bit, self._normalised = False, True
         self._update(replace(stage, normalises=True))
+        self._record(Normalization, scale, bias)
 
     def apply(self, function: ImageFunction) -> None:
         """Run a function on the images as they are now, and start a new plan from its results."""
-        if not self.eight_bit:
-            raise ValueError(f"{self.name} works on uint8 images, and these are floats. Put it before Normalize.")
-        if self._run_now is None:
-            raise NeedsPixels
+        self.require_pixels()
+        assert self._run_now
         chosen = self._chosen
         self.height, self.width, channels = self._run_now(
             self.finish(to_float=False),
@@ -143,6 +155,43 @@ class PlanBuilder:
             function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
         )
         self._done, self._stage = [], _identity_stage(self.height, self.width, channels)
+        if self.geometry is not None:
+            self.require(
+                (self.geometry.sizes == self.true_sizes(len(self.geometry))).all(axis=1),
+                "changed an image's size, which its targets cannot follow",
+                "Use built-in transforms for that, or MapSample, which gets the targets too.",
+            )
+
+    def require_pixels(self) -> None:
+        """For a function of the user's."""
+        if not self.eight_bit:
+            raise ValueError(f"{self.name} works on uint8 images, and these are floats. Put it before Normalize.")
+        if self._run_now is None:
+            raise NeedsPixels
+
+    def true_sizes(self, count: int) -> Integers:
+        """A row of height and width for each of the samples, whichever branch it takes."""
+        return size_rows(self._stage.size, count)
+
+    def objects(self) -> TrackedObjects:
+        """The objects as they are now, for a transform whose `_sees` is "objects". Only its branch's samples count."""
+        if self.geometry is None or not (objects := self.geometry.objects):
+            raise ValueError(f"{self.name} needs the samples' objects, and they have none. Leave it out.")
+        return objects.get("objects") or next(iter(objects.values()))
+
+    def keep_objects(self, which: Callable[[TrackedObjects], Flags]) -> None:
+        """Drop the objects for which `which` is false. Without objects, it does nothing."""
+        chosen = self._chosen
+        if self.geometry is not None:
+            self.geometry.keep_objects(
+                self.name, which if chosen is None else lambda objects: which(objects) | ~chosen[objects.owners]
+            )
+
+    def format_objects(self, formatter: Formatter) -> None:
+        self._require_all_samples("changes the form of the objects")
+        if self.geometry is not None and self.geometry.objects:
+            self.geometry.require_unformatted(self.name)
+            self.geometry.formatter = formatter
 
     def finish(self, *, to_float: bool) -> Plan:
         return (*self._done, self._on_unit_scale() if to_float else self._stage)
@@ -195,11 +244,26 @@ class PlanBuilder:
             return value
         return np.where(self._chosen, value, otherwise)
 
-    def _set_window(self, stage: Stage, top: Numbers, left: Numbers, height: Numbers, width: Numbers) -> None:
+    def _set_window(
+        self,
+        stage: Stage,
+        top: Numbers,
+        left: Numbers,
+        height: Numbers,
+        width: Numbers,
+        border: str,
+        fill: tuple[float, ...] = (),
+    ) -> None:
         self.height, self.width = height, width
-        y = stage.y.cropped(self._if_chosen(top, 0), self._if_chosen(height, stage.y.size))
-        x = stage.x.cropped(self._if_chosen(left, 0), self._if_chosen(width, stage.x.size))
+        top, left = self._if_chosen(top, 0), self._if_chosen(left, 0)
+        y = stage.y.cropped(top, self._if_chosen(height, stage.y.size))
+        x = stage.x.cropped(left, self._if_chosen(width, stage.x.size))
         self._update(replace(stage, y=y, x=x))
+        self._record(Reframe, top, left, border, fill)
+
+    def _record(self, move: Callable[..., Move], *details: Any) -> None:
+        if self.geometry is not None:
+            self.geometry.add(move(self.name, self.geometry.size, self._stage.size, *details))
 
     def _without_holes(self) -> Stage:
         """A stage's holes are painted last, so any geometry after them starts a new one."""

@@ -7,10 +7,10 @@ from collections import deque
 import numpy as np
 
 from imfeed.core.ndarrays import Bytes, address_of
-from imfeed.engine.render.output import STORAGE, Target
+from imfeed.engine.render.output import BUFFER_DTYPES, Target
 
 _ALIGNMENT = 64
-_VALUE_BYTES = {name: np.dtype(storage).itemsize for name, storage in STORAGE.items()}
+_VALUE_BYTES = {name: np.dtype(storage).itemsize for name, storage in BUFFER_DTYPES.items()}
 
 
 class BufferPool:
@@ -36,4 +36,4 @@ class BufferPool:
             offset = -address_of(memory) % _ALIGNMENT
             entry = memory, offset, address_of(memory) + offset
         self._buffers.appendleft(entry)
-        return Target(np.ndarray(shape, STORAGE[dtype], entry[0], entry[1]), entry[2])
+        return Target(np.ndarray(shape, BUFFER_DTYPES[dtype], entry[0], entry[1]), entry[2])

@@ -1,5 +1,7 @@
 """The form of a rendered batch in memory."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from imfeed.core.ndarrays import Array, Shape, address_of
 
 # NumPy has no bfloat16 of its own, so its bits travel as int16 until the framework gets them.
 STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.float16, "bfloat16": np.int16}
+BUFFER_DTYPES = STORAGE | {"int64": np.int64}
 FLOAT16_OVERFLOW = 65520
 """The least value that rounds to infinity."""
 
@@ -35,6 +38,12 @@ class Target(NamedTuple):
     def empty(cls, shape: tuple[int, ...], dtype: str) -> "Target":
         array = np.empty(shape, STORAGE[dtype])
         return cls(array, address_of(array))
+
+
+def cut_up(flat: Array, shapes: Sequence[Sequence[int]]) -> list[Array]:
+    """The arrays that lie back to back in a flat one."""
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes[:-1]], dtype=np.int64))
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def check_fits_float16(magnitude: float) -> None:

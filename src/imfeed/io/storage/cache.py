@@ -27,7 +27,7 @@ from imfeed.io.storage.mapped import FileBytes
 ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
 """IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched."""
 
-_VERSION = 3
+_VERSION = 4
 # Bytes of content, bytes of the JSON after it, bytes checked at each end of the content, checksum, magic.
 _FOOTER = struct.Struct("<QQQI8s")
 _CHECKED_OF_BULK = 8 << 20

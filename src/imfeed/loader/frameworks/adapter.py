@@ -83,6 +83,15 @@ class FrameworkAdapter:
         # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
         return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
 
+    def one_by_one(self, arrays: list[Array], dtype: str | None = None) -> list[Any]:
+        """A value for each of some arrays that have no axis of samples, and may differ in shape."""
+        if isinstance(self._other, JaxArrays):
+            return self._other.one_by_one(arrays, dtype)
+        if self.is_for_accelerator:
+            tensors = self.transfer.send(arrays).claim()
+            return [tensor.view(self._torch.bfloat16) for tensor in tensors] if dtype == "bfloat16" else tensors
+        return [next(iter(self.each(array[np.newaxis], dtype))) for array in arrays]
+
     def each_text(self, steps: Array) -> Iterable[Any]:
         """Only NumPy has arrays of text. For the other frameworks it is a list, and stays on the host."""
         if self.to == "numpy":

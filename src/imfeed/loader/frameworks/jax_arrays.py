@@ -62,6 +62,12 @@ class JaxArrays:
         shape = (steps.shape[1] * self._world_size, *steps.shape[2:])
         return (self._jax.make_array_from_process_local_data(device, step, shape) for step in steps)
 
+    def one_by_one(self, arrays: list[Array], dtype: str | None) -> list[Any]:
+        """A sharding spreads batches, so under one these go to the default device."""
+        is_bfloat16 = dtype == "bfloat16"
+        arrays = [each.view(self._jax.dtypes.bfloat16) if is_bfloat16 else self._narrowed(each) for each in arrays]
+        return list(self._jax.device_put(arrays, None if self._is_sharding else self.device))
+
     def _narrowed(self, steps: Array) -> Array:
         """JAX would cut 64-bit integers to 32 bits in silence."""
         narrow = steps.astype(self._jax.dtypes.canonicalize_dtype(steps.dtype), copy=False)

@@ -51,3 +51,10 @@ READ_FILES, READ_RECORDS, APPEND_RECORDS = range(3)
 C_FUNCTIONS = ("open", "close", "read", "write", "pread", "pwrite", "lseek")
 OPEN, CLOSE, READ, WRITE, PREAD, PWRITE, LSEEK, READING, WRITING, APPENDING = range(10)
 LONGEST_PATH = 4096
+
+# A move of the kernel `remap` is a row of float64: its code, the height and width after it, and its parameters.
+REFRAME, FLIP, SCALE, WARP = range(4)
+MOVE_VALUES = 12
+MAP_DTYPES = ("uint8", "uint16", "int32", "float32", "int64")
+MAP_UINT8, MAP_UINT16, MAP_INT32, MAP_FLOAT32, MAP_INT64 = range(len(MAP_DTYPES))
+MAP_STREAMED = len(MAP_DTYPES)  # as a target: int64, written past the CPU's cache

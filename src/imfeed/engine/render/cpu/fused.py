@@ -1,13 +1,15 @@
 """The renderer that runs the compiled kernels: one call, without the GIL, for each stage of a plan."""
 
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
+from imfeed.core.ndarrays import Array
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.stages import InPlace, Plan, Stage
 from imfeed.engine.render.cpu.passes import Span, kernel_for, pass_for
-from imfeed.engine.render.output import STORAGE, Output, Target
+from imfeed.engine.render.output import STORAGE, Output, Target, cut_up
 from imfeed.runtime import native
 from imfeed.runtime.work_queue import KernelCall
 
@@ -70,3 +72,10 @@ class FusedRenderer(PackedPlan):
     def as_pixels(self) -> Pixels:
         """Render all the samples, whose sizes may differ, into new memory."""
         return self._last.render_intermediate(self._before_last(Span(self._pixels, 0, 0, self._count))).pixels
+
+    def as_arrays(self) -> list[Array]:
+        """Like `as_pixels`, but as contiguous and writable arrays in the output's layout."""
+        pixels = self.as_pixels()
+        sizes = pixels.size_rows().tolist()
+        shapes = [self._last.output.memory_shape((height, width, pixels.channels)) for height, width in sizes]
+        return cut_up(cast(Target, pixels.owner).array, shapes)

@@ -11,7 +11,7 @@ from imfeed.core.ndarrays import Array, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.stages import AnyStage, InPlace, Numbers, Stage
 from imfeed.engine.render.cpu.kernel_arguments import NumberTable, affine_patterns, fill_patterns
-from imfeed.engine.render.output import Output, Target, stored_as
+from imfeed.engine.render.output import STORAGE, Output, Target, stored_as
 from imfeed.engine.render.reference import numpy_renderer
 from imfeed.runtime import native
 from imfeed.runtime.kernels import codes
@@ -60,7 +60,7 @@ class Pass(ABC):
 
     def render_intermediate(self, span: Span) -> Span:
         """Render the samples into new memory, for the next stage. Their sizes may differ."""
-        channels, dtype, planar = self.stage.channels, np.dtype(self.output.dtype), self.output.planar
+        channels, dtype, planar = self.stage.channels, np.dtype(STORAGE[self.output.dtype]), self.output.planar
         layouts = np.empty((span.count, 5), np.int64)
         for column, size in enumerate(self.stage.size):
             layouts[:, column] = size if isinstance(size, int) else size[span.first : span.first + span.count]

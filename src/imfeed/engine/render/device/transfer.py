@@ -13,7 +13,7 @@ from torch import Tensor
 
 from imfeed.core.ndarrays import Array, address_of
 from imfeed.engine.render.buffers import BufferPool
-from imfeed.engine.render.output import STORAGE, Target
+from imfeed.engine.render.output import BUFFER_DTYPES, Target
 
 _MOST_PENDING_COPIES = 8
 
@@ -89,9 +89,9 @@ class PinnedPool(BufferPool):
     """Page-locked memory, which torch's allocator keeps and hands out again once nothing refers to it."""
 
     def take(self, shape: tuple[int, ...], dtype: str) -> Target:
-        size = math.prod(shape) * np.dtype(STORAGE[dtype]).itemsize
+        size = math.prod(shape) * np.dtype(BUFFER_DTYPES[dtype]).itemsize
         memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
-        return Target(memory.view(STORAGE[dtype]).reshape(shape), address_of(memory))
+        return Target(memory.view(BUFFER_DTYPES[dtype]).reshape(shape), address_of(memory))
 
 
 class CudaTransfer(Transfer):
