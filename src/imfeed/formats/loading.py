@@ -13,8 +13,8 @@ from imfeed.data.sources.source import Source
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits
 from imfeed.formats.arrays import qmnist
-from imfeed.formats.catalog import shapes, tiny_nerf
-from imfeed.formats.catalog.entries import ENTRIES, NAMES, entry_of, known_name
+from imfeed.formats.catalog import shape_scenes, shapes, tiny_nerf
+from imfeed.formats.catalog.entries import ENTRIES, GENERATED, NAMES, entry_of, known_name
 from imfeed.formats.catalog.local import open_local
 from imfeed.formats.catalog.named import NamedData
 from imfeed.formats.catalog.record_sets import RECORD_SETS
@@ -102,6 +102,9 @@ def load(
     if name == "shapes":
         check_options(options, ["classes", "label_type"], "shapes")
         openers = shapes.open_splits(**options)
+    elif name == "shape-scenes":
+        check_options(options, ["instance_masks"], name)
+        openers = shape_scenes.open_splits(**options)
     elif name in RECORD_SETS:
         openers = open_local(RECORD_SETS[name], folder, format, options, skip_errors)
     elif name:
@@ -133,6 +136,8 @@ def name_meant(source: object, root: Path | None, format: object, variant: objec
         return None
     entry = entry_of(name, "balanced") if name in (*ENTRIES, "emnist") else None
     path = (root or Path()) / source
+    if name == "shape-scenes" and path.exists():  # earlier releases read such a path
+        return None
     if not (entry and entry.own_files and path.exists() and (found := format or format_at(path))):
         return name
     if found != entry.format or (name == "emnist" and variant is None):
@@ -144,7 +149,7 @@ def name_meant(source: object, root: Path | None, format: object, variant: objec
 def _of_named_set(name: str, opener: Callable[[], Source]) -> Source:
     """The catalog chose the format, and not the user."""
     source = opener()
-    rows = {"source": "images that imfeed draws"} if name == "shapes" else dict(source.provenance.rows)
+    rows = {"source": "images that imfeed draws"} if name in GENERATED else dict(source.provenance.rows)
     rows["format"] = f"that of the named data set {name}"
     source.provenance = replace(source.provenance, rows=tuple(rows.items()))
     return source

@@ -205,7 +205,8 @@ ENTRIES = {
         _emnist("mnist", 60000, 10000),
     )
 }
-NAMES = (*ENTRIES, *RECORD_SETS, "shapes")
+GENERATED = ("shapes", "shape-scenes")
+NAMES = (*ENTRIES, *RECORD_SETS, *GENERATED)
 _ALIASES = {"fmnist": "fashion-mnist", "fashion": "fashion-mnist", "kuzushijimnist": "kmnist", "emnist": "emnist"}
 
 

@@ -29,7 +29,7 @@ def _plus(x: Array, y: Array) -> Array:
 
 
 # Roughly the distance from a shape's outline, negative inside, for a shape of radius 1.
-_DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
+DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
     "disc": lambda x, y: np.sqrt(x * x + y * y) - 0.95,
     "ring": lambda x, y: abs(np.sqrt(x * x + y * y) - 0.8) - 0.2,
     "square": lambda x, y: _box(x, y, 0.85, 0.85),
@@ -51,13 +51,13 @@ def open_splits(*, classes: Iterable[str] | None = None, label_type: str | None 
 def _generate(split: int, count: int, reader: LabelReader) -> Source:
     draws = Draws(sample_keys(0, split, np.arange(count, dtype=np.int64)), "shapes", 0)
     parameters = np.stack([draws.uniform(slot) for slot in range(12)], axis=1).astype(np.float32)[..., None, None]
-    labels = np.arange(count, dtype=np.int64) % len(_DISTANCES)
+    labels = np.arange(count, dtype=np.int64) % len(DISTANCES)
     planes = np.empty((count, 3, _SIDE, _SIDE), np.uint8)
-    for label, distance in enumerate(_DISTANCES.values()):
-        for start in range(label, count, _CHUNK * len(_DISTANCES)):
-            chosen = slice(start, start + _CHUNK * len(_DISTANCES), len(_DISTANCES))
+    for label, distance in enumerate(DISTANCES.values()):
+        for start in range(label, count, _CHUNK * len(DISTANCES)):
+            chosen = slice(start, start + _CHUNK * len(DISTANCES), len(DISTANCES))
             planes[chosen] = _draw(distance, parameters[chosen])
-    return StoredSource([planes.transpose(0, 2, 3, 1)], reader.read(RawLabels(labels, classes=tuple(_DISTANCES))))
+    return StoredSource([planes.transpose(0, 2, 3, 1)], reader.read(RawLabels(labels, classes=tuple(DISTANCES))))
 
 
 def _draw(distance: Callable[[Array, Array], Array], parameters: Array) -> Bytes:

@@ -9,7 +9,7 @@ from imfeed.core.arguments import one_of
 from imfeed.core.printing import counted
 from imfeed.data.split_names import canonical
 from imfeed.formats.catalog import tiny_nerf
-from imfeed.formats.catalog.entries import ENTRIES, entry_of, known_name
+from imfeed.formats.catalog.entries import ENTRIES, GENERATED, entry_of, known_name
 from imfeed.formats.catalog.named import NamedData
 from imfeed.formats.catalog.record_sets import RECORD_SETS
 from imfeed.formats.urls.fetching import RemoteData
@@ -35,8 +35,8 @@ def download(
             remote = RemoteData(name, download=True, storage_options=storage_options)
             listing, absent = remote.fetch(split)
             click.echo(f"{remote.subject}: {counted(len(listing.files) - len(absent), 'file')} in {remote.folder}")
-        elif known == "shapes":
-            click.echo("shapes is generated, and needs no download.")
+        elif known in GENERATED:
+            click.echo(f"{known} is generated, and needs no download.")
         elif tiny_nerf.is_its_name(name):
             click.echo(f"{tiny_nerf.ENTRY.name}: {tiny_nerf.located(root, download=True)}")
         elif local := RECORD_SETS.get(known or name):
