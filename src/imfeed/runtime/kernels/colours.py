@@ -23,6 +23,13 @@ def to_grey(image: int, area: int) -> None:
 
 
 @helper
+def exchange(image: int, area: int, first: int, second: int) -> None:
+    one, other = uint8_at(image + first * area), uint8_at(image + second * area)
+    for at in range(area * (first != second)):
+        one[at], other[at] = other[at], one[at]
+
+
+@helper
 def mean_luma(image: int, area: int, colours: int) -> Any:
     red, green, blue = uint8_at(image), uint8_at(image + area), uint8_at(image + 2 * area)
     total = 0

@@ -9,7 +9,7 @@ import numpy as np
 from imfeed.runtime.kernels import operations as op
 from imfeed.runtime.kernels.affine import warp, warp_bicubic, warp_bytes
 from imfeed.runtime.kernels.codes import DONE
-from imfeed.runtime.kernels.colours import mean_luma, saturate, to_grey, turn_hue
+from imfeed.runtime.kernels.colours import exchange, mean_luma, saturate, to_grey, turn_hue
 from imfeed.runtime.kernels.convolutions import blur, blur_bytes, sharpen
 from imfeed.runtime.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, invert_from, keep_bits, level, stretch
 from imfeed.runtime.kernels.memory import float32_at, helper, int64_at
@@ -90,6 +90,9 @@ def in_place(
                 saturate(image, area * (colours == 3), amount)
             elif operation == op.HUE:
                 turn_hue(image, area * (colours == 3), amount)
+            elif operation == op.SHUFFLE_COLOURS:
+                exchange(image, area * (colours == 3), 2, int(amount) // 2)
+                exchange(image, area * (colours == 3), 1, int(amount) % 2)
             elif operation != op.NOTHING:
                 _change_levels(operation, image, area, colours, parameters, scratch)
     return DONE

@@ -5,9 +5,12 @@ NOTHING, GREY, INVERT, AUTOCONTRAST, EQUALIZE = range(5)
 # One parameter: a factor, a fraction of the colour circle, a threshold in the pixels' units, or the bits to keep.
 BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, HUE, SOLARIZE, POSTERIZE = range(5, 12)
 
+# One parameter, n on 0..5: the third colour changes places with colour n // 2, and then the second with colour n % 2.
+SHUFFLE_COLOURS = 12
+
 # The weights from the centre outwards, along the height and then along the width, up to the blur's radius.
-BLUR = 12
+BLUR = 13
 
 # Eight parameters: a..f, a height and a width. The pixel at (x, y) shows the point (a x + b y + c, d x + e y + f) of
 # the image's top left part of that size. Pixels have their centres at whole numbers.
-WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(13, 16)
+WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(14, 17)

@@ -15,7 +15,9 @@ from imfeed.runtime.kernels import operations as op
 
 
 def with_step_applied(image: Array, operation: int, parameters: Array, step: Step) -> Array:
-    if operation == op.NOTHING or (operation in (op.GREY, op.SATURATION, op.HUE) and image.shape[2] == 1):
+    if operation == op.NOTHING or (
+        operation in (op.GREY, op.SATURATION, op.HUE, op.SHUFFLE_COLOURS) and image.shape[2] == 1
+    ):
         return image
     white = 255 if image.dtype == np.uint8 else 1
     values: Any = image.astype(np.float64 if image.dtype == np.float64 else np.float32)
@@ -68,6 +70,13 @@ def _hue(values: Array, turn: Any, white: int) -> Any:
     return np.stack([high - cyan, low + green, low + blue], axis=2) * (255.999 / 255 if white == 255 else 1)
 
 
+def _shuffled(values: Array, number: Any, white: int) -> Any:
+    order = [0, 1, 2]
+    for place, other in zip((2, 1), divmod(int(number), 2), strict=True):
+        order[place], order[other] = order[other], order[place]
+    return values[..., order]
+
+
 def _posterize(values: Array, bits: Any, white: int) -> Any:
     step = (256 if white == 255 else 1) / 2 ** int(bits)
     return np.clip(values // step, 0, 2 ** int(bits) - 1) * step
@@ -99,4 +108,5 @@ _OF_COLOURS: dict[int, Callable[[Array, Any, int], Any]] = {
     op.HUE: _hue,
     op.SOLARIZE: lambda values, threshold, white: np.where(values >= threshold, white - values, values),
     op.POSTERIZE: _posterize,
+    op.SHUFFLE_COLOURS: _shuffled,
 }
