@@ -18,6 +18,7 @@ from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
 from imfeed.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from imfeed.transforms.resizing import RandomResizedCrop, Resize
+from imfeed.transforms.scales import RandomResize, RandomShortestSize, ScaleJitter
 from imfeed.transforms.tones import RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize
 from imfeed.transforms.user_function import Map, MapSample
 from imfeed.transforms.views import Views
@@ -53,12 +54,15 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRoll",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "ScaleJitter",
     "Transform",
     "TrivialAugmentWide",
     "Views",

@@ -8,7 +8,8 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, flag, one_of
 from imfeed.engine.plan.builder import PlanBuilder
-from imfeed.engine.plan.stages import Numbers, shortfall
+from imfeed.engine.plan.moves import Size
+from imfeed.engine.plan.stages import Numbers, clamp, shortfall
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
@@ -18,6 +19,20 @@ from imfeed.transforms.parameters import PADDING_MODES, channel_values, four_sid
 def _pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
     if any(np.any(side) for side in sides):
         plan.pad(sides, mode, as_tuple(fill))
+
+
+def pad_to(plan: PlanBuilder, size: Size, top: Numbers, left: Numbers, fill: Any, mode: str = "constant") -> None:
+    """Put the image at `top` and `left` of a frame of this size."""
+    sides = left, top, size[1] - plan.width - left, size[0] - plan.height - top
+    if any(np.any(side) or not np.size(side) for side in sides):  # a plan for no samples is to show the padding
+        plan.pad(sides, mode, as_tuple(fill))
+    plan.crop(0, 0, *size)  # cuts nothing, but a size that all samples share is one number again
+
+
+def _flag_or_end(name: str, value: Any) -> bool | str:
+    if isinstance(value, str) and value != "end":
+        raise ValueError(f'{name} must be True, False or "end", but is {value!r}.')
+    return value if isinstance(value, str) else flag(name, value)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,35 +62,44 @@ class Pad(Transform):
 class RandomCrop(RandomTransform):
     """Pad as `Pad` does, then cut out `size`, one number or (height, width), at a uniformly drawn place.
 
-    With `pad_if_needed`, an image that is still too small gets the missing amount on both sides.
+    With `pad_if_needed=True`, an image that is still too small gets the missing amount on both sides. With `"end"`, it
+    gets that amount once, at the right and the bottom.
     """
 
     size: int | Sequence[int]
     padding: int | Sequence[int] | None = None
-    pad_if_needed: bool = False
+    pad_if_needed: bool | str = False
     fill: float | Sequence[float] = 0
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)
         self._check("padding", optional(four_sides))
-        self._check("pad_if_needed", flag)
+        self._check("pad_if_needed", _flag_or_end)
         self._check("fill", channel_values)
         self._check("padding_mode", one_of, PADDING_MODES)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         height, width = as_tuple(self.size)
         left, top, right, bottom = as_tuple(self.padding or (0, 0, 0, 0))
-        if self.pad_if_needed:
+        if self.pad_if_needed is True:
             rows, columns = shortfall(height, plan.height + top + bottom), shortfall(width, plan.width + left + right)
             left, top, right, bottom = left + columns, top + rows, right + columns, bottom + rows
         _pad(plan, (left, top, right, bottom), self.padding_mode, self.fill)
+        if self.pad_if_needed == "end":  # cutting first spares a resize the pixels that are cut off
+            crop_at_random(plan, draws, clamp(plan.height, height), clamp(plan.width, width))
+            pad_to(plan, (height, width), 0, 0, self.fill, self.padding_mode)
+            return
         plan.require(
             (plan.height >= height) & (plan.width >= width),
             "is larger than the image, padding included",
             "Choose a smaller size, add padding, or set pad_if_needed=True.",
         )
-        plan.crop(draws.below(0, plan.height - height + 1), draws.below(1, plan.width - width + 1), height, width)
+        crop_at_random(plan, draws, height, width)
+
+
+def crop_at_random(plan: PlanBuilder, draws: Draws, height: Numbers, width: Numbers) -> None:
+    plan.crop(draws.below(0, plan.height - height + 1), draws.below(1, plan.width - width + 1), height, width)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,10 +115,10 @@ class CenterCrop(Transform):
         height, width = as_tuple(self.size)
         rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
         _pad(plan, (columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2))
-        plan.crop(_half(plan.height - height), _half(plan.width - width), height, width)
+        plan.crop(half(plan.height - height), half(plan.width - width), height, width)
 
 
-def _half(spare: Numbers) -> Numbers:
+def half(spare: Numbers) -> Numbers:
     """Half, with ties going to the even number, as torchvision's `round` has it."""
     return spare // 2 + (spare % 4 == 3)
 

@@ -23,7 +23,13 @@ def _shorter_side_or_pair(name: str, value: Any) -> int | Unabridged:
     return sides[0] if len(as_tuple(value)) == 1 else Unabridged(sides)
 
 
-def _filter(transform: "Resize | RandomResizedCrop") -> str:
+def check_filter(transform: Transform) -> None:
+    transform._check("interpolation", interpolation_name, _INTERPOLATIONS)
+    filter_of(transform)
+
+
+def filter_of(transform: Any) -> str:
+    """For a transform with the fields `interpolation` and `antialias`."""
     name, kind = type(transform).__name__, str(transform.interpolation)
     if transform.antialias is None or flag(f"{name}'s antialias", transform.antialias) or kind == "nearest":
         return kind
@@ -48,8 +54,7 @@ class Resize(Transform):
     antialias: bool | None = True
 
     def __post_init__(self) -> None:
-        self._check("interpolation", interpolation_name, _INTERPOLATIONS)
-        _filter(self)
+        check_filter(self)
         if self.size is not None or self.max_size is None:
             self._check("size", _shorter_side_or_pair)
         if self.max_size is not None:
@@ -59,7 +64,7 @@ class Resize(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         height, width = self.size if isinstance(self.size, tuple) else self._keeping_aspect(plan.height, plan.width)
-        plan.resize(height, width, _filter(self))
+        plan.resize(height, width, filter_of(self))
 
     def _keeping_aspect(self, height: Numbers, width: Numbers) -> tuple[Numbers, Numbers]:
         short, long = np.minimum(height, width), np.maximum(height, width)
@@ -91,8 +96,7 @@ class RandomResizedCrop(RandomTransform):
         self._check("size", size_pair)
         self._check("scale", pair, 0)
         self._check("ratio", positive_range)
-        self._check("interpolation", interpolation_name, _INTERPOLATIONS)
-        _filter(self)
+        check_filter(self)
         if self.scale[0] > min(self.scale[1], 1) or not self.scale[1]:
             raise ValueError(
                 "RandomResizedCrop's scale must be shares of the area with low <= high, low <= 1 and high > 0, "
@@ -108,7 +112,7 @@ class RandomResizedCrop(RandomTransform):
             box = [np.where(found, drawn, fallback) for drawn, fallback in zip(box, central, strict=True)]
         plan.crop(*box)
         height, width = as_tuple(self.size)
-        plan.resize(height, width, _filter(self))
+        plan.resize(height, width, filter_of(self))
 
     def _central_box(self, height: Numbers, width: Numbers) -> tuple[Numbers, ...]:
         narrowest, widest = self.ratio
