@@ -8,9 +8,9 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Bytes, to_numpy
 from imfeed.data.pixels import Pixels
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.given_objects import checked_objects
 from imfeed.data.spatial.object_table import ObjectTable
-from imfeed.data.spatial.targets import Targets
 from imfeed.engine.following import followed_objects, map_renderer, second_image_plan
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.geometry import Geometry

@@ -127,10 +127,10 @@ class Folder:
             contents.folders[name].add(images.folders[name])
         contents.folders = dict(sorted((images.folders | contents.folders).items()))
 
-    def holding(self, images: FileGroup, folders: dict[str, "Folder"]) -> "Folder":
+    def holding(self, images: FileGroup, folders: dict[str, "Folder"], others: list[str] | None = None) -> "Folder":
         """A copy with other contents. The keys of `folders` name the classes or splits."""
         copy = self.renamed(self.name)
-        copy._contents = _Contents(images, self.others, folders)
+        copy._contents = _Contents(images, self.others if others is None else others, folders)
         return copy
 
     def renamed(self, name: str) -> "Folder":

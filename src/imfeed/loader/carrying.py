@@ -11,8 +11,8 @@ from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import stand_in_order
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.target_reader import TargetReader
-from imfeed.data.spatial.targets import Targets
 from imfeed.engine.following import second_image_plan
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.moves import Flip

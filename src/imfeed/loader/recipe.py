@@ -10,7 +10,7 @@ from imfeed.core.ndarrays import Array, Integers, Shape, shape_text
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_with_stand_ins
-from imfeed.data.spatial.targets import Targets
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.stages import normalises

@@ -8,7 +8,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
-from imfeed.data.spatial.targets import Targets
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.plan.regions import regions_read
 from imfeed.engine.planning import ImageForm, Planned
 from imfeed.loader.recipe import Recipe

@@ -13,10 +13,10 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.segments import Segments
 from imfeed.data.sources.shrinking import Shrinking, nearest_exact
 from imfeed.data.sources.source_reader import Reader
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.object_columns import ObjectColumn
 from imfeed.data.spatial.object_table import ObjectTable
-from imfeed.data.spatial.targets import Targets
 from imfeed.data.spatial_field import SpatialField
 
 _PROBES = 16

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags, Integers
-from imfeed.data.spatial.targets import Targets
+from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.plan.moves import Move, Normalization, Reframe, Size, size_rows
 from imfeed.engine.plan.stages import sides_of
 from imfeed.engine.plan.tracking import TrackedObjects

@@ -1,11 +1,13 @@
 """Image files: in one folder, in a folder for each class, or in such folders for each split."""
 
 import hashlib
+import inspect
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from imfeed.core.errors import DataError, warn
 from imfeed.data.annotations import Annotations
@@ -24,9 +26,11 @@ from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
 from imfeed.formats.images.doubtful_classes import warn_of_class_names, warn_of_doubts
 from imfeed.formats.images.folder_layout import Layout, innermost, layout_of, split_folders, unwrapped, warn_of_loose
-from imfeed.formats.images.tidying import AS_NAMED, tidied
+from imfeed.formats.images.tidying import AS_NAMED, tidied, without_lone_class
 from imfeed.formats.options import LabelKey
 from imfeed.formats.tables.table import checked_options
+from imfeed.formats.targets.folder_targets import FolderTargets
+from imfeed.formats.targets.target_options import TargetOptions
 from imfeed.io.decoding import HEIF_KINDS, kind_of
 from imfeed.io.file_names import has_heif_suffix, has_image_suffix
 
@@ -45,6 +49,7 @@ def open_splits(
     label_type: str | None = None,
     channels: int | None = None,
     exif_rotate: bool = True,
+    **target_options: Any,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
     options = checked_options(
@@ -53,11 +58,15 @@ def open_splits(
     pattern = None if label_pattern is None else checked_pattern(label_pattern)
     if pattern and label_key is not None:
         raise ValueError("label_key= and label_pattern= both say where the labels are. Leave one out.")
+    whole, targets = selection, FolderTargets(selection, TargetOptions(**target_options), options.classes)
+    if targets and targets.top:
+        selection = replace(selection, folder=without_lone_class(targets.top))
+        options = replace(options, selection=selection)
     top, has_keys = selection.folder, image_key is not None or label_key is not None
     labels = LabelReader(options.classes, label_type)
     plainly = partial(_by_names, selection, LabelReader(None, None))
     tables = None
-    if top and (has_keys or not selection.is_format_chosen):
+    if top and (has_keys or not (selection.is_format_chosen or targets.splits)):
         tables = described(top, plainly, replace(options, classes=None, label_type=None) if pattern else options)
     if has_keys and not (tables and (label_key is None or tables.give_labels)):
         option = f"image_key={image_key!r}" if label_key is None else f"label_key={label_key!r}"
@@ -65,15 +74,15 @@ def open_splits(
             f"{option} chooses a column, but no table in {selection.root} both names the images and has that column. "
             "Check its spelling, or load the table by its path."
         )
-    splits = tables.openers() if tables else plainly() if pattern else _by_names(selection, labels)
-    if tables:
+    splits = tables.openers() if tables else targets.splits or (plainly() if pattern else _by_names(selection, labels))
+    if tables or targets.splits or top is not whole.folder:
         selection.account.earlier_call = AS_NAMED
-        if top:
-            _warn_of_unread(top)
+    if top and (tables or targets.splits):
+        _warn_of_unread(top)
     if pattern:
         splits = labelled_by_name(splits, pattern, selection, options.classes, label_type)
     captions = Captions(top, selection) if top else None
-    is_undescribed = top and not (tables or pattern or selection.is_format_chosen)
+    is_undescribed = top and not (tables or targets or pattern or selection.is_format_chosen)
     openers = encoded_splits(splits, channels, exif_rotate)
 
     def open_split(split: str) -> Source:
@@ -87,11 +96,20 @@ def open_splits(
             warn(hint)
         if tables and tables.has_folder_labels(split) and not (pattern or options.classes):
             warn_of_class_names(source.annotations.classes or (), selection.root)
-        if tables and tables.has_folders_images(split):
-            source.earlier_annotations = _as_named(selection, labels, split)
-        return source
+        if targets or (tables and tables.has_folders_images(split)):
+            source.earlier_annotations = _as_named(whole, labels, split)
+        return targets.attached(split, source) if targets else source
 
     return {split: partial(open_split, split) for split in openers}
+
+
+# A format's options are read from its signature.
+open_splits.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [
+        *list(inspect.signature(open_splits).parameters.values())[:-1],
+        *(each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(TargetOptions).parameters.values()),
+    ]
+)
 
 
 def _warn_of_unread(folder: Folder) -> None:

@@ -10,7 +10,7 @@ from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word
 from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
-from imfeed.formats.images.folder_layout import only_child, split_folders, unwrapped, with_images
+from imfeed.formats.images.folder_layout import only_child, past_wrappers, split_folders, unwrapped, with_images
 from imfeed.formats.images.masks import mask_files, mask_folders, names_images
 
 AS_NAMED = 'format="images"'
@@ -37,6 +37,16 @@ def tidied(root: Folder, selection: Selection) -> Folder:
             "To read that one, load it by its path."
         )
     return result
+
+
+def without_lone_class(folder: Folder) -> Folder:
+    """Beside annotations, a folder such as `JPEGImages` or `data` that holds all the images is no class."""
+    if (child := only_child(folder)) and child.images.count and names_images(child.name):
+        is_plain = past_wrappers(folder) is not folder
+        folders = {name: each.renamed("images") if each is child else each for name, each in folder.folders.items()}
+        return folder if is_plain else folder.holding(folder.images, folders)
+    folders = {name: without_lone_class(each) for name, each in folder.folders.items()}
+    return folder if folders == folder.folders else folder.holding(folder.images, folders)
 
 
 def _without_output(root: Folder, selection: Selection) -> Folder:

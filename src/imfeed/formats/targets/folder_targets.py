@@ -1,0 +1,73 @@
+"""Asks every annotated layout about a folder, and joins their answers."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from imfeed.data.field import Field
+from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.file_blobs import FileBlobs, FileGroup
+from imfeed.data.sources.source import Source
+from imfeed.data.spatial_field import SpatialField
+from imfeed.formats.folder_tree import Folder
+from imfeed.formats.format import Selection
+from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetSearch
+from imfeed.formats.targets.layout_table import LAYOUTS
+from imfeed.formats.targets.target_options import TargetOptions
+
+
+class FolderTargets:
+    """False if the folder has no annotated layout."""
+
+    def __init__(self, selection: Selection, options: TargetOptions, classes: tuple[str, ...] | None) -> None:
+        self._found: list[FoundTargets] = []
+        self.top = selection.folder
+        """The tree without what the layouts hide."""
+        unused = options.given()
+        if self.top and not selection.is_format_chosen:
+            search = TargetSearch(self.top, selection, options, classes)
+            for layout in LAYOUTS:
+                if found := layout.find(search):
+                    self._found.append(found)
+                    unused = [name for name in unused if name not in layout.options]
+                    self.top = without(search.top, found.hidden)
+                    search = replace(search, top=self.top, taken=search.taken.union(found.names))
+        if unused:
+            users = " or ".join(layout.name for layout in LAYOUTS if unused[0] in layout.options)
+            raise TypeError(
+                f"{unused[0]}= is for a folder with {users}, but {selection.root} is not read as one. "
+                f"Leave out {'format=' if selection.is_format_chosen else 'the option'}, or load the top folder."
+            )
+        self.splits = next((found.splits for found in self._found if found.splits), None)
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def attached(self, name: str, source: EncodedSource) -> Source:
+        assert isinstance(source.blobs, FileBlobs)
+        split = OpenedSplit(name, source, source.blobs)
+        fields: dict[str, Field | SpatialField] = {}
+        for found in self._found:
+            fields |= {name: field for name, field in found.attach(split).items() if name not in fields}
+        result = next((found.replace_source(split) for found in self._found if found.replace_source), source)
+        result.extra_fields = fields or None
+        return result
+
+
+def without(top: Folder, hidden: Collection[Path]) -> Folder:
+    """The tree without these files and folders. It is the same object if there are none."""
+    by_parent: dict[Path, set[str]] = {}
+    for path in hidden:
+        by_parent.setdefault(path.parent, set()).add(path.name)
+    touched = {above for parent in by_parent for above in (parent, *parent.parents)}
+
+    def pruned(folder: Folder) -> Folder:
+        if folder.path not in touched:
+            return folder
+        names, images = by_parent.get(folder.path, set()), folder.images
+        if images.count and names - folder.folders.keys():
+            images = FileGroup.of(folder.path, [name for name in images.names.split("\0") if name not in names])
+        folders = {name: pruned(each) for name, each in folder.folders.items() if name not in names}
+        return folder.holding(images, folders, [name for name in folder.others if name not in names])
+
+    return pruned(top)
