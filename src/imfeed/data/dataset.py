@@ -24,6 +24,7 @@ from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.shrinking import Shrinking
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
+from imfeed.data.spatial.map_sources import mask_rows
 from imfeed.data.spatial.target_reader import TargetReader
 from imfeed.data.splitting import Splitter, checked_seed, held_out_count
 from imfeed.data.statistics import channel_statistics
@@ -136,7 +137,8 @@ class Dataset:
     def explain(self) -> str:
         """Text: the format and why, where the splits and each field came from, and which files were not used."""
         kinds = {name: each.kind for name, each in self.fields.items()}
-        return explanation(self._fields.provenances, kinds, list(decoding_rows(self._reader, self._ids)))
+        closing = [*mask_rows(self._fields.spatial), *decoding_rows(self._reader, self._ids)]
+        return explanation(self._fields.provenances, kinds, closing)
 
     def with_fields(self, /, **fields: Any) -> "Dataset":
         """The same samples with fields added or replaced. Nothing is decoded, and order and draws stay the same.

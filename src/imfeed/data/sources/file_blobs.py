@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -105,3 +105,15 @@ class FileBlobs(Blobs):
         for number, group in enumerate(self._groups):
             folder = self._folders[number]
             yield from (folder + os.fsencode(name) for name in group.sorted_names())
+
+
+class ListedFiles(FileBlobs):
+    """Files of any folders, in the order given."""
+
+    def __init__(self, paths: Iterable[str], subject: str) -> None:
+        super().__init__([], subject)
+        self._names = Names.of(map(os.fsencode, paths))
+        self._folders, self._ends = Names.of([b""]), np.array([len(self._names)])
+
+    def _paths(self) -> Iterator[bytes]:
+        return map(self._path, range(len(self)))

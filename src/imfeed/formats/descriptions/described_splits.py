@@ -12,7 +12,7 @@ from imfeed.data.annotations import Annotations
 from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import SplitOpeners
-from imfeed.data.sources.file_blobs import FileGroup
+from imfeed.data.sources.file_blobs import FileGroup, ListedFiles
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.clutter import PROGRAM_OUTPUT
 from imfeed.formats.descriptions.candidate_files import Candidate, candidates_in
@@ -24,7 +24,6 @@ from imfeed.formats.descriptions.known_layouts import layouts_in
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.table import Options
-from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.io.storage.compressed import head
 from imfeed.io.text import not_text
 

@@ -13,6 +13,7 @@ from imfeed.core.ndarrays import Array, Integers, address_of
 from imfeed.core.progress import progress
 from imfeed.data.labels import object_array
 from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.extracting import extracted, write_pixels
@@ -20,7 +21,7 @@ from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import pixel_part
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, column_named
-from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles, ListedFiles
+from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.cache import Origin, file_version

@@ -16,6 +16,7 @@ from imfeed.data import Dataset
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
 from imfeed.data.labels import object_array, plain_cell
 from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import Selection, errors_from
 from imfeed.formats.options import keys_in
@@ -26,7 +27,6 @@ from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import as_images
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, checked_options, column_named
-from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.formats.tables.table_splits import source_of_table
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix

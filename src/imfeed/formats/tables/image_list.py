@@ -13,13 +13,13 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.core.number_text import is_number
 from imfeed.data.labels import TextPolicy
+from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.options import keys_in
 from imfeed.formats.tables import table
 from imfeed.formats.tables.delimited import bad_line, first_undecoded, lines_of, plain, typed
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, Table, column_named
-from imfeed.formats.tables.table_blobs import ListedFiles
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.text import UTF8, not_text
 

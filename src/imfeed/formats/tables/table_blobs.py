@@ -1,7 +1,7 @@
 """The image files that tables hold or name."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +9,13 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes, Integers, address_of
 from imfeed.data.sources.blobs import Blobs
-from imfeed.data.sources.file_blobs import FileBlobs
+from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.cache import Origin
 from imfeed.io.storage.mapped import Store
-from imfeed.io.storage.name_table import Names
 
 IN_TABLE, IN_CACHE, NAMED, ABSENT = range(4)
 """Where a row's image is. The first two number the stores."""
-
-
-class ListedFiles(FileBlobs):
-    """Files of any folders, in the order given."""
-
-    def __init__(self, paths: Iterable[str], subject: str) -> None:
-        super().__init__([], subject)
-        self._names = Names.of(map(os.fsencode, paths))
-        self._folders, self._ends = Names.of([b""]), np.array([len(self._names)])
-
-    def _paths(self) -> Iterator[bytes]:
-        return map(self._path, range(len(self)))
 
 
 class EmbeddedFiles(Blobs):

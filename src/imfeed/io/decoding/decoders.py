@@ -13,8 +13,8 @@ def decode(data: Encoded | Bytes, channels: int, *, exif_rotate: bool = True) ->
 
     With 1 or 3 channels, transparent pixels are laid over white. With 4, alpha is kept as stored.
     """
-    view = _as_buffer(data)
-    kind = _kind(view)
+    view = as_buffer(data)
+    kind = image_kind(view)
     if kind == "PNG" and (header := png.plain_header(view)):
         if (image := png.decode(view, within_limit(header))) is not None:
             return image if image.shape[2] == channels else pillow.converted(image, channels)
@@ -32,33 +32,34 @@ def decode(data: Encoded | Bytes, channels: int, *, exif_rotate: bool = True) ->
 
 def read_header(data: Encoded | Bytes) -> Header:
     """Size, greyness and orientation, with no pixel decoded. Raises ImageError with the cause."""
-    view = _as_buffer(data)
-    kind = _kind(view)
+    view = as_buffer(data)
+    kind = image_kind(view)
     header = jpeg.plain_header(view) if kind == "JPEG" else png.plain_header(view) if kind == "PNG" else None
     return within_limit(header) if header else pillow.read_header(view, kind)
 
 
 def stored_channels(data: Encoded | Bytes) -> int:
     """1 for grey, 3 for colour, one more with transparency, and 4 for CMYK. Raises ImageError with the cause."""
-    view = _as_buffer(data)
-    kind = _kind(view)
+    view = as_buffer(data)
+    kind = image_kind(view)
     header = jpeg.plain_header(view) if kind == "JPEG" else None
     return pillow.stored_channels(view, kind) if header is None else 1 if header.grey else 3
 
 
 def header_within(start: Encoded | Bytes) -> Header | None:
     """The header, if these first bytes of a file hold all of it. Other formats may keep theirs at the end."""
-    if kind_of(_as_buffer(start)) in ("JPEG", "PNG", "BMP"):
+    if kind_of(as_buffer(start)) in ("JPEG", "PNG", "BMP"):
         with suppress(ImageError):
             return read_header(start)
     return None
 
 
-def _as_buffer(data: Encoded | Bytes) -> Encoded:
+def as_buffer(data: Encoded | Bytes) -> Encoded:
     return data if isinstance(data, bytes | memoryview) else memoryview(data)  # type: ignore[arg-type]
 
 
-def _kind(data: Encoded) -> str:
+def image_kind(data: Encoded) -> str:
+    """Like `kind_of`, but raises ImageError with what the bytes are instead."""
     if kind := kind_of(data):
         return kind
     start = bytes(data[:64])
@@ -68,6 +69,11 @@ def _kind(data: Encoded) -> str:
         raise ImageError("It is an HTML page, not an image: the server sent an error page. Download it again.")
     if start.startswith(b"version https://git-lfs"):
         raise ImageError("It is a Git LFS pointer, not an image. Run `git lfs pull`.")
+    if start.startswith((b"\x89PNG\n\x1a\n", b"\x89PNG\r\n\x1a\r\n", b"\x89PNG\r\r\n")):
+        raise ImageError(
+            "It is a damaged PNG image: its line endings were converted as if it were text, as Git or FTP may do. "
+            "Copy it again from the original, as a binary file."
+        )
     if start[4:8] == b"ftyp":
         raise ImageError("It is a video or a camera's raw file, which imfeed does not read. Save it as JPEG or PNG.")
     raise ImageError(

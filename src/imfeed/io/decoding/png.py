@@ -9,15 +9,17 @@ import zlib
 from collections.abc import Iterator
 
 import imagecodecs  # which loads each codec on first use
+import numpy as np
 
-from imfeed.core.ndarrays import Bytes
-from imfeed.io.decoding.header import Encoded, Header, damaged
+from imfeed.core.ndarrays import Array, Bytes
+from imfeed.io.decoding.header import MAX_PIXELS, Encoded, Header, damaged
 
 _SIGNATURE_SIZE, _AFTER_HEADER = 8, 33
 _HEADER = struct.Struct(">8x8sIIBB3sI")
 _CHUNK, _NUMBER = struct.Struct(">I4s"), struct.Struct(">I")
 _COLOUR_TYPE = 25
 _CHANNELS = {0: 1, 2: 3, 6: 4}  # by colour type
+_DEPTHS = {0: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}  # of grey and palette files
 _WORTH_INFLATING = 8000  # bytes: below this, further calls cost threads more in passing the GIL than they save
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _IDAT_CHECKSUM = zlib.crc32(b"IDAT")
@@ -59,6 +61,47 @@ def decode(data: Encoded, header: Header) -> Bytes | None:
     except RuntimeError:  # the base of each codec's error
         return None
     return pixels if channels > 1 else pixels.reshape(header.height, header.width, 1)
+
+
+def decode_one_channel(data: Encoded) -> tuple[Array, bytes | None] | None:
+    """The H×W stored values of a grey or palette file of any depth, and its palette. The GIL is released meanwhile."""
+    if len(data) < _AFTER_HEADER:
+        return None
+    start, width, height, depth, colour_type, methods, checksum = _HEADER.unpack_from(data)
+    ordinary = start == b"\0\0\0\rIHDR" and depth in _DEPTHS.get(colour_type, ()) and methods == b"\0\0\0"
+    if not (ordinary and 0 < width * height <= MAX_PIXELS and zlib.crc32(data[12:29]) == checksum):
+        return None
+    at, palette = _after_metadata(data, _AFTER_HEADER), None
+    while (name := data[at + 4 : at + 8]) in (b"PLTE", b"tRNS"):
+        if not _is_intact(data, at, end := at + _NUMBER.unpack_from(data, at)[0] + 12):
+            return None
+        if name == b"PLTE" and colour_type:
+            palette = bytes(data[at + 8 : end - 4])
+        at = _after_metadata(data, end)
+    if (colour_type and (not palette or len(palette) % 3)) or not (stream := _compressed_rows(data, at)):
+        return None
+    try:
+        rows = _unfiltered(stream, height, (width * depth + 7) // 8, depth)
+    except (RuntimeError, ValueError):
+        return None
+    if depth < 8:
+        shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
+        bits = np.unpackbits(rows, axis=1) if depth == 1 else rows[..., np.newaxis] >> shifts & (1 << depth) - 1
+        rows = bits.reshape(height, -1)[:, :width]
+    return np.ascontiguousarray(rows), palette
+
+
+def _unfiltered(stream: bytes, height: int, row_bytes: int, depth: int) -> Array:
+    """Filters work on bytes, so indices and packed bits are unfiltered as if they were 8-bit grey."""
+    filtered = imagecodecs.deflate_decode(stream, out=height * (1 + row_bytes))
+    rows = np.frombuffer(filtered, np.uint8).reshape(height, 1 + row_bytes)
+    if depth <= 8 and not rows[:, 0].any():  # as palette files are usually written
+        return rows[:, 1:]
+    header = b"IHDR" + struct.pack(">IIB4x", row_bytes // (1 + (depth > 8)), height, max(depth, 8))
+    start = b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + _NUMBER.pack(zlib.crc32(header))
+    decode = imagecodecs.spng_decode if depth <= 8 else imagecodecs.png_decode
+    values: Array = decode(_with_stream(start, imagecodecs.deflate_encode(filtered, level=0)))
+    return values
 
 
 def check_pixel_chunks(data: Encoded) -> None:
@@ -105,9 +148,9 @@ def _after_metadata(data: Encoded, at: int) -> int:
     return at
 
 
-def _compressed_rows(data: Encoded) -> bytes | None:
+def _compressed_rows(data: Encoded, at: int = _AFTER_HEADER) -> bytes | None:
     """The contents of the pixel chunks, if they are intact and only metadata follows them."""
-    at, parts = _after_metadata(data, _AFTER_HEADER), []
+    at, parts = _after_metadata(data, at), []
     while data[at + 4 : at + 8] == b"IDAT":
         end = at + _NUMBER.unpack_from(data, at)[0] + 12
         if not _is_intact(data, at, end):
