@@ -147,11 +147,12 @@ class Loader(EpochLoader):
         """A Pillow image of `batch(epoch, step)`, with Normalize undone. The loader's position does not change.
 
         It shows up to 64 samples, each under its label and the batch's other fields, or else its caption or file name.
+        Masks and objects are drawn over their image, and depth maps and second images beside it.
         """
         from imfeed.loader.drawing.batch_image import arguments_for_drawing, draw_batch  # it needs Pillow
 
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # this loader has given them already
-            loader = self.replace(**arguments_for_drawing(self._maker))
+            loader = self.replace(**arguments_for_drawing(self._maker, self._arguments["transforms"]))
         return draw_batch(loader._maker, Loader.batch(loader, epoch, step), f"Epoch {epoch}, step {step}")
 
     def __repr__(self) -> str:

@@ -38,6 +38,7 @@ class Recipe:
         self.shape: Shape = (height, width, outline.channels)
         self.outline = outline.plan
         """The stages, after the user's last function if there is one."""
+        self.outline_geometry = outline.geometry
         if not to_float and normalises(self.outline):
             raise ValueError(
                 'dtype="uint8" cannot hold normalised pixels. Leave out Normalize, or choose a float dtype.'

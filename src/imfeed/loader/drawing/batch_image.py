@@ -7,15 +7,17 @@ from typing import Any
 from PIL import Image
 
 from imfeed.core.ndarrays import shape_text
+from imfeed.engine.transform import Transforms
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.grid import Tile, draw_grid
-from imfeed.loader.drawing.tiles import viewable
+from imfeed.loader.drawing.overlays import Painter
+from imfeed.loader.drawing.tiles import unformatted, viewable
 
 _MOST_SAMPLES = 64
 
 
-def arguments_for_drawing(maker: BatchMaker) -> dict[str, Any]:
+def arguments_for_drawing(maker: BatchMaker, transforms: Transforms) -> dict[str, Any]:
     """Changes that keep a loader's samples and pixels, and deliver them to NumPy with the fields for the captions."""
     chosen, available = maker.collator.names, maker.dataset._sample_fields
     names = [name for name in chosen if name != "label" or name in available]
@@ -23,6 +25,7 @@ def arguments_for_drawing(maker: BatchMaker) -> dict[str, Any]:
         names += [name for name in ("caption", "path") if name in available][:1]
     return {
         "fields": {name: name for name in ("image", *names)},
+        "transforms": unformatted(transforms),
         "to": "numpy",
         "dtype": "uint8" if maker.dtype == "uint8" else "float32",
         "layout": "NHWC",
@@ -33,13 +36,17 @@ def arguments_for_drawing(maker: BatchMaker) -> dict[str, Any]:
 
 def draw_batch(maker: BatchMaker, batch: Mapping[str, Any], title: str) -> Image.Image:
     """`maker` made the batch, with `arguments_for_drawing`."""
-    count = len(batch["image"][0] if maker.collator.has_views else batch["image"])
+    views = batch["image"] if maker.collator.has_views else [batch["image"]]
+    count = len(views[0])
+    painter = Painter({name: field for name, field in maker.dataset._fields.spatial.items() if name in batch})
     tiles = [
-        Tile(_caption(maker, batch, index), viewable(maker, batch["image"], index))
+        Tile(_caption(maker, batch, index), viewable(maker, batch, index, painter))
         for index in range(min(count, _MOST_SAMPLES))
     ]
-    shapes = " and ".join(dict.fromkeys(shape_text(recipe.shape) for recipe in maker.recipes))
-    return draw_grid(title, f"{len(tiles)} of the batch's {count:,} samples, at {shapes}", tiles)
+    shapes = dict.fromkeys(shape_text(image.shape) for view in views for image in view[: len(tiles)])
+    sizes = " and ".join(shapes) if len(shapes) <= len(views) else f"{len(shapes)} sizes"
+    subtitle = f"{len(tiles)} of the batch's {count:,} samples, at {sizes}"
+    return draw_grid(title, subtitle, tiles, painter.legend.drawn())
 
 
 def _caption(maker: BatchMaker, batch: Mapping[str, Any], index: int) -> str:

@@ -42,7 +42,7 @@ def _value(value: Any, _: _Classes) -> str:
 
 
 def _text(value: Any, _: _Classes) -> str:
-    return str(as_text(np.asarray(value)))
+    return " | ".join(value) if isinstance(value, list) else str(as_text(np.asarray(value)))
 
 
 _BY_KIND: dict[str, Callable[[Any, _Classes], str]] = {"class": _class, "tags": _tags, "value": _value, "text": _text}

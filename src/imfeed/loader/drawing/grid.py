@@ -13,23 +13,23 @@ from imfeed.core.printing import printable
 
 _CELL, _GAP, _TILE_GAP, _LINE, _MARGIN = 96, 4, 22, 16, 16
 _WIDTH, _MOST_CAPTION_LINES = 1320, 3
-_PAPER, _INK, _FAINT = (246, 246, 244), (25, 25, 25), (110, 110, 110)
+_PAPER, INK, _FAINT = (246, 246, 244), (25, 25, 25), (110, 110, 110)
 
 
 class Tile(NamedTuple):
-    """One sample: a caption above some H×W×C images, which stand side by side."""
+    """One sample: a caption above some H×W×C images, which stand side by side. Pillow's keep their size."""
 
     caption: str
-    images: Sequence[Bytes]
+    images: Sequence[Bytes | Image.Image]
 
 
 def draw_grid(title: str, subtitle: str, tiles: Sequence[Tile], banner: Image.Image | None = None) -> Image.Image:
     """A banner goes above the tiles."""
-    rows = [[_cell(image) for image in tile.images] for tile in tiles]
+    rows = [[image if isinstance(image, Image.Image) else _cell(image) for image in tile.images] for tile in tiles]
     cell_widths = [max(cell.width for cell in column) for column in zip(*rows, strict=True)]
     tile_width = max(sum(cell_widths) + _GAP * (len(cell_widths) - 1), _CELL)
     font, large = ImageFont.load_default(13), ImageFont.load_default(17)
-    captions = [_wrapped(tile.caption, font, tile_width, _MOST_CAPTION_LINES) for tile in tiles]
+    captions = [wrapped(tile.caption, font, tile_width, _MOST_CAPTION_LINES) for tile in tiles]
     caption_height = _LINE * max(map(len, captions)) + _GAP
     tile_height = max(cell.height for row in rows for cell in row) + caption_height + _GAP * 2
     across = min(max(_WIDTH // (tile_width + _TILE_GAP), 1), len(rows))
@@ -41,21 +41,25 @@ def draw_grid(title: str, subtitle: str, tiles: Sequence[Tile], banner: Image.Im
     if banner:
         sheet.paste(banner, (_MARGIN, top - banner.height - _MARGIN), banner)
     pen = ImageDraw.Draw(sheet)
-    pen.text((_MARGIN, _MARGIN), "".join(_wrapped(title, large, width - 2 * _MARGIN, 1)), _INK, large)
-    pen.text((_MARGIN, _MARGIN + 23), "".join(_wrapped(subtitle, font, width - 2 * _MARGIN, 1)), _FAINT, font)
+    pen.text((_MARGIN, _MARGIN), "".join(wrapped(title, large, width - 2 * _MARGIN, 1)), INK, large)
+    pen.text((_MARGIN, _MARGIN + 23), "".join(wrapped(subtitle, font, width - 2 * _MARGIN, 1)), _FAINT, font)
     for index, (caption, row) in enumerate(zip(captions, rows, strict=True)):
         x, y = _MARGIN + index % across * (tile_width + _TILE_GAP), top + index // across * tile_height + caption_height
         for above, line in enumerate(caption, -len(caption)):
-            pen.text((x, y + above * _LINE - 1), line, _INK, font)
+            pen.text((x, y + above * _LINE - 1), line, INK, font)
         for cell, cell_width in zip(row, cell_widths, strict=True):
             sheet.paste(cell, (x, y), cell)
             x += cell_width + _GAP
     return sheet
 
 
+def as_rgba(image: Bytes) -> Image.Image:
+    return Image.fromarray(np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image)).convert("RGBA")
+
+
 def _cell(image: Bytes) -> Image.Image:
     """Small images are enlarged by a whole factor, so that every pixel can be seen as it is."""
-    cell = Image.fromarray(np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image)).convert("RGBA")
+    cell = as_rgba(image)
     factor = max(round(_CELL / max(cell.size)), 1)
     cell = cell.resize((cell.width * factor, cell.height * factor), Image.Resampling.NEAREST)
     cell.thumbnail((3 * _CELL, 4 * _CELL // 3))
@@ -69,7 +73,7 @@ def _in_ascii(text: str) -> str:
     return letters.encode("ascii", "backslashreplace").decode()
 
 
-def _wrapped(text: str, font: ImageFont.ImageFont | ImageFont.FreeTypeFont, room: float, most_lines: int) -> list[str]:
+def wrapped(text: str, font: ImageFont.ImageFont | ImageFont.FreeTypeFont, room: float, most_lines: int) -> list[str]:
     """Lines of at most `room` pixels. What does not fit on the last is cut off."""
     text, lines = _in_ascii(text[:400]), list[str]()
     while text and len(lines) < most_lines:

@@ -12,6 +12,7 @@ from imfeed import transforms as T
 from imfeed.tools.cli.default_transforms import usual_augmentation
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.source_options import takes_source
+from imfeed.tools.cli.usable_targets import with_usable_targets
 
 
 @click.command()
@@ -24,7 +25,7 @@ from imfeed.tools.cli.source_options import takes_source
 @click.option("--layout", help="NCHW, NHWC or channels_last.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def bench(data: Opened, seconds: float, as_json: bool, **options: Any) -> None:
-    """Measure shuffled, augmented, normalised batches per second, or a config's loader as it stands."""
+    """Measure shuffled, augmented, normalised batches with their targets, or a config's loader as it stands."""
     split, dataset = data.first()
     if data.config:
         origin = click.get_current_context().get_parameter_source
@@ -32,7 +33,9 @@ def bench(data: Opened, seconds: float, as_json: bool, **options: Any) -> None:
         loader = data.config.loader(split, **typed)
     else:
         transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (options["dtype"] != "uint8")
-        loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, **options)
+        dataset = with_usable_targets(dataset, dataset._fields.spatial)
+        fields = ("image", "label", *dataset._fields.spatial)
+        loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, fields=fields, **options)
     first, rate = measure(loader, seconds)
     if as_json:
         click.echo(json.dumps({"images_per_second": rate, "first_batch_seconds": first}))
