@@ -16,11 +16,12 @@ from imfeed.tools.audit.image_findings import image_findings
 from imfeed.tools.audit.loader_findings import LoaderSettings, loader_findings
 from imfeed.tools.audit.report import Report
 from imfeed.tools.audit.survey import READ_ERRORS, Survey
+from imfeed.tools.audit.target_findings import target_findings
 from imfeed.tools.config import Config, Loaders
 
 
 def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:
-    """Decode every image, and report leaks from `train`, duplicates, unreadable files and other faults.
+    """Decode every image and target, and report leaks from `train`, unreadable files, bad annotations and more.
 
     Args:
         data: Data sets or loaders by split name, as `load` and `from_config` return them. One alone counts as `train`.
@@ -67,6 +68,7 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
     del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
     labels = CommonLabels(survey)
     findings += image_findings(survey)
+    findings += target_findings(survey)
     findings += duplicate_findings(survey, duplicates, labels, train)
     findings += class_findings(labels)
     findings += loader_findings(settings)

@@ -17,7 +17,7 @@ def class_findings(labels: CommonLabels) -> Iterator[Finding]:
         if kind != labels.kinds[first]:
             message = f"Its labels are {_PLURALS[kind]}, but those of {first} are {_PLURALS[labels.kinds[first]]}."
             yield Finding("label_type", split, message)
-    yield from _different_names(labels.named)
+    yield from different_names(labels.named, "Label")
     for split, counts in labels.counts.items():
         plural, noun = _PLURALS[labels.kinds[split]], "tag" if labels.kinds[split] == "tags" else "class"
         if missing := [name for key, name in names.items() if key not in counts]:
@@ -29,10 +29,10 @@ def class_findings(labels: CommonLabels) -> Iterator[Finding]:
             yield Finding("imbalance", split, f"{most}, and {noun} {names[smallest]} only {counts[smallest]:,}.")
 
 
-def _different_names(named: dict[str, list[str]]) -> Iterator[Finding]:
+def different_names(named: dict[str, list[str]], lead: str) -> Iterator[Finding]:
     first = next(iter(named), "")
     for split, classes in named.items():
         for label, (own, other) in enumerate(zip_longest(classes, named[first], fillvalue="no class")):
             if own != other:
-                yield Finding("class_names", split, f"Label {label} means {own} here, but {other} in {first}.")
+                yield Finding("class_names", split, f"{lead} {label} means {own} here, but {other} in {first}.")
                 break

@@ -1,7 +1,9 @@
 """One thing that the audit found."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +12,16 @@ from imfeed.core.ndarrays import Integers
 TITLES = {
     "unopened": "Split cannot be opened",
     "unreadable": "Unreadable images",
+    "bad_annotation": "Bad annotations",
     "leak": "Leak from train",
     "shared": "Shared between splits",
     "duplicate": "Duplicates",
     "label_conflict": "Same image, different labels",
     "blank": "Blank images",
+    "tiny_box": "Boxes without area",
+    "duplicate_box": "Duplicated boxes",
+    "stray_keypoint": "Keypoints outside the image",
+    "ignored_mask": "Masks with nothing to learn from",
     "empty": "Empty split",
     "label_type": "Kinds of labels differ",
     "class_names": "Class names differ",
@@ -26,23 +33,33 @@ TITLES = {
     "normalization": "Normalisation differs",
 }
 """Every kind, in the order of the report."""
-_ERRORS = ("unopened", "unreadable", "leak")
+_ERRORS = ("unopened", "unreadable", "bad_annotation", "leak")
 _MOST_LISTED = 5
+
+
+class Remark(NamedTuple):
+    """What is wrong with one sample's target, and which of its objects that concerns."""
+
+    text: str
+    objects: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     """A fault of one `kind` in one `split`, with the `positions` of the samples that have it.
 
-    For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`.
+    For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`. For a fault of
+    targets, `field` names them.
     """
 
     kind: str
     split: str
     message: str
-    positions: Integers = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
-    twin_split: str | None = field(default=None, repr=False)
-    twins: Integers = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    positions: Integers = dataclasses.field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    twin_split: str | None = dataclasses.field(default=None, repr=False)
+    twins: Integers = dataclasses.field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    field: str | None = dataclasses.field(default=None, repr=False)
+    remarks: Mapping[int, Remark] = dataclasses.field(default_factory=dict, repr=False)
 
 
 def severity(finding: Finding) -> str:

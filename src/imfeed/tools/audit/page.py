@@ -4,7 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from PIL import Image
 
@@ -12,10 +12,12 @@ from imfeed.core.ndarrays import shape_text
 from imfeed.core.printing import printable
 from imfeed.data import Dataset
 from imfeed.loader.drawing.captions import caption_of
+from imfeed.loader.drawing.overlays import Painter
 from imfeed.tools.audit.findings import TITLES, Finding, severity
 
 _MOST_PAIRS, _MOST_SINGLES = 100, 24
 _SIDE = 128
+_WITHOUT_IMAGES = {"unreadable": "error", "bad_annotation": "problem"}
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -37,6 +39,8 @@ nav a:hover { text-decoration: underline }
 .card { display: grid; grid-auto-columns: 128px; align-content: start; gap: .2rem .5rem; padding: .5rem;
   border: 1px solid #8885; border-radius: 6px; font-size: .8rem }
 .card > b { grid-column: span 2 }
+.target { grid-auto-columns: 256px }
+.target img { width: 256px; height: 256px; image-rendering: auto }
 figure { margin: 0 }
 img { display: block; width: 128px; height: 128px; object-fit: contain; image-rendering: pixelated;
   background: repeating-conic-gradient(#8883 0 25%, #8881 0 50%) 0 0 / 16px 16px }
@@ -72,9 +76,13 @@ def _text(value: object) -> str:
 
 def _section(finding: Finding, samples: list[dict[str, Any]], splits: Mapping[str, Dataset]) -> str:
     more = len(finding.positions) - len(samples)
-    if finding.kind == "unreadable":
-        items = "".join(f"<li><b>{_text(place_of(sample))}</b> {_text(sample['error'])}</li>\n" for sample in samples)
+    if finding.kind in _WITHOUT_IMAGES:
+        key = _WITHOUT_IMAGES[finding.kind]
+        items = "".join(f"<li><b>{_text(place_of(sample))}</b> {_text(sample[key])}</li>\n" for sample in samples)
         body = f"<ul>\n{items}</ul>\n"
+    elif finding.remarks:
+        cards = "".join(_target_card(sample, finding, splits[finding.split]) for sample in samples)
+        body = f'<div class="cards">\n{cards}</div>\n'
     else:
         body = f'<div class="cards">\n{"".join(_card(sample, splits) for sample in samples)}</div>\n'
     rest = f"<p>And {more:,} more, which the JSON lists.</p>\n" * bool(more)
@@ -90,18 +98,32 @@ def _card(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
     return f'<div class="card">{content}</div>\n'
 
 
+def _target_card(sample: dict[str, Any], finding: Finding, dataset: Dataset) -> str:
+    """The image with the one field, and of its objects only the doubtful ones."""
+    name, remark = str(finding.field), finding.remarks[sample["position"]]
+    alone = dataset.with_fields(**dict.fromkeys(dataset._fields.spatial.keys() - {name}))
+    values = alone.sample(sample["position"])
+    if remark.objects:
+        values[name] = {key: rows[list(remark.objects)] for key, rows in values[name].items()}
+    cell = Painter(alone._fields.spatial).cells(values["image"], values)[0]
+    return f'<div class="card target">{_captioned(cast(Image.Image, cell), sample, remark.text)}</div>\n'
+
+
 def _figure(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
     dataset = splits[sample["split"]]
     image, label = dataset[sample["position"]]
-    pillow_image, encoded = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
+    pillow_image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
     pillow_image.thumbnail((_SIDE, _SIDE))
-    pillow_image.save(encoded, "PNG")
-    label = caption_of(dataset._fields.label.kind, label, dataset.classes)
+    return _captioned(pillow_image, sample, caption_of(dataset._fields.label.kind, label, dataset.classes))
+
+
+def _captioned(image: Image.Image, sample: dict[str, Any], caption: str) -> str:
+    image.save(encoded := io.BytesIO(), "PNG")
     details = "".join(
         f"<small>{_text(detail)}</small>" for detail in (shape_text(sample["shape"]), sample["name"]) if detail
     )
     address = f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
     return (
         f'<figure><img alt="{_text(place_of(sample))}" src="{address}">'
-        f"<figcaption>{_text(place_of(sample))}<br>{_text(label)}{details}</figcaption></figure>"
+        f"<figcaption>{_text(place_of(sample))}<br>{_text(caption)}{details}</figcaption></figure>"
     )

@@ -47,7 +47,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether nothing leaks from `train` and everything can be read. Other findings are warnings."""
+        """Whether nothing leaks from `train` and every image and target can be read. Other findings are warnings."""
         return "error" not in map(severity, self.findings)
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,6 +63,7 @@ class Report:
                     "severity": severity(finding),
                     "split": finding.split,
                     "message": finding.message,
+                    **({"field": finding.field} if finding.field else {}),
                     "samples": self._samples(finding),
                 }
                 for finding in self.findings
@@ -77,7 +78,7 @@ class Report:
         lines = [self._scope()]
         for finding in self.findings:
             lines.append(f"{severity(finding):<8} {finding.split}: {TITLES[finding.kind]}. {finding.message}")
-            if finding.kind != "unreadable" or len(finding.positions) > 1:
+            if finding.kind not in ("unreadable", "bad_annotation") or len(finding.positions) > 1:
                 lines += [f"{'':<11}{_example(sample)}" for sample in self._samples(finding, 1)]
         return "\n".join(map(printable, [*lines, self._verdict()]))
 
@@ -87,6 +88,8 @@ class Report:
     def _samples(self, finding: Finding, most: int | None = None) -> list[dict[str, Any]]:
         survey, positions = self._survey, finding.positions[:most]
         samples = [survey.describe(finding.split, position) for position in positions.tolist()]
+        for sample in samples if finding.remarks else ():
+            sample["problem"] = finding.remarks[sample["position"]].text
         if (split := finding.twin_split) is not None:
             own, theirs = (self._originals[survey.spans[each]] for each in (finding.split, split))
             for sample, other in zip(samples, finding.twins[:most].tolist(), strict=True):

@@ -18,10 +18,10 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @click.option("--html", "page", type=_FILE, help="Write a page that shows the suspect images.")
 def check(data: Opened, as_json: bool, page: Path | None) -> None:
-    """Find leaks, duplicates, unreadable files and other faults.
+    """Find leaks, duplicates, unreadable files, bad annotations and other faults.
 
-    The exit code is 1 if a split has duplicates in train, or if anything cannot be read. With --split, that split and
-    train are checked. Several files or folders are assigned to splits by their names.
+    The exit code is 1 if a split has duplicates in train, or if any image or target cannot be read. With --split, that
+    split and train are checked. Several files or folders are assigned to splits by their names.
     """
     from imfeed.tools.audit.checking import check_splits  # the other commands need not wait for its import
 

@@ -13,14 +13,13 @@ from imfeed.core.printing import counted, decimals, printable
 from imfeed.data.labels.counting import class_counts
 from imfeed.data.splits import splits_at_hand
 from imfeed.nerf.scene import Scene
+from imfeed.tools.cli.count_bars import count_bars
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.opened_scene import OpenedScene
 from imfeed.tools.cli.source_options import takes_source
+from imfeed.tools.cli.target_summary import target_lines, target_summary
 
 Summary: TypeAlias = dict[str, Any]
-
-_MOST_CLASSES_LISTED = 20
-_BAR_WIDTH = 24
 
 
 def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
@@ -31,9 +30,9 @@ def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
 @click.command()
 @takes_source(for_scenes=_scene_info, configs=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--stats/--no-stats", default=True, help="Whether to read every pixel for the mean and std.")
+@click.option("--stats/--no-stats", default=True, help="Whether to read every pixel, for the mean, std and masks.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:
-    """Describe each split: count, shape, mean and std, fields, the balance or range of labels, and how it was read."""
+    """Describe each split: count, shape, mean and std, fields, the balance of classes, and how it was read."""
     header, splits = {"source": data.name}, splits_at_hand(data.splits)
     _print(header, splits, lambda split: _summary(data.splits[split], stats), None if as_json else _lines)
 
@@ -68,6 +67,7 @@ def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
         "classes": dataset.classes,
         **_label_summary(dataset),
         "fields": {name: field.kind for name, field in dataset.fields.items()},
+        "targets": {name: target_summary(dataset, name, stats) for name in dataset._fields.spatial},
         "columns": list(dataset.columns),
         "mean": mean,
         "std": std,
@@ -98,7 +98,8 @@ def _statistics_lines(summary: Summary) -> list[str]:
 
 
 def _lines(split: str, summary: Summary) -> list[str]:
-    return [*_content_lines(split, summary), *(f"  {line}" for line in summary["explanation"].splitlines())]
+    targets = [line for name, target in summary["targets"].items() for line in target_lines(name, target)]
+    return [*_content_lines(split, summary), *targets, *(f"  {line}" for line in summary["explanation"].splitlines())]
 
 
 def _content_lines(split: str, summary: Summary) -> list[str]:
@@ -116,12 +117,7 @@ def _content_lines(split: str, summary: Summary) -> list[str]:
     lines.append(
         f"  {unit:<8} {len(ranked)}, with {ranked[0]['count']:,} to {ranked[-1]['count']:,} images each{unlabeled}"
     )
-    rows = summary["balance"] if len(ranked) <= _MOST_CLASSES_LISTED else [*ranked[:3], None, *ranked[-3:]]
-    width = max(len(row["name"]) for row in rows if row)
-    for row in rows:
-        bar = "#" * round(_BAR_WIDTH * row["count"] / max(ranked[-1]["count"], 1)) if row else ""
-        lines.append(f"    {row['name']:<{width}} {row['count']:>9,}  {bar}".rstrip() if row else "    ...")
-    return lines
+    return [*lines, *count_bars(summary["balance"])]
 
 
 def _scene_summary(data: OpenedScene, split: str, stats: bool) -> Summary:

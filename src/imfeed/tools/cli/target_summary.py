@@ -1,0 +1,70 @@
+"""What `imfeed info` says of masks, objects, depth maps and second images."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.printing import counted
+from imfeed.data import Dataset
+from imfeed.data.spatial_field import SpatialField
+from imfeed.tools.cli.count_bars import count_bars
+from imfeed.tools.target_census import Census, stored_objects
+
+
+def target_summary(dataset: Dataset, name: str, reads_pixels: bool) -> dict[str, Any]:
+    """Plain data for JSON. Samples whose target is known to be bad are counted as `bad`, and nowhere else."""
+    field, every = dataset._fields.spatial[name], np.arange(len(dataset))
+    if field.kind == "segmentation" and reads_pixels:
+        census = Census(dataset, name)
+        ignored = census.pixels.pop(field.ignore, 0)
+        balance = _balance(field, census.pixels, census.images)
+        return {"kind": field.kind, "bad": len(census.errors), "balance": balance, "ignored": ignored}
+    bad = list(field.problems(every))
+    summary = {"kind": field.kind, "bad": len(bad)}
+    if field.kind == "image":
+        return summary | {"scale": dataset._targets.scales[name]}
+    if field.kind != "objects":
+        return summary
+    objects, images, totals = Counter[int](), Counter[int](), Counter[str]()
+    for _, table, _ in stored_objects(field, np.delete(every, bad)):
+        labels, arrays = table.arrays["labels"], table.arrays
+        objects.update(labels.tolist())
+        images.update(label for _, label in set(zip(table.owners.tolist(), labels.tolist(), strict=True)))
+        totals["without_objects"] += int((np.diff(table.starts) == 0).sum())
+        totals["crowds"] += np.count_nonzero(arrays.get("iscrowd", ()))
+        if "keypoints" in arrays:
+            totals["keypoints"] = arrays["keypoints"].shape[1]
+            totals["with_keypoints"] += int(arrays["keypoints"][..., 2].any(axis=1).sum())
+    numbers = {key: int(totals[key]) for key in ("without_objects", "crowds", "keypoints", "with_keypoints")}
+    return summary | {"balance": _balance(field, objects, images), **numbers}
+
+
+def _balance(field: SpatialField, counts: Counter[int], images: Counter[int]) -> list[dict[str, Any]]:
+    names = {label: str(label) for label in counts} | dict(enumerate(field.classes or ()))
+    if field.kind == "segmentation":
+        names.pop(field.ignore, None)
+    return [{"label": at, "name": names[at], "count": counts[at], "images": images[at]} for at in sorted(names)]
+
+
+def target_lines(name: str, summary: dict[str, Any]) -> Iterator[str]:
+    rows = summary.get("balance", [])
+    total, classes = sum(row["count"] for row in rows), f"{len(rows):,} class{'es' * (len(rows) != 1)}"
+    parts: list[str] = []
+    if "ignored" in summary:
+        parts = [f"{counted(total, 'pixel')} of {classes}", *_if_any(summary["ignored"], "{:,} more are ignored")]
+    elif "scale" in summary:
+        parts = [f"second images, {summary['scale']} times as large" if summary["scale"] > 1 else "second images"]
+    elif summary["kind"] == "objects":
+        parts = [f"{counted(total, 'object')} of {classes}", f"{counted(summary['without_objects'])} with none"]
+        parts += _if_any(summary["crowds"], counted(summary["crowds"], "crowd"))
+        parts += _if_any(summary["keypoints"], f"{{}} keypoints, labelled on {summary['with_keypoints']:,} objects")
+    parts += _if_any(summary["bad"], f"bad for {counted(summary['bad'])}, which imfeed check lists")
+    if parts:
+        yield f"  {name:<8} {'; '.join(parts)}"
+    yield from count_bars(rows, lambda row: f" {row['count'] / max(total, 1):>6.1%} in {counted(row['images'])}")
+
+
+def _if_any(number: int, text: str) -> Iterable[str]:
+    return [text.format(number)] if number else []
