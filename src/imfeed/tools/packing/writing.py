@@ -18,7 +18,7 @@ from imfeed.data.sources.scanning import scan
 from imfeed.engine.chains import Chain
 from imfeed.engine.left_behind import is_left_behind
 from imfeed.engine.planning import planned
-from imfeed.engine.transform import Transforms, checked_transforms
+from imfeed.engine.transform import Transforms, checked_transforms, seen_by
 from imfeed.formats.tfrecord import schema
 from imfeed.formats.tfrecord.example import Feature, serialize
 from imfeed.formats.tfrecord.framing import framed
@@ -47,7 +47,8 @@ def pack(
     """Write a data set as TFRecords, in order, and return the files. They appear whole or not at all.
 
     Args:
-        dataset: The samples. Labels of any kind, class names and numeric columns are kept.
+        dataset: The samples. Labels of any kind, class names and numeric columns are kept, but no masks,
+            objects, depth maps or second images.
         path: The file. Shards get suffixes such as `-00000-of-00004`.
         transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
         encoding: `raw`, `png` or `jpeg`.
@@ -79,6 +80,7 @@ def pack(
         raise ValueError(f"pack writes a plain file, so {path} is no name for it. Give one like train.tfrecords.")
     one_of("encoding", encoding, ENCODINGS)
     steps = (*_geometry(preset, size, path), *checked_transforms(transforms))
+    _check_targets(dataset, steps)
     if steps:
         prepare(dataset._reader, steps)
         _warn_of_masks(dataset, Chain(steps))
@@ -103,6 +105,22 @@ def _geometry(preset: str | None, size: int | Sequence[int] | None, path: Path) 
     if named and named[:2] != sides:
         raise ValueError(f"The size is {sides[0]}x{sides[1]}, but {path.name} says otherwise. Make the two agree.")
     return preset_transforms(preset, sides)
+
+
+def _check_targets(dataset: Dataset, transforms: Sequence[Transform]) -> None:
+    """Targets that were only found beside the images give a warning, since earlier releases packed those images."""
+    if needy := next((each for each in transforms if seen_by([each])), None):
+        remedy = "Use Map, which takes the image alone" if "samples" in seen_by([needy]) else "Leave it out"
+        raise ValueError(f"{needy!r} works on a sample's targets, and pack writes none. {remedy}.")
+    if not (names := list(dataset._fields.spatial)):
+        return
+    removed = ", ".join(f"{name}=None" if name.isidentifier() else f"**{{{name!r}: None}}" for name in names)
+    lost = f"Records hold no masks, objects, depth maps or second images, such as {' and '.join(map(repr, names))}"
+    remedy = f"pack dataset.with_fields({removed}). For fast reading with targets, use dataset.cache()."
+    if any(each.fields.get(name) == "with_fields" for each in dataset._fields.provenances for name in names):
+        raise ValueError(f"{lost}. To write the images without them, {remedy}")
+    moved = " After the transforms, they may no longer fit the images either." * bool(transforms)
+    warn(f"{lost}, so those are left out.{moved} If that is meant, {remedy}")
 
 
 def _warn_of_masks(dataset: Dataset, chain: Chain) -> None:
