@@ -34,14 +34,19 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def is_config(path: Path) -> bool:
-    """JSON goes by its content, since the cameras of a NeRF scene come as JSON too."""
+    """JSON and YAML go by their content, since NeRF's cameras, COCO's annotations and YOLO's data.yaml are such too."""
     suffix = path.suffix.lower()
     if suffix not in _LANGUAGES or not os.path.isfile(path):
         return False
-    if suffix != ".json":
+    if suffix == ".toml":
         return True
     with path.open("rb") as file:
         start = file.read(1 << 20).replace(b"\0", b"")  # which makes ASCII of UTF-16 keys
+    if suffix != ".json":
+        keys = set(re.findall(rb"""^\W*?(\w+)["']? *:""", re.sub(rb"(?m)^[ \t#].*", b"", start), re.MULTILINE))
+        return bool(keys & {b"version", b"data"}) or not keys & {b"names", b"nc"}
+    if re.search(rb'"(images|annotations|categories)"\s*:\s*\[', start):
+        return False
     return bool(re.search(rb"""["'](version|data|source)["']\s*:""", start)) and not is_scene(path)
 
 

@@ -15,7 +15,7 @@ Fit: TypeAlias = Callable[[Location], T.Normalize]
 _EXAMPLE = '[{ RandomCrop = { size = 32, padding = 4 } }, "Normalize"]'
 _DEEPEST = 16
 _KINDS: dict[str, Callable[..., T.Transform]] = {
-    name: getattr(T, name) for name in T.__all__ if name not in ("Map", "Transform", "CustomTransform")
+    name: getattr(T, name) for name in T.__all__ if name not in ("Map", "MapSample", "Transform", "CustomTransform")
 }
 
 
@@ -54,8 +54,8 @@ def _transform(item: Any, location: Location, fit: Fit) -> T.Transform:
 
 
 def _kind(name: Any, location: Location) -> Callable[..., T.Transform]:
-    if name == "Map":
-        raise location.error("Map runs a Python function, and a config runs no code. Build this Loader in Python.")
+    if name in ("Map", "MapSample"):
+        raise location.error(f"{name} runs a Python function, and a config runs no code. Build this Loader in Python.")
     if name in CONVERSIONS:
         raise location.error(f"Leave out {name}: the loader's keys to and dtype make tensors on 0..1.")
     if name not in _KINDS:
