@@ -30,8 +30,11 @@ class StatedSpatialField(ABC):
     """The base of the members of `imfeed.fields` that follow the image."""
 
     @abstractmethod
-    def _as_field(self, name: str, fields: Fields, count: int) -> SpatialField:
-        """`fields` are those that the data set has so far, with its paths and perhaps a field of this name."""
+    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
+        """`fields` are those that the data set has so far, with its paths and perhaps a field of this name.
+
+        `exif_rotate` is what its images were opened with.
+        """
 
 
 def label_annotations(count: int, labels: Any, classes: Any = None, label_type: str | None = None) -> Annotations:
@@ -45,7 +48,7 @@ def label_annotations(count: int, labels: Any, classes: Any = None, label_type: 
     return labels._as_label(count)
 
 
-def with_added(fields: Fields, added: Mapping[str, Any], count: int) -> Fields:
+def with_added(fields: Fields, added: Mapping[str, Any], count: int, exif_rotate: bool) -> Fields:
     label, columns, spatial = fields.label, dict(fields.columns), dict(fields.spatial)
     for name, values in added.items():
         if isinstance(values, str | bytes | Mapping | set | frozenset):
@@ -63,7 +66,7 @@ def with_added(fields: Fields, added: Mapping[str, Any], count: int) -> Fields:
             columns.pop(name, None)
         elif isinstance(values, StatedSpatialField):
             columns.pop(name, None)
-            spatial[name] = values._as_field(name, fields, count)
+            spatial[name] = values._as_field(name, fields, count, exif_rotate)
         elif isinstance(values, StatedField):
             columns[name] = replace(values._as_field(name, count), given_by="kind")
         else:

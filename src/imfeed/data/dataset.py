@@ -152,7 +152,8 @@ class Dataset:
         >>> data.fields["age"].kind, data.sample(1)["caption"]
         ('value', 'two')
         """
-        added = with_added(self._fields, fields, len(self))
+        exif_rotate = all(getattr(source, "exif_rotate", True) for source in self._reader.opened.parts)
+        added = with_added(self._fields, fields, len(self), exif_rotate)
         if self._reader.is_shrunk and any(
             added.spatial[name].kind == "objects" for name in fields.keys() & added.spatial
         ):

@@ -53,7 +53,7 @@ class Objects(StatedSpatialField):
         if rows is None and box_format != "xyxy":
             raise ValueError("box_format describes the rows, and there are none. For batches, use T.FormatObjects.")
 
-    def _as_field(self, name: str, fields: Fields, count: int) -> SpatialField:
+    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
         field = self._amended(name, fields) if self._rows is None else self._of_rows(name, self._rows, count)
         if self._flip_pairs is None:
             return field

@@ -8,7 +8,8 @@ from imfeed import DataError, DataWarning
 from imfeed.data.sources.file_blobs import FileBlobs, FileGroup, ListedFiles
 from imfeed.data.spatial import mask_survey, stored_maps
 from imfeed.data.spatial.map_sources import MaskSet, depth_field
-from tests.support import real
+
+from support import real
 
 BLACK, RED, GREEN, BLUE, WHITE = (0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
 

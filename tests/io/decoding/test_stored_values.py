@@ -9,7 +9,8 @@ from PIL import Image
 
 from imfeed.io.decoding import ImageError, pillow
 from imfeed.io.decoding.stored_values import decode_values
-from tests.support import noise, real
+
+from support import noise, real
 
 PALETTE = noise(256, 3, seed=1).tobytes()
 

@@ -80,6 +80,10 @@ class EncodedSource(Source):
         return self._blobs
 
     @property
+    def exif_rotate(self) -> bool:
+        return self._exif_rotate
+
+    @property
     def channels(self) -> int:
         if not self._is_inspected:  # every use of pixels asks this first, and `len` and `labels` do not
             self.check_unchanged()

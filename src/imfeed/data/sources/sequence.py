@@ -140,7 +140,7 @@ class SequenceSource(Source):
                 is_raw = self._labels.dtype == object
                 self._labels[sample] = plain_cell(label) if is_raw else _label_number(label, self.annotations.classes)
                 self._was_read[sample] = True
-                return _image_array(image)
+                return image_array(image)
 
     def _eight_bit(self, sample: int) -> Bytes:
         image = self._item(sample)
@@ -175,7 +175,7 @@ def _label_number(label: Any, classes: tuple[str, ...] | None) -> int:
     return int(value.item())
 
 
-def _image_array(image: Any) -> Array:
+def image_array(image: Any) -> Array:
     pillow = sys.modules.get("PIL.Image")
     if pillow and isinstance(image, pillow.Image) and image.mode not in ("L", "RGB", "RGBA", "F", "I", "I;16"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")

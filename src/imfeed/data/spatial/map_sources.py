@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
+from imfeed.core.ndarrays import Array, Integers, address_of, keep_freed_pages, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.spatial.map_columns import MAP_DTYPES, MapColumn
 from imfeed.data.spatial.mask_pixels import colours_of, distinct, plane_of, replaced, unpacked
 from imfeed.data.spatial.mask_rules import ADVICE, MaskError, MaskRule, mapping_rule
 from imfeed.data.spatial.mask_survey import decided_rule, stored_dtype
-from imfeed.data.spatial.stored_maps import EncodedMaps, StoredMaps
+from imfeed.data.spatial.stored_maps import DecodedMaps, EncodedMaps, StoredMaps
 from imfeed.data.spatial_field import IGNORE, SpatialField
 from imfeed.io.storage.cache import Origin
 
@@ -137,6 +139,13 @@ def depth_field(
     return SpatialField.of("depth", MapColumn.of(DepthSource(EncodedMaps(blobs, exif_rotate)), ids, problems))
 
 
+def maps_of(source: Source) -> StoredMaps:
+    """What lies behind a source: its files where it has any, since it would decode a palette to colours."""
+    if isinstance(source, EncodedSource):
+        return EncodedMaps(source.blobs, source.exif_rotate)
+    return source.maps if isinstance(source, MapSource) else DecodedMaps(Reader.of(source))
+
+
 def mask_rows(fields: Mapping[str, SpatialField]) -> list[tuple[str, str]]:
     """What `Dataset.explain` says of each segmentation's rule."""
     rows = [
@@ -152,6 +161,9 @@ class MapSource(Source):
     def __init__(self, maps: StoredMaps) -> None:
         super().__init__(Annotations())
         self.maps = maps
+        self._kept: dict[int, Array] = {}
+        self._rows = np.zeros((len(maps) * maps.is_resident, 6), np.int64)
+        """The address and layout of each array in memory, once it has been checked and converted."""
         keep_freed_pages()
 
     @abstractmethod
@@ -169,7 +181,22 @@ class MapSource(Source):
         return 1
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        return Pixels.of_images([np.require(self._values(sample), None, "CA")[..., None] for sample in ids.tolist()])
+        if not self.maps.is_resident:
+            return Pixels.of_images(list(map(self._image, ids.tolist())))
+        for sample in ids[self._rows[ids, 0] == 0].tolist():
+            image = self._kept.setdefault(sample, self._image(sample))
+            self._rows[sample, 1:] = *image.shape[:2], *image.strides
+            self._rows[sample, 0] = address_of(image)  # last, since other threads go by it
+        return Pixels(self._rows[ids, 0], self._rows[ids, 1:], 1, self._kept, self.dtype)
+
+    def _image(self, sample: int) -> Array:
+        return np.require(self._values(sample), None, "CA")[..., np.newaxis]
+
+    def is_ready(self, ids: Integers) -> bool:
+        return self.maps.is_resident and bool(self._rows[ids, 0].all())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}, "_rows": np.zeros_like(self._rows)}
 
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         sizes = np.zeros((len(ids), 2), np.int64)

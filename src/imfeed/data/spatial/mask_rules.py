@@ -70,12 +70,15 @@ class MaskRule:
                 return values.astype(self.dtype, copy=False)
             if self.kind in ("binary", "threshold") and not stored.palette and (values + np.uint8(1)).max() <= 1:
                 return values & np.uint8(1)
-        plane = plane_of(stored)
+        plane, limits = plane_of(stored), np.iinfo(self.dtype)
+        is_wide = self.kind == "indices" and values.dtype.kind in "iu" and values.itemsize > 1
+        if is_wide and limits.min <= values.min() and values.max() <= limits.max:
+            return values.astype(self.dtype, copy=False)
         present = distinct(plane)
         if plane.dtype.kind == "f" and len(odd := present[~np.isfinite(present) | (present != np.rint(present))]):
             raise MaskError(f"holds {odd[0]:g}, but classes are whole numbers. Round the masks, or threshold them.")
         numbers = self._numbers(stored, plane, present)
-        if (limits := np.iinfo(self.dtype)).min > numbers.min() or numbers.max() > limits.max:
+        if limits.min > numbers.min() or numbers.max() > limits.max:
             odd = numbers.max() if numbers.max() > limits.max else numbers.min()
             raise MaskError(f"holds {odd}, but the masks are read as {self.dtype}. Save them all with one dtype.")
         if np.array_equal(numbers, present):

@@ -47,6 +47,15 @@ def matched_by_stem(images: Sequence[str], candidates: Sequence[str], kind: str)
     return StemMatches(np.array([matcher.found.get(places[path], -1) for path in images], np.int64), doubts)
 
 
+def named_alike(files: Sequence[str], chosen: Integers) -> Integers:
+    """The places of the files that have the suffix, and the words such as `mask` or `rgb`, of a chosen one."""
+    every = "|".join([*ROLES.values(), _INPUT, "instance_?ids"])
+    words = re.compile(rf"(?<![a-z])(?:{every})(?![a-z])|\.\w+$")
+    forms = [tuple(words.findall(file.lower())) for file in files]
+    wanted = {forms[at] for at in chosen.tolist()}
+    return np.flatnonzero([form in wanted for form in forms])
+
+
 class _Name(NamedTuple):
     path: str
     folders: tuple[str, ...]
@@ -109,7 +118,8 @@ def _without(words: str) -> Callable[[str], str]:
 
 
 def _without_shared_end(names: Sequence[_Name]) -> Callable[[str], str]:
-    """Such as `_training` and `_manual1`. Of a single name, or with digits alone, it could be what tells files apart."""
+    """Such as `_training` and `_manual1`. That of a single name, or one of digits, may tell files apart."""
     stems = {name.stem[::-1] for name in names}
-    shared = re.search(r"[-_. ]\d*[^\W\d_].*", os.path.commonprefix(list(stems))[::-1]) if len(stems) > 1 else None
+    end = os.path.commonprefix(list(stems))[::-1]  # noqa: RUF071  these are no paths
+    shared = re.search(r"[-_. ]\d*[^\W\d_].*", end) if len(stems) > 1 else None
     return lambda stem: stem.removesuffix(shared[0] if shared else "").lower()

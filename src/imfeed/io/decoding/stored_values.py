@@ -27,6 +27,11 @@ class StoredValues(NamedTuple):
     """Whether it has three channels, even if they are equal."""
 
     @classmethod
+    def of_indices(cls, values: Array, palette: bytes) -> "StoredValues":
+        """A palette that shows each index as that grey says nothing."""
+        return cls(values, None if palette == _GREY_RAMP else palette)
+
+    @classmethod
     def of_array(cls, array: Array, *, is_lossy: bool = False) -> "StoredValues":
         """From H×W or H×W×C, where a second or fourth channel is alpha. Raises ImageError for anything else."""
         if array.ndim == 3 and 1 in (array.shape[0], array.shape[2]) and array.shape[2] not in (2, 3, 4):
@@ -38,6 +43,8 @@ class StoredValues(NamedTuple):
                 "If it has a plane for each class, take the argmax."
             )
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        if array.dtype == bool:
+            array = array.view(np.uint8) > 0  # Pillow's True is the byte 255
         if array.ndim == 2:
             return cls(array, None, is_lossy)
         if array.shape[2] != 3:
@@ -58,7 +65,11 @@ def decode_values(data: Encoded | Bytes, *, exif_rotate: bool = True) -> StoredV
     kind = decoders.image_kind(view)
     if kind == "PNG" and (found := png.decode_one_channel(view)):
         values, palette = found
-        return _indexed(values, palette) if palette else StoredValues(values > 0 if view[_PNG_DEPTH] == 1 else values)
+        return (
+            StoredValues.of_indices(values, palette)
+            if palette
+            else StoredValues(values > 0 if view[_PNG_DEPTH] == 1 else values)
+        )
     header = png.plain_header(view) if kind == "PNG" else None
     if header and (pixels := png.decode(view, within_limit(header))) is not None:
         return StoredValues.of_array(pixels)
@@ -89,8 +100,6 @@ def _by_libraries(data: Encoded, kind: str) -> tuple[StoredValues, int]:
         top = _top_level(image, data, kind)
         values = np.asarray(image if image.mode not in ("CMYK", "YCbCr", "LAB", "PA") else image.convert("RGB"))
         palette = bytes(image.getpalette() or ()) if image.mode == "P" else None
-    if values.dtype == bool:
-        values = values.view(np.uint8) > 0  # Pillow's True is the byte 255
     if top:  # undoes Pillow's stretching to the full range
         values = np.rint(values * (top / (255 if top < 256 else 65535))).astype(values.dtype)
     if values.dtype == np.int32 and kind in ("PNG", "PPM"):
@@ -100,7 +109,9 @@ def _by_libraries(data: Encoded, kind: str) -> tuple[StoredValues, int]:
     if palette and kind == "GIF" and palette[::3] == palette[1::3] == palette[2::3]:  # its only way to store grey
         return StoredValues(np.frombuffer(palette[::3].ljust(256, b"\0"), np.uint8)[values]), orientation
     is_lossy = kind in HEIF_KINDS or (kind == "WebP" and b"VP8L" not in bytes(data[:4096]))
-    return _indexed(values, palette) if palette else StoredValues.of_array(values, is_lossy=is_lossy), orientation
+    return StoredValues.of_indices(values, palette) if palette else StoredValues.of_array(
+        values, is_lossy=is_lossy
+    ), orientation
 
 
 def _top_level(image: Any, data: Encoded, kind: str) -> int | None:
@@ -127,11 +138,6 @@ def _deep_tiff(data: Encoded) -> tuple[StoredValues, int] | None:
     except Exception as error:  # as in Pillow's readers, damage raises nearly every type
         raise damaged("TIFF", str(error) or type(error).__name__) from error
     return StoredValues.of_array(values), orientation if orientation in range(1, 9) else 1
-
-
-def _indexed(values: Array, palette: bytes) -> StoredValues:
-    """A palette that shows each index as that grey says nothing."""
-    return StoredValues(values, None if palette == _GREY_RAMP else palette)
 
 
 def _without_alpha(pixels: Array) -> Array:
