@@ -154,9 +154,7 @@ class Dataset:
         """
         exif_rotate = all(getattr(source, "exif_rotate", True) for source in self._reader.opened.parts)
         added = with_added(self._fields, fields, len(self), exif_rotate)
-        if self._reader.is_shrunk and any(
-            added.spatial[name].kind == "objects" for name in fields.keys() & added.spatial
-        ):
+        if self._reader.is_shrunk and added.object_columns() - self._fields.object_columns():
             raise ValueError(
                 "After cache(max_side=), coordinates could refer to the original images or to the shrunk ones. "
                 "Add the objects first, and then call cache."

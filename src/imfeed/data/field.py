@@ -13,7 +13,7 @@ from imfeed.data.annotations import Annotations
 from imfeed.data.columns import Column, ComputedColumn, DrawnTexts, StoredColumn, no_labels
 from imfeed.data.provenance import Provenance
 from imfeed.data.segments import Segments
-from imfeed.data.spatial_field import SpatialField
+from imfeed.data.spatial_field import SpatialColumn, SpatialField
 
 BUILT_IN = ("image", "label", "id", "mask")
 """A column with one of these names is the field `column_<name>`."""
@@ -130,6 +130,9 @@ class Fields:
         """All that a batch can hold but the image and the spatial fields. A column wins over `path`."""
         columns = {f"column_{name}" if name in BUILT_IN else name: field for name, field in self.columns.items()}
         return {"label": self.label, **({"path": self.paths} if self.paths else {}), **columns}
+
+    def object_columns(self) -> set[Segments[SpatialColumn]]:
+        return {field.columns for field in self.spatial.values() if field.kind == "objects"}
 
     def at(self, positions: Integers) -> "Fields":
         """Fields that shared their rows go on sharing them."""

@@ -56,7 +56,7 @@ class ObjectTable:
         return replace(self, arrays=arrays)
 
     def dicts(self) -> list[dict[str, Array]]:
-        """One for each sample, with arrays of its own."""
+        """One for each sample. All arrays but the masks are copies."""
         spans = pairwise(self.starts.tolist())
         rows = [{name: values[start:end].copy() for name, values in self.arrays.items()} for start, end in spans]
         for row, masks in zip(rows, self.masks or (), strict=False):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -56,7 +57,7 @@ class TargetReader:
 
     def sample(self, position: int, size: tuple[int, ...]) -> dict[str, Any]:
         targets = self.read(np.array([position]), np.array([size]))
-        values: dict[str, Any] = {name: table.dicts()[0] for name, table in targets.objects.items()}
+        values: dict[str, Any] = {name: deepcopy(table.dicts()[0]) for name, table in targets.objects.items()}
         for name, pixels in targets.maps.items():
             values[name] = (pixels.image(0) if name in self.scales else pixels.image(0)[..., 0]).copy()
         return {name: values[name] for name in self.fields}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,8 @@ class TrackedObjects:
     def kept(self, where: Flags) -> "TrackedObjects":
         if where.all():
             return self
-        return replace(self, **{name: each[where] for name, each in vars(self).items() if isinstance(each, np.ndarray)})
+        rows: dict[str, Any] = {name: each[where] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **rows)
 
     def finished(self, flip_pairs: Sequence[tuple[int, int]]) -> tuple[ObjectTable, Integers]:
         """The objects as they are now, without masks, and their rows in the table that they came from."""
