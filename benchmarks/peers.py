@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -88,3 +89,12 @@ class Lent:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.stack([self._tensors.at(index) for index in range(len(self))])
+
+
+def albumentations_and_opencv() -> tuple[Any, Any]:
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the internet for a newer version
+    import albumentations
+    import cv2
+
+    cv2.setNumThreads(0)  # the DataLoader's workers have the cores
+    return albumentations, cv2

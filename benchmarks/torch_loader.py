@@ -8,7 +8,9 @@ import numpy as np
 from benchmarks.harness import CORES, endless
 
 
-def collated(sample: Callable[[int], Any], count: int, batch: int, workers: int | None = None) -> Iterable[Any]:
+def collated(
+    sample: Callable[[int], Any], count: int, batch: int, workers: int | None = None, collate: Any = None
+) -> Iterable[Any]:
     """Endless shuffled batches of `sample(index)`. By default there is a worker for each core."""
     import torch
 
@@ -24,7 +26,9 @@ def collated(sample: Callable[[int], Any], count: int, batch: int, workers: int 
         torch.set_num_threads(1)  # the workers have the cores
     # One long pass, so that the workers never run dry at the end of an epoch.
     order = torch.utils.data.RandomSampler(range(count), num_samples=1000 * count)
-    return endless(torch.utils.data.DataLoader(Samples(), batch, sampler=order, num_workers=workers))
+    return endless(
+        torch.utils.data.DataLoader(Samples(), batch, sampler=order, num_workers=workers, collate_fn=collate)
+    )
 
 
 def normalised(batches: Iterable[Any], scale: np.ndarray, bias: np.ndarray) -> Iterable[Any]:

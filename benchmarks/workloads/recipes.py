@@ -5,7 +5,6 @@ workers, erase with the mean colour, and make floats once for each batch. They g
 does. Albumentations has neither policy, so it chooses among its own transforms, with the same operations and strengths.
 """
 
-import os
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 from benchmarks import torch_loader
 from benchmarks.against import Comparison
 from benchmarks.harness import CORES, Contender, compare, endless, race, temporary_home
+from benchmarks.peers import albumentations_and_opencv
 from benchmarks.workloads import cifar, photos
 
 TRIVIAL, SIMCLR, RAND = "TrivialAugment", "SimCLR", "RandAugment"
@@ -145,12 +145,9 @@ def albumentations_menu(A: Any, shear: float, shift: int, degrees: float, change
 
 
 def albumentations(folder: Path) -> Iterable[Any]:
-    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the internet for a newer version
-    import albumentations as A
-    import cv2
     import torch
 
-    cv2.setNumThreads(0)
+    A, _ = albumentations_and_opencv()
     flip, erasing = A.HorizontalFlip(), A.Erasing(fill=tuple(mean_colour(folder.name)))
     if folder.name == TRIVIAL:
         chain = [A.Pad(4), A.RandomCrop(32, 32), flip, albumentations_menu(A, 0.99, 32, 135, 0.99, 2), erasing]
