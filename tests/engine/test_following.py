@@ -101,10 +101,10 @@ def test_policies_move_the_targets_and_recolour_only_the_image(policy):
         inside = sample["segmentation"] != OUTSIDE
         np.testing.assert_array_equal(sample["target"][inside, 0], sample["segmentation"][inside])
         np.testing.assert_array_equal(depth_of(sample["target"])[inside], sample["depth"][inside])
-        if not np.allclose(sample["geometry"], np.eye(3)):
+        if not np.array_equal(sample["depth"], depth_of(dataset[sample["id"]][0])):
             moved += 1
         else:
-            np.testing.assert_array_equal(sample["target"][inside], dataset[sample["id"]][0][inside])
+            np.testing.assert_array_equal(sample["target"], dataset[sample["id"]][0])
             recoloured += not np.array_equal(sample["image"], sample["target"])
     assert min(moved, recoloured) > 3
 
