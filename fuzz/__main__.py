@@ -11,6 +11,7 @@ TARGETS = {
     "records": ("tfrecord", "protobuf"),
     "files": ("jpeg", "zip", "tar", "csv"),
     "layouts": ("stl10", "emnist", "celeba", "card"),
+    "coco_files": ("coco",),
     "scenes": ("scene",),
     "settings": ("config", "state"),
     "caches": ("cache",),

@@ -129,6 +129,16 @@ def for_formats(page):
 
 
 @setting
+def for_coco(page):
+    extra("pycocotools.mask")
+    shutil.copytree(real("targets/coco"), "coco")
+    yield
+    assert page.names["batch"].image.shape == (2, 3, 512, 512)
+    assert page.names["sample"]["segmentation"].shape == page.names["sample"]["objects"]["masks"].shape[1:]
+    assert page.names["results"][0]["category_id"] == 13
+
+
+@setting
 def for_descriptions(page):
     write_images(Path("food-101/images"), ["pie/1.jpg", "pie/2.jpg", "soup/1.jpg"])
     write(Path("food-101/meta/train.txt"), b"soup/1\npie/1\n")

@@ -15,7 +15,7 @@ from imfeed.data.sources.encoded import SplitOpeners
 from imfeed.data.sources.file_blobs import FileGroup, ListedFiles
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.clutter import PROGRAM_OUTPUT
-from imfeed.formats.descriptions.candidate_files import Candidate, candidates_in
+from imfeed.formats.descriptions.candidate_files import PREDICTIONS, Candidate, candidates_in
 from imfeed.formats.descriptions.choosing import Chooser, Description
 from imfeed.formats.descriptions.described_labels import DescribedLabels, rows_for
 from imfeed.formats.descriptions.folder_reading import FolderReading
@@ -33,7 +33,7 @@ _LONGEST_NAME = 128
 def described(top: Folder, by_names: Callable[[], SplitOpeners], options: Options) -> "DescribedSplits | None":
     """None if no file describes the images. `by_names` reads the folder by the names of its sub-folders alone."""
     (candidates, results), layouts = candidates_in(top), list(layouts_in(top))
-    options.selection.account.leave_out(results, "predictions or a submission, which are read only when they are named")
+    options.selection.account.leave_out(results, PREDICTIONS)
     if not (candidates or layouts):
         return None
     if layouts or any(each.is_declared for each in candidates):

@@ -15,6 +15,7 @@ from imfeed.formats.descriptions import list_files
 from imfeed.formats.format import Format
 from imfeed.formats.images import archived_folders, celeba, image_folders, lsun
 from imfeed.formats.tables import arrow, csv_files
+from imfeed.formats.targets.coco import coco_format
 from imfeed.io.file_names import suffix_of
 
 
@@ -49,6 +50,7 @@ TABLE = (
     Format("pickle", 22, pickles.claims_images, pickles.open_splits),
     Format("pickle", 25, pickles.claims, pickles.open_splits),
     Format("list", 26, list_files.claims, list_files.open_splits),
+    Format("coco", 27, coco_format.claims, coco_format.open_splits, owns_images=True),
 )
 PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 

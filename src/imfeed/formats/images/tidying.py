@@ -41,7 +41,9 @@ def tidied(root: Folder, selection: Selection) -> Folder:
 
 def without_lone_class(folder: Folder) -> Folder:
     """Beside annotations, a folder such as `JPEGImages` or `data` that holds all the images is no class."""
-    if (child := only_child(folder)) and child.images.count and names_images(child.name):
+    child = only_child(folder)
+    is_subset = child and folder.name == "images" and not split_of_folder(child.name)  # CVAT's images/default
+    if child and child.images.count and (names_images(child.name) or is_subset):
         is_plain = past_wrappers(folder) is not folder
         folders = {name: each.renamed("images") if each is child else each for name, each in folder.folders.items()}
         return folder if is_plain else folder.holding(folder.images, folders)

@@ -1,18 +1,16 @@
 """Asks every annotated layout about a folder, and joins their answers."""
 
-from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 from imfeed.data.field import Field
 from imfeed.data.sources.encoded import EncodedSource
-from imfeed.data.sources.file_blobs import FileBlobs, FileGroup
+from imfeed.data.sources.file_blobs import FileBlobs
 from imfeed.data.sources.source import Source
 from imfeed.data.spatial_field import SpatialField
-from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetSearch
 from imfeed.formats.targets.layout_table import LAYOUTS
+from imfeed.formats.targets.pruning import without
 from imfeed.formats.targets.target_options import TargetOptions
 
 
@@ -52,22 +50,3 @@ class FolderTargets:
         result = next((found.replace_source(split) for found in self._found if found.replace_source), source)
         result.extra_fields = fields or None
         return result
-
-
-def without(top: Folder, hidden: Collection[Path]) -> Folder:
-    """The tree without these files and folders. It is the same object if there are none."""
-    by_parent: dict[Path, set[str]] = {}
-    for path in hidden:
-        by_parent.setdefault(path.parent, set()).add(path.name)
-    touched = {above for parent in by_parent for above in (parent, *parent.parents)}
-
-    def pruned(folder: Folder) -> Folder:
-        if folder.path not in touched:
-            return folder
-        names, images = by_parent.get(folder.path, set()), folder.images
-        if images.count and names - folder.folders.keys():
-            images = FileGroup.of(folder.path, [name for name in images.names.split("\0") if name not in names])
-        folders = {name: pruned(each) for name, each in folder.folders.items() if name not in names}
-        return folder.holding(images, folders, [name for name in folder.others if name not in names])
-
-    return pruned(top)

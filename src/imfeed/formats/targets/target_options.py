@@ -10,9 +10,11 @@ class TargetOptions:
     """Each attribute is an option of a folder of images. List it in the row of every layout that uses it."""
 
     instance_masks: bool = False
+    class_masks: bool = False
 
     def __post_init__(self) -> None:
         flag("instance_masks", self.instance_masks)
+        flag("class_masks", self.class_masks)
 
     def given(self) -> list[str]:
         """The names of those that the user set."""
