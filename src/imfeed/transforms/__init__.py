@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from imfeed.engine.transform import Transform
 from imfeed.engine.transform import missing_name as _missing_name
-from imfeed.transforms.color import ColorJitter, Grayscale, Normalize, RandomGrayscale
+from imfeed.transforms.color import ColorJitter, Grayscale, Normalize, RandomGrayscale, RandomPhotometricDistort
 from imfeed.transforms.containers import Compose, RandomApply, RandomChoice
-from imfeed.transforms.crops import CenterCrop, Crop, Pad, RandomCrop
+from imfeed.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomZoomOut
 from imfeed.transforms.custom import CustomTransform
+from imfeed.transforms.detection import RandomIoUCrop, SanitizeBoundingBoxes
 from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
+from imfeed.transforms.fitting import Letterbox, ToBucket
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
@@ -22,7 +24,7 @@ from imfeed.transforms.scales import RandomResize, RandomShortestSize, ScaleJitt
 from imfeed.transforms.tones import RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize
 from imfeed.transforms.user_function import Map, MapSample
 from imfeed.transforms.views import Views
-from imfeed.transforms.warps import RandomAffine, RandomRotation
+from imfeed.transforms.warps import RandomAffine, RandomRotate90, RandomRotation
 
 __all__ = [
     "AutoAugment",
@@ -36,6 +38,7 @@ __all__ = [
     "FormatObjects",
     "GaussianBlur",
     "Grayscale",
+    "Letterbox",
     "Map",
     "MapSample",
     "MixUp",
@@ -53,16 +56,22 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
+    "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRoll",
+    "RandomRotate90",
     "RandomRotation",
     "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "ToBucket",
     "Transform",
     "TrivialAugmentWide",
     "Views",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, flag, whole_number
+from imfeed.core.arguments import as_tuple, flag, real_number, whole_number
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Step
 from imfeed.engine.transform import Transform
@@ -121,3 +121,40 @@ class ColorJitter(RandomTransform):
         amounts = np.array([draws.uniform(slot, *as_tuple(spans[slot])) for slot in used])
         for chosen in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
             plan.in_place(Step(codes[chosen], amounts[chosen, np.arange(len(draws)), np.newaxis]))
+
+
+@dataclass(frozen=True, repr=False)
+class RandomPhotometricDistort(RandomTransform):
+    """SSD's colour changes: brightness, saturation, hue and a shuffle of the colours, each with probability `p`.
+
+    Contrast, with the same probability, changes either before the saturation or after the hue. The ranges are as in
+    `ColorJitter`.
+    """
+
+    brightness: float | Sequence[float] = (0.875, 1.125)
+    contrast: float | Sequence[float] = (0.5, 1.5)
+    saturation: float | Sequence[float] = (0.5, 1.5)
+    hue: float | Sequence[float] = (-0.05, 0.05)
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name in ("brightness", "contrast", "saturation"):
+            self._check(name, span, 1, 0)
+        self._check("hue", span, 0, -0.5, 0.5)
+        self._check("p", real_number, 0, 1)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.white()  # raises after Normalize
+        spans = self.brightness, self.contrast, self.saturation, self.hue
+        amounts = [*(draws.uniform(slot, *as_tuple(ends)) for slot, ends in enumerate(spans)), draws.below(4, 6) * 1.0]
+        applies, is_early = draws.uniforms(5, 5) < self.p, draws.chance(6, 0.5)
+        for operation, slot, where in (
+            (operations.BRIGHTNESS, 0, True),
+            (operations.CONTRAST, 1, is_early),
+            (operations.SATURATION, 2, True),
+            (operations.HUE, 3, True),
+            (operations.CONTRAST, 1, ~is_early),
+            (operations.SHUFFLE_COLOURS, 4, True),
+        ):
+            codes = np.where(applies[slot] & where, operation, operations.NOTHING)
+            plan.in_place(Step(codes, amounts[slot][:, np.newaxis]))

@@ -9,11 +9,20 @@ import numpy as np
 from imfeed.core.arguments import as_tuple, flag, one_of
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.moves import Size
-from imfeed.engine.plan.stages import Numbers, clamp, shortfall
+from imfeed.engine.plan.stages import Numbers, as_numbers, clamp, shortfall
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
-from imfeed.transforms.bases import RandomTransform
-from imfeed.transforms.parameters import PADDING_MODES, channel_values, four_sides, optional, pixel_count, size_pair
+from imfeed.transforms.bases import RandomTransform, WithProbability
+from imfeed.transforms.parameters import (
+    PADDING_MODES,
+    channel_values,
+    four_sides,
+    optional,
+    pair,
+    pixel_count,
+    positive_range,
+    size_pair,
+)
 
 
 def _pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
@@ -56,6 +65,30 @@ class Pad(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         _pad(plan, as_tuple(self.padding), self.padding_mode, self.fill)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomZoomOut(WithProbability):
+    """With probability `p`, put the image at a uniformly drawn place of a larger frame, whose colour is `fill`.
+
+    Both sides grow by one factor, which is uniform on `side_range`.
+    """
+
+    fill: float | Sequence[float] = 0
+    side_range: Sequence[float] = (1.0, 4.0)
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._check("fill", channel_values)
+        self._check("side_range", positive_range)
+        self._check("side_range", pair, 1)
+        super().__post_init__()
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        factors = np.where(self._applies(draws), draws.uniform(1, *self.side_range), 1)
+        height, width = as_numbers(plan.height * factors), as_numbers(plan.width * factors)
+        top, left = draws.below(2, height - plan.height), draws.below(3, width - plan.width)
+        pad_to(plan, (height, width), top, left, self.fill)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,10 +148,14 @@ class CenterCrop(Transform):
         height, width = as_tuple(self.size)
         rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
         _pad(plan, (columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2))
-        plan.crop(half(plan.height - height), half(plan.width - width), height, width)
+        crop_centre(plan, height, width)
 
 
-def half(spare: Numbers) -> Numbers:
+def crop_centre(plan: PlanBuilder, height: int, width: int) -> None:
+    plan.crop(_half(plan.height - height), _half(plan.width - width), height, width)
+
+
+def _half(spare: Numbers) -> Numbers:
     """Half, with ties going to the even number, as torchvision's `round` has it."""
     return spare // 2 + (spare % 4 == 3)
 

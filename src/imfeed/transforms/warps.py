@@ -13,7 +13,7 @@ from imfeed.engine.plan.stages import Numbers, Step, as_numbers, shortfall
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
-from imfeed.transforms.bases import RandomTransform
+from imfeed.transforms.bases import RandomTransform, WithProbability
 from imfeed.transforms.parameters import channel_values, interpolation_name, optional, pair, positive_range, span
 
 WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
@@ -93,6 +93,27 @@ def _rotated_size(height: Numbers, width: Numbers, degrees: Any) -> tuple[Number
         return as_numbers(np.where(degrees % 90 == 0, np.rint(extent), grown))
 
     return rotated(height, width), rotated(width, height)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomRotate90(WithProbability):
+    """With probability `p`, make 0, 1, 2 or 3 quarter turns, all equally likely. An odd number swaps the sides."""
+
+    p: float = 1.0
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        turns, height, width = draws.below(1, 4) * self._applies(draws), plan.height, plan.width
+        is_square = isinstance(height, int) and isinstance(width, int) and height == width
+        growth = 0 if is_square else (width - height) * (turns % 2)
+        rows, columns = height + growth, width - growth
+        cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, turns]
+        centre, shift = (width / 2, height / 2), (-growth / 2, growth / 2)
+        parameters = warp_parameters(plan, (cos, -sin, sin, cos), centre, shift)
+        if not is_square:  # as for RandomRotation's expand
+            plan.pad((0, 0, shortfall(columns, width), shortfall(rows, height)), "constant", (0,))
+        warp(plan, np.where(turns, operations.WARP_NEAREST, operations.NOTHING), parameters, None)
+        if not is_square:
+            plan.crop(0, 0, rows, columns)
 
 
 @dataclass(frozen=True, repr=False)
