@@ -47,6 +47,8 @@ class Cursor:
     only_peeked: bool = False
     """The last pass has delivered one batch of several."""
     epoch_under_way: int | None = None
+    global_size: int | None = None
+    """That of the batches that led to `reached`, where it is known. Ranks may come and go in between."""
 
 
 class EpochLoader(ABC):
@@ -120,6 +122,7 @@ class EpochLoader(ABC):
         """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
         self._warn_after_a_peek()
         start = self._cursor.upcoming
+        self._check_continues(start)
         if start.delivered and not len(self._schedule(start.delivered)):
             start = Position(start.epoch + 1, 0)  # resumed with drop_last and larger batches: only the tail was left
         epoch, schedule, seed = start.epoch, self._schedule(start.delivered), self._seed
@@ -134,7 +137,7 @@ class EpochLoader(ABC):
                         self._cursor.only_peeked = step == 1 < steps
                         # Rolled over with the last batch, since trainers never ask for the one after it.
                         self._cursor.reached = (epoch, delivered) if step < steps else self._cursor.upcoming
-                        self._cursor.epoch_under_way = epoch
+                        self._cursor.epoch_under_way, self._cursor.global_size = epoch, schedule.global_size
                         yield batch
                         if self._cursor.restores != restores:
                             break
@@ -177,6 +180,7 @@ class EpochLoader(ABC):
         self._check_resumes(saved)
         self._seed, self._seed_was_drawn = saved.seed, False
         self._cursor.reached = self._cursor.upcoming = Position(saved.epoch, saved.delivered)
+        self._cursor.global_size = saved.buckets.global_batch_size if saved.buckets else None
         self._cursor.restores += 1
         self._cursor.only_peeked = False
 
@@ -184,6 +188,7 @@ class EpochLoader(ABC):
         """A new loader with these arguments changed, which goes on where this one would. This one stays as it is.
 
         If the data, `shuffle`, `seed` or `weights` change, the order is another, and so the epoch starts afresh.
+        With `buckets`, that holds for them, the global batch size and `drop_last` too.
         """
         other = copy.copy(self)
         # A subclass of the user's may take other arguments, and keeps what its own __init__ has set.
@@ -195,7 +200,7 @@ class EpochLoader(ABC):
         upcoming = self._cursor.upcoming if self._cursor.epoch_under_way is None else reached
         if (reached.delivered or upcoming.delivered) and other._order() != self._order():
             reached, upcoming = Position(reached.epoch, 0), Position(upcoming.epoch, 0)
-        other._cursor = Cursor(upcoming, reached)
+        other._cursor = Cursor(upcoming, reached, global_size=self._cursor.global_size)
         return other
 
     def _order(self) -> State:
@@ -226,6 +231,9 @@ class EpochLoader(ABC):
 
     def _check_resumes(self, saved: State) -> None:
         saved.check_resumes_on(self._state())
+
+    def _check_continues(self, start: Position) -> None:  # noqa: B027
+        """Before a pass, for a loader whose order depends on the ranks."""
 
     def _state(self) -> State:
         epoch, delivered = self._cursor.reached
@@ -298,7 +306,7 @@ class EpochLoader(ABC):
 
     def _planned_window(self, rest: StepRange, workspace: Workspace) -> PlannedWindow:
         seed, epoch, schedule, first, end = rest
-        steps = schedule.steps(first, min(max(self._window_samples // schedule.batch_size, 1), end - first))
+        steps = rest.first_steps(self._window_samples)
         places, delivered, tail = steps.places, steps.delivered, 0
         if self._plans_ahead and first + len(delivered) == end - 1 and not schedule.pad_last:
             last = schedule.steps(end - 1, 1)

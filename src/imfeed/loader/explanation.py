@@ -19,7 +19,10 @@ _FOLLOWING = {
 }
 
 
-def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> str:
+def explain(
+    maker: BatchMaker, schedule: Schedule, order: str, threads: int, buckets: dict[tuple[int, int], int] | None = None
+) -> str:
+    """`buckets` has the batches of each size in the first epoch, and `maker` is that of the commonest."""
     stored, device = (
         maker.dataset._reader.stored_shape,
         maker.adapter.transfer.device if maker.adapter.is_for_accelerator else None,
@@ -35,6 +38,9 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
         ("order", order),
         ("batches", f"{len(schedule):,} batches of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
+    if buckets:
+        counts = ", ".join(f"{count:,} of {height}×{width}" for (height, width), count in buckets.items())
+        rows.append(("buckets", f"each batch has the samples nearest to one size in aspect; in epoch 0, {counts}"))
     needs_whole = any(recipe.runs_user_code for recipe in maker.recipes)
     rows[1:1] = decoding_rows(maker.dataset._reader, maker.dataset._ids, needs_whole=needs_whole)
     if is_resident:
@@ -54,6 +60,7 @@ def explain(maker: BatchMaker, schedule: Schedule, order: str, threads: int) -> 
     ordered = (shape if maker.layout == "NHWC" else (shape[2], *shape[:2]) for shape in shapes)
     sizes = " and ".join("×".join(map(str, (schedule.batch_size, *shape))) for shape in ordered)
     sizes += {None: "", "list": ", as a list", "pad": ", padded to each batch's largest"}[maker.ragged]
+    sizes += ", or another bucket's size" * (len(buckets or ()) > 1)
     where = f", on {device}" if device else ", pinned" * maker.adapter.pins
     rows.append(("output", f"{maker.adapter.to} {maker.dtype} {maker.layout} {sizes}{where}"))
     helping = f"{threads} working ahead" + ", and the caller's whenever it would wait" * (threads < own_cores())

@@ -3,7 +3,10 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from imfeed.core.arguments import USE_FROM_TABLE, is_table, one_of
 from imfeed.core.errors import DataWarning, warn
@@ -13,14 +16,17 @@ from imfeed.data.sources.source import Source
 from imfeed.engine.chains import taken_apart
 from imfeed.engine.transform import Transforms, are_built_in, checked_transforms, seen_by
 from imfeed.loader.batches import BatchMaker
-from imfeed.loader.epochs import EpochLoader
+from imfeed.loader.bucketing import Buckets, checked_buckets
+from imfeed.loader.epochs import EpochLoader, Position
 from imfeed.loader.explanation import explain
 from imfeed.loader.field_choice import FieldChoice, warn_if_segmentation_is_meant
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.loader_arguments import remembering_arguments
+from imfeed.loader.order.aspect_order import EpochOrder
+from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.order.state import State
 from imfeed.loader.order.weights import Weights
-from imfeed.loader.windows import Jobs, Window
+from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -46,6 +52,8 @@ class Loader(EpochLoader):
             `geometry` is the matrix from the original's coordinates to the delivered ones.
         ragged: Let images differ in size. `list` delivers a list of them. `pad` pads them at the right and the bottom
             to the batch's largest, and the fields `size` and `pixel_mask` tell the real pixels.
+        buckets: A list of (height, width). Each batch has one of these sizes, and the samples that are nearest to it in
+            aspect. `ToBucket` among the transforms brings them to it.
         to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
@@ -76,6 +84,7 @@ class Loader(EpochLoader):
         weights: Any = None,
         fields: Sequence[str] | Mapping[Any, str] = ("image", "label"),
         ragged: str | None = None,
+        buckets: Sequence[Sequence[int]] | None = None,
         to: str = "numpy",
         dtype: Any = "float32",
         layout: str | None = None,
@@ -99,6 +108,7 @@ class Loader(EpochLoader):
         )
         ragged = None if ragged is None else one_of("ragged", ragged, ("list", "pad"))
         transforms = checked_transforms(transforms)
+        sizes = None if buckets is None else checked_buckets(buckets, transforms, ragged)
         seen = seen_by(transform for chain in taken_apart(transforms)[0] for transform in chain.transforms)
         choice = FieldChoice.checked(fields, dataset, ragged, is_open="samples" in seen)
         if not (pad_last or dataset._reader.skips_errors):
@@ -115,12 +125,14 @@ class Loader(EpochLoader):
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
         stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
-        self._maker = BatchMaker(
-            dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins, ragged
-        )
+        shared = dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
+        make = partial(BatchMaker, *shared, ragged)
+        self._buckets = Buckets(dataset, sizes, make) if sizes else None
+        self._makers = self._buckets.makers if self._buckets else [make()]
+        self._maker = self._makers[0]
         self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
         # Where memory is the limit, plans are small, and yet making them takes a good part of the time.
-        is_light = self._maker.host.is_bound_by_memory
+        is_light = self._maker.host.is_bound_by_memory and not sizes
         self._window_samples = type(self)._window_samples * (4 if is_light else 1)
         # A transform of the user's own may be changed between epochs.
         is_constant = all(are_built_in(recipe.chain.transforms) for recipe in self._maker.recipes)
@@ -133,7 +145,7 @@ class Loader(EpochLoader):
     @property
     def skipped(self) -> dict[int, str]:
         """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
-        return dict(self._maker.host.planner.skipped)
+        return {sample: why for maker in self._makers for sample, why in maker.host.planner.skipped.copy().items()}
 
     def explain(self) -> str:
         """Say, as text, which stages run where and why."""
@@ -141,7 +153,13 @@ class Loader(EpochLoader):
         if self._shuffle == "blocks":
             order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
         order = "drawn by weight, with replacement" if self._weights else order
-        return explain(self._maker, self._schedule(), f"{order}; seed {self.seed}", self._threads())
+        schedule, steps, maker = self._schedule(), None, self._maker
+        if self._buckets:
+            buckets = self._bucket_order(self._seed, 0, schedule).buckets
+            last = buckets[schedule.steps(len(schedule) - 1, 1).starts // schedule.global_size]
+            counts = np.bincount(np.append(buckets[:-1], last), minlength=len(self._makers))
+            steps, maker = dict(zip(self._buckets.sizes, counts.tolist(), strict=True)), self._makers[counts.argmax()]
+        return explain(maker, schedule, f"{order}; seed {self.seed}", self._threads(), steps)
 
     def show(self, epoch: int = 0, step: int = 0) -> "Image":
         """A Pillow image of `batch(epoch, step)`, with Normalize undone. The loader's position does not change.
@@ -161,9 +179,22 @@ class Loader(EpochLoader):
     def _fingerprint(self) -> str:
         return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
 
+    def _state(self) -> State:
+        state = super()._state()
+        if not self._buckets:
+            return state
+        size = (state.delivered and self._cursor.global_size) or self._schedule().global_size
+        return replace(state, buckets=self._buckets.state(size, self._whole.drop_last))
+
+    def _check_continues(self, start: Position) -> None:
+        if start.delivered and self._buckets:
+            self._check_resumes(replace(self._state(), epoch=start.epoch, delivered=start.delivered))
+
     def _check_resumes(self, saved: State) -> None:
         """Where only the labels are read differently now, the state of an earlier release fits too."""
         current, data = self._state(), self.dataset
+        if self._buckets:
+            current = replace(current, buckets=self._buckets.state(self._schedule().global_size, self._whole.drop_last))
         sources = data._reader.opened.parts
         call = next(filter(None, (source.provenance.earlier_call for source in sources)), None)
         if saved.fingerprint != current.fingerprint and any(source.earlier_annotations for source in sources):
@@ -179,7 +210,7 @@ class Loader(EpochLoader):
 
     def _useful_threads(self, cores: int) -> int:
         """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
-        return super()._useful_threads(cores) if self._maker.host.is_bound_by_memory else cores
+        return super()._useful_threads(cores) if all(maker.host.is_bound_by_memory for maker in self._makers) else cores
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
@@ -187,12 +218,27 @@ class Loader(EpochLoader):
         stored = self.dataset._stored_order if self._shuffle == "blocks" else None
         return positions if stored is None else stored[positions]
 
-    def _jobs(self, window: Window) -> Jobs:
+    def _bucket_order(self, seed: int, epoch: int, schedule: Schedule) -> EpochOrder:
+        assert self._buckets
+        shuffles = self._shuffle is True or self._weights is not None  # blocks must stay together
+        return self._buckets.order(seed, epoch, schedule, self._positions, shuffles=shuffles)
+
+    def _planned_window(self, rest: StepRange, workspace: Workspace) -> PlannedWindow:
+        if not self._buckets:
+            return super()._planned_window(rest, workspace)
+        steps, order = rest.first_steps(self._window_samples), self._bucket_order(rest.seed, rest.epoch, rest.schedule)
+        samples = steps.size, steps.places, order.positions[steps.places], steps.real
+        window = Window(rest.seed, rest.epoch, *samples, workspace.pool, workspace.queue)
+        # By where a step starts, since a tail that is evened out with the batch before it takes that one's bucket.
+        runs = window.runs(order.buckets[steps.starts // rest.schedule.global_size])
+        return PlannedWindow(steps.delivered, (job for run, bucket in runs for job in self._jobs(run, bucket)))
+
+    def _jobs(self, window: Window, bucket: int = 0) -> Jobs:
         # Drawn by weight, a sample can stand anywhere any number of times, so its place tells the times apart.
         if self._weights:
-            return self._maker.jobs(window, window.places)
+            return self._makers[bucket].jobs(window, window.places)
         repeats = self.dataset._repeats
-        return self._maker.jobs(window, None if repeats is None else repeats[window.positions])
+        return self._makers[bucket].jobs(window, None if repeats is None else repeats[window.positions])
 
 
 def _is_renumbered(source: Source) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.engine.render.buffers import BufferPool
-from imfeed.loader.order.schedule import Schedule
+from imfeed.loader.order.schedule import Schedule, Steps
 from imfeed.runtime.threads import Job
 from imfeed.runtime.work_queue import WorkQueue
 
@@ -42,6 +43,13 @@ class Window(NamedTuple):
         tail = whole._replace(size=self.tail, places=self.places[cut:], positions=self.positions[cut:])
         return [(whole, 0), (tail, cut)]
 
+    def runs(self, kinds: Integers) -> Iterator[tuple["Window", int]]:
+        """A window for each run of steps of one kind, with that kind. Only a window of one step has padding."""
+        end = 0
+        for kind, steps in groupby(kinds.tolist()):
+            start, end = end, end + len(list(steps)) * self.size
+            yield self._replace(places=self.places[start:end], positions=self.positions[start:end]), kind
+
 
 class StepRange(NamedTuple):
     """The steps first..end-1 of an epoch."""
@@ -51,6 +59,10 @@ class StepRange(NamedTuple):
     schedule: Schedule
     first: int
     end: int
+
+    def first_steps(self, samples: int) -> Steps:
+        """As many as have one size and fit a window of so many samples, but at least one."""
+        return self.schedule.steps(self.first, min(max(samples // self.schedule.batch_size, 1), self.end - self.first))
 
     def after(self, count: int) -> "StepRange":
         """What follows the first so many steps: the rest, or else the next epoch."""

@@ -18,6 +18,8 @@ class Steps(NamedTuple):
     """False for padding. None where there is none."""
     delivered: list[int]
     """After each step, how many samples of the epoch all ranks together have had."""
+    starts: Integers
+    """The same before each step."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,18 @@ class Schedule:
     """Each step begins with an extra place: the one before its first in the global batch, cyclically."""
 
     @property
-    def _global_size(self) -> int:
+    def global_size(self) -> int:
         return self.batch_size * self.world_size
 
     def _layout(self) -> tuple[int, list[int]]:
         """The number of full global batches, and the sizes of the short ones after them."""
-        full, tail = divmod(self.total - self.start, self._global_size)
+        full, tail = divmod(self.total - self.start, self.global_size)
         if self.drop_last or not tail:
             return full, []
         if self.pad_last or tail >= self.world_size:
             return full, [tail]
         if full and self.batch_size > 1:
-            both = self._global_size + tail
+            both = self.global_size + tail
             return full - 1, [both - both // 2, both // 2]
         raise ValueError(
             f"{self.total - self.start} samples cannot be dealt to {self.world_size} ranks in batches of "
@@ -61,22 +63,22 @@ class Schedule:
     def global_sizes(self) -> list[int]:
         """The sizes that global batches come in, padding included."""
         full, short = self._layout()
-        return [self._global_size] if self.pad_last else [self._global_size] * bool(full) + short
+        return [self.global_size] if self.pad_last else [self.global_size] * bool(full) + short
 
     def steps(self, first: int, most: int) -> Steps:
         """Up to `most` steps from step `first`: as many as have the same size."""
         full, short = self._layout()
         if first < full:
-            size, count = self._global_size, self.batch_size
+            size, count = self.global_size, self.batch_size
             own = self.rank * count
             starts = self.start + size * np.arange(first, min(first + most, full), dtype=np.int64)
         else:
             size = short[first - full]
             share, extra = divmod(size, self.world_size)
             own, count = self.rank * share + min(self.rank, extra), share + (self.rank < extra)
-            starts = np.array([self.start + full * self._global_size + sum(short[: first - full])], np.int64)
+            starts = np.array([self.start + full * self.global_size + sum(short[: first - full])], np.int64)
         # Padding repeats real samples, so that a model sees nothing strange and every label is valid.
         slots = np.arange(-self.with_partner, self.batch_size if self.pad_last else count, dtype=np.int64)
         places = starts[:, np.newaxis] + (own + slots) % size
         real = slots < count if self.pad_last and first >= full else None
-        return Steps(len(slots), places.ravel(), real, (starts + size).tolist())
+        return Steps(len(slots), places.ravel(), real, (starts + size).tolist(), starts)

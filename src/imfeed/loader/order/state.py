@@ -4,7 +4,26 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-VERSION = 1
+PLAIN_VERSION, VERSION = 1, 2
+"""Version 2 adds `buckets`. A state without them stays version 1, which earlier releases read too."""
+
+
+@dataclass(frozen=True)
+class BucketState:
+    """What else decides the order of a loader with buckets."""
+
+    sizes: list[list[int]]
+    global_batch_size: int
+    drop_last: bool
+    aspects: str
+    """A fingerprint of the images' aspect ratios."""
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> "BucketState":
+        kinds = {"sizes": list, "global_batch_size": int, "drop_last": bool, "aspects": str}
+        if not isinstance(saved, Mapping) or any(type(saved.get(name)) is not kind for name, kind in kinds.items()):
+            raise ValueError(f"The state is damaged: its 'buckets' is {saved!r}.")
+        return cls(**{name: saved[name] for name in kinds})
 
 
 @dataclass(frozen=True)
@@ -16,9 +35,11 @@ class State:
     shuffle: bool | str
     samples: int
     fingerprint: str
+    buckets: BucketState | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": VERSION, **asdict(self)}
+        values = {name: value for name, value in asdict(self).items() if value is not None}
+        return {"version": VERSION if self.buckets else PLAIN_VERSION, **values}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "State":
@@ -26,18 +47,20 @@ class State:
             raise TypeError(f"A state is the dict that state_dict() returned, but this is a {type(saved).__name__}.")
         if "version" not in saved:
             raise ValueError(f"This is not the state of an imfeed loader: its keys are {list(saved)}.")
-        if saved["version"] != VERSION:
+        if saved["version"] not in (PLAIN_VERSION, VERSION):
             raise ValueError(
-                f"The state has version {saved['version']!r}, and this imfeed reads {VERSION}. Upgrade imfeed."
+                f"The state has version {saved['version']!r}, and this imfeed reads up to {VERSION}. Upgrade imfeed."
             )
-        for field in fields(cls):
+        plain = fields(cls)[:-1]
+        for field in plain:
             value = saved.get(field.name)
             valid = type(value) is field.type and not (isinstance(value, int) and value < 0)
             if field.name == "shuffle":
                 valid = isinstance(value, bool) or value == "blocks"
             if not valid:
                 raise ValueError(f"The state is damaged: its {field.name!r} is {value!r}.")
-        state = cls(**{field.name: saved[field.name] for field in fields(cls)})
+        buckets = BucketState.from_dict(saved.get("buckets")) if saved["version"] == VERSION else None
+        state = cls(**{field.name: saved[field.name] for field in plain}, buckets=buckets)
         if state.delivered >= max(state.samples, 1):
             raise ValueError(f"The state is damaged: it has delivered {state.delivered} of {state.samples} samples.")
         return state
@@ -56,3 +79,20 @@ class State:
                 f"The state was saved with shuffle={self.shuffle!r}, and this loader has shuffle={current.shuffle!r}, "
                 "so resuming would repeat some samples and skip others."
             )
+        if self.delivered and self.buckets != current.buckets:
+            then, now = _difference(self.buckets, current.buckets)
+            raise ValueError(
+                f"The state was saved in mid-epoch with {then}, and this loader has {now}. With buckets that changes "
+                "the order, so resuming would repeat some samples and skip others. Make the loader as before, or call "
+                f"set_epoch({self.epoch + 1}) to go on with the next epoch. A state from an epoch's end always fits."
+            )
+
+
+def _difference(one: BucketState | None, other: BucketState | None) -> tuple[str, str]:
+    def texts(state: BucketState | None) -> list[str]:
+        if state is None:
+            return ["no buckets"]
+        sized = f"a global batch size of {state.global_batch_size} (batch_size times the ranks)"
+        return [f"buckets={state.sizes}", sized, f"drop_last={state.drop_last}", f"image sizes {state.aspects}"]
+
+    return next((first, second) for first, second in zip(texts(one), texts(other), strict=False) if first != second)
