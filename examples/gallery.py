@@ -13,6 +13,13 @@ SIDE, ZOOM, GAP, DRAWS, COLUMNS, CAPTION = 32, 2, 4, 6, 2, 18
 CALLS = [
     "Resize((16, 32))",
     "RandomResizedCrop(32)",
+    "RandomResize(12, 33)",
+    "RandomShortestSize([16, 24, 32])",
+    "ScaleJitter(32, (0.3, 1))",
+    "Letterbox((20, 32), 114)",
+    "ToBucket()",
+    "RandomZoomOut()",
+    "RandomIoUCrop()",
     "RandomCrop(32, padding=6)",
     "CenterCrop(20)",
     "Crop(0, 0, 24, 16)",
@@ -20,9 +27,11 @@ CALLS = [
     "RandomHorizontalFlip()",
     "RandomVerticalFlip()",
     "RandomRoll()",
+    "RandomRotate90()",
     "RandomRotation(45)",
     "RandomAffine(20, (0.2, 0.2), (0.6, 1.2), 20, 'bilinear')",
     "ColorJitter(0.4, 0.4, 0.4, 0.2)",
+    "RandomPhotometricDistort()",
     "Grayscale(3)",
     "RandomGrayscale(p=0.5)",
     "RandomInvert()",
@@ -47,7 +56,11 @@ CALLS = [
 
 def strip(dataset: imfeed.Dataset, transforms: list[T.Transform]) -> Image.Image:
     """The samples side by side, enlarged. One that has outgrown its place is scaled to fit."""
-    images = imfeed.Loader(dataset, DRAWS, transforms=transforms, seed=1, dtype="uint8").batch(0, 0).image
+    kinds = set(map(type, transforms))
+    buckets = [(SIDE, 20)] if T.ToBucket in kinds else None
+    ragged = None if kinds & {T.ToBucket, T.MixUp, T.CutMix} else "list"
+    loader = imfeed.Loader(dataset, DRAWS, transforms=transforms, seed=1, dtype="uint8", ragged=ragged, buckets=buckets)
+    images = loader.batch(0, 0).image
     result = Image.new("RGB", (DRAWS * (SIDE * ZOOM + GAP), SIDE * ZOOM), "white")
     for number, image in enumerate(images):
         tile = Image.fromarray(np.repeat(np.repeat(image, ZOOM, axis=0), ZOOM, axis=1))
@@ -58,6 +71,7 @@ def strip(dataset: imfeed.Dataset, transforms: list[T.Transform]) -> Image.Image
 
 def gallery() -> Image.Image:
     dataset = imfeed.load("shapes", "test").subset([5, 6, 15, 3, 27, 25])
+    dataset = dataset.with_fields(objects=imfeed.fields.Objects([{"boxes": [[6, 6, 26, 26]], "labels": [0]}] * DRAWS))
     strips = {"The samples": strip(dataset, [])} | {call: strip(dataset, [eval(call, vars(T))]) for call in CALLS}
     width, height = DRAWS * (SIDE * ZOOM + GAP) + 4 * GAP, SIDE * ZOOM + CAPTION + GAP
     sheet = Image.new("RGB", (COLUMNS * width, -(-len(strips) // COLUMNS) * height), "white")

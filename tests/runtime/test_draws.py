@@ -83,6 +83,30 @@ def test_golden_values_of_augmentations(transform, sums):
     assert (loader.batch(2, 0).image.reshape(8, -1) @ np.arange(image.size) % 9973).tolist() == sums
 
 
+@pytest.mark.parametrize(
+    ("transform", "sums"),
+    [
+        (T.RandomResize(10, 40, "nearest"), [8106, 3645, 7122, 3600, 7522, 6975]),
+        (T.RandomShortestSize([10, 15, 30], 33, "nearest"), [9477, 2306, 2306, 2306, 2306, 2306]),
+        (T.ScaleJitter(30, interpolation="nearest"), [2665, 8261, 2426, 3680, 4794, 4959]),
+        (T.RandomCrop((30, 12), pad_if_needed="end"), [216, 5729, 2029, 2029, 6867, 8888]),
+        (T.RandomZoomOut(), [459, 7648, 6347, 2657, 1551, 7981]),
+        (T.RandomIoUCrop(), [7706, 7764, 7648, 8536, 7648, 4221]),
+        (T.RandomRotate90(0.9), [7648, 5577, 9946, 3279, 9946, 7648]),
+        (T.RandomPhotometricDistort(), [9663, 388, 9172, 7904, 583, 9215]),
+        (T.ToBucket(interpolation="nearest"), [7987, 2504, 4627, 472, 7609, 7663]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_golden_values_of_augmentations_for_detection(transform, sums):
+    image = (np.arange(1, 20 * 24 * 3 + 1).reshape(20, 24, 3) ** 2 % 181 + [10, 30, 60]).astype(np.uint8)
+    objects = imfeed.fields.Objects([{"boxes": [[3, 4, 17, 15]], "labels": [0]}] * 6)
+    data = imfeed.from_arrays(np.stack([image] * 6)).with_fields(objects=objects)
+    sizes = {"buckets": [(20, 9)]} if isinstance(transform, T.ToBucket) else {"ragged": "list"}
+    images = imfeed.Loader(data, 6, transforms=[transform], seed=5, dtype="uint8", **sizes).batch(2, 0).image
+    assert [int(each.ravel() @ np.arange(each.size) % 9973) for each in images] == sums
+
+
 def test_the_kernel_is_splitmix64():
     def key(text):
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")

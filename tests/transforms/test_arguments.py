@@ -9,6 +9,19 @@ from imfeed import transforms as T
 
 from support import extra, numbered
 
+ONLY_OURS = (
+    "Crop",
+    "Cutout",
+    "FormatObjects",
+    "Letterbox",
+    "Map",
+    "MapSample",
+    "RandomRoll",
+    "RandomRotate90",
+    "ToBucket",
+    "Views",
+)
+
 
 @pytest.mark.parametrize(
     ("make", "message"),
@@ -205,10 +218,11 @@ def test_arguments_and_defaults_are_torchvisions(name):
         ]
 
     v2 = extra("torchvision.transforms.v2")
-    if name in ("Crop", "Cutout", "Map", "RandomRoll", "Views"):
+    if name in ONLY_OURS:
         assert not hasattr(v2, name)
     else:
-        assert arguments(getattr(T, name)) == arguments(getattr(v2, name))
+        added = [("min_visibility", 0), ("drop_crowds", False)] * (name == "SanitizeBoundingBoxes")
+        assert arguments(getattr(T, name)) == arguments(getattr(v2, name)) + added
 
 
 def test_transforms_are_values():

@@ -221,8 +221,8 @@ def test_sanitising_drops_what_torchvision_drops(v2, limits):
     corners = np.random.default_rng(0).integers(0, 60, (300, 2)) / 2
     boxes = np.float32(np.hstack([corners, corners + np.random.default_rng(1).integers(1, 14, (300, 2)) / 2]))
     given = extra("torchvision.tv_tensors").BoundingBoxes(boxes, format="XYXY", canvas_size=(40, 40))
-    peer = v2.Compose([v2.CenterCrop(30), v2.SanitizeBoundingBoxes(*limits)])
-    theirs = peer({"boxes": given, "labels": extra("torch").arange(300)})
+    peer = v2.Compose([v2.CenterCrop((30, 30)), v2.SanitizeBoundingBoxes(*limits)])
+    theirs = peer({"image": tensor(noise(40, 40, 3)), "boxes": given, "labels": extra("torch").arange(300)})
     data = copies(noise(40, 40, 3), 1, objects=boxed(boxes))
     (ours,) = results(data, [T.CenterCrop(30), T.SanitizeBoundingBoxes(*limits)], ("objects",)).objects
     assert ours["labels"].tolist() == theirs["labels"].tolist()

@@ -31,6 +31,11 @@ def for_keras(loader: Loader) -> Any:
             "Pass fields=('image', 'label'), or ('image', 'label', 'mask')."
         )
     keras = import_extra("keras", "for_keras")
+    if (len(loader._makers) > 1 or loader._maker.ragged) and keras.backend.backend() == "tensorflow":
+        raise ValueError(
+            "On TensorFlow, Keras takes the first batches' image size for that of all, so it cannot use buckets or "
+            "ragged. Set KERAS_BACKEND to torch or jax, or give all images one size, as Letterbox does."
+        )
     if getattr(keras.distribution.distribution(), "auto_shard_dataset", False) and loader._schedule().world_size > 1:
         raise ValueError(
             "The loader deals its samples among the processes, and Keras would deal them again and lose some. "

@@ -11,13 +11,13 @@ from imfeed.transforms.color import ColorJitter, Grayscale, Normalize, RandomGra
 from imfeed.transforms.containers import Compose, RandomApply, RandomChoice
 from imfeed.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomZoomOut
 from imfeed.transforms.custom import CustomTransform
-from imfeed.transforms.detection import RandomIoUCrop, SanitizeBoundingBoxes
 from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.fitting import Letterbox, ToBucket
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
+from imfeed.transforms.object_selection import RandomIoUCrop, SanitizeBoundingBoxes
 from imfeed.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from imfeed.transforms.resizing import RandomResizedCrop, Resize
 from imfeed.transforms.scales import RandomResize, RandomShortestSize, ScaleJitter

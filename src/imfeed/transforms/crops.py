@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, flag, one_of
+from imfeed.core.arguments import as_tuple, flag, one_of, real_number
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.moves import Size
 from imfeed.engine.plan.stages import Numbers, as_numbers, clamp, shortfall
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
-from imfeed.transforms.bases import RandomTransform, WithProbability
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.parameters import (
     PADDING_MODES,
     channel_values,
@@ -68,7 +68,7 @@ class Pad(Transform):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomZoomOut(WithProbability):
+class RandomZoomOut(RandomTransform):
     """With probability `p`, put the image at a uniformly drawn place of a larger frame, whose colour is `fill`.
 
     Both sides grow by one factor, which is uniform on `side_range`.
@@ -82,10 +82,10 @@ class RandomZoomOut(WithProbability):
         self._check("fill", channel_values)
         self._check("side_range", positive_range)
         self._check("side_range", pair, 1)
-        super().__post_init__()
+        self._check("p", real_number, 0, 1)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        factors = np.where(self._applies(draws), draws.uniform(1, *self.side_range), 1)
+        factors = np.where(draws.chance(0, self.p), draws.uniform(1, *self.side_range), 1)
         height, width = as_numbers(plan.height * factors), as_numbers(plan.width * factors)
         top, left = draws.below(2, height - plan.height), draws.below(3, width - plan.width)
         pad_to(plan, (height, width), top, left, self.fill)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.arguments import as_tuple, flag
+from imfeed.core.arguments import as_tuple, flag, real_number
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Numbers, Step, as_numbers, shortfall
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
-from imfeed.transforms.bases import RandomTransform, WithProbability
+from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.parameters import channel_values, interpolation_name, optional, pair, positive_range, span
 
 WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
@@ -96,13 +96,16 @@ def _rotated_size(height: Numbers, width: Numbers, degrees: Any) -> tuple[Number
 
 
 @dataclass(frozen=True, repr=False)
-class RandomRotate90(WithProbability):
+class RandomRotate90(RandomTransform):
     """With probability `p`, make 0, 1, 2 or 3 quarter turns, all equally likely. An odd number swaps the sides."""
 
     p: float = 1.0
 
+    def __post_init__(self) -> None:
+        self._check("p", real_number, 0, 1)
+
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        turns, height, width = draws.below(1, 4) * self._applies(draws), plan.height, plan.width
+        turns, height, width = draws.below(1, 4) * draws.chance(0, self.p), plan.height, plan.width
         is_square = isinstance(height, int) and isinstance(width, int) and height == width
         growth = 0 if is_square else (width - height) * (turns % 2)
         rows, columns = height + growth, width - growth

@@ -44,6 +44,7 @@ def random_in_place(rng, fill, normalised):
         lambda: T.RandomEqualize(p),
         lambda: T.RandomAutocontrast(p),
         lambda: T.RandomInvert(p),
+        lambda: T.RandomPhotometricDistort(p=p),
         lambda: T.RandomAdjustSharpness(rng.uniform(0, 3), p),
         lambda: T.RandAugment(rng.randint(0, 3), rng.randint(0, 30), **warp),
         lambda: T.TrivialAugmentWide(**warp),
@@ -59,6 +60,10 @@ def random_container(rng, channels, normalised):
         if not isinstance(member := random_transform(rng, channels, normalised), T.Normalize | T.Grayscale):
             members.append(member)
     members += [T.RandomRotation(90, "bilinear", expand=True)] * (rng.random() < 0.2)
+    if rng.random() < 0.4:
+        kind, fill = rng.choice(FILTERS), rng.choice((0, 7))
+        scales = T.RandomResize(3, 9, kind), T.RandomShortestSize((5, 20), 40, kind), T.ScaleJitter(30, (0.1, 2), kind)
+        members.append(rng.choice((*scales, T.RandomZoomOut(fill, (1, 2)), T.RandomRotate90(), T.RandomRotate90(0.5))))
     return rng.choice((T.Compose, T.RandomApply, T.RandomApply, T.RandomChoice, T.RandomChoice))(members)
 
 
@@ -82,6 +87,8 @@ def random_transform(rng, channels, normalised):
             lambda: T.Pad(padding(), fill, rng.choice(MODES)),
             lambda: T.RandomCrop(size(), padding(), True, fill, rng.choice(MODES)),
             lambda: T.RandomCrop(size(), None, True, fill),
+            lambda: T.RandomCrop(size(), rng.choice((None, padding())), "end", fill, rng.choice(MODES)),
+            lambda: T.Letterbox(size(), fill, rng.choice(("center", "end")), rng.choice(FILTERS)),
             lambda: T.CenterCrop(size()),
             lambda: T.RandomHorizontalFlip(),
             lambda: T.RandomVerticalFlip(),

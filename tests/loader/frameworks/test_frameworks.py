@@ -15,6 +15,7 @@ SHARED = [
     "nothing_is_copied",
     "keras_fits_on_the_loaders_epochs",
     "keras_counts_each_sample_once",
+    "keras_takes_buckets_or_refuses_them",
 ]
 
 

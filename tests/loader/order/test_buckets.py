@@ -99,7 +99,7 @@ def test_orders_of_any_sizes_and_buckets(seed):
 
 def test_the_order_is_a_promise():
     steps = [(bucket_of(batch), batch.id.tolist()) for batch in make(3, data_of((4, 5, 5)), seed=3)]
-    assert steps == [], str(steps)
+    assert steps == [(1, [0, 12, 9]), (1, [4, 3, 5]), (0, [2, 13, 1]), (2, [7, 10, 8]), (2, [6, 11])]
 
 
 def test_shuffling_interleaves_the_buckets_anew_in_each_epoch():

@@ -88,4 +88,4 @@ def _cuts(ends: Integers, aspects: Array, batch_size: int) -> Integers:
     chosen = [3]
     for earlier in came_from[:0:-1]:
         chosen.append(earlier[chosen[-1]])
-    return choices[numbers, chosen[::-1]]
+    return np.asarray(choices[numbers, chosen[::-1]])

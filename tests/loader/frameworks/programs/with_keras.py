@@ -54,4 +54,15 @@ def keras_counts_each_sample_once():
     assert loader.state_dict()["epoch"] == 1
 
 
-CHECKS = [keras_fits_on_the_loaders_epochs, keras_counts_each_sample_once]
+def keras_takes_buckets_or_refuses_them():
+    data = imfeed.from_sequence([np.ones(size, np.uint8) for size in [(4, 8, 3)] * 6 + [(8, 4, 3)] * 2])
+    loader = imfeed.Loader(data, 2, buckets=[(2, 4), (4, 2)], transforms=imfeed.transforms.ToBucket(), fields="image")
+    if keras.backend.backend() == "tensorflow":
+        with pytest.raises(ValueError, match="KERAS_BACKEND"):
+            imfeed.for_keras(loader)
+    else:
+        model = keras.Sequential([keras.Input((None, None, 3)), keras.layers.GlobalAveragePooling2D()])
+        np.testing.assert_allclose(model.predict(imfeed.for_keras(loader), verbose=0), np.full((8, 3), 1 / 255), 1e-5)
+
+
+CHECKS = [keras_fits_on_the_loaders_epochs, keras_counts_each_sample_once, keras_takes_buckets_or_refuses_them]
