@@ -359,3 +359,14 @@ def test_augment_refuses_what_would_overflow_float16(device):
     assert (imfeed.augment(images / 1024, normalize, step=0) == 1024).all()
     with pytest.raises(ValueError, match="float16 would turn into infinity"):
         imfeed.augment(images, normalize, step=0)
+
+
+@pytest.mark.parametrize("sizes", [[(8, 8)], [(8, 8), (5, 9), (20, 7)]], ids=["resident", "streamed"])
+def test_buckets_give_the_hosts_batches_and_one_copy_of_the_data_at_most(device, sizes):
+    images = [noise(*sizes[at % len(sizes)], 3, seed=at) for at in range(30)]
+    data = imfeed.from_sequence(images).cache() if len(sizes) > 1 else imfeed.from_arrays(np.stack(images))
+    buckets, transforms = [(4, 8), (8, 8), (8, 4)], [T.ToBucket(), T.RandomHorizontalFlip(), NORMALIZE]
+    host = imfeed.Loader(data, 4, shuffle=True, to="torch", buckets=buckets, transforms=transforms, fields=FIELDS)
+    loader = host.replace(device=device)
+    assert_same(loader, host, device)
+    assert sum(bool(vars(maker.device).get("_resident")) for maker in loader._makers) == (len(sizes) == 1)
