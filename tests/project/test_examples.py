@@ -112,3 +112,11 @@ def test_multilabel_reads_both_forms_of_the_same_real_tags(example):
         assert 0 <= chances.min() < chances.max() <= 1
         results.append(chances)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(("script", "steps", "least"), [("segmentation.py", 220, 0.55), ("detection.py", 150, 0.4)])
+def test_masks_and_boxes_are_learned_from_the_generated_scenes(example, script, steps, least):
+    extra("torchvision")
+    before, after = (float(line.split()[-1]) for line in example(script, f"--steps={steps}"))
+    assert (before < 0.2, after > least) == (True, True), (before, after)
+    assert Path(script).with_suffix(".png").exists()
