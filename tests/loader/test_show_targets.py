@@ -108,3 +108,14 @@ def test_a_mask_of_many_values_keeps_a_small_legend(written):
     sheet = imfeed.Loader(PLAIN.with_fields(ids=F.Segmentation(masks)), 2, fields=("image", "ids")).show()
     assert sheet.height < 600
     assert {"label 1", "and 2,941 more", "ignored (255)"} <= set(written)
+
+
+def test_each_bucket_is_drawn_at_its_size(cells, written):
+    masks = [np.tri(*size, dtype=np.uint8) for size in ((60, 30), (30, 60)) for _ in range(2)]
+    data = imfeed.from_sequence([np.full((*mask.shape, 3), GREY, np.uint8) for mask in masks])
+    data = data.with_fields(masks=F.Segmentation(masks))
+    for part, size in ((data, "52x26x3"), (data.subset([2, 3, 0, 1]), "26x52x3")):
+        options = {"buckets": [(26, SIDE), (SIDE, 26)], "transforms": [T.ToBucket(), T.Normalize(0.5, 0.5)]}
+        loader = imfeed.Loader(part, 2, fields=("image", "masks"), **options)
+        np.testing.assert_array_equal(painted(cells(loader)[1][0]), enlarged(loader.batch(0, 0).masks[1]))
+        assert written[-1].endswith(size)

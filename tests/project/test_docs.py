@@ -218,7 +218,12 @@ def for_audit(page):
 def for_config(page):
     extra("torch")
     write_cifar10(1020)
-    (toml,) = (code for language, code in blocks_of("config") if language == "toml")
+    for split in ("train", "val"):
+        for folder in (f"streets/{split}", "sharp"):
+            write(Path(folder, f"{split}_street.png"), encoded(noise(4, 4, 3)))
+        write(Path(f"depth/{split}_street.png"), encoded(noise(4, 4)))
+        write(Path(f"outlines/{split}/{split}_street.png"), encoded(np.tile(np.uint8([0, 0, 142]), (4, 4, 1))))
+    toml = next(code for language, code in blocks_of("config") if language == "toml")
     Path("cifar.toml").write_text(toml.replace("padding", "pading"))
     with pytest.raises(ValueError, match="pading") as raised:
         imfeed.from_config("cifar.toml")
@@ -307,7 +312,8 @@ def run_config(page, code, language):
     if language == "yaml":
         code += yaml.safe_dump({"version": 1, "data": {"source": "shapes"}})
     for loader in imfeed.from_config(write(Path(f"block.{language}"), code.encode())).values():
-        assert len(loader.batch(0, 0).image)
+        batch = loader.batch(0, 0)
+        assert len(batch["pixel_values"] if isinstance(batch, dict) else batch.image)
 
 
 def compare_output(page, text):

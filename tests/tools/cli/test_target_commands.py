@@ -83,6 +83,10 @@ def test_show_draws_what_a_config_delivers(tiles):
     Path("a.json").write_text(json.dumps(config | {"loader": loader}))
     assert run("show", "a.json", "-n", 4).exit_code == 0
     assert [len(tile.images) for tile in tiles] == [3] * 4
+    loader = {"fields": ["image", "objects"], "buckets": [[52, 52], [26, 104]], "transforms": ["ToBucket"]}
+    Path("a.json").write_text(json.dumps(config | {"loader": loader}))
+    assert run("show", "a.json", "-n", 4).exit_code == run("bench", "a.json", "--seconds", 0).exit_code == 0
+    assert [cell.size for cell in tiles[-1].images] == [(192, 192), (208, 208), (208, 208)]
     steps = [{"Pad": {"padding": 4, "padding_mode": "reflect"}}]  # which boxes cannot follow
     Path("a.json").write_text(json.dumps(config | {"loader": {"transforms": steps}}))
     assert run("show", "a.json", "-n", 4).exit_code == 0

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from imfeed.core.arguments import flag
-from imfeed.core.ndarrays import Array, Bytes, Flags, Integers
+from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.data.annotations import Annotations
 from imfeed.data.columns import StoredColumn
 from imfeed.data.field import Field
@@ -112,7 +112,7 @@ class _Scenes:
         reach = (self.radii[samples, slots] // 2)[:, np.newaxis, np.newaxis] * np.array([*_KEYPOINTS.values()])
         points = self.centres[samples, slots, np.newaxis] + reach
         is_seen = masks[np.arange(len(masks))[:, np.newaxis], points[..., 1], points[..., 0]]
-        arrays = {
+        arrays: dict[str, Array] = {
             "boxes": np.stack([left, top, right, bottom], axis=1).astype(np.float32),
             "labels": self.labels[samples, slots],
             "keypoints": np.dstack([points + 0.5, 1 + is_seen]).astype(np.float32),
@@ -126,7 +126,7 @@ class _Scenes:
         return f"{', '.join(others)} and {last}" if others else last
 
 
-def _ends(is_covered: Flags | Array) -> tuple[Array, Array]:
+def _ends(is_covered: Array) -> tuple[Array, Array]:
     return is_covered.argmax(axis=1), _SIDE - is_covered[:, ::-1].argmax(axis=1)
 
 

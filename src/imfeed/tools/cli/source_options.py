@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -34,6 +35,16 @@ def _parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
             except ValueError as error:
                 raise click.BadParameter(f"the value of {key} is not JSON: {error}.") from None
     return options or None
+
+
+def _parse_options(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """Numbers and lists are JSON too, which they must not be in credentials."""
+    options = _parse_pairs(context, option, pairs) or {}
+    for key, value in options.items():
+        if isinstance(value, str) and re.match(r'["\[]|(-?\d+(\.\d+)?|null)$', value):
+            with suppress(ValueError):  # a pattern may begin with a bracket
+                options[key] = json.loads(value)
+    return options
 
 
 def _parse_keys(_: click.Context, __: click.Parameter, keys: tuple[str, ...]) -> str | list[str] | None:
@@ -85,8 +96,17 @@ _OPTIONS = {
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
+    "instance_masks": click.option("--instance-masks", is_flag=True, default=None, help="Give each object its mask."),
     "on_error": click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do with a bad image."),
 }
+_any_option = click.option(
+    "--option",
+    "further",
+    multiple=True,
+    callback=_parse_options,
+    metavar="KEY=VALUE",
+    help="Any other option of imfeed.load, as in exif_rotate=false. The value may be JSON.",
+)
 
 
 def takes_source(
@@ -102,8 +122,13 @@ def takes_source(
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
-        def run(source: tuple[str, ...], split: str | None, **arguments: Any) -> None:
+        def run(source: tuple[str, ...], split: str | None, further: dict[str, Any], **arguments: Any) -> None:
             options = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+            if twice := further.keys() & {"source", "split", *options}:
+                raise ValueError(
+                    f"--option cannot give {min(twice)}, which has an argument of its own. Use that alone."
+                )
+            options |= further
             if names_config(source) and not configs:
                 raise ValueError(f"{source[0]} is a config, which this command does not take. Name the data itself.")
             try:
@@ -113,7 +138,7 @@ def takes_source(
                     raise
                 for_scenes(OpenedScene(source[0], split, options), **arguments)
 
-        decorated: Callable[..., None] = run
+        decorated: Callable[..., None] = _any_option(run)
         for option in reversed(_OPTIONS.values()):
             decorated = option(decorated)
         decorated = click.option("--split", help="Use this split.")(decorated)

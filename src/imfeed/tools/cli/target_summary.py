@@ -33,11 +33,11 @@ def target_summary(dataset: Dataset, name: str, reads_pixels: bool) -> dict[str,
         objects.update(labels.tolist())
         images.update(label for _, label in set(zip(table.owners.tolist(), labels.tolist(), strict=True)))
         totals["without_objects"] += int((np.diff(table.starts) == 0).sum())
-        totals["crowds"] += np.count_nonzero(arrays.get("iscrowd", ()))
+        totals["crowds"] += int(np.count_nonzero(arrays.get("iscrowd", ())))
         if "keypoints" in arrays:
             totals["keypoints"] = arrays["keypoints"].shape[1]
             totals["with_keypoints"] += int(arrays["keypoints"][..., 2].any(axis=1).sum())
-    numbers = {key: int(totals[key]) for key in ("without_objects", "crowds", "keypoints", "with_keypoints")}
+    numbers = {key: totals[key] for key in ("without_objects", "crowds", "keypoints", "with_keypoints")}
     return summary | {"balance": _balance(field, objects, images), **numbers}
 
 

@@ -13,6 +13,7 @@ from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits
 from imfeed.loader.image_loader import Loader
 from imfeed.tools.config.data_section import HOW_TO_SPLIT, open_data, with_valid_split
+from imfeed.tools.config.field_section import with_added_fields
 from imfeed.tools.config.location import Location, keywords
 from imfeed.tools.config.parsing import read
 from imfeed.tools.config.transform_lists import transform_list
@@ -20,7 +21,7 @@ from imfeed.transforms import Normalize, Transform
 from imfeed.transforms.color import fitted_normalize
 
 _VERSION = 1
-_KEYS = ("version", "data", "split", "loader")
+_KEYS = ("version", "data", "with_fields", "split", "loader")
 _USUAL_SPLITS = ("train", "valid", "test")
 
 
@@ -28,6 +29,7 @@ def from_config(path_or_dict: str | os.PathLike[str] | Mapping[str, Any]) -> Map
     """Build a `Loader` for each split, from a TOML, YAML or JSON file, or from a dict of the same form.
 
     `data` holds the arguments of `load`, `split` those of `Dataset.split`, and `loader` those of every `Loader`.
+    `with_fields` adds masks, depth maps or second images from folders, or removes fields.
     A table named after a split adds to `loader`, and `test` falls back to `valid`. Paths are relative to the file.
     A `Normalize` with no mean and std is fitted on the training part. Each split is opened when it is first asked for.
 
@@ -70,6 +72,8 @@ class Config:
         """By canonical name: the key as it is spelled, and its table."""
 
         self.datasets = open_data(tables["data"], top / "data", folder, load_options)
+        if "with_fields" in tables:
+            self.datasets = with_added_fields(self.datasets, tables["with_fields"], top / "with_fields", folder)
         if "split" in tables:
             self.datasets = with_valid_split(self.datasets, tables["split"], top / "split")
         for key, table in tables.items():
