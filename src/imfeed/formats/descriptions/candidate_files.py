@@ -16,7 +16,7 @@ _USUAL_WORDS = frozenset(
     {"set", "list", "lists", "data", "split", "files", "images", "image", "img", "ids", "names", "index", "cls"}
     | {"label", "labels", "classes", "annotation", "annotations", "meta", "metadata", "info", "ground", "truth", "gt"}
 )
-RESULT_WORDS = frozenset(
+_RESULT_WORDS = frozenset(
     {"submission", "submissions", "submit", "prediction", "predictions", "predicted", "pred", "preds", "oof"}
     | {"result", "results", "output", "outputs", "scores", "errors", "log", "logs", "history"}
 )
@@ -55,7 +55,7 @@ class Candidate:
 def candidates_in(top: Folder) -> tuple[list[Candidate], list[Path]]:
     """The files that may describe images, the likeliest first, and those that hold predictions."""
     files = [folder.path / name for folder in top.walk() if folder.others for name in _tables_in(folder)]
-    results = [file for file in files if RESULT_WORDS.intersection(words(file.stem))]
+    results = [file for file in files if _RESULT_WORDS.intersection(words(file.stem))]
     named = {file: _split_and_family(file) for file in sorted(set(files).difference(results))}
     splits_of_family = Counter(family for _, family in {each for each in named.values() if each[0]})
     taken = {(split, family) for split, family in named.values() if split and splits_of_family[family] > 1}

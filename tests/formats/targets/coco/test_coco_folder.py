@@ -63,6 +63,7 @@ def test_roboflows_parent_category_is_no_class(tmp_path):
     [
         ("", "whatever.JSON", TWO),
         ("data/", "labels.json", TWO),
+        ("JPEGImages/", "output.json", TWO),
         ("images/default/", "annotations/instances_default.json", TWO),
         ("images/", "result.json", ["images\\a.png", "images\\b.png"]),
         ("images/", "result.json", ["C:\\Users\\me\\upload\\a.png", "C:\\Users\\me\\upload\\b.png"]),
@@ -112,6 +113,12 @@ def test_a_split_without_its_images_never_takes_those_of_another(tmp_path):
     assert (list(data), lefts(data["train"])) == (["train"], [[1], [2]])
 
 
+def test_paths_into_a_split_that_is_missing_are_not_matched_by_name_alone(tmp_path):
+    write_coco(tmp_path, ["train/a.png", "train/b.png"], {"coco.json": document(["val/1/a.png", "val/2/b.png"])})
+    with pytest.warns(DataWarning, match="lists images that are not there"):
+        assert "objects" not in imfeed.load(tmp_path, "train").fields
+
+
 def test_files_for_parts_of_one_split(tmp_path):
     files = {"one.json": document(["b.png"], [box(1, 5)]), "two.json": document(["a.png"], [box(1, 6, 7)])}
     dataset = imfeed.load(write_coco(tmp_path, TWO, files), "train")
@@ -133,7 +140,11 @@ def test_two_versions_of_the_annotations_are_not_mixed(tmp_path):
 
 @pytest.mark.parametrize(
     ("file", "content"),
-    [("predictions.json", document(TWO, [box(1, 9)])), ("a.json", document(TWO, [box(1, 9, score=0.4)]))],
+    [
+        ("predictions.json", document(TWO, [box(1, 9)])),
+        ("preds/instances.json", document(TWO, [box(1, 9)])),
+        ("a.json", document(TWO, [box(1, 9, score=0.4)])),
+    ],
 )
 def test_predictions_count_only_when_they_are_named(tmp_path, file, content):
     write_coco(tmp_path, TWO, {file: content, "bbox.json": [box(1, score=0.5)]})

@@ -174,9 +174,10 @@ def test_encodings(tmp_path, saved, named):
             imfeed.load(tmp_path / "captions.json")
 
 
-def test_a_file_that_is_cut_short(tmp_path):
+@pytest.mark.parametrize("spoil", [lambda text: text[:-90], lambda text: b"// a comment\n" + text])
+def test_a_file_that_is_no_json(tmp_path, spoil):
     file = write_coco(tmp_path, TWO, {"coco.json": document(TWO)}) / "coco.json"
-    file.write_bytes(file.read_bytes()[:-90])
+    file.write_bytes(spoil(file.read_bytes()))
     with pytest.warns(DataWarning, match=r"coco\.json is cut short or is not JSON"):
         assert len(imfeed.load(tmp_path, "train")) == 2
     with pytest.raises(DataError, match=r"coco\.json is cut short or is not JSON"):

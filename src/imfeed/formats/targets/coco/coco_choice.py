@@ -10,10 +10,13 @@ import numpy as np
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.split_names import words
-from imfeed.formats.descriptions.candidate_files import PREDICTIONS, RESULT_WORDS
+from imfeed.formats.descriptions.candidate_files import PREDICTIONS
 from imfeed.formats.format import Selection
 from imfeed.formats.targets.coco.coco_file import CocoFile, look_at
 from imfeed.formats.targets.target_options import TargetOptions
+
+# Not `result` or `output`, which is what Label Studio and many converters call the true annotations.
+_PREDICTED = frozenset({"pred", "preds", "predicted", "prediction", "predictions", "results", "submission"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +49,8 @@ def opened_files(paths: Iterable[Path], selection: Selection, options: TargetOpt
     files = []
     for path in paths:
         is_list = look_at(path) == "results"
-        # Label Studio calls its export result.json.
-        if not selection.is_named and (is_list or (RESULT_WORDS & {*words(path.stem)} and path.name != "result.json")):
+        folder = "" if path.parent == selection.root else path.parent.name
+        if not selection.is_named and (is_list or _PREDICTED.intersection(words(f"{folder} {path.stem}"))):
             selection.account.leave_out(path, PREDICTIONS)
             continue
         if is_list:

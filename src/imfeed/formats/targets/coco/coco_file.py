@@ -35,7 +35,7 @@ def look_at(path: Path) -> Literal["annotations", "images", "results"] | None:
 
     if text.startswith(b"["):
         return "results" if has(b"image_id") and has(b"score|caption") else None
-    if text.startswith(b"{") and has(b"images|annotations|categories", rb"\[") and has(b"file_name|coco_url|image_id"):
+    if has(b"images|annotations|categories", rb"\[") and has(b"file_name|coco_url|image_id"):
         return (
             "annotations"
             if has(b"bbox|segmentation|keypoints|caption") or has(b"annotations", rb"\[\s*]")

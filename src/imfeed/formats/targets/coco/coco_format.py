@@ -86,7 +86,13 @@ def _image_paths(file: CocoFile, folder: Path | None, skip_errors: bool) -> Sequ
     """They lie in or below the file's folder, or else below the folder above, as they do for `annotations/`."""
     home = file.path.parent
     split = split_of_folder(home.name) or split_in(file.path.stem) or split_of_folder(home.parent.name) or "train"
+    usual = file.path.stem.rpartition("_")[2]  # train2017
     for names in file.spellings():
+        for each in [folder] if folder else [home, home.parent / usual, home.parent / "images" / usual]:
+            with suppress(OSError):  # the usual case, which needs no search for each name
+                if set(os.listdir(each)).issuperset(names):
+                    start = os.path.join(os.path.abspath(each), "")
+                    return [start + name for name in names]
         for each in [folder] if folder else [home, home.parent]:
             with suppress(NoImages):
                 return Locator(each).paths(names, split, lambda _: str(file.path), skip_errors)
