@@ -151,6 +151,27 @@ def for_descriptions(page):
 
 
 @setting
+def for_pairs(page):
+    shutil.copytree(real("targets/masks-camvid"), "CamVid")
+    shutil.copytree(real("targets/pairs-side-by-side"), "facades")
+    write_images(Path("DIV2K"), ["LR/X2/1x2.png", "LR/X4/1x4.png", "HR/1.png"])
+    for image, mask in (
+        ("roads/train/images/7.jpg", "roads/train/masks/7.png"),
+        (
+            "ADEChallengeData2016/images/training/ADE_train_1.jpg",
+            "ADEChallengeData2016/annotations/training/ADE_train_1.png",
+        ),
+        ("oxford-iiit-pet/images/pug_1.jpg", "oxford-iiit-pet/annotations/trimaps/pug_1.png"),
+    ):
+        write_images(Path(), [image], (1, 3, 3))
+        write(Path(mask), encoded(np.array([[1, 2, 3]], np.uint8)))
+    yield
+    masks = [page.names[name]["train"].sample(0)["segmentation"].tolist() for name in ("roads", "ade", "pets")]
+    assert masks == [[[1, 2, 3]], [[0, 1, 2]], [[1, 0, 255]]]
+    assert page.names["div2k"]["train"].paths[0].endswith("1x4.png")
+
+
+@setting
 def for_tables(page):
     write_parquet(Path("cifar100/data/train-00000-of-00001.parquet"))
     write_pixel_csv("mnist_train.csv")

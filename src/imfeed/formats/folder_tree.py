@@ -71,6 +71,8 @@ class Folder:
         self.includes_heif: bool = parent.includes_heif if parent else include_heif
         self.holds_splits = False
         """Set where the sub-folders are known to be splits, whatever their names."""
+        self.holds_parts = False
+        """Set where the sub-folders are known to be no classes, but tiles, patients or the like."""
         self._name: str | None = None
 
     @classmethod
@@ -135,7 +137,7 @@ class Folder:
 
     def renamed(self, name: str) -> "Folder":
         copy = Folder(self.path, self._parent)
-        copy._name, copy._contents = name, self._contents
+        copy._name, copy._contents, copy.holds_parts = name, self._contents, self.holds_parts
         return copy
 
     def walk(self) -> Iterator["Folder"]:

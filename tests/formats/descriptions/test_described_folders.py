@@ -74,9 +74,7 @@ def test_lists_divide_class_folders_and_only_the_first_fold_counts(tmp_path):
 def test_lists_choose_photos_and_not_their_masks(tmp_path):
     lists = {"Sets__Main__train_txt": ["x"], "Sets__Main__val_txt": ["y"], "Sets__Main__trainval_txt": ["x", "y"]}
     lay_out(tmp_path, "JPEGImages/x.jpg JPEGImages/y.jpg SegmentationClass/x.png SegmentationClass/y.png", **lists)
-    with pytest.warns(imfeed.DataWarning, match="Masks .*SegmentationClass"):
-        found = read(tmp_path)
-    assert found == {"train": {"JPEGImages/x.jpg": None}, "valid": {"JPEGImages/y.jpg": None}}
+    assert read(tmp_path) == {"train": {"JPEGImages/x.jpg": None}, "valid": {"JPEGImages/y.jpg": None}}
 
 
 def test_a_split_column_and_a_list_of_test_images_take_them_out_of_training(tmp_path):

@@ -37,30 +37,6 @@ def test_splits_spelt_as_one_word(first, second, split):
 
 
 @pytest.mark.parametrize(
-    ("names", "kept", "classes"),
-    [
-        ("a/img a/gt b/img b/gt", "a/img/0.png b/img/0.png", ["a", "b"]),
-        ("JPEGImages/7.jpg SegmentationClass/7.png SegmentationObject/7.png", "JPEGImages/7.jpg", None),
-        ("images/7.jpg masks/7_seg.png", "images/7.jpg", None),
-        ("a/images/a.png a/masks/x.png a/masks/y.png b/images/b.png", "a/images/a.png b/images/b.png", ["a", "b"]),
-        ("train/7.png trainannot/7.png", "train/7.png", None),
-        ("train_images/7.png train_masks/7.png", "train_images/7.png", None),
-        ("a/7.jpg a/masks/7.png b/8.jpg b/masks/8.png", "a/7.jpg b/8.jpg", ["a", "b"]),
-        ("a/x(1).png a/x(1)_mask.png a/x(1)_mask_1.png b/y.png", "a/x(1).png b/y.png", ["a", "b"]),
-        ("img_1.tif img_2.tif mask_1.tif mask_2.tif", "img_1.tif img_2.tif", None),
-    ],
-)
-def test_masks_are_no_samples_and_no_class(names, kept, classes):
-    pixels = lay_out(names)
-    with pytest.warns(imfeed.DataWarning, match='Masks are no samples.*format="images"'):
-        (data,) = imfeed.load(TOP).values()
-    assert (stored(data), data.classes) == (kept, classes)
-    assert_images(data, [pixels[name] for name in kept.split()])
-    assert "not read as a field" in data.explain()
-    assert sum(map(len, imfeed.load(TOP, format="images").values())) == len(pixels)
-
-
-@pytest.mark.parametrize(
     "names",
     [
         "mask no_mask",
@@ -117,9 +93,6 @@ def test_letter_folders_are_passed_through():
         ("png", "only class"),
         ("left/1.png gtFine/2.png", "gtFine seems to hold masks"),
         ("1 2 10", "10 gets the label 1"),
-        ("7_color.png 7_depth.png", "come in pairs"),
-        ("7_HR.png 7_LR.png", "come in pairs"),
-        ("7.jpg 7_mask.jpg", "come in pairs"),
     ],
 )
 def test_a_doubt_is_told_and_changes_nothing(names, doubt):
@@ -145,7 +118,7 @@ def test_a_state_of_the_reading_by_names_is_refused_with_the_call_that_resumes_i
 
 
 def test_no_advice_brings_the_masks_back():
-    lay_out("case1/images case1/masks case2/images case2/masks")
+    lay_out("1/images 1/masks 10/images 10/masks 2/images 2/masks")
     with pytest.warns(imfeed.DataWarning) as caught:
         imfeed.load(TOP, "train")
     assert str(caught[-1].message).endswith("To keep these classes, name them in classes=.")

@@ -83,6 +83,10 @@ class EncodedSource(Source):
     def exif_rotate(self) -> bool:
         return self._exif_rotate
 
+    def over(self, blobs: Blobs) -> "EncodedSource":
+        """Other files, without labels, that are decoded with the same options."""
+        return EncodedSource(blobs, Annotations(), channels=self._chosen_channels, exif_rotate=self._exif_rotate)
+
     @property
     def channels(self) -> int:
         if not self._is_inspected:  # every use of pixels asks this first, and `len` and `labels` do not

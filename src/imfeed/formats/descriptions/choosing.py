@@ -21,6 +21,7 @@ from imfeed.formats.tables.image_list import NamedImages
 from imfeed.formats.tables.label_columns import NO_LABELS, flag_columns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import LABEL_NAMES, NoImages, Options, column_named
+from imfeed.io.file_names import has_image_suffix
 from imfeed.io.text import is_decoded, not_text
 
 _ID_WORDS = frozenset({"id", "ids", "image", "img", "file", "filename", "name", "path", "column"})
@@ -204,6 +205,7 @@ class Chooser:
         if description.path.stem.lower() == "metadata":  # as in Hugging Face, any other column is only a column
             return False
         others = [name for name in columns if plain(name) not in NO_LABELS and not _NOT_LABELS.fullmatch(plain(name))]
+        others = [name for name in others if name not in table.names or not has_image_suffix(table.texts(name)[0])]
         return bool(flag_columns(table)) or (bool(others) and not self._labelled[description.images()].all())
 
     def _choose_splits(self, declared: list[Description]) -> None:

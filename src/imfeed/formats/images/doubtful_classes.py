@@ -11,18 +11,9 @@ from imfeed.data.split_names import split_in
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.images.folder_layout import Layout, only_child, past_wrappers, with_images
-from imfeed.formats.images.masks import names_images, names_masks, second_views
 from imfeed.formats.images.tidying import AS_NAMED
+from imfeed.formats.targets.pairing.role_words import names_a_group, names_images, names_maps
 
-_GROUPS = (
-    "patient|pat|subject|subj|sub|case|study|series|scan|slide|tile|visit|session|video|vid|clip|seq|sequence|scene|"
-    "part|batch|shard|chunk|fold|folder|images?|tcga|lidc"
-)
-_names_a_group = re.compile(
-    rf"(?i)(?:{_GROUPS})(?:[-_ ]\w+)*?[-_ ]?\d[\w-]*|[0-9a-f-]{{16,}}|\d+(?:\.\d+){{4,}}|\d{{4}}[-_]\d\d[-_]\d\d.*"
-    r"|.*[-_ ](?:part|batch|shard|chunk)[-_ ]?\d+"
-).fullmatch
-"""Patients, parts, hashes, DICOM identifiers and dates."""
 _names_no_class = re.compile(
     r"(?i)assets|docs?|figures|figs|runs|outputs?|results|checkpoints|wandb|thumbnails|thumbs|previews?|backups?|"
     r"images|imgs|data|dataset|hold_?out|held_?out|trainval|unseen|preds?|predictions"
@@ -42,13 +33,6 @@ def warn_of_doubts(layout: Layout, selection: Selection, labels: LabelReader) ->
     if layout.classes and not are_stated and (doubt := next(_doubts_of_classes(layout), None)):
         warn(doubt + (keeping or " To keep these classes, name them in classes=."))
     _warn_of_splits_in_names(layout.groups, layout.folder.path)
-    for group in layout.groups[:_MOST_LOOKED_INTO]:
-        if seconds := second_views(group):
-            warn(
-                f"The images in {group.folder} come in pairs, such as {seconds[0]} and its partner, and both are read "
-                f"as samples. To read one kind, load a glob that matches only those.{keeping}"
-            )
-            break
 
 
 def warn_of_class_names(names: Sequence[str], home: Path) -> None:
@@ -107,11 +91,15 @@ def _doubts_of_classes(layout: Layout) -> Iterator[str]:
 
 def _doubts_of_names(names: list[str], home: Path) -> Iterator[str]:
     reading = _reading(names, home)
-    if masks := next(filter(names_masks, names), None):
-        yield f"{reading}, but {masks} seems to hold masks. To leave it out, load the folder of images by its path."
+    if maps := next(filter(names_maps, names), None):
+        images, field = names[names[0] == maps], "depth" if "depth" in maps.lower() else "segmentation"
+        yield (
+            f"{reading}, but {maps} seems to hold masks or depth maps. If so, say whose they are, as in "
+            f'pairs={{"image": "{images}", "{field}": "{maps}"}}.'
+        )
     if stray := next(filter(_names_no_class, names), None):
         yield f"{reading}, but {stray} does not look like one. Load the folder that holds only the data by its path."
-    if all(map(_names_a_group, names)):
+    if all(map(names_a_group, names)):
         yield (
             f"{reading}, but they are named like patients, recordings or parts. "
             "To drop these labels, use dataset.with_fields(label=None). To take them from a table, pass label_key=."

@@ -90,18 +90,24 @@ def layout_of(folder: Folder, *, keep_all: bool) -> Layout:
     loose, nested = folder.images.count, sum(group.count for groups in classes.values() for group in groups)
     if not loose:
         _check_for_joined_splits(folder)
-        return Layout(folder, classes, [])
+        return _by_class(folder, classes)
     if keep_all or not nested:
         return Layout(folder, {}, folder.all_images())
     if loose < nested:
         warn_of_loose(folder, "class")
         _check_for_joined_splits(folder)
-        return Layout(folder, classes, [])
+        return _by_class(folder, classes)
     warn(
         f"{folder.path} is read as one flat folder, so {nested:,} images in its sub-folders ({', '.join(classes)}) "
         f"are left out. To read all, load {str(folder.path / '**' / '*')!r}."
     )
     return Layout(folder, {}, [folder.images])
+
+
+def _by_class(folder: Folder, classes: dict[str, list[FileGroup]]) -> Layout:
+    """Folders that may be splits stay classes, so that they can be told apart."""
+    layout = Layout(folder, classes, [])
+    return Layout(folder, {}, layout.groups) if folder.holds_parts and not any(map(split_in, classes)) else layout
 
 
 def _check_for_joined_splits(folder: Folder) -> None:

@@ -26,7 +26,7 @@ from imfeed.formats.format import Openers, Selection
 from imfeed.formats.images import celeba
 from imfeed.formats.images.doubtful_classes import warn_of_class_names, warn_of_doubts
 from imfeed.formats.images.folder_layout import Layout, innermost, layout_of, split_folders, unwrapped, warn_of_loose
-from imfeed.formats.images.tidying import AS_NAMED, tidied, without_lone_class
+from imfeed.formats.images.tidying import AS_NAMED, tidied, without_lone_class, without_partners
 from imfeed.formats.options import LabelKey
 from imfeed.formats.tables.table import checked_options
 from imfeed.formats.targets.folder_targets import FolderTargets
@@ -139,7 +139,8 @@ def splits_of(
     """`roots` are unwrapped folders, each under the split that it is if no name within it says otherwise."""
     splits: dict[str, list[Folder]] = {}
     for default, root in roots.items():
-        if (tidy := tidied(root, selection)) is not root:
+        alone = root if selection.folder and blobs_of is FileBlobs else without_partners(root, selection)
+        if (tidy := tidied(alone, selection)) is not root:
             root = unwrapped(tidy)
         holder = root if selection.is_format_chosen else innermost(root)
         if inner := split_folders(root):

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
-from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word, words
 from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.images.folder_layout import only_child, past_wrappers, split_folders, unwrapped, with_images
-from imfeed.formats.images.masks import mask_files, mask_folders, names_images
+from imfeed.formats.targets.pairing.paired_tree import Pairing
+from imfeed.formats.targets.pairing.role_words import names_images
 
 AS_NAMED = 'format="images"'
 """The call that reads every image, with the folders as they are named."""
@@ -24,12 +24,6 @@ def tidied(root: Folder, selection: Selection) -> Folder:
     result = _with_splits_among_words(tidier.visit(_without_output(root, selection)))
     if result is not root:
         selection.account.earlier_call = AS_NAMED
-    if masks := tidier.masks:
-        selection.account.leave_out(masks, "masks, which are no samples and are not read as a field yet")
-        warn(
-            f"Masks are no samples, and are left out: {masks[0]}{f' and {len(masks) - 1:,} more' * (len(masks) > 1)}. "
-            f"imfeed does not read them as a field yet. To read them as images, pass {AS_NAMED}."
-        )
     for copy in tidier.copies:
         selection.account.leave_out(copy, "a second copy of the folders beside it")
         warn(
@@ -37,6 +31,21 @@ def tidied(root: Folder, selection: Selection) -> Folder:
             "To read that one, load it by its path."
         )
     return result
+
+
+def without_partners(root: Folder, selection: Selection) -> Folder:
+    """For a glob or an archive. Only a folder gives masks, depth maps and second images as fields."""
+    if selection.is_format_chosen or not (pairing := Pairing(root, {}, selection.text_encoding)).links:
+        return root
+    first = pairing.links[0].partners.path()
+    selection.account.earlier_call = AS_NAMED
+    selection.account.leave_out([Path(link.partners.path()) for link in pairing.links], "partners of the images")
+    warn(
+        f"Masks, depth maps and second images are no samples, and are left out, such as {first}. To have them as "
+        f"fields, load the folder by its path, and unpack it first if it is an archive. "
+        f"To read them as images, pass {AS_NAMED}."
+    )
+    return pairing.tree()
 
 
 def without_lone_class(folder: Folder) -> Folder:
@@ -82,31 +91,19 @@ def _with_splits_among_words(root: Folder) -> Folder:
 
 class _Tidier:
     def __init__(self) -> None:
-        self.masks: list[Path] = []
         self.copies: list[Path] = []
 
     def visit(self, folder: Folder) -> Folder:
         """The same object, if nothing in it is to change."""
         with suppress(DataError):  # a folder that cannot be listed is reported when its split is opened
             images, folders = folder.images, folder.folders
-            if masks := mask_files(images):
-                self.masks += [folder.path / name for name in masks]
-                images = FileGroup.of(folder.path, list(set(images.sorted_names()) - set(masks)))
             if folders:
-                folders = self._without_copies(self._without_masks(folder))
+                folders = self._without_copies(folders)
                 folders = {name: self.visit(each) for name, each in folders.items()}
                 folders = _without_letters(folders) or _with_splits_spelt_out(folder.holding(images, folders))
-            if images is not folder.images or folders != folder.folders:
+            if folders != folder.folders:
                 return folder.holding(images, folders)
         return folder
-
-    def _without_masks(self, folder: Folder) -> dict[str, Folder]:
-        if not (masks := mask_folders(folder)):
-            return folder.folders
-        self.masks += [folder.path / name for name in masks]
-        kept = {name: each for name, each in with_images(folder).items() if name not in masks}
-        # What is left of `JPEGImages` beside `SegmentationClass` is no class.
-        return {name: each.renamed("images") if names_images(name) else each for name, each in kept.items()}
 
     def _without_copies(self, folders: dict[str, Folder]) -> dict[str, Folder]:
         for name, folder in folders.items():

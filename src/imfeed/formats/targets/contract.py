@@ -75,6 +75,8 @@ class FoundTargets:
     to give them decides. States of earlier releases still resume where the images and their order are the same."""
     replace_source: Callable[[OpenedSplit], Source] | None = None
     """For a layout whose image is only a part of each file."""
+    tree: Folder | None = None
+    """In place of the search's, for a layout that does more to it than to hide files."""
 
 
 @dataclass(frozen=True)

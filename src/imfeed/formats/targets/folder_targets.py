@@ -28,7 +28,7 @@ class FolderTargets:
                 if found := layout.find(search):
                     self._found.append(found)
                     unused = [name for name in unused if name not in layout.options]
-                    self.top = without(search.top, found.hidden)
+                    self.top = without(found.tree or search.top, found.hidden)
                     search = replace(search, top=self.top, taken=search.taken.union(found.names))
         if unused:
             users = " or ".join(layout.name for layout in LAYOUTS if unused[0] in layout.options)

@@ -2,6 +2,8 @@
 
 from imfeed.formats.targets.coco import coco_folder
 from imfeed.formats.targets.contract import AnnotatedLayout
+from imfeed.formats.targets.pairing import folder_pairs, side_by_side
+from imfeed.formats.targets.target_options import MASK_OPTIONS
 
 # Declared annotations come before those that are inferred from names: COCO, VOC, YOLO, masks, pairs.
 LAYOUTS: tuple[AnnotatedLayout, ...] = (
@@ -9,5 +11,6 @@ LAYOUTS: tuple[AnnotatedLayout, ...] = (
     # ---
     # voc, yolo
     # ---
-    # masks, pairs
+    AnnotatedLayout("masks or pairs", folder_pairs.find, ("pairs", *MASK_OPTIONS)),
+    AnnotatedLayout("pairs side by side", side_by_side.find, ("input_half",)),
 )

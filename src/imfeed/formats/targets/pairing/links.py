@@ -1,0 +1,165 @@
+"""Which series of files hold the partners of which others, and how sure that is."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from imfeed.data.split_names import split_of_folder
+from imfeed.formats.targets.pairing.file_series import FileSeries, NamePairs
+from imfeed.formats.targets.pairing.pair_lists import ListedPairs
+from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence
+from imfeed.formats.targets.pairing.role_words import Mark, roles_of
+from imfeed.formats.targets.target_options import PAIR_FIELDS
+
+_STATED = {f"stated_{name}" for name in PAIR_FIELDS}
+_MAPS = {"mask", "depth", "truth", "target", *_STATED}
+_PARTNERS = {*_MAPS, "large", "good", "other"}
+_WORSE = {"small", "degraded"}
+LISTED, SAME_PLACE, ROUGH_PLACE, WIDER_PLACE = range(4)
+"""How two series were found to belong together, from the surest way on."""
+
+
+@dataclass(eq=False)
+class Link:
+    images: FileSeries
+    partners: FileSeries
+    way: int
+    pairs: NamePairs = field(default_factory=list)
+
+    @cached_property
+    def image_marks(self) -> list[Mark]:
+        """Only the words in which the two differ count, so a top folder named `segmentation` says nothing."""
+        return list(self.images.marks - self.partners.marks)
+
+    @cached_property
+    def partner_marks(self) -> list[Mark]:
+        return list(self.partners.marks - self.images.marks)
+
+    @property
+    def is_possible(self) -> bool:
+        own, theirs = roles_of(self.image_marks), roles_of(self.partner_marks)
+        if "stated_image" in theirs or own & _STATED:
+            return False
+        if "stated_image" in own or theirs & _STATED:
+            return bool(theirs & _PARTNERS) and ("stated_image" in own or not own & _MAPS)
+        is_original = bool(own & _WORSE) and theirs <= {"image"} and _is_plain(self.partners, self.images)
+        return not own & _PARTNERS and (bool(theirs & _PARTNERS) or is_original)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Of links that compete for files, the lowest counts. `masks/high` is nearer to `images/high` than to `low`."""
+        said = [mark for mark in (*self.image_marks, *self.partner_marks) if mark.role != "image"]
+        return -sum(mark.role.startswith("stated") for mark in said), self.way, len(said)
+
+    @property
+    def has_plain_images(self) -> bool:
+        return bool(self.image_marks) or _is_plain(self.images, self.partners)
+
+    @cached_property
+    def pixels(self) -> PixelEvidence:
+        return PixelEvidence([(self.images.path(one), self.partners.path(other)) for one, other in self.pairs])
+
+    @cached_property
+    def verdict(self) -> tuple[str, bool | None]:
+        """The field, and whether that is sure. None where the shared names seem to be chance."""
+        own, theirs = roles_of(self.image_marks), roles_of(self.partner_marks)
+        is_plain = self.has_plain_images or self.way == LISTED
+        if stated := theirs & _STATED:
+            return min(stated).removeprefix("stated_"), True
+        if theirs & {"depth", "mask"}:
+            # A JPEG in `mask` may show a person in a mask.
+            is_photo = self.partners.names[0].lower().endswith(("jpg", "jpeg"))
+            is_named = is_plain and not (is_photo and [mark.word for mark in self.partner_marks] == ["mask"])
+            is_sure = is_named or self.pixels.shows_maps
+            return "depth" if "depth" in theirs else "segmentation", is_sure or (False if is_plain else None)
+        if theirs & {"truth", "target"}:
+            if own & _WORSE:
+                return "target", True
+            if self.pixels.shows_maps:
+                return "segmentation", True
+            if not is_plain:
+                return "target", None
+            if "input" in own or self.pixels.shows_one_scene:
+                return "target", True
+            return ("segmentation", True) if "truth" in theirs else ("target", False)
+        if not is_plain:
+            return "target", None
+        if "large" in theirs and own & {"small", "input", "stated_image"}:
+            return "target", True
+        return "target", "other" not in theirs and (self.way == LISTED or self.pixels.shows_one_scene)
+
+    @property
+    def field_name(self) -> str:
+        return self.verdict[0]
+
+    @property
+    def call(self) -> str:
+        """The option that makes a pair of these."""
+        names = {"image": self.images.told_from(self.partners), self.field_name: self.partners.told_from(self.images)}
+        return "pairs={" + ", ".join(f'"{key}": "{name}"' for key, name in names.items() if name) + "}"
+
+
+def _is_plain(series: FileSeries, other: FileSeries) -> bool:
+    """Whether it has no folder that the other lacks, but for splits and role words. `face` beside `face_mask` has."""
+    own = zip(series.parts, series.wordings, strict=True)
+    return all(name in other.parts or split_of_folder(name) or wording.marks for name, wording in own)
+
+
+def possible_links(series: Sequence[FileSeries], listed: ListedPairs, stated: Mapping[str, str]) -> list[Link]:
+    """For each series of partners, its best links to series whose names match."""
+    owners = [each for each in series if "image" not in stated or "stated_image" in roles_of(list(each.marks))]
+    by_place: defaultdict[object, list[FileSeries]] = defaultdict(list)
+    for each in owners:
+        by_place[each.place].append(each)
+        by_place[each.rough_place].append(each)
+    from_lists = defaultdict(list)
+    for (images, partners), pairs in listed.items():
+        if images in by_place[images.place] and (link := Link(images, partners, LISTED, pairs)).is_possible:
+            from_lists[partners].append(link)
+
+    def near(partners: FileSeries) -> Iterator[list[Link]]:
+        yield [Link(each, partners, SAME_PLACE) for each in by_place[partners.place]]
+        yield [Link(each, partners, ROUGH_PLACE) for each in by_place[partners.rough_place]]
+        if roles_of(list(partners.marks)) & _PARTNERS:
+            own = partners.rough_place
+            yield [Link(e, partners, WIDER_PLACE) for e in owners if e.rough_place < own or own < e.rough_place]
+
+    def best(partners: FileSeries) -> list[Link]:
+        for links in near(partners):
+            links = sorted((link for link in links if link.is_possible), key=lambda link: link.rank)
+            for _, alike in itertools.groupby(links, lambda link: link.rank):
+                if found := list(filter(_match, alike)):
+                    return found
+            # A folder that has images of its own never serves others, whose names may be the same by chance.
+            if own := [link for link in links if link.way == SAME_PLACE and _is_named_apart(link)]:
+                return own[:1] * _holds_masks(own[0])
+        return []
+
+    return [link for partners in series for link in from_lists[partners] or best(partners)]
+
+
+def _match(link: Link) -> bool:
+    """Half the names of the smaller series must match. For files that share a folder, half those of the partners."""
+    images, partners = link.images, link.partners
+    link.pairs = images.matched(partners, loosely=link.way != WIDER_PLACE and link.has_plain_images)
+    most = len(partners.names) if images.folder is partners.folder else min(len(images.names), len(partners.names))
+    return 2 * len({name for _, name in link.pairs}) >= most
+
+
+def _is_named_apart(link: Link) -> bool:
+    """As `images` beside `masks`, and unlike a stray picture beside the folder of a class named `masks`."""
+    return link.has_plain_images and link.images.parts != link.partners.parts[: len(link.images.parts)]
+
+
+def _holds_masks(link: Link) -> bool:
+    """Whatever its files are called. A mask for each object has a name of its own."""
+    return any(mark.word == "masks" or mark.role in _STATED for mark in link.partner_marks)
+
+
+def rivalry(links: Sequence[Link], side: int) -> bool:
+    """Whether most of the images (0) or partners (1) of one link are those of another too."""
+    names = [{pair[side] for pair in link.pairs} for link in links]
+    counts = Counter(name for own in names for name in own)
+    return any(2 * sum(counts[name] > 1 for name in own) > len(own) for own in names)

@@ -1,0 +1,68 @@
+"""What a few pairs of files show, where their names leave a doubt."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from imfeed.core.ndarrays import Array, spread
+from imfeed.io.decoding import ImageError, decode
+from imfeed.io.decoding.stored_values import decode_values
+
+_PROBES = 5
+_CELLS = 8
+_ALIKE = 0.7
+
+
+class PixelEvidence:
+    """`pairs` are paths. Files that cannot be read have no say."""
+
+    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+        self._pairs = [pairs[at] for at in spread(len(pairs), _PROBES).tolist()] if pairs else []
+
+    @cached_property
+    def shows_maps(self) -> bool:
+        """Whether the partners look like masks or depth maps, and the images do not."""
+        votes = []
+        for image, partner in self._pairs:
+            with suppress(OSError, ImageError):
+                votes.append(_is_map(partner) and not _is_map(image))
+        return 2 * sum(votes) > len(votes)
+
+    @cached_property
+    def shows_one_scene(self) -> bool:
+        """Whether each partner is bright where its image is, and more so than another image's partner."""
+        cells = []
+        for pair in self._pairs:
+            with suppress(OSError, ImageError):
+                cells.append([_cells(path) for path in pair])
+        if not cells:
+            return False
+        images, partners = np.array(cells).swapaxes(0, 1)
+        alike = images @ partners.T
+        own = alike.diagonal()
+        # Aligned faces are all alike, but a true partner is the likest. Frames of one video may tie.
+        return 2 * int(((own > _ALIKE) & ((own >= alike.max(axis=1)) | (own > 0.98))).sum()) > len(own)
+
+
+def _is_map(path: str) -> bool:
+    values = decode_values(Path(path).read_bytes()).values
+    if values.dtype != np.uint8:
+        return True
+    rows = np.atleast_3d(values[:: max(len(values) // 64, 1)])
+    colours = rows.astype(np.int64) @ 256 ** np.arange(rows.shape[2])
+    is_flat = 10 * (colours[:, 1:] == colours[:, :-1]).sum() > 9 * colours[:, 1:].size
+    is_black_and_white = values.ndim == 2 and ((rows < 32) | (rows > 223)).mean() > 0.95
+    return bool(is_flat or is_black_and_white or len(np.unique(colours)) <= min(32, colours.size // 4))
+
+
+def _cells(path: str) -> Array:
+    """The mean brightness on a coarse grid, as a centred vector of length 1."""
+    grey = decode(Path(path).read_bytes(), 1)[..., 0].astype(np.float32)
+    for _ in range(2):
+        starts = np.arange(_CELLS) * len(grey) // _CELLS
+        grey = (np.add.reduceat(grey, starts) / np.diff(starts, append=len(grey)).clip(1)[:, np.newaxis]).T
+    centred: Array = (grey - grey.mean()).ravel()
+    return centred / max(float(np.linalg.norm(centred)), 1.0)
