@@ -14,7 +14,7 @@ from imfeed.loader.drawing.legend import Colour, Legend, stripes
 
 _ENLARGED_TO, _SHRUNK_TO = 208, 320
 _OPACITY = 0.45
-_MOST_NAMED_BOXES, _TAG_HEIGHT, _LONGEST_TAG = 20, 12, 110
+_MOST_TAGS, _TAG_HEIGHT, _LONGEST_TAG = 20, 12, 110
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _SIDE_COLOURS = (0, 230, 255), (255, 60, 220)
 _NEAR_TO_FAR = np.array([(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)])
@@ -69,6 +69,8 @@ class Painter:
     def _with_objects(
         self, cell: Image.Image, objects: Mapping[str, Array], field: SpatialField, factor: float, *, fills: bool
     ) -> Image.Image:
+        largest_first = np.argsort(-np.prod(objects["boxes"][:, 2:] - objects["boxes"][:, :2], axis=1), kind="stable")
+        objects = {key: rows[largest_first] for key, rows in objects.items()}
         labels = objects["labels"].tolist()
         names = [_class_name(field, label) for label in labels]
         colours = list(map(self.legend.colour, names, labels))
@@ -83,9 +85,10 @@ class Painter:
         boxes = np.clip(np.rint(objects["boxes"] * factor) - (0, 0, 1, 1), 0, ends).astype(int).tolist()
         for (left, top, right, bottom), colour in zip(boxes, colours, strict=True):
             pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour)
-        for row, (left, top, *_) in enumerate(boxes if len(boxes) <= _MOST_NAMED_BOXES else ()):
+        taken = np.zeros((cell.height, cell.width), bool)
+        for row, (left, top, *_) in enumerate(boxes[:_MOST_TAGS]):
             is_crowd = "iscrowd" in objects and objects["iscrowd"][row]
-            self._tag(cell, left, top - _TAG_HEIGHT, names[row] + " (crowd)" * bool(is_crowd), colours[row])
+            self._tag(cell, left, top - _TAG_HEIGHT, names[row] + " (crowd)" * bool(is_crowd), colours[row], taken)
         for points in objects.get("keypoints", ()):
             self._keypoints(pen, points * (factor, factor, 1), field)
         return cell
@@ -111,13 +114,17 @@ class Painter:
         stops = np.linspace(near, far, len(_NEAR_TO_FAR))
         colours = np.dstack([np.interp(depth, stops, channel) for channel in _NEAR_TO_FAR.T])
         cell = as_rgba(np.where(is_known[..., np.newaxis], colours, 0).astype(np.uint8))
-        self._tag(cell, 0, 0, f"{near:.5g} to {far:.5g}", _WHITE)
+        self._tag(cell, 0, 0, f"{near:.5g} to {far:.5g}", _WHITE, np.zeros((height, width), bool))
         return cell
 
-    def _tag(self, cell: Image.Image, x: int, y: int, text: str, colour: Colour) -> None:
+    def _tag(self, cell: Image.Image, x: int, y: int, text: str, colour: Colour, taken: Flags) -> None:
+        """One that would cover another is left out. The legend still names its colour."""
         pen, text = ImageDraw.Draw(cell), "".join(wrapped(text, self._font, _LONGEST_TAG, 1))
         width = round(self._font.getlength(text)) + 3
         x, y = max(min(x, cell.width - width - 1), 0), max(y, 0)
+        if (room := taken[y : y + _TAG_HEIGHT, x : x + width + 1]).any():
+            return
+        room[:] = True
         pen.rectangle((x, y, x + width, y + _TAG_HEIGHT - 1), colour)
         pen.text((x + 2, y - 1), text, _BLACK if np.dot(colour, (0.3, 0.59, 0.11)) > 120 else _WHITE, self._font)
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_MOST_LISTED = 20
 _BAR_WIDTH = 24
 
 
-def count_bars(rows: list[dict[str, Any]], note: Callable[[dict[str, Any]], str] = lambda _: "") -> Iterator[str]:
-    """Rows have a `name` and a `count`. Of many, only the rarest and the commonest are listed."""
+def count_bars(
+    rows: list[dict[str, Any]], most: int, note: Callable[[dict[str, Any]], str] = lambda _: ""
+) -> Iterator[str]:
+    """Rows have a `name` and a `count`. Of more than `most`, only the rarest and the commonest are listed."""
     if not rows:
         return
     ranked = sorted(rows, key=lambda row: row["count"])
-    shown = rows if len(rows) <= _MOST_LISTED else [*ranked[:3], None, *ranked[-3:]]
+    shown = rows if len(rows) <= most else [*ranked[:3], None, *ranked[-3:]]
     names, notes = (max(len(text(row)) for row in shown if row) for text in (lambda row: row["name"], note))
     digits = max(len(f"{ranked[-1]['count']:,}"), 9)
     for row in shown:

@@ -21,6 +21,8 @@ from imfeed.tools.cli.target_summary import target_lines, target_summary
 
 Summary: TypeAlias = dict[str, Any]
 
+_MOST_CLASSES_LISTED = 20
+
 
 def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
     header = {"source": data.name, "format": data.format}
@@ -117,7 +119,7 @@ def _content_lines(split: str, summary: Summary) -> list[str]:
     lines.append(
         f"  {unit:<8} {len(ranked)}, with {ranked[0]['count']:,} to {ranked[-1]['count']:,} images each{unlabeled}"
     )
-    return [*lines, *count_bars(summary["balance"])]
+    return [*lines, *count_bars(summary["balance"], _MOST_CLASSES_LISTED)]
 
 
 def _scene_summary(data: OpenedScene, split: str, stats: bool) -> Summary:

@@ -97,6 +97,7 @@ _OPTIONS = {
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
     "instance_masks": click.option("--instance-masks", is_flag=True, default=None, help="Give each object its mask."),
+    "class_masks": click.option("--class-masks", is_flag=True, default=None, help="Draw a segmentation from objects."),
     "on_error": click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do with a bad image."),
 }
 _any_option = click.option(

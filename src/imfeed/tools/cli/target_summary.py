@@ -1,7 +1,7 @@
 """What `imfeed info` says of masks, objects, depth maps and second images."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from imfeed.data import Dataset
 from imfeed.data.spatial_field import SpatialField
 from imfeed.tools.cli.count_bars import count_bars
 from imfeed.tools.target_census import Census, stored_objects
+
+_MOST_CLASSES_LISTED = 40
 
 
 def target_summary(dataset: Dataset, name: str, reads_pixels: bool) -> dict[str, Any]:
@@ -49,22 +51,27 @@ def _balance(field: SpatialField, counts: Counter[int], images: Counter[int]) ->
 
 
 def target_lines(name: str, summary: dict[str, Any]) -> Iterator[str]:
-    rows = summary.get("balance", [])
-    total, classes = sum(row["count"] for row in rows), f"{len(rows):,} class{'es' * (len(rows) != 1)}"
-    parts: list[str] = []
+    """Only the classes that occur get a line."""
+    named = summary.get("balance", [])
+    rows = [row for row in named if row["count"]]
+    total, parts = sum(row["count"] for row in rows), []
+    classes = f"{len(rows):,} of the " * (len(rows) < len(named)) + f"{len(named):,} class{'es' * (len(named) != 1)}"
     if "ignored" in summary:
-        parts = [f"{counted(total, 'pixel')} of {classes}", *_if_any(summary["ignored"], "{:,} more are ignored")]
-    elif "scale" in summary:
-        parts = [f"second images, {summary['scale']} times as large" if summary["scale"] > 1 else "second images"]
-    elif summary["kind"] == "objects":
-        parts = [f"{counted(total, 'object')} of {classes}", f"{counted(summary['without_objects'])} with none"]
-        parts += _if_any(summary["crowds"], counted(summary["crowds"], "crowd"))
-        parts += _if_any(summary["keypoints"], f"{{}} keypoints, labelled on {summary['with_keypoints']:,} objects")
-    parts += _if_any(summary["bad"], f"bad for {counted(summary['bad'])}, which imfeed check lists")
+        parts.append(f"{counted(total, 'pixel')} of {classes}")
+    if summary.get("ignored"):
+        parts.append(f"{summary['ignored']:,} more are ignored")
+    if scale := summary.get("scale"):
+        parts.append(f"second images, {scale} times as large" if scale > 1 else "second images of the same size")
+    if summary["kind"] == "objects":
+        parts += [f"{counted(total, 'object')} of {classes}", f"{counted(summary['without_objects'])} with none"]
+    if summary.get("crowds"):
+        parts.append(counted(summary["crowds"], "crowd"))
+    if keypoints := summary.get("keypoints"):
+        parts.append(f"{counted(keypoints, 'keypoint')}, labelled on {counted(summary['with_keypoints'], 'object')}")
+    if summary["bad"]:
+        parts.append(f"bad for {counted(summary['bad'])}, which imfeed check lists")
     if parts:
         yield f"  {name:<8} {'; '.join(parts)}"
-    yield from count_bars(rows, lambda row: f" {row['count'] / max(total, 1):>6.1%} in {counted(row['images'])}")
-
-
-def _if_any(number: int, text: str) -> Iterable[str]:
-    return [text.format(number)] if number else []
+    yield from count_bars(
+        rows, _MOST_CLASSES_LISTED, lambda row: f" {row['count'] / total:>6.1%} in {counted(row['images'])}"
+    )
