@@ -201,3 +201,11 @@ def test_files_are_turned_as_the_images_are(tmp_path, exif_rotate):
 def test_refusals(make, message):
     with pytest.raises((TypeError, ValueError, FileNotFoundError, DataError), match=message):
         images().with_fields(x=make()).sample(0)
+
+
+def test_joining_masks_whose_colours_have_other_numbers_is_doubted():
+    parts = [segmented(COLOURS[MASKS]), segmented(COLOURS[MASKS % 2 * 3])]
+    with pytest.warns(imfeed.DataWarning, match="number the colours of segmentation differently"):
+        imfeed.concat(parts).sample(0)
+    mapping = fields.Segmentation(mapping={tuple(colour): at for at, colour in enumerate(COLOURS)})
+    np.testing.assert_array_equal(values(imfeed.concat(parts).with_fields(segmentation=mapping))[5:], MASKS % 2 * 3)

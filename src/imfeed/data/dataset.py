@@ -24,7 +24,7 @@ from imfeed.data.sources.scanning import scan
 from imfeed.data.sources.shrinking import Shrinking
 from imfeed.data.sources.source import Source
 from imfeed.data.sources.source_reader import Reader
-from imfeed.data.spatial.map_sources import mask_rows
+from imfeed.data.spatial.shared_rules import mask_rows
 from imfeed.data.spatial.target_reader import TargetReader
 from imfeed.data.splitting import Splitter, checked_seed, held_out_count
 from imfeed.data.statistics import channel_statistics

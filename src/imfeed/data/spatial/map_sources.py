@@ -72,6 +72,10 @@ class MaskSet:
         column = MapColumn.of(MaskSource(self, split), ids, problems)
         return SpatialField.of("segmentation", column, classes=self.classes, ignore=self.ignore)
 
+    def also_consider(self, splits: Mapping[str, StoredMaps]) -> None:
+        """Let the masks of splits that were opened apart have their say in the rule."""
+        self.splits |= splits
+
     def maps(self, split: str) -> StoredMaps:
         maps = self.splits[split]
         if not isinstance(maps, StoredMaps):
@@ -144,17 +148,6 @@ def maps_of(source: Source) -> StoredMaps:
     if isinstance(source, EncodedSource):
         return EncodedMaps(source.blobs, source.exif_rotate)
     return source.maps if isinstance(source, MapSource) else DecodedMaps(Reader.of(source))
-
-
-def mask_rows(fields: Mapping[str, SpatialField]) -> list[tuple[str, str]]:
-    """What `Dataset.explain` says of each segmentation's rule."""
-    rows = [
-        ("masks", f"{name}: {source.masks.rule}")
-        for name, field in fields.items()
-        for column in field.columns.parts
-        if isinstance(column, MapColumn) and isinstance(source := column.reader.opened.parts[0], MaskSource)
-    ]
-    return list(dict.fromkeys(rows))
 
 
 class MapSource(Source):

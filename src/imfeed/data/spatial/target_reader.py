@@ -18,6 +18,7 @@ from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.object_columns import ObjectColumn
 from imfeed.data.spatial.object_table import ObjectTable
+from imfeed.data.spatial.shared_rules import warn_of_other_numbers
 from imfeed.data.spatial_field import SpatialField
 
 _PROBES = 16
@@ -40,6 +41,8 @@ class TargetReader:
 
     def __init__(self, images: Reader, ids: Integers, fields: Mapping[str, SpatialField]) -> None:
         self._images, self._ids, self.fields = images, ids, fields
+        for name, field in fields.items():
+            warn_of_other_numbers(name, field)
         self.scales = {name: self._scale(field) for name, field in fields.items() if field.kind == "image"}
 
     def read(self, positions: Integers, sizes: Integers) -> Targets:

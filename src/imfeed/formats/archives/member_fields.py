@@ -94,9 +94,12 @@ class MemberFields:
         return value
 
     def _entries(self, sample: int) -> dict[str, Any]:
+        return dict(_flattened(self.document(sample), ()))
+
+    def document(self, sample: int) -> Any:
         content = self._member(sample, self.json_spans)
         try:
-            return dict(_flattened(json.loads(b"{}" if content is None else content), ()))
+            return json.loads(b"{}" if content is None else content)
         except (ValueError, RecursionError) as error:
             raise DataError(f"The json member beside {self.images.describe(sample)} is not JSON ({error}).") from None
 

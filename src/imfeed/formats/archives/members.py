@@ -115,6 +115,11 @@ class MemberBlobs(Blobs):
         except ValueError as cause:
             raise DataError(f"{self.describe(sample)} {cause}") from None
 
+    def beside(self, samples: Integers, rows: Integers, field: str) -> "MemberBlobs":
+        """Other members of these samples, at `rows`. They are named after their images and their field."""
+        names = Names.of(b"the %b beside %b" % (encoded_name(field), self._names[at]) for at in samples.tolist())
+        return MemberBlobs(self._archives, names, rows, f"{self._subject}, {field}")
+
     def archive_of(self, sample: int) -> Archive:
         archive: Archive = self._archives[self.rows[sample, 0]]
         return archive

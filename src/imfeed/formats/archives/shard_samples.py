@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from imfeed.formats.archives.dotted_keys import LABEL_FIELDS, Sample, with_whole
 from imfeed.formats.archives.member_index import Index
 from imfeed.formats.archives.members import IN_TAR, Member, encoded_name
 from imfeed.formats.options import LabelKey, keys_in
+from imfeed.formats.tables.target_names import kind_named
 from imfeed.io.file_names import has_image_suffix, is_hidden
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.name_table import Names
@@ -30,6 +32,9 @@ _MOST_LABEL_BYTES = 16 << 20
 _LONGEST_NAME = 1000
 _MOST_PROBLEMS = 5
 _NO_SPAN = (-1, -1)
+_LABELS = ("label", "labels")  # as arrays, these are rather a class or tags than a map of them
+_MOST_FURTHER_IMAGES = 16
+FIXED_COLUMNS = 11
 
 
 def samples_of(
@@ -56,11 +61,23 @@ def samples_of(
     return with_whole_keys(samples, image_keys, [key.lower() for key in label_keys])
 
 
+def qualifier_of(field: str) -> str:
+    """`seg` for `seg.png`, and `png` for `png`."""
+    return field.rpartition(".")[0] or field
+
+
+@lru_cache(256)
+def _is_further_image(field: str) -> bool:
+    is_map = kind_named(qualifier_of(field)) != "image"
+    return has_image_suffix(f".{field}") or (is_map and field.endswith(".npy") and qualifier_of(field) not in _LABELS)
+
+
 def image_fields(sample: Sample) -> list[str]:
     """`jpg` is the image where `seg.png` lies beside it."""
     fields = [field for field in sample if has_image_suffix(f".{field}")]
     if len(fields) > 1:
-        return [field for field in fields if "." not in field] or fields
+        others = [field for field in fields if kind_named(qualifier_of(field)) == "image"]
+        return [field for field in fields if "." not in field] or others or fields
     return fields or [field for field in ("image", "img") if field in sample]
 
 
@@ -120,6 +137,8 @@ def _bytes(member: Member, data: memoryview) -> bytes:
 class Indexer:
     """A row is that of MemberBlobs, the spans of MemberFields, and the label's place in the metadata's `labels` or -1.
 
+    After those `FIXED_COLUMNS` comes a span for each of the metadata's `further_images`.
+
     What cannot be read is left out and listed under `problems`, so that one index serves with and without skipping.
     """
 
@@ -131,6 +150,7 @@ class Indexer:
         self._label_places: set[str] = set()
         self._fields: set[str] = set()
         self._problems: list[str] = []
+        self._further: dict[str, array[int]] = {}
 
     def index(self, shards: Sequence[Path]) -> Index:
         with progress(f"Indexing {shards[0].name}", len(shards), "shards") as advance:
@@ -143,8 +163,14 @@ class Indexer:
             "fields": sorted(self._fields)[:30],
             "problems": self._problems[:_MOST_PROBLEMS],
             "problem_count": len(self._problems),
+            "further_images": sorted(self._further),
         }
-        return Index(Names.of(self._names), np.array(self._rows, np.int64).reshape(-1, 11), metadata)
+        rows = np.full((len(self._names), FIXED_COLUMNS + 2 * len(self._further)), -1, np.int64)
+        rows[:, :FIXED_COLUMNS] = np.array(self._rows, np.int64).reshape(-1, FIXED_COLUMNS)
+        for at, name in enumerate(sorted(self._further)):
+            found, start = np.array(self._further[name], np.int64).reshape(-1, 3), FIXED_COLUMNS + 2 * at
+            rows[found[:, 0], start : start + 2] = found[:, 1:]
+        return Index(Names.of(self._names), rows, metadata)
 
     def _add_shard(self, number: int, path: Path) -> None:
         members: list[Member] = []
@@ -205,6 +231,11 @@ class Indexer:
         text_span = (member.offset, member.size) if (member := sample.get("txt")) else _NO_SPAN
         json_span = (member.offset, member.size) if (member := sample.get("json")) else _NO_SPAN
         self._rows.extend((number, *image.row, *text_span, *json_span, code))
+        for field, member in sample.items():
+            if member is not image and _is_further_image(field) and field not in self._image_fields:
+                name = qualifier_of(field)
+                if name in self._further or len(self._further) < _MOST_FURTHER_IMAGES:
+                    self._further.setdefault(name, array("q")).extend((len(self._names), member.offset, member.size))
         self._names.append(encoded_name(image.name))
 
 

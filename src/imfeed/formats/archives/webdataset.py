@@ -26,10 +26,12 @@ from imfeed.formats.archives.archive_bytes import open_all
 from imfeed.formats.archives.dotted_keys import LABEL_FIELDS
 from imfeed.formats.archives.member_fields import MemberFields, ShardSource
 from imfeed.formats.archives.member_index import Index, cached_index, subject_of
+from imfeed.formats.archives.member_targets import MemberTargets, OpenedShards
 from imfeed.formats.archives.members import FOLDER, Member, MemberBlobs, decoded_name
-from imfeed.formats.archives.shard_samples import Indexer, image_fields, is_number, label_of, samples_of
+from imfeed.formats.archives.shard_samples import FIXED_COLUMNS, Indexer, image_fields, is_number, label_of, samples_of
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import LabelKey, checked_keys, keys_in, label_type_for
+from imfeed.formats.tables.table_objects import checked_box_format
 from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.compressed import unpacked
 from imfeed.io.storage.derived import remembered
@@ -87,7 +89,9 @@ def open_splits(
     label_type: str | None = None,
     channels: int | None = None,
     exif_rotate: bool = True,
+    box_format: str | None = None,
 ) -> Openers:
+    checked_box_format(box_format)
     check_decoding(channels, exif_rotate)
     label_key = checked_keys(image_key, label_key, "a field, such as 'jpg' or 'cls'")
     if selection.origin != "list":
@@ -99,7 +103,14 @@ def open_splits(
 
     labels = LabelReader(classes, label_type_for(label_key, label_type), all_splits)
     shards = _Shards(selection.by_split(), image_key, label_key, labels, selection)
-    return {split: partial(shards.source, split, channels=channels, exif_rotate=exif_rotate) for split in shards.files}
+    targets = MemberTargets({split: partial(shards.opened, split) for split in shards.files}, selection, exif_rotate)
+
+    def open_split(split: str) -> Source:
+        source = shards.source(split, channels=channels, exif_rotate=exif_rotate)
+        source.extra_fields = targets.fields(split, source, source.fields().columns, labels.classes, box_format) or None
+        return source
+
+    return {split: partial(open_split, split) for split in shards.files}
 
 
 def _check_no_duplicates(files: Sequence[Path]) -> None:
@@ -134,12 +145,14 @@ class _Shards:
     _indexes: dict[object, Index] = field(default_factory=dict)
     _opened: dict[str, tuple[MemberBlobs, Annotations, Index]] = field(default_factory=dict)
 
+    def opened(self, split: str) -> OpenedShards:
+        blobs, _, index = self._open(split)
+        spans, selection = (index.rows[:, 6:8], index.rows[:, 8:10]), self.selection
+        return OpenedShards(index, MemberFields(blobs, *spans, selection.text_encoding, selection.skip_errors))
+
     def source(self, split: str, **decoding: Any) -> Source:
         blobs, annotations, index = self._open(split)
-        spans, places = index.rows[:, 6:-1], index.metadata["label_places"]
-        members = MemberFields(
-            blobs, spans[:, :2], spans[:, 2:], self.selection.text_encoding, self.selection.skip_errors
-        )
+        members, places = self.opened(split).members, index.metadata["label_places"]
         fields, account = members.by_name(places), self.selection.account
         for name in fields:
             is_txt = name == "caption" and "txt" in index.metadata["fields"]
@@ -217,7 +230,7 @@ class _Shards:
         index = self._index(split)
         if not (labels := index.metadata["labels"]):
             return None
-        codes, keys = index.rows[:, -1], keys_in(self.label_key)
+        codes, keys = index.rows[:, FIXED_COLUMNS - 1], keys_in(self.label_key)
         labels = list(map(json.loads, labels)) if self._as_json else labels
         if not isinstance(self.label_key, str | None):
             rows = np.stack([object_array(row) for row in (*labels, [None] * len(keys))])

@@ -1,11 +1,14 @@
 """Opens the image files that a card names: each split as a folder of its own, with one numbering of classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from imfeed.core.errors import DataError
+from imfeed.data.sources.source import Source
+from imfeed.data.spatial.shared_rules import share_rules
+from imfeed.data.spatial_field import SpatialField
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Format, Openers, Selection
 
@@ -54,4 +57,15 @@ def _alike(split: str, splits: list[str], opened: Callable[..., Any], options: M
         shared["classes"] = classes
     if options.get("channels") is None and own.channels < (most := max(each.channels for each in every.values())):
         shared["channels"] = most
-    return opened(split, **shared)
+    found = {field.classes for field in _fields(every.values()) if field.kind == "objects" and field.classes}
+    if len(found) > 1 and not named:
+        shared["classes"] = tuple(sorted({name for each in found for name in each}))
+    own = opened(split, **shared)
+    share_rules(own.extra_fields or {}, {name: source.extra_fields or {} for name, source in every.items()})
+    return own
+
+
+def _fields(sources: Iterable[Source]) -> list[SpatialField]:
+    return [
+        each for source in sources for each in (source.extra_fields or {}).values() if isinstance(each, SpatialField)
+    ]

@@ -21,9 +21,11 @@ from imfeed.formats.tables.image_list import NamedImages
 from imfeed.formats.tables.label_columns import NO_LABELS, flag_columns
 from imfeed.formats.tables.split_column import rows_by_split
 from imfeed.formats.tables.table import LABEL_NAMES, NoImages, Options, column_named
+from imfeed.formats.tables.table_targets import target_columns
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.text import is_decoded, not_text
 
+METADATA_NAMES = ("metadata.jsonl", "metadata.csv")
 _ID_WORDS = frozenset({"id", "ids", "image", "img", "file", "filename", "name", "path", "column"})
 _NOT_LABELS = re.compile(
     r"secondfile|linenumber|presence"  # as `read_list` names them
@@ -86,9 +88,12 @@ class Chooser:
         self._choose_fields([each for each in usable if each.gives_labels])
         if keys or not self._has_labels(np.flatnonzero(~self._are_masks())).all():
             self._choose_sole([each for each in (*further, *self._read_all(others)) if self._is_wanted(each)])
-        self._choose_fields([each for each in usable if each.columns and not each.gives_labels])
+        with_columns = [each for each in usable if each.columns or each.table.object_columns]
+        self._choose_fields([each for each in with_columns if not each.gives_labels])
         used = list(dict.fromkeys([*self.for_splits, *self.for_fields]))
         for each in used:
+            if each.table.object_columns and each.path.name not in METADATA_NAMES:
+                each.problems.append(f"The objects in {each.path} are left out. To use them, load that file.")
             gives = {"splits": each in self.for_splits, "labels": each.gives_labels and each in self.for_fields}
             self._account.use(each.path, " and ".join(name for name in gives if gives[name]) or "columns")
             for problem in each.problems:
@@ -127,6 +132,9 @@ class Chooser:
             return None  # it annotates the one image of its name
         try:
             table = read_list(path, self._options, self._index.finds)
+            if path.name in METADATA_NAMES:  # its layout makes a field of these
+                table.object_columns = [name for name, kind in target_columns(table).items() if kind == "objects"]
+                table.names = [name for name in table.names if name not in table.object_columns]
             # A column of numbers, such as the epochs of a log, names 1.png and 2.png only by chance.
             holds_ids = _ID_WORDS.intersection(words(table.image_column)) or plain(table.image_column).endswith("id")
             if all(map(is_number, table.files[:64])) and not (holds_ids or self._options.image_key):

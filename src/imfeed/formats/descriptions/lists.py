@@ -17,6 +17,7 @@ from imfeed.data.split_names import split_of_folder
 from imfeed.formats.tables import table
 from imfeed.formats.tables.delimited import bad_line, delimiter_of, lines_of
 from imfeed.formats.tables.image_list import Finds, ImageList, NamedImages
+from imfeed.formats.tables.object_cells import holds_objects
 from imfeed.formats.tables.table import IMAGE_NAMES, NoImages, Options, column_named
 from imfeed.io.file_names import IMAGE_SUFFIXES, has_image_suffix, suffix_of
 from imfeed.io.storage.compressed import unpacked
@@ -155,7 +156,7 @@ def _decides(names: list[str], numbers: list[str]) -> bool:
 
 
 class JsonLines(NamedImages):
-    """An object in each line. Values that are objects themselves are left out, as in Parquet."""
+    """An object in each line. Values that are objects themselves are left out, unless they hold boxes."""
 
     is_text = False
     policy = TextPolicy(is_table=True, warns_of_gaps=True)
@@ -163,7 +164,6 @@ class JsonLines(NamedImages):
     def __init__(self, path: Path, data: Bytes, options: Options, finds: Finds) -> None:
         numbers, key = array("q"), None
         self._values: dict[str, list[Any]] = {}
-        nested: set[str] = set()
         for number, line in lines_of(path, data, options.selection.text_encoding):
             row = _object_in(path, number, line)
             key = key or _image_key(path, row, options.image_key, finds)
@@ -173,12 +173,15 @@ class JsonLines(NamedImages):
                 if name not in self._values:
                     self._values[name] = [None] * len(numbers)
             for name, values in self._values.items():
-                if isinstance(value := row.get(name), dict):
-                    nested.add(name)
-                values.append(None if isinstance(value, dict) else value)
+                values.append(row.get(name))
             numbers.append(number)
         if key is None:
             raise DataError(f"{path} has no rows. Export or download it again.")
+        self.object_columns = [name for name, values in self._values.items() if _are_objects(values)]
+        self._objects = {name: self._values.pop(name) for name in self.object_columns}
+        nested = [name for name, values in self._values.items() if dict in map(type, values)]
+        for name in nested:
+            self._values[name] = [None if isinstance(value, dict) else value for value in self._values[name]]
         if nested:
             warn(
                 f"{path} has JSON objects under {', '.join(map(repr, sorted(nested)))}, which are left out. "
@@ -193,6 +196,9 @@ class JsonLines(NamedImages):
         super().rename(name, new)
         self._values[new], self._types[new] = self._values[name], self._types[name]
 
+    def cells(self, name: str) -> list[Any]:
+        return self._objects[name]
+
     def column(self, name: str) -> Array:
         values, types = self._values[name], self._types[name]
         if list in types:
@@ -205,6 +211,11 @@ class JsonLines(NamedImages):
 
     def texts(self, name: str) -> list[str]:
         return ["" if value is None else str(value) for value in self._values[name]]
+
+
+def _are_objects(values: list[Any]) -> bool:
+    first = next(filter(None, values), None)
+    return isinstance(first, dict | list) and holds_objects(first)
 
 
 def _object_in(path: Path, number: int, line: str) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def open_splits(
     pattern = None if label_pattern is None else checked_pattern(label_pattern)
     if pattern and label_key is not None:
         raise ValueError("label_key= and label_pattern= both say where the labels are. Leave one out.")
-    whole, targets = selection, FolderTargets(selection, TargetOptions(**target_options), options.classes)
+    whole, targets = selection, FolderTargets(selection, TargetOptions(**target_options), options.classes, image_key)
     if targets and targets.top:
         selection = replace(selection, folder=without_lone_class(targets.top))
         options = replace(options, selection=selection)

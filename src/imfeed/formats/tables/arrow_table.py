@@ -1,8 +1,10 @@
 """A Parquet or Arrow file as a table: its column of images or its columns of pixels, and the rest."""
 
 import json
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,10 +20,12 @@ from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.tables.arrow_files import ArrowFile
 from imfeed.formats.tables.extracting import extracted, write_pixels
 from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.object_cells import BOX_KEYS, LABEL_KEYS, ObjectRows, kept_objects, key_among
 from imfeed.formats.tables.pixel_columns import pixel_part
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, column_named
 from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles
+from imfeed.formats.tables.table_targets import path_in
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.cache import Origin, file_version
@@ -52,19 +56,44 @@ class ArrowTable(TypedTable):
             settings = self._keys, self._options.quantize
             pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
             return pixel_part(self.path, self._version, pixels, self._sides, self._options, split, rows)
-        store, content, metadata = extracted(self.path, self._version, key, None, self._write_files)
+        skip_errors = self._options.selection.skip_errors
+        locate = partial(Locator(self.path.parent).paths, split=split, skip_errors=skip_errors)
+        return self._embedded(key, rows, f"{key}{f', {split}' * (rows is not None)}", locate)[0]
+
+    def files_in(self, name: str, rows: Integers | None) -> tuple[Blobs, dict[int, str]]:
+        part = name if rows is None else f"{name}, {zlib.crc32(rows.tobytes()):08x}"
+        blobs, absent = self._embedded(name, rows, part, lambda names, **_: [path_in(self.home, at) for at in names])
+        return blobs, {at: f"There is no image in {blobs.describe(at)}." for at in absent.tolist()}
+
+    def cells(self, name: str) -> Iterator[Any]:
+        return (cell for batch in self._file.batches([name]) for cell in batch.column(0).to_pylist())
+
+    def objects(self, name: str) -> ObjectRows:
+        return kept_objects(Origin(f"{self.path.resolve()} ({name})", self._version), partial(self.cells, name))
+
+    def object_classes(self, name: str) -> tuple[str, ...]:
+        return described_object_classes(self._file.schema, name)
+
+    def _embedded(
+        self, key: str, rows: Integers | None, part: str, locate: Callable[..., list[str]]
+    ) -> tuple[Blobs, Integers]:
+        """A column's files, and the places of the rows that have none."""
+        store, content, metadata = extracted(self.path, self._version, key, None, partial(self._write_files, key))
         spans = content[metadata["spans"] :].view(np.int64).reshape(-1, 5)
         chosen = np.arange(len(spans)) if rows is None else rows
         spans = np.column_stack([chosen, spans[chosen]])
         named = np.flatnonzero(spans[:, 1] == NAMED)
         names = [content[start : start + size].tobytes().decode() for start, size in spans[named, 2:4].tolist()]
-        paths = Locator(self.path.parent).paths(
-            names, split, lambda at: self.where(spans[named[at], 0]), self._options.selection.skip_errors
-        )
+        paths = locate(names, where=lambda at: self.where(spans[named[at], 0]))
         spans[named, 2] = np.arange(len(named))
-        subject = f"{self.path.resolve()} ({key}{f', {split}' * (rows is not None)})"
-        origin = Origin(subject, self._version)
-        return EmbeddedFiles(self.path, origin, (self._file.store, store), spans, ListedFiles(paths, subject))
+        subject, stores = f"{self.path.resolve()} ({part})", (self._file.store, store)
+        origin, column = Origin(subject, self._version), None if key in self._keys else key
+        blobs = EmbeddedFiles(self.path, origin, stores, spans, ListedFiles(paths, subject), column)
+        return blobs, np.flatnonzero(spans[:, 1] == ABSENT)
+
+    def _first_bytes(self, name: str) -> bytes:
+        cells = (cell for batch in self._file.batches([name]) for cell in batch.column(0).drop_null()[:1].to_pylist())
+        return bytes(next(cells, b""))
 
     def _column_of_paths(self, names: list[str]) -> str | None:
         batch = next((each for each in self._file.batches(names) if each.num_rows), None) if names else None
@@ -75,16 +104,16 @@ class ArrowTable(TypedTable):
         batch = next((each for each in self._file.batches([name]) if each.num_rows), None)
         return (batch and batch.column(0)[0].as_py()) or ""
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, keys: list[str]) -> Iterator[Any]:
         with progress(f"Reading {self.path.name}", None) as advance:
-            for batch in self._file.batches(self._keys):
+            for batch in self._file.batches(keys):
                 yield batch
                 advance(batch.num_rows)
 
     def _write_pixels(self, file: BinaryIO) -> Metadata:
         def chunks() -> Iterator[Array]:
             done = 0
-            for batch in self._batches():
+            for batch in self._batches(self._keys):
                 step = max(_VALUES_IN_A_CHUNK * batch.num_rows // max(batch.nbytes, 1), 256)
                 for start in range(0, batch.num_rows, step):
                     arrays = [_unwrapped(array) for array in batch.slice(start, step).columns]
@@ -113,11 +142,11 @@ class ArrowTable(TypedTable):
             array = array.flatten()
         return _numbers(array).reshape(shape)
 
-    def _write_files(self, file: BinaryIO) -> Metadata:
+    def _write_files(self, key: str, file: BinaryIO) -> Metadata:
         """The bytes that cannot be read where they lie, and then each row's place, start and size, and its name's."""
         every = [np.zeros((0, 5), np.int64)]
-        for batch in self._batches():
-            array, kind = _unwrapped(batch.column(0)), self._kinds[self._keys[0]]
+        for batch in self._batches([key]):
+            array, kind = _unwrapped(batch.column(0)), self._kinds[key]
             fields = {"bytes" if kind == "bytes" else "path": array}
             if kind == "image":
                 fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
@@ -153,9 +182,13 @@ def _kind(type: Any) -> str:
     if arrow.types.is_dictionary(type):
         return _kind(type.value_type)
     if arrow.types.is_struct(type):
-        return "image" if {field.name for field in type} in ({"bytes", "path"}, {"bytes"}, {"path"}) else "other"
+        keys = {field.name for field in type}
+        is_image = keys in ({"bytes", "path"}, {"bytes"}, {"path"})
+        return "image" if is_image else "objects" if key_among(BOX_KEYS, keys) else "other"
     if arrow.types.is_list(type) or arrow.types.is_large_list(type) or arrow.types.is_fixed_size_list(type):
-        return {"number": "list", "list": "list", "text": "names"}.get(_kind(type.value_type), "other")
+        return {"number": "list", "list": "list", "text": "names", "objects": "objects"}.get(
+            _kind(type.value_type), "other"
+        )
     if arrow.types.is_integer(type) or arrow.types.is_floating(type) or arrow.types.is_boolean(type):
         return "number"
     name = str(type).removeprefix("large_").removesuffix("_view")
@@ -182,3 +215,15 @@ def described_classes(schema: Any, names: Iterable[str]) -> dict[str, tuple[str,
                 own = features[name]  # a list of class labels has been written in two ways
                 classes[name] = tuple(map(str, (own[0] if isinstance(own, list) else own.get("feature", own))["names"]))
     return {name: found for name, found in classes.items() if found}
+
+
+def described_object_classes(schema: Any, name: str) -> tuple[str, ...]:
+    """Those of the class labels within a column of objects."""
+
+    def item(feature: Any) -> Any:
+        return feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+
+    with suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        inner = item(json.loads(schema.metadata[b"huggingface"])["info"]["features"][name])
+        return tuple(map(str, item(inner[key_among(LABEL_KEYS, inner)])["names"]))
+    return ()

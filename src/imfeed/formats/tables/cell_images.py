@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes
+from imfeed.core.ndarrays import Bytes, to_numpy
+from imfeed.data.labels import plain_cell
 from imfeed.data.sources.blobs import Blobs
-from imfeed.formats.tables.frame_columns import Cells, first_cell, is_gap
+from imfeed.formats.tables.frame_columns import Cells, first_cell, is_gap, is_pillow_image
 from imfeed.io.storage.cache import Origin
 
 
@@ -45,6 +46,16 @@ def as_png(image: Any) -> bytes:
         image = image.convert("RGB")
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=0)
+    return content.getvalue()
+
+
+def as_map_file(cell: Any) -> bytes:
+    """A mask or a depth map, of any dtype, as the bytes of a file."""
+    if is_pillow_image(cell) and not cell.mode.startswith(("F", "I")):
+        return as_png(cell)
+    array = to_numpy(cell)
+    content = io.BytesIO()
+    np.save(content, np.array(plain_cell(cell)) if array.dtype == object else array, allow_pickle=False)
     return content.getvalue()
 
 

@@ -11,6 +11,9 @@ import numpy as np
 from imfeed.core.ndarrays import Array, is_tensor, to_numpy
 from imfeed.data.labels import object_array, plain_cell
 from imfeed.formats.tables.arrow_table import described_classes
+from imfeed.formats.tables.object_cells import holds_objects
+
+_ROWS_AT_ONCE = 1024
 
 
 class ArrowCells:
@@ -27,6 +30,10 @@ class ArrowCells:
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
+
+    def null_rows(self) -> list[int]:
+        parts = (self._table[start : start + _ROWS_AT_ONCE].column(0) for start in range(0, len(self), _ROWS_AT_ONCE))
+        return list(np.flatnonzero(np.concatenate([np.asarray(part.is_null()) for part in parts])).tolist())
 
     def array(self) -> Array:
         column = self._table[:].column(0)
@@ -76,6 +83,8 @@ def kind_of(cells: Cells) -> str:
         return "bytes"
     if is_pillow_image(cell) or getattr(cell, "ndim", 0) > 1:
         return "image"
+    if hasattr(cell, "__len__") and holds_objects(next(filter(_has_items, cells), None)):
+        return "objects"
     if isinstance(cell, Mapping):
         return "image" if cell and set(cell) <= {"bytes", "path"} else "other"
     items = plain_cell(cell)
@@ -84,6 +93,15 @@ def kind_of(cells: Cells) -> str:
     if not isinstance(items, tuple) or any(isinstance(item, Mapping) for item in items):
         return "other"
     return "names" if any(isinstance(item, str) for item in items) else "list"
+
+
+def _has_items(cell: Any) -> bool:
+    return hasattr(cell, "__len__") and getattr(cell, "ndim", 1) > 0 and len(cell) > 0
+
+
+def schema_of(table: Any) -> Any:
+    """Arrow's, in which Hugging Face describes the classes. None for other tables."""
+    return table.features.arrow_schema if _is_a(table, "datasets", "Dataset") else getattr(table, "schema", None)
 
 
 def first_cell(cells: Cells) -> Any:

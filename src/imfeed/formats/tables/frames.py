@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,29 +11,33 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import one_of, suggestion
-from imfeed.core.errors import warn
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers, to_numpy
 from imfeed.data import Dataset
 from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
 from imfeed.data.labels import object_array, plain_cell
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import ListedFiles
+from imfeed.data.spatial.held_images import held_images
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import Selection, errors_from
 from imfeed.formats.options import keys_in
 from imfeed.formats.tables import frame_columns
-from imfeed.formats.tables.cell_images import CellImages, as_png, content_of
+from imfeed.formats.tables.arrow_table import described_object_classes
+from imfeed.formats.tables.cell_images import CellImages, as_map_file, as_png, content_of
 from imfeed.formats.tables.frame_columns import ArrowCells, as_array, first_cell, is_pillow_image
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import as_images
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, checked_options, column_named
 from imfeed.formats.tables.table_splits import source_of_table
+from imfeed.formats.tables.target_names import kind_named
 from imfeed.formats.tables.typed_table import TypedTable, check_distinct
 from imfeed.io.file_names import has_image_suffix
 
 _NAME = Path("the table")
 _LISTED_LABELS = ("tags", "value", "y", *LABEL_NAMES)
+_FILES = (str, bytes, bytearray, memoryview, type(None))
 _WHERE = "row {} of the table".format
 
 
@@ -58,8 +63,8 @@ def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **opti
         )
     checked = checked_options(Selection([], "list", Path(root or "").expanduser().absolute(), skip_errors), **options)
     frame = FrameTable(table, checked)
-    source = source_of_table(frame, checked)
-    if unread := frame.unread_arrays():
+    source, used = source_of_table(frame, checked)
+    if unread := [name for name in frame.unread_arrays() if name not in used]:
         warn(
             f"The table's columns of arrays are left out: {', '.join(map(repr, unread))}. Take them out of the table, "
             "and add those that you need with dataset.with_fields(...)."
@@ -71,6 +76,7 @@ def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **opti
 class FrameTable(TypedTable):
     def __init__(self, table: Any, options: Options) -> None:
         columns, self.classes = frame_columns.columns_of(table)
+        self._schema = frame_columns.schema_of(table)
         check_distinct(_NAME, [name for name, _ in columns])
         if not (columns and len(columns[0][1])):
             raise ValueError("The table has no rows.")
@@ -108,6 +114,41 @@ class FrameTable(TypedTable):
             return self._files(["" if each is None else str(each) for each in contents], split)
         return self._in_memory(contents)
 
+    def files_in(self, name: str, rows: Integers | None) -> tuple[Blobs, dict[int, str]]:
+        cells, where = self._cells[name], partial("the {} of row {} of the table".format, name)
+        if isinstance(cells, ArrowCells) and isinstance(content_of(first_cell(cells)), bytes):
+            absent = cells.null_rows()  # the files stay where they are
+        else:
+            contents = list(map(content_of, as_array(cells)))
+            absent = [row for row, cell in enumerate(contents) if cell is None]
+            try:
+                cells = object_array(self._as_files(contents, kind_named(name)))
+            except (TypeError, ValueError, DataError):  # they are no images, and a warning says that they are left out
+                absent = list(range(len(cells)))
+        return CellImages(cells, self.home, where), {row: f"There is no image in {where(row)}." for row in absent}
+
+    def _as_files(self, contents: list[Any], kind: str) -> list[Any]:
+        held = [row for row, cell in enumerate(contents) if not isinstance(cell, _FILES)]
+        if kind != "image":
+            files = [as_map_file(contents[row]) for row in held]
+        elif all(is_pillow_image(contents[row]) for row in held):
+            files = [as_png(contents[row]) for row in held]
+        else:
+            files = list(
+                map(as_png, held_images([contents[row] for row in held], "").read(np.arange(len(held))).images())
+            )
+        encoded = dict(zip(held, files, strict=True))
+        return [encoded.get(row, cell) for row, cell in enumerate(contents)]
+
+    def cells(self, name: str) -> Array:
+        return as_array(self._cells[name])
+
+    def object_classes(self, name: str) -> tuple[str, ...]:
+        return described_object_classes(self._schema, name)
+
+    def _first_bytes(self, name: str) -> bytes:
+        return bytes(first_cell(self._cells[name]))
+
     def _column_of_paths(self, names: list[str]) -> str | None:
         firsts = {name: str(first_cell(self._cells[name])) for name in names}
         paths = [name for name, cell in firsts.items() if has_image_suffix(cell)]
@@ -138,7 +179,7 @@ class FrameTable(TypedTable):
             with errors_from(self.where(row)):
                 if is_pillow_image(cell):
                     contents[row] = as_png(cell)
-                elif not isinstance(cell, str | bytes | bytearray | memoryview | None):
+                elif not isinstance(cell, _FILES):
                     arrays[row] = self._image_array(cell)
         forms = {(array.shape, array.dtype) for array in arrays.values()}
         is_flat = any(array.ndim == 1 for array in arrays.values())

@@ -69,6 +69,9 @@ class NamedImages(Table):
     def texts(self, name: str) -> list[str]:
         return self._cells[name]
 
+    def first_texts(self, name: str) -> list[str]:
+        return list(itertools.islice(filter(None, self.texts(name)), _FIRST_ROWS))
+
     def undecoded(self, name: str) -> str | None:
         return None if (row := first_undecoded(self.texts(name))) is None else self.where(row)
 

@@ -1,6 +1,6 @@
 """Which column of the tables holds the labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,10 +26,17 @@ class LabelColumns:
     Args:
         tables: The readable tables of all splits, those of `train` first.
         relatives: Gives the tables beside them that were not asked for, whose class names count too.
+        targets_in: Gives a table's columns of masks, objects and the like. A table with such needs no label.
     """
 
-    def __init__(self, tables: Sequence[Table], relatives: Callable[[], Iterable[Table]], options: Options) -> None:
-        self._tables, self._relatives, self._options = tables, relatives, options
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        relatives: Callable[[], Iterable[Table]],
+        options: Options,
+        targets_in: Callable[[Table], Mapping[str, str]] = lambda _: {},
+    ) -> None:
+        self._tables, self._relatives, self._options, self._targets_in = tables, relatives, options, targets_in
         self._reader = LabelReader(options.classes, options.label_type, self._all_splits)
 
     def columns_in(self, table: Table) -> list[str]:
@@ -104,7 +111,9 @@ class LabelColumns:
 
     def _usual_column(self, names: list[str]) -> str | None:
         first, label_type = self._tables[0], self._options.label_type
-        others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *NO_LABELS)]
+        targets = self._targets_in(first)
+        names = [name for name in names if name not in targets]
+        others = [name for name in first.names if plain(name) not in (*SPLIT_NAMES, *NO_LABELS) and name not in targets]
         stated = [name for name in LABEL_NAMES if name in first.classes]
         usual = [*LABEL_NAMES[:3], *stated, *first.classes, *LABEL_NAMES, "emotion"]
         if column_named(["x"], first.names) is None:  # beside x, it is a coordinate
@@ -129,7 +138,7 @@ class LabelColumns:
                 f"{first.path} is read without labels, since {binary!r} holds bytes. If they are class names, "
                 "decode that column to text."
             )
-        elif others:
+        elif others and set(targets.values()) <= {"image"}:
             warn(
                 f"{first.path} is read without labels, since no column is named as labels are. {listed(others)} "
                 "To choose one, pass label_key=."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from imfeed.core.arguments import flag, one_of, suggestion
 from imfeed.core.errors import DataError
@@ -18,6 +18,8 @@ from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import Openers, Selection
 from imfeed.formats.options import LabelKey, checked_keys, checked_shape, label_type_for
 from imfeed.formats.tables.delimited import plain
+from imfeed.formats.tables.object_cells import ObjectRows, read_objects
+from imfeed.formats.tables.table_objects import checked_box_format
 
 IMAGE_NAMES = (
     *("image", "img", "filepath", "filepaths", "path", "imagepath", "imgpath", "filename", "file", "fname"),
@@ -46,6 +48,7 @@ class Options:
     channels: int | None
     exif_rotate: bool
     selection: Selection
+    box_format: str | None = None
 
 
 def checked_options(
@@ -60,6 +63,7 @@ def checked_options(
     quantize: bool = False,
     channels: int | None = None,
     exif_rotate: bool = True,
+    box_format: str | None = None,
 ) -> Options:
     """The options of every kind of table."""
     check_decoding(channels, exif_rotate)
@@ -68,7 +72,17 @@ def checked_options(
         one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
     labels, rounds = LabelReader(classes, label_type_for(keys, label_type)), flag("quantize", quantize)
     return Options(
-        image_key, keys, sides, layout, labels.classes, labels.label_type, rounds, channels, exif_rotate, selection
+        image_key,
+        keys,
+        sides,
+        layout,
+        labels.classes,
+        labels.label_type,
+        rounds,
+        channels,
+        exif_rotate,
+        selection,
+        checked_box_format(box_format),
     )
 
 
@@ -92,6 +106,10 @@ class Table(ABC):
     """The columns that hold a list in each row. They are read only as labels."""
     binary: Sequence[str] = ()
     """The columns of bytes, apart from that of the images. They are not read."""
+    image_columns: Sequence[str] = ()
+    """The further columns that hold image files or pixels."""
+    object_columns: Sequence[str] = ()
+    """The columns whose cells hold boxes, in dicts or in lists of dicts."""
     classes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     """The class names that the file gives for a column."""
     is_text = False
@@ -113,12 +131,47 @@ class Table(ABC):
     def images(self, split: str, rows: Integers | None) -> Blobs | Part:
         """The image files or the pixels of these rows. None stands for all rows."""
 
+    @property
+    def home(self) -> Path:
+        """Where the names of files start from."""
+        return self.path.parent
+
+    def files_in(self, name: str, rows: Integers | None) -> tuple[Blobs, dict[int, str]]:
+        """These rows of one of the `image_columns`, and the problems of those that are empty, by place."""
+        raise NotImplementedError
+
+    def first_texts(self, name: str) -> list[str]:
+        """The first few cells of a column that may name files."""
+        return []
+
+    def cells(self, name: str) -> Iterable[Any]:
+        """A column as Python's own values."""
+        return self.texts(name)
+
+    def objects(self, name: str) -> ObjectRows:
+        return read_objects(self.cells(name))
+
+    def object_classes(self, name: str) -> tuple[str, ...]:
+        """The class names that the file gives for a column of objects."""
+        return ()
+
     def undecoded(self, name: str) -> str | None:
         """Where a column first has bytes that are not text in the file's encoding, if it has any."""
         return None
 
     def where(self, row: int) -> str:
         return f"record {row} of {self.path}"
+
+
+class Share(NamedTuple):
+    """One table's part of a split."""
+
+    table: Table
+    rows: Integers | None = None
+    split_column: str | None = None
+
+    def column(self, name: str) -> Array:
+        return self.table.column(name)[slice(None) if self.rows is None else self.rows]
 
 
 def column_named(wanted: Iterable[str], names: Iterable[str]) -> str | None:

@@ -24,11 +24,19 @@ class EmbeddedFiles(Blobs):
     Args:
         spans: For each sample its row, its place, its start and size there, and the start and size of its file name
             in the cache. A named one starts at its number in `named`.
+        column: Its name, unless it holds the table's main images.
     """
 
     def __init__(
-        self, path: Path, origin: Origin, stores: Sequence[Store], spans: Integers, named: ListedFiles
+        self,
+        path: Path,
+        origin: Origin,
+        stores: Sequence[Store],
+        spans: Integers,
+        named: ListedFiles,
+        column: str | None = None,
     ) -> None:
+        self._prefix = f"the {column} of " if column else ""
         self._path, self._stores, self._spans, self._named = path, stores, spans, named
         self._origin, self._absolute_path = origin, path.absolute()
 
@@ -58,7 +66,7 @@ class EmbeddedFiles(Blobs):
 
     def describe(self, sample: int) -> str:
         row, place, start = self._spans[sample, :3].tolist()
-        record = f"record {row} of {self._path}"
+        record = f"{self._prefix}record {row} of {self._path}"
         return f"{self._named.describe(start)} ({record})" if place == NAMED else record
 
     def origin(self) -> Origin:

@@ -1,17 +1,18 @@
 """From the tables of each split to a source."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, Integers, spread
+from imfeed.core.errors import DataError, DataWarning, warn
+from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
@@ -28,22 +29,12 @@ from imfeed.formats.tables.image_list import NamedImages
 from imfeed.formats.tables.label_columns import LabelColumns
 from imfeed.formats.tables.locating import training_classes
 from imfeed.formats.tables.split_column import rows_by_split
-from imfeed.formats.tables.table import Options, Table
+from imfeed.formats.tables.table import Options, Share, Table
+from imfeed.formats.tables.table_targets import TableTargets
 from imfeed.io.storage.mapped import StoredArray
 from imfeed.io.text import is_decoded, not_text
 
 _LOADERS_FIELDS = ("image", "label", "id", "mask")
-
-
-class _Share(NamedTuple):
-    """One table's part of a split."""
-
-    table: Table
-    rows: Integers | None = None
-    split_column: str | None = None
-
-    def column(self, name: str) -> Array:
-        return self.table.column(name)[slice(None) if self.rows is None else self.rows]
 
 
 def open_tables(
@@ -55,7 +46,7 @@ def open_tables(
     heeds_split_column: Callable[[Path], bool],
 ) -> Openers:
     """`files` are by the split that their names give, and `check` raises DataError if a split's do not go together."""
-    shares: dict[str, list[_Share]] = {}
+    shares: dict[str, list[Share]] = {}
     broken: dict[str, DataError] = {}
     for split in in_usual_order(list(files)):
         try:
@@ -63,12 +54,12 @@ def open_tables(
             for table in map(read, files[split]):
                 parted = rows_by_split(table, options.label_key) if heeds_split_column(table.path) else None
                 if parted is None:
-                    shares.setdefault(split, []).append(_Share(table))
+                    shares.setdefault(split, []).append(Share(table))
                     continue
                 _check_decoded(table, [parted[0]], options)
                 options.selection.account.splits_from(f"the column {parted[0]!r} of {table.path.name}")
                 for name, rows in parted[1].items():
-                    shares.setdefault(name, []).append(_Share(table, rows, parted[0]))
+                    shares.setdefault(name, []).append(Share(table, rows, parted[0]))
         except DataError as error:
             if len(files) == 1:
                 raise
@@ -77,24 +68,42 @@ def open_tables(
     return {split: partial(data.source, split) for split in (*shares, *broken)}
 
 
-def source_of_table(table: Table, options: Options) -> Source:
-    """All rows of a table that is no file, as one split."""
-    return _TableSplits({"train": [_Share(table)]}, {}, lambda _: table, options).source("train")
+def source_of_table(table: Table, options: Options) -> tuple[Source, set[str]]:
+    """All rows of a table that is no file, as one split, and the columns that gave it masks, objects or the like."""
+    splits = _TableSplits({"train": [Share(table)]}, {}, lambda _: table, options)
+    return splits.source("train"), splits.targets.used
 
 
 class _TableSplits:
     def __init__(
         self,
-        shares: Mapping[str, list[_Share]],
+        shares: Mapping[str, list[Share]],
         broken: Mapping[str, DataError],
         read: Callable[[Path], Table],
         options: Options,
     ) -> None:
         self._shares, self._broken, self._read, self._options = shares, broken, read, options
         self._tables = list(dict.fromkeys(share.table for each in shares.values() for share in each))
-        self._labels = LabelColumns(self._tables, lambda: self._relatives, options)
+        self.targets = TableTargets(shares, options)
+        self._labels = LabelColumns(self._tables, lambda: self._relatives, options, self.targets.kinds_in)
 
     def source(self, split: str) -> Source:
+        source = self._without_targets(split)
+        source.extra_fields = self.targets.fields(split, source, source.annotations.columns) or None
+        if source.extra_fields and source.annotations.labels is None:
+            source.earlier_annotations = self._earlier_annotations(split)
+        return source
+
+    def _earlier_annotations(self, split: str) -> Annotations | None:
+        """A CSV's only other column was its label, even where it named masks."""
+        shares, labels = self._shares[split], LabelColumns(self._tables, lambda: self._relatives, self._options)
+        with warnings.catch_warnings(action="ignore", category=DataWarning), suppress(DataError, ValueError):
+            if all(labels.columns_in(share.table) for share in shares):
+                each = [labels.of(share.table, share.rows) for share in shares]
+                return joined(each, [len(() if own.labels is None else own.labels) for own in each])
+        return None
+
+    def _without_targets(self, split: str) -> Source:
         images = self._images(split)
         counts = [len(each.images if isinstance(each, Part) else each) for each in images]
         first = self._shares[split][0].table.path
@@ -158,7 +167,7 @@ class _TableSplits:
             warn(f"{bare[0]} has no labels, unlike other tables of its split, so its rows get no tags, or NaN.")
         return replace(whole, columns=columns)
 
-    def _report(self, split: str, first: _Share) -> None:
+    def _report(self, split: str, first: Share) -> None:
         account, name = self._options.selection.account, first.table.path.name
         others = len(self._shares[split]) - 1
         files = f"{name} and {others:,} more" if others else name
@@ -168,7 +177,7 @@ class _TableSplits:
                 "label", f"the column{'s' * (len(keys) > 1)} {', '.join(map(repr, keys))} of {files}", split=split
             )
 
-    def _is_decoded(self, shares: list[_Share], name: str) -> bool:
+    def _is_decoded(self, shares: list[Share], name: str) -> bool:
         """Bytes that do not decode cost only the column that they lie in."""
         places = (
             share.table.undecoded(name) if is_decoded(name) else f"the header of {share.table.path}" for share in shares
@@ -221,7 +230,7 @@ def _joined(images: list[Blobs | Part]) -> Blobs:
 class _TableColumns(LazyColumns):
     """Captions can be large, so they are read late. Tables cannot be pickled, so this pickles as a dict."""
 
-    def __init__(self, shares: list[_Share], names: list[str]) -> None:
+    def __init__(self, shares: list[Share], names: list[str]) -> None:
         stored = {f"table_{name}" if name in _LOADERS_FIELDS else name: name for name in names}
         super().__init__(stored, lambda name: np.concatenate([share.column(stored[name]) for share in shares]))
 

@@ -12,6 +12,8 @@ from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.pixel_columns import counted_pixel_columns, pixel_columns
 from imfeed.formats.tables.pixel_strings import values_in
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, Table, column_named
+from imfeed.formats.tables.target_names import kind_named
+from imfeed.io.decoding import kind_of
 
 
 def check_distinct(path: Path, names: Sequence[str]) -> None:
@@ -20,7 +22,7 @@ def check_distinct(path: Path, names: Sequence[str]) -> None:
 
 
 class TypedTable(Table):
-    """A column's kind is `number`, `text`, `bytes`, `image`, `list` (of numbers), `names` (of text) or `other`."""
+    """The kinds are `number`, `text`, `bytes`, `image`, `list` (of numbers), `names` (of text), `objects`, `other`."""
 
     def __init__(self, path: Path, kinds: Mapping[str, str], options: Options) -> None:
         self.path, self._kinds, self._options = path, kinds, options
@@ -33,6 +35,25 @@ class TypedTable(Table):
         self.names = [name for name in rest if kinds[name] in ("number", "text")]
         self.lists = [name for name in rest if kinds[name] in ("list", "names")]
         self.binary = [name for name in rest if kinds[name] == "bytes"]
+        # Bytes may be anything, such as a class name under `label`.
+        self.image_columns = [name for name in rest if kinds[name] == "image"]
+        self.image_columns += [name for name in self.binary if self._holds_a_file(name)]
+        self.object_columns = [name for name in rest if kinds[name] == "objects"]
+
+    @property
+    def home(self) -> Path:
+        return self._home
+
+    def first_texts(self, name: str) -> list[str]:
+        return [self._first_text(name)] if self._kinds[name] == "text" else []
+
+    def _holds_a_file(self, name: str) -> bool:
+        start = self._first_bytes(name)[:32]
+        return bool(kind_of(start)) or (start.startswith(b"\x93NUMPY") and kind_named(name) != "image")
+
+    @abstractmethod
+    def _first_bytes(self, name: str) -> bytes:
+        """The first cell of a column of bytes that is not a gap."""
 
     @abstractmethod
     def _column_of_paths(self, names: list[str]) -> str | None:
@@ -50,7 +71,17 @@ class TypedTable(Table):
             if (found := column_named([key], usable := of_kind("image", "bytes", "list", "text"))) is None:
                 raise table.no_such_column(self.path, "image_key", key, usable)
             return [found]
-        if names := of_kind("image") or of_kind("bytes"):
+        plain_ones = ([name for name in of_kind(kind) if kind_named(name) == "image"] for kind in ("image", "bytes"))
+        names = next(filter(None, plain_ones), [])
+        if not names and of_kind("image", "bytes"):  # these are all masks or depth, so the images may lie in files
+            path = self._column_of_paths(of_kind("text"))
+            is_there = (
+                path
+                and plain(path) in IMAGE_NAMES
+                and Locator(self._home, searches=False).finds(self._first_text(path))
+            )
+            names = [path] if path and is_there else of_kind("image") or of_kind("bytes")
+        if names:
             if (found := names[0] if len(names) == 1 else column_named(IMAGE_NAMES, names)) is None:
                 raise DataError(f"{self.path} has several columns of images. {table.listed(names)} Pass image_key=.")
             return [found]

@@ -36,6 +36,7 @@ class TargetSearch:
     """The user's `classes=`."""
     taken: frozenset[str] = frozenset()
     """The fields that earlier layouts give. A layout that has only these to offer leaves its files out."""
+    image_key: str | None = None
 
     @cached_property
     def folders(self) -> list[Folder]:

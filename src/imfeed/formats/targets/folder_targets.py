@@ -17,13 +17,19 @@ from imfeed.formats.targets.target_options import TargetOptions
 class FolderTargets:
     """False if the folder has no annotated layout."""
 
-    def __init__(self, selection: Selection, options: TargetOptions, classes: tuple[str, ...] | None) -> None:
+    def __init__(
+        self,
+        selection: Selection,
+        options: TargetOptions,
+        classes: tuple[str, ...] | None,
+        image_key: str | None = None,
+    ) -> None:
         self._found: list[FoundTargets] = []
         self.top = selection.folder
         """The tree without what the layouts hide."""
         unused = options.given()
         if self.top and not selection.is_format_chosen:
-            search = TargetSearch(self.top, selection, options, classes)
+            search = TargetSearch(self.top, selection, options, classes, image_key=image_key)
             for layout in LAYOUTS:
                 if found := layout.find(search):
                     self._found.append(found)

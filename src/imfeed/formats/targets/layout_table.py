@@ -1,5 +1,6 @@
 """The table of annotated layouts. They look at a folder in this order, and several may contribute to it."""
 
+from imfeed.formats.targets import metadata_targets
 from imfeed.formats.targets.coco import coco_folder
 from imfeed.formats.targets.contract import AnnotatedLayout
 from imfeed.formats.targets.pairing import folder_pairs, side_by_side
@@ -7,6 +8,7 @@ from imfeed.formats.targets.target_options import MASK_OPTIONS
 
 # Declared annotations come before those that are inferred from names: COCO, VOC, YOLO, masks, pairs.
 LAYOUTS: tuple[AnnotatedLayout, ...] = (
+    AnnotatedLayout("Hugging Face's metadata", metadata_targets.find, ("box_format",)),
     AnnotatedLayout("COCO annotations", coco_folder.find, ("instance_masks", "class_masks")),
     # ---
     # voc, yolo

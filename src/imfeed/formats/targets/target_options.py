@@ -7,6 +7,7 @@ from typing import Any
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.data.spatial.mask_rules import mapping_rule
 from imfeed.data.split_names import words
+from imfeed.formats.tables.table_objects import checked_box_format
 
 PAIR_FIELDS = ("segmentation", "depth", "target")
 MASK_OPTIONS = ("mapping", "ignore", "segmentation_classes")
@@ -23,8 +24,10 @@ class TargetOptions:
     mapping: Mapping[Any, int] | None = None
     ignore: int | None = None
     segmentation_classes: Sequence[str] | None = None
+    box_format: str | None = None
 
     def __post_init__(self) -> None:
+        checked_box_format(self.box_format)
         if self.pairs is not None:
             _check_pairs(self.pairs)
         if self.input_half is not None:

@@ -95,6 +95,7 @@ _OPTIONS = {
     ),
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
+    "box_format": click.option("--box-format", metavar="xywh|xyxy|cxcywh", help="How a table writes its boxes."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
     "instance_masks": click.option("--instance-masks", is_flag=True, default=None, help="Give each object its mask."),
     "class_masks": click.option("--class-masks", is_flag=True, default=None, help="Draw a segmentation from objects."),
