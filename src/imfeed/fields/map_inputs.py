@@ -44,7 +44,7 @@ def checked_source(owner: str, source: Any) -> Any:
         source = source if is_table(source) else to_numpy(source)
     if isinstance(source, Iterator | list):
         return list(source)
-    is_sequence = hasattr(source, "__len__") and hasattr(source, "__getitem__") and getattr(source, "ndim", 1)
+    is_sequence = hasattr(source, "__len__") and hasattr(source, "__getitem__") and getattr(source, "ndim", None) != 0
     if not is_sequence or isinstance(source, Mapping | bytes) or is_table(source):
         raise TypeError(
             f"{owner} takes arrays, a data set, a list of files or a folder, but got a {type(source).__name__}."

@@ -136,6 +136,6 @@ def test_splits_spelt_as_one_word_count_beside_each_other(form):
 
 def test_objects_in_a_metadata_file_are_not_dropped_in_silence():
     write_images(TOP, ["0.png"])
-    write(TOP / "metadata.jsonl", b'{"file_name": "0.png", "boxes": {"bbox": [[0, 0, 2, 2]]}, "text": "a"}')
-    with pytest.warns(imfeed.DataWarning, match="JSON objects under 'boxes'"):
+    write(TOP / "metadata.jsonl", b'{"file_name": "0.png", "camera": {"focal": 35}, "text": "a"}')
+    with pytest.warns(imfeed.DataWarning, match="JSON objects under 'camera'"):
         assert list(imfeed.load(TOP, "train").columns) == ["text"]

@@ -150,10 +150,10 @@ def test_a_dict_of_lists_needs_no_other_library(images):
 
 
 def test_columns_of_arrays_are_not_dropped_in_silence():
-    table = {"image": noise(2, 5, 6, 3), "mask": noise(2, 5, 6), "box": [[1, 2], [3, 4]], "label": [1, 0]}
-    with pytest.warns(imfeed.DataWarning, match="left out: 'mask', 'box'"):
+    table = {"image": noise(2, 5, 6, 3), "icon": noise(2, 4, 4), "box": [[1, 2], [3, 4]], "label": [1, 0]}
+    with pytest.warns(imfeed.DataWarning, match="left out: 'icon', 'box'"):
         assert from_table(table).labels.tolist() == [1, 0]
-    del table["mask"]
+    del table["icon"]
     assert from_table(table, label_key="box", label_type="value").labels.tolist() == table["box"]
 
 

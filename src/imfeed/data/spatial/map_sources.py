@@ -183,7 +183,7 @@ class MapSource(Source):
         return Pixels(self._rows[ids, 0], self._rows[ids, 1:], 1, self._kept, self.dtype)
 
     def _image(self, sample: int) -> Array:
-        return np.require(self._values(sample), None, "CA")[..., np.newaxis]
+        return np.require(self._values(sample), None, ["C", "A"])[..., np.newaxis]
 
     def is_ready(self, ids: Integers) -> bool:
         return self.maps.is_resident and bool(self._rows[ids, 0].all())
@@ -234,7 +234,7 @@ class DepthSource(MapSource):
         for sample in spread(len(self), _PROBES).tolist():
             with suppress(DataError):
                 found.append(self.maps.read(sample).values.dtype)
-        dtype = np.result_type(*found or [np.float32])
+        dtype = np.result_type(*found or [np.dtype(np.float32)])
         return dtype if dtype.name in MAP_DTYPES else np.dtype(np.int32 if dtype in (np.int8, np.int16) else np.float32)
 
     def _values(self, sample: int) -> Array:

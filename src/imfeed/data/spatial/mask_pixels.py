@@ -94,4 +94,4 @@ def has_soft_edges(plane: Array, levels: Array, present: Array) -> bool:
     if np.count_nonzero((levels >= 128) & (levels < 255)) < 3 or levels.max() > 255 or levels.min() < 0:
         return False
     between = replaced(plane, present, (levels > 2 * NOISE) & (levels < 255 - 2 * NOISE))
-    return np.count_nonzero(between) < plane.size / 2 and stray_level(plane, levels, present) is None
+    return int(np.count_nonzero(between)) < plane.size / 2 and stray_level(plane, levels, present) is None

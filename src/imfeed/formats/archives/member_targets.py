@@ -27,7 +27,7 @@ _WHOLE = ""  # the key of objects that make up the whole document
 
 
 class OpenedShards(NamedTuple):
-    index: Index
+    shard_index: Index
     members: MemberFields
 
 
@@ -71,7 +71,7 @@ class MemberTargets:
         if not own.rows.names:
             return None
         self._selection.require_all_splits()
-        parts = []
+        parts: list[ObjectPart] = []
         for opened in self._splits.values():
             with suppress(DataError):  # a broken split must not block the others
                 parts += filter(None, [_objects_in(opened().members)])
@@ -126,6 +126,6 @@ def _keys_of_objects(document: Any) -> list[str]:
     if not isinstance(document, dict):
         return [_WHOLE] * holds_objects(document)
     keys = [key for key in ("objects", "annotations") if holds_objects(document.get(key))]
-    lists = [document.get(key_among(each, document)) for each in (BOX_KEYS, LABEL_KEYS)]
+    lists: list[Any] = [document.get(key_among(each, document)) for each in (BOX_KEYS, LABEL_KEYS)]
     are_parallel = all(isinstance(each, list) and each for each in lists) and isinstance(lists[0][0], list)
     return keys or [_WHOLE] * are_parallel

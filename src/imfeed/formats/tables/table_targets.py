@@ -116,7 +116,7 @@ class TableTargets:
 
     def _read_files(self, split: str, column: str) -> MapFiles:
         parts: list[Blobs] = []
-        problems = {}
+        problems: dict[int, str] = {}
         for table, rows, _ in self._shares[split]:
             is_embedded = column in table.image_columns
             blobs, own = table.files_in(column, rows) if is_embedded else named_files(table, column, rows)

@@ -87,7 +87,7 @@ class _Metadata:
     def hidden(self) -> list[Path]:
         """The files that are only ever named as a target, or their folder where it holds nothing else."""
         named = {_key(path) for paths, _ in self._files.values() for path in paths} - self._row_of.keys()
-        hidden = []
+        hidden: list[Path] = []
         for folder in self._search.folders if named else ():
             names, start = [*folder.images.sorted_names(), *folder.others], _key(str(folder.path)) + os.sep
             own = [name for name in names if start + unicodedata.normalize("NFC", name) in named]
@@ -142,7 +142,7 @@ class _Metadata:
         self, column: str, rows: Integers, problems: dict[int, str], split: OpenedSplit, origin: str
     ) -> tuple[SpatialField, str]:
         def where(at: int) -> str:
-            table, row = self._rows[rows[at]]
+            table, row = self._rows[int(rows[at])]
             return table.where(row)
 
         whole, search = self._objects[column], self._search

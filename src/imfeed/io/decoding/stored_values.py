@@ -134,7 +134,7 @@ def _deep_tiff(data: Encoded) -> tuple[StoredValues, int] | None:
             return None
         if tags[_TIFF_WIDTH] * tags[_TIFF_HEIGHT] * tags.get(_TIFF_BANDS, 1) > MAX_PIXELS:
             raise ValueError(f"it claims {tags[_TIFF_HEIGHT]:,}×{tags[_TIFF_WIDTH]:,} pixels")
-        values, orientation = imagecodecs.tiff_decode(bytes(data)), tags.get(TAG)
+        values, orientation = imagecodecs.tiff_decode(bytes(data)), tags.get(TAG, 1)
     except Exception as error:  # as in Pillow's readers, damage raises nearly every type
         raise damaged("TIFF", str(error) or type(error).__name__) from error
     return StoredValues.of_array(values), orientation if orientation in range(1, 9) else 1
