@@ -32,7 +32,7 @@ class _Default(int):
 _USUAL_IGNORE: int = _Default(IGNORE)
 
 
-class _Map(StatedSpatialField):
+class _MapField(StatedSpatialField):
     _kind: ClassVar[str]
 
     def __init__(self, source: Any = None) -> None:
@@ -73,7 +73,7 @@ class _Map(StatedSpatialField):
         return SpatialField(self._kind, Segments(columns), rows=field.rows, **details)
 
 
-class Segmentation(_Map):
+class Segmentation(_MapField):
     """A class for each pixel.
 
     Indices are read as stored. Masks without a palette that hold only 0 and 255 become 0 and 1, and colours are
@@ -144,7 +144,7 @@ class Segmentation(_Map):
         return self._reread(field, source_of, classes=classes, ignore=ignore)
 
 
-class Depth(_Map):
+class Depth(_MapField):
     """A distance for each pixel, in the units that it is stored in.
 
     Args:
@@ -160,7 +160,7 @@ class Depth(_Map):
         return field if field.kind == "depth" else self._reread(field, lambda source: DepthSource(maps_of(source)))
 
 
-class Image(_Map):
+class Image(_MapField):
     """A second image for each sample, of the image's size or a whole number of times that.
 
     Args:

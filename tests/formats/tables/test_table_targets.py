@@ -244,6 +244,8 @@ def test_imagefolder(tmp_path, suffix, with_card):
         assert data[split].labels is None
         assert_objects(data[split], rows, [[1, 2], [], [0], [1]])
         assert_maps(data[split], image=PHOTOS[rows], segmentation=masks[rows], edges=SECONDS[rows])
+    mapping = {tuple(colour): 2 - at for at, colour in enumerate(COLOURS)}
+    assert_maps(imfeed.load(tmp_path, "test", mapping=mapping), segmentation=2 - masks[3:])
 
 
 def test_an_image_without_a_row_is_not_taken_for_background(tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,14 +31,19 @@ class MapFiles(NamedTuple):
 
 
 class MapMaker:
-    """Makes one column's field for each split. `splits` give their files, or raise DataError."""
+    """Makes one column's field. `splits` give their files or raise DataError, and `reading` is for masks."""
 
     def __init__(
-        self, kind: str, splits: Mapping[str, Callable[[], MapFiles]], selection: Selection, exif_rotate: bool
+        self,
+        kind: str,
+        splits: Mapping[str, Callable[[], MapFiles]],
+        selection: Selection,
+        exif_rotate: bool,
+        **reading: Any,
     ) -> None:
         self.kind, self._splits, self._selection, self._exif_rotate = kind, splits, selection, exif_rotate
         self._blobs = {split: partial(_blobs_of, files) for split, files in splits.items()}
-        self._masks = MaskSet.of_files(self._blobs, exif_rotate=exif_rotate)
+        self._masks = MaskSet.of_files(self._blobs, exif_rotate=exif_rotate, **reading)
 
     def field(self, split: str, source: Source) -> SpatialField | None:
         """None where no sample has a file, as in many test splits, and for images that are no pairs by their sizes."""

@@ -8,7 +8,7 @@ from imfeed.formats.targets.target_options import MASK_OPTIONS
 
 # Declared annotations come before those that are inferred from names: COCO, VOC, YOLO, masks, pairs.
 LAYOUTS: tuple[AnnotatedLayout, ...] = (
-    AnnotatedLayout("Hugging Face's metadata", metadata_targets.find, ("box_format",)),
+    AnnotatedLayout("Hugging Face's metadata", metadata_targets.find, ("box_format", *MASK_OPTIONS)),
     AnnotatedLayout("COCO annotations", coco_folder.find, ("instance_masks", "class_masks")),
     # ---
     # voc, yolo

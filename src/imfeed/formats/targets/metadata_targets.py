@@ -14,8 +14,9 @@ import numpy as np
 
 from imfeed.core.errors import DataError, DataWarning
 from imfeed.core.ndarrays import Integers
+from imfeed.data.labels import class_names
 from imfeed.data.sources.file_blobs import ListedFiles
-from imfeed.data.spatial_field import SpatialField
+from imfeed.data.spatial_field import IGNORE, SpatialField
 from imfeed.formats.descriptions.choosing import METADATA_NAMES
 from imfeed.formats.descriptions.image_index import ImageIndex
 from imfeed.formats.descriptions.lists import read_list
@@ -135,7 +136,10 @@ class _Metadata:
         blobs = ListedFiles([paths[at] for at in kept.tolist()], f"{column} in {self._search.top.path.absolute()}")
         problems = {at: known[row] for at, row in enumerate(rows.tolist()) if row in known} | problems
         files = partial(MapFiles, blobs, problems, kept.searchsorted(rows))
-        maker = MapMaker(self._kinds[column], {"": files}, self._search.selection, split.source.exif_rotate)
+        options = self._search.options
+        ignore = IGNORE if options.ignore is None else options.ignore
+        reading = {"mapping": options.mapping, "classes": class_names(options.segmentation_classes), "ignore": ignore}
+        maker = MapMaker(self._kinds[column], {"": files}, self._search.selection, split.source.exif_rotate, **reading)
         return maker.field("", split.source)
 
     def _objects_field(
