@@ -12,6 +12,7 @@ TARGETS = {
     "files": ("jpeg", "zip", "tar", "csv"),
     "layouts": ("stl10", "emnist", "celeba", "card"),
     "coco_files": ("coco",),
+    "label_files": ("voc", "yolo"),
     "scenes": ("scene",),
     "settings": ("config", "state"),
     "caches": ("cache",),

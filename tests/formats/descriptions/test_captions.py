@@ -42,7 +42,7 @@ def test_boxes_are_no_captions(tmp_path, content):
     for name in ("0.txt", "1.txt"):
         write(tmp_path / name, content)
     with warnings.catch_warnings(action="ignore"):
-        assert set(imfeed.load(tmp_path, "train").fields) == {"image", "path"}
+        assert "caption" not in imfeed.load(tmp_path, "train").fields
 
 
 def test_real_captions():

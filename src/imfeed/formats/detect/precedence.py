@@ -16,6 +16,7 @@ from imfeed.formats.format import Format
 from imfeed.formats.images import archived_folders, celeba, image_folders, lsun
 from imfeed.formats.tables import arrow, csv_files
 from imfeed.formats.targets.coco import coco_format
+from imfeed.formats.targets.yolo import yolo_format
 from imfeed.io.file_names import suffix_of
 
 
@@ -51,6 +52,7 @@ TABLE = (
     Format("pickle", 25, pickles.claims, pickles.open_splits),
     Format("list", 26, list_files.claims, list_files.open_splits),
     Format("coco", 27, coco_format.claims, coco_format.open_splits, owns_images=True),
+    Format("yolo", 28, yolo_format.claims, yolo_format.open_splits, owns_images=True),
 )
 PLUGIN_PRIORITY = 30  # last, so that installing a package never changes how other data is read
 

@@ -49,6 +49,8 @@ class OpenedSplit:
     name: str
     source: EncodedSource
     blobs: FileBlobs
+    top: Folder
+    """The tree without what any layout hides."""
 
     @cached_property
     def paths(self) -> list[str]:

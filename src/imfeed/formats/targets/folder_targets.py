@@ -49,7 +49,8 @@ class FolderTargets:
 
     def attached(self, name: str, source: EncodedSource) -> Source:
         assert isinstance(source.blobs, FileBlobs)
-        split = OpenedSplit(name, source, source.blobs)
+        assert self.top
+        split = OpenedSplit(name, source, source.blobs, self.top)
         fields: dict[str, Field | SpatialField] = {}
         for found in self._found:
             fields |= {name: field for name, field in found.attach(split).items() if name not in fields}

@@ -25,6 +25,7 @@ class TargetOptions:
     ignore: int | None = None
     segmentation_classes: Sequence[str] | None = None
     box_format: str | None = None
+    task: str | None = None
 
     def __post_init__(self) -> None:
         checked_box_format(self.box_format)
@@ -38,6 +39,8 @@ class TargetOptions:
             raise ValueError(f"ignore must fit 32 bits, but is {self.ignore}.")
         flag("instance_masks", self.instance_masks)
         flag("class_masks", self.class_masks)
+        if self.task is not None:
+            one_of("task", self.task, ("detection", "segmentation"))
 
     def given(self) -> list[str]:
         """The names of those that the user set."""

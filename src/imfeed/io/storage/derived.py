@@ -1,14 +1,14 @@
 """Keeps content that is needed to read a file: in the cache, or in memory if the cache cannot be written."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
-from imfeed.core.ndarrays import Bytes
-from imfeed.io.storage.cache import cache_folder, cached, file_version
+from imfeed.core.ndarrays import Array, Bytes
+from imfeed.io.storage.cache import Origin, cache_folder, cached, file_version
 from imfeed.io.storage.mapped import MemoryBytes, Store
 
 Metadata: TypeAlias = dict[str, Any]
@@ -58,3 +58,21 @@ def remembered(kind: str, path: Path, derive: Callable[[Path], bytes]) -> Bytes:
         return {}
 
     return kept(kind, str(path.resolve()), file_version(path), write, bulky=False).content
+
+
+def kept_arrays(
+    kind: str, origin: Origin, make: Callable[[], tuple[Mapping[str, Array], Metadata]], *, bulky: bool = True
+) -> tuple[dict[str, Array], Metadata]:
+    """What `make` returns, with the arrays read-only and mapped from the cache."""
+
+    def write(file: BinaryIO) -> Metadata:
+        (arrays, metadata), places = make(), {}
+        for name, array in arrays.items():
+            places[name] = array.shape, array.dtype.str, file.tell()
+            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            file.write(bytes(-file.tell() % 8))
+        return {**metadata, "arrays": places}
+
+    _, content, metadata = kept(kind, *origin, write, bulky=bulky)
+    places = metadata["arrays"].items()
+    return {name: np.ndarray(shape, dtype, content, offset) for name, (shape, dtype, offset) in places}, metadata

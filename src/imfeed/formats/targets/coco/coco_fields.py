@@ -19,11 +19,12 @@ from imfeed.data.spatial_field import SpatialField
 from imfeed.formats.account import Account
 from imfeed.formats.targets.coco.coco_choice import CocoChoice, MatchedFile
 from imfeed.formats.targets.coco.coco_classes import CocoClasses, flip_pairs_of, keypoint_names
-from imfeed.formats.targets.coco.coco_file import CocoFile, kept_arrays
+from imfeed.formats.targets.coco.coco_file import CocoFile
 from imfeed.formats.targets.coco.coco_masks import ClassMasks, bad_entry, instance_masks
 from imfeed.formats.targets.coco.coco_shapes import mask_library
 from imfeed.formats.targets.target_options import TargetOptions
 from imfeed.io.storage.cache import Origin
+from imfeed.io.storage.derived import kept_arrays
 
 
 @dataclass(frozen=True)

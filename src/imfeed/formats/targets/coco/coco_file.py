@@ -1,11 +1,11 @@
 """One COCO file as flat arrays. It is parsed once for each version, and then mapped from the cache."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from imfeed.core.ndarrays import Array, Integers
 from imfeed.data.split_names import split_in
 from imfeed.io.file_names import suffix_of
 from imfeed.io.storage.cache import Origin, file_version
-from imfeed.io.storage.derived import Metadata, kept
+from imfeed.io.storage.derived import Metadata, kept_arrays
 from imfeed.io.storage.mapped import changed_since_pickling
 from imfeed.io.storage.name_table import Names
 
@@ -67,7 +67,8 @@ class CocoFile:
         self.path, self._encoding, self._with_shapes = path.absolute(), encoding, with_shapes
         self._version = file_version(path)
         self.origin = Origin(str(path.resolve()), (self._version, encoding, _FORM))
-        self.arrays, metadata = kept_arrays("coco-masks" if with_shapes else "coco", self.origin, self._parsed)
+        kind = "coco-masks" if with_shapes else "coco"
+        self.arrays, metadata = kept_arrays(kind, self.origin, self._parsed, bulky=with_shapes)
         self.categories = [Category(*each) for each in metadata["categories"]]
         self.faults: dict[int, str] = dict(metadata["faults"])
         """What is wrong with the annotations of some images."""
@@ -130,21 +131,3 @@ def _opened_again(path: Path, encoding: str, with_shapes: bool, version: tuple[i
     if file_version(path)[:2] != version[:2]:
         raise changed_since_pickling(path)
     return CocoFile(path, encoding, with_shapes)
-
-
-def kept_arrays(
-    kind: str, origin: Origin, make: Callable[[], tuple[Mapping[str, Array], Metadata]]
-) -> tuple[dict[str, Array], Metadata]:
-    """What `make` returns, with the arrays read-only and mapped from the cache."""
-
-    def write(file: BinaryIO) -> Metadata:
-        (arrays, metadata), places = make(), {}
-        for name, array in arrays.items():
-            places[name] = array.shape, array.dtype.str, file.tell()
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-            file.write(bytes(-file.tell() % 8))
-        return {**metadata, "arrays": places}
-
-    _, content, metadata = kept(kind, *origin, write, bulky=kind != "coco")
-    places = metadata["arrays"].items()
-    return {name: np.ndarray(shape, dtype, content, offset) for name, (shape, dtype, offset) in places}, metadata
