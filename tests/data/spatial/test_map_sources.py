@@ -152,6 +152,18 @@ def test_two_binary_conventions_are_doubted(tmp_path):
         numbers(MaskSet.of_files({"all": blobs(tmp_path, [bands(0, 255), bands(0, 1)] * 2)}), 0)
 
 
+def test_few_greys_on_edges_are_soft_or_doubted(tmp_path):
+    disc = Image.fromarray((np.hypot(*np.mgrid[-30:30, -30:30]) < 17) * np.uint8(255))
+    halved = np.array(disc.reduce(2))
+    assert len(np.unique(halved)) == 5
+    np.testing.assert_array_equal(read(MaskSet.of_files({"a": blobs(tmp_path, [halved])}).field("a"), 0), halved >= 128)
+    lined = np.where(halved % 255, np.uint8(128), halved)
+    with pytest.warns(DataWarning, match="thin grey lines"):
+        np.testing.assert_array_equal(read(MaskSet.of_files({"a": blobs(tmp_path, [lined])}).field("a"), 0), lined)
+    tiny = np.array([[0, 0, 0, 0, 255, 130, 140, 150]], np.uint8)
+    np.testing.assert_array_equal(read(MaskSet.of_files({"a": blobs(tmp_path, [tiny])}).field("a"), 0), tiny)
+
+
 def files_of(paths):
     return ListedFiles(map(str, paths), "real")
 

@@ -1,6 +1,7 @@
 """Masks and depth maps as fields. A format needs only `MaskSet.of_files` and `depth_field`."""
 
 import hashlib
+import os
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +29,8 @@ from imfeed.io.storage.cache import Origin
 
 Problems = Mapping[int, str]
 _PROBES = 16
-_deciding = threading.RLock()
+_locks: dict[int, Any] = {}
+"""By process, so that a forked child gets a fresh one."""
 
 
 class MaskSet:
@@ -85,7 +87,7 @@ class MaskSet:
     @property
     def rule(self) -> MaskRule:
         if self._rule is None:
-            with _deciding:
+            with _locks.setdefault(os.getpid(), threading.RLock()):
                 self._rule = self._rule or self._decided()
         return self._rule
 

@@ -63,12 +63,12 @@ def distinct(plane: Array) -> Array:
 
 def replaced(plane: Array, present: Array, numbers: Array) -> Array:
     """The plane with each of its `distinct` values replaced by a number."""
-    if plane.dtype == np.uint8:
+    flat = plane.ravel()
+    starts = _run_starts(flat)
+    if plane.dtype == np.uint8 and len(starts) > len(flat) // 32:  # long runs are five times as fast as a table
         table = np.zeros(256, numbers.dtype)
         table[present] = numbers
         return table.take(plane, mode="wrap")  # which needs no check of bounds
-    flat = plane.ravel()
-    starts = _run_starts(flat)
     return numbers[present.searchsorted(flat[starts])].repeat(np.diff(starts, append=len(flat))).reshape(plane.shape)
 
 
@@ -89,9 +89,15 @@ def stray_level(plane: Array, levels: Array, present: Array) -> int | None:
     return next(iter(areas[(areas > lowest) & (areas < 255 - NOISE)].tolist()), None)
 
 
-def has_soft_edges(plane: Array, levels: Array, present: Array) -> bool:
-    """Whether it is black and white but for anti-aliasing, or for having once been a JPEG."""
-    if np.count_nonzero((levels >= 128) & (levels < 255)) < 3 or levels.max() > 255 or levels.min() < 0:
+def has_fringes(plane: Array, levels: Array, present: Array) -> bool:
+    """Whether all its areas are black or white, and most of its pixels."""
+    if not 128 <= levels.max() <= 255 or levels.min() < 0 or not len(area_values(plane)):
         return False
     between = replaced(plane, present, (levels > 2 * NOISE) & (levels < 255 - 2 * NOISE))
     return int(np.count_nonzero(between)) < plane.size / 2 and stray_level(plane, levels, present) is None
+
+
+def has_soft_edges(plane: Array, levels: Array, present: Array) -> bool:
+    """Whether it is black and white but for anti-aliasing, or for having once been a JPEG."""
+    greys = levels[(levels > 0) & (levels < 255)]
+    return len(greys) >= 3 and bool(greys.max() >= 128) and has_fringes(plane, levels, present)

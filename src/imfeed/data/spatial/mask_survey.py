@@ -18,6 +18,7 @@ from imfeed.data.spatial.mask_pixels import (
     NOISE,
     colours_of,
     distinct,
+    has_fringes,
     has_soft_edges,
     palette_colours,
     plane_of,
@@ -84,6 +85,8 @@ class _Evidence:
         else:
             is_edge = 64 <= levels.max() <= 255 and len(levels) > 2 and _is_thin(plane, levels, present)
             forms.append("thin" if is_edge else "zero and one" if set(levels.tolist()) <= {0, 1} else "indices")
+            is_fringed = is_edge and ((levels >= 32) & (levels < 255)).any() and has_fringes(plane, levels, present)
+            forms += ["fringed"] * bool(is_fringed)
         if stored.values.ndim == 2:
             is_plain = plane.dtype in (np.uint8, np.uint16)
             found.dtypes = {plane.dtype.name if is_plain else "int32"}
@@ -138,6 +141,8 @@ class _Evidence:
         if "soft" in self.forms and self.counts["soft"] > self.counts["indices"] + self.counts["zero and one"]:
             usual, odd = self.forms["soft"], self.forms.get("indices") or self.forms["zero and one"]
             return f"{usual} is black and white with soft edges, but {odd} holds classes, so all are read as stored."
+        if "fringed" in self.forms and not {"indices", "zero and one"} & self.forms.keys():
+            return f"{self.forms['fringed']} is black and white with thin grey lines, which are read as classes."
         if "indices" not in self.forms and min(self.counts["zero and one"], self.counts["black and white"]) > 1:
             white, one = self.forms["black and white"], self.forms["zero and one"]
             return f"{white} holds only 0 and 255, but {one} only 0 and 1, so 255 is not read as class 1."
