@@ -31,7 +31,7 @@ class Census:
         self.pixels, self.images = Counter[int](), Counter[int]()
         """For a segmentation: the pixels that each value has, and the images that it occurs in."""
         self.all_ignored: list[int] = []
-        self._dataset, self._sizes = dataset, dataset._reader.sizes(dataset._ids) if sizes is None else sizes
+        self._sizes = dataset._reader.sizes(dataset._ids) if sizes is None else sizes
         self._positions = np.setdiff1d(np.flatnonzero(self._sizes[:, 0]), list(self.errors)).astype(np.int64)
         usable = dataset.subset(self._positions)
         self._reader = TargetReader(usable._reader, usable._ids, {name: usable._fields.spatial[name]})
@@ -40,7 +40,9 @@ class Census:
         with progress(f"Reading {name!r}", len(usable)) as advance:
             for part, counts in zip(parts, in_parallel(partial(self._read, part) for part in parts), strict=True):
                 for position, own in counts.items():
-                    self._count(position, own)
+                    self.pixels.update(own)
+                    self.images.update(own.keys())
+                    self.all_ignored += [position] * (own.keys() == {self.field.ignore})
                 advance(len(part))
         self.errors = dict(sorted(self.errors.items()))
 
@@ -58,19 +60,6 @@ class Census:
 
     def _histograms(self, targets: Targets) -> list[dict[int, int]]:
         return list(map(_histogram, targets.maps[self.name].images())) if self.field.kind == "segmentation" else []
-
-    def _count(self, position: int, counts: dict[int, int]) -> None:
-        classes, labels = self.field.classes, counts.keys() - {self.field.ignore}
-        if classes and (unknown := sorted(label for label in labels if not 0 <= label < len(classes))):
-            image = self._dataset._reader.describe(int(self._dataset._ids[position]))
-            self.errors[position] = (
-                f"The mask of {image} holds the value {unknown[0]}, but there are {len(classes)} classes and "
-                f"{self.field.ignore} is ignored. Give imfeed.fields.Segmentation other classes=, mapping= or ignore=."
-            )
-            return
-        self.pixels.update(counts)
-        self.images.update(counts.keys())
-        self.all_ignored += [position] * (not labels)
 
 
 def stored_objects(field: SpatialField, positions: Integers) -> Iterator[tuple[Integers, ObjectTable, bool]]:

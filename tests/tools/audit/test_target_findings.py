@@ -1,13 +1,15 @@
 """The audit reports every bad or doubtful annotation."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 import imfeed
 from imfeed import fields as F
 
-from support import noise
+from image_files import encoded
+from support import noise, real, write
 
 IMAGES = noise(40, 20, 30, 3)
 DATA = imfeed.from_arrays(IMAGES)
@@ -37,7 +39,7 @@ def test_every_bad_target_is_found_in_every_field():
     }
     assert not report.ok
     problems = [sample["problem"] for sample in json.loads(json.dumps(report.to_dict()))["findings"][0]["samples"]]
-    for problem, cause in zip(problems, ["is 9×30", "the value 7", "is 30×20"], strict=True):
+    for problem, cause in zip(problems, ["is 9×30", "masks[4] holds", "is 30×20"], strict=True):
         assert cause in problem
         assert cause in report.to_html()
 
@@ -59,7 +61,7 @@ def test_doubtful_boxes_are_warnings_and_are_drawn_on_the_page():
     page = report.to_html()
     assert report.ok
     assert page.count("<img") == 3
-    assert "The box from (5, 5) to (5, 9) is less than one pixel" in page
+    assert "The box from (5, 5) to (5, 9) is at most one pixel" in page
 
 
 def test_classes_are_compared_between_splits():
@@ -74,3 +76,24 @@ def test_classes_are_compared_between_splits():
         ("test", "Its field 'objects' lacks 1 of 2 classes: ant."),
         ("test", "Its field 'masks' lacks 1 of 2 classes: 1."),
     ]
+
+
+def test_real_boxes_whose_minimum_equals_their_maximum():
+    findings = imfeed.check(imfeed.load(real("targets/voc-bccd"))).to_dict()["findings"]
+    names = [sample["name"] for each in findings if each["kind"] == "tiny_box" for sample in each["samples"]]
+    assert sorted(name[-9:] for name in names) == ["00338.jpg", "00343.jpg"]
+
+
+def test_faults_in_files_are_all_reported_beside_an_unreadable_image():
+    write(Path("data/data.yaml"), b"train: images\nnames: [ant]")
+    rows = ["0 .5 .5 .2 .2", "7 .5 .5 .2 .2", "0 .5 x", "0 .5 .5 .01 .2", "0 .5 .5 .2 .2", ""]
+    for at, row in enumerate(rows):
+        write(Path(f"data/images/{at}.png"), encoded(IMAGES[at])[: 60 if at == 4 else None])
+        write(Path(f"data/labels/{at}.txt"), row.encode())
+    report = imfeed.check(imfeed.load("data", on_error="skip"))
+    assert found(report) == {
+        ("unreadable", "train", None): [4],
+        ("bad_annotation", "train", "objects"): [1, 2],
+        ("tiny_box", "train", "objects"): [3],
+    }
+    assert all(name in report.to_html() for name in ("1.txt", "2.txt"))

@@ -13,7 +13,7 @@ from imfeed import fields as F
 from imfeed import transforms as T
 from imfeed.tools.cli import main, show_command
 
-from support import noise
+from support import noise, real
 
 SCENES = "shape-scenes", "--split", "test"
 
@@ -111,3 +111,20 @@ def test_pack_warns_of_found_targets_and_refuses_added_ones():
         with pytest.raises(ValueError, match=r"MapSample.*Use Map"):
             imfeed.pack(plain, "a.tfrecords", transforms=[transform])
     assert not Path("a.tfrecords").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cells"),
+    [
+        ("coco/annotations/instances_val2017.json", ["--instance-masks", "--class-masks"], 3),
+        ("yolo-cracks/data.yaml", [], 3),
+        ("voc-masks", [], 3),
+        ("pairs-side-by-side", ["--option", "input_half=left"], 4),
+        ("depth-16bit", [], 4),
+    ],
+)
+def test_the_commands_take_real_sets(tiles, source, options, cells):
+    for command in (["info"], ["check"], ["show", "-n", 1], ["bench", "--seconds", 0, "--batch-size", 1]):
+        result = run(*command, real(f"targets/{source}"), *options)
+        assert (result.exit_code, result.stderr) == (0, "")
+    assert len(tiles[0].images) == cells

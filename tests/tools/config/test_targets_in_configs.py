@@ -113,3 +113,24 @@ def test_the_command_reaches_any_option_of_load(monkeypatch):
     )
     assert list(given.values()) == [True, False, -7, ["x", 1], {"1": 2}, "[ab]_(.)", "007", "1", None]
     assert "argument of its own" in CliRunner().invoke(main, ["info", "x", "--option", "split=a"]).stderr
+
+
+def test_a_mapping_in_text_reaches_load_from_a_config_and_from_the_command():
+    for at, labels in enumerate(LABELS):
+        write(Path(f"data/images/{at}.png"), encoded(noise(6, 8, 3, seed=at)))
+        write(Path(f"data/masks/{at}.png"), encoded(labels * 19 + 7))
+    data = {"source": "data", "mapping": {"7": 1, "26": 0}, "segmentation_classes": ["x", "y"]}
+    dataset = imfeed.from_config({"version": 1, "data": data})["train"].dataset
+    np.testing.assert_array_equal(dataset.sample(2)["segmentation"], 1 - LABELS[2])
+    result = CliRunner().invoke(main, ["info", "data", "--json", "--option", 'mapping={"7": 1, "26": 0}'])
+    balance = json.loads(result.stdout)["splits"]["train"]["targets"]["segmentation"]["balance"]
+    assert [row["count"] for row in balance] == [LABELS.sum(), (1 - LABELS).sum()]
+
+
+def test_the_folder_of_a_coco_files_images_is_relative_to_the_config():
+    write(Path("project/far/away/a.png"), encoded(LABELS[0]))
+    box = {"id": 1, "image_id": 1, "category_id": 5, "bbox": [1, 1, 2, 3]}
+    coco = {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [box], "categories": [{"id": 5, "name": "x"}]}
+    write(Path("project/boxes.json"), json.dumps(coco).encode())
+    config = write(Path("project/a.yaml"), b"version: 1\ndata: {source: boxes.json, image_folder: far/away}")
+    assert imfeed.from_config(config)["train"].dataset.sample(0)["objects"]["boxes"].tolist() == [[1, 1, 3, 4]]

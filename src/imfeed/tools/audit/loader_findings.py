@@ -66,7 +66,7 @@ def loader_findings(by_split: Mapping[str, LoaderSettings]) -> Iterator[Finding]
 def _is_random(transform: Transform) -> bool:
     """What the user's own function does is unknown, so it does not count as random."""
     chance = getattr(transform, "p", None)
-    if isinstance(transform, T.Map | T.CustomTransform) or chance == 0:
+    if isinstance(transform, T.Map | T.MapSample | T.CustomTransform) or chance == 0:
         return False
     if isinstance(transform, T.Compose) or (isinstance(transform, T.RandomApply) and chance == 1):
         return any(map(_is_random, transform.transforms))

@@ -17,12 +17,12 @@ from imfeed.tools.target_census import Census, stored_objects
 
 _STRAY_PIXELS = 2
 _DOUBTS = {
-    "tiny_box": "is less than one pixel wide or high",
+    "tiny_box": "is at most one pixel wide or high",
     "duplicate_box": "repeats another of its class",
     "stray_keypoint": "has a labelled keypoint outside the image",
 }
 _REMEDIES = {
-    "tiny_box": " SanitizeBoundingBoxes drops such boxes. If all are so small, they may be on 0..1 and not in pixels."
+    "tiny_box": " SanitizeBoundingBoxes(min_size=2) drops such boxes. If all are so small, they may be on 0..1."
 }
 
 
@@ -89,7 +89,7 @@ def _doubts(table: ObjectTable, sizes: Integers) -> dict[str, Flags]:
     boxes, owners = table.arrays["boxes"], table.owners
     is_repeat = np.ones(len(boxes), bool)
     is_repeat[np.unique(np.column_stack([owners, table.arrays["labels"], boxes]), axis=0, return_index=True)[1]] = False
-    is_tiny = np.asarray((boxes[:, 2:] - boxes[:, :2] < 0.999).any(axis=1))
+    is_tiny = np.asarray((boxes[:, 2:] - boxes[:, :2] < 1.001).any(axis=1))
     points = table.arrays.get("keypoints", np.zeros((len(boxes), 0, 3)))
     ends = sizes[owners, np.newaxis, ::-1] + _STRAY_PIXELS
     is_inside = ((points[..., :2] >= -_STRAY_PIXELS) & (points[..., :2] <= ends)).all(axis=2)

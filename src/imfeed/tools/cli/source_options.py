@@ -13,6 +13,7 @@ from imfeed.formats.detect.scene_files import IsAScene
 from imfeed.io.remote.address import is_url
 from imfeed.tools.cli.opened import Opened, names_config, open_source
 from imfeed.tools.cli.opened_scene import OpenedScene
+from imfeed.tools.config.mask_mapping import with_parsed_mapping
 
 
 def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -44,7 +45,10 @@ def _parse_options(context: click.Context, option: click.Parameter, pairs: tuple
         if isinstance(value, str) and re.match(r'["\[]|(-?\d+(\.\d+)?|null)$', value):
             with suppress(ValueError):  # a pattern may begin with a bracket
                 options[key] = json.loads(value)
-    return options
+    try:
+        return with_parsed_mapping(options)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _parse_keys(_: click.Context, __: click.Parameter, keys: tuple[str, ...]) -> str | list[str] | None:

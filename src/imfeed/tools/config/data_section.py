@@ -15,6 +15,7 @@ from imfeed.formats.detect.precedence import FORMATS
 from imfeed.formats.loading import load, name_meant
 from imfeed.io.remote.address import is_url
 from imfeed.tools.config.location import Location, keywords
+from imfeed.tools.config.mask_mapping import with_parsed_mapping
 
 HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 
@@ -33,6 +34,8 @@ def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[s
         if not isinstance(root, str | os.PathLike):
             raise (location / "root").error(f"Expected the path of a folder, in quotes, but found {root!r}.")
         arguments["root"] = folder / os.path.expanduser(root)
+    if isinstance(images := arguments.get("image_folder"), str | os.PathLike):
+        arguments["image_folder"] = folder / os.path.expanduser(images)
     arguments.update(overrides)
     source = arguments["source"]
     name = name_meant(source, folder, arguments.get("format"), arguments.get("variant"))
@@ -40,7 +43,7 @@ def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[s
     if arguments.get("root") is None and not (is_name or is_url(source)):  # for a name, root is also where downloads go
         arguments["root"] = folder
     with location.named_in_errors():
-        opened = load(**arguments)
+        opened = load(**with_parsed_mapping(arguments))
     return {canonical(arguments["split"]): opened} if isinstance(opened, Dataset) else opened
 
 

@@ -1,7 +1,6 @@
 """The table `with_fields`: masks, depth maps and second images that a config adds to its data."""
 
 import os
-import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits, unfetched_in
 from imfeed.tools.config.data_section import HOW_TO_SPLIT
 from imfeed.tools.config.location import Location, keywords
+from imfeed.tools.config.mask_mapping import with_parsed_mapping
 
 _KINDS = {name: getattr(fields, name) for name in ("Segmentation", "Depth", "Image", "Objects")}
 _EXAMPLE = '{ Segmentation = { source = "masks" } }'
@@ -49,8 +49,8 @@ def _by_split(given: Any, location: Location, folder: Path, splits: list[str]) -
     kind, location = _KINDS[name], location / name
     arguments = location.table(arguments, '{ source = "masks" }')
     location.check_keys(arguments, *keywords(kind))
-    if isinstance(arguments.get("mapping"), Mapping):
-        arguments["mapping"] = _mapping(arguments["mapping"], location / "mapping")
+    with location.named_in_errors():
+        arguments = with_parsed_mapping(arguments)
     if (source := arguments.pop("source", None)) is None:
         return dict.fromkeys(splits, partial(kind, **arguments))
     sources = dict.fromkeys(splits, source)
@@ -68,20 +68,3 @@ def _paths(source: Any, location: Location, folder: Path) -> Path | list[Path]:
     if isinstance(source, list | tuple) and all(isinstance(each, str | os.PathLike) for each in source):
         return [folder / os.path.expanduser(each) for each in source]
     raise location.error('Expected a folder in quotes, a list of files, or a table such as { train = "masks/train" }.')
-
-
-def _mapping(given: Mapping[Any, Any], location: Location) -> dict[Any, Any]:
-    """The keys of TOML and JSON are always text."""
-    mapping = {}
-    for key, label in given.items():
-        stored = key
-        if isinstance(key, str) and re.fullmatch(r"#[0-9a-fA-F]{6}", key):
-            stored = tuple(bytes.fromhex(key[1:]))
-        elif isinstance(key, str) and re.fullmatch(r"-?\d+|\d+ *, *\d+ *, *\d+", key):
-            stored = tuple(map(int, key.split(","))) if "," in key else int(key)
-        elif isinstance(key, str):
-            raise location.error(f'The key {key!r} is neither a value such as "7", nor a colour such as "#804080".')
-        if stored in mapping:
-            raise location.error(f"The key {key!r} means the same as an earlier one. Keep one.")
-        mapping[stored] = label
-    return mapping
