@@ -91,7 +91,7 @@ def test_a_config_runs_no_function_of_the_sample():
     ("name", "text", "expected"),
     [
         ("data.yaml", "names: [a]\r\ntrain: x\r\nroboflow:\r\n  version: 1\r\n# data: here", False),
-        ("data.yml", "train: x\nnc: 2", False),
+        ("data.yml", "train: x\rnc: 2", False),
         ("a.yaml", "version: 1\ndata: {source: x}\nnames: {}", True),
         ("a.yaml", "verson: 1", True),
         ("a.json", json.dumps({"info": {"version": "1.0"}, "images": []}), False),

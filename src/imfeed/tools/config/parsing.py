@@ -43,7 +43,8 @@ def is_config(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 20).replace(b"\0", b"")  # which makes ASCII of UTF-16 keys
     if suffix != ".json":
-        keys = set(re.findall(rb"""^\W*?(\w+)["']? *:""", re.sub(rb"(?m)^[ \t#].*", b"", start), re.MULTILINE))
+        top_level = (re.match(rb"""(?![ \t#])\W*(\w+)["']? *:""", line) for line in start.splitlines())
+        keys = {match[1] for match in top_level if match}
         return bool(keys & {b"version", b"data"}) or not keys & {b"names", b"nc"}
     if re.search(rb'"(images|annotations|categories)"\s*:\s*\[', start):
         return False
