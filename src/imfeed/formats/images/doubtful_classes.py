@@ -19,6 +19,7 @@ _names_no_class = re.compile(
     r"images|imgs|data|dataset|hold_?out|held_?out|trainval|unseen|preds?|predictions"
 ).fullmatch
 """The folders of a project, and splits that have no usual name."""
+_PAIRED = (("lr", "hr"), ("input", "target"))
 _MOST_LOOKED_INTO = 16
 
 
@@ -97,6 +98,8 @@ def _doubts_of_names(names: list[str], home: Path) -> Iterator[str]:
             f"{reading}, but {maps} seems to hold masks or depth maps. If so, say whose they are, as in "
             f'pairs={{"image": "{images}", "{field}": "{maps}"}}.'
         )
+    if both := next((pair for pair in _PAIRED if {name.lower() for name in names} >= set(pair)), None):
+        yield f"{reading}, but {' and '.join(both)} seem to hold pairs. Files are paired only if their names match."
     if stray := next(filter(_names_no_class, names), None):
         yield f"{reading}, but {stray} does not look like one. Load the folder that holds only the data by its path."
     if all(map(names_a_group, names)):

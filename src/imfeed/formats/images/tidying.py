@@ -35,15 +35,20 @@ def tidied(root: Folder, selection: Selection) -> Folder:
 
 def without_partners(root: Folder, selection: Selection) -> Folder:
     """For a glob or an archive. Only a folder gives masks, depth maps and second images as fields."""
-    if selection.is_format_chosen or not (pairing := Pairing(root, {}, selection.text_encoding)).links:
+    if selection.is_format_chosen:
+        return root
+    pairing = Pairing(root, {}, selection.text_encoding)
+    advice = "load the folder by its path, and unpack it first if it is an archive"
+    if not pairing.links:
+        for link in pairing.doubts[:1]:
+            warn(f"{link.doubt} Both are read as samples. To pair them, {advice}. Otherwise pass {AS_NAMED}.")
         return root
     first = pairing.links[0].partners.path()
     selection.account.earlier_call = AS_NAMED
     selection.account.leave_out([Path(link.partners.path()) for link in pairing.links], "partners of the images")
     warn(
         f"Masks, depth maps and second images are no samples, and are left out, such as {first}. To have them as "
-        f"fields, load the folder by its path, and unpack it first if it is an archive. "
-        f"To read them as images, pass {AS_NAMED}."
+        f"fields, {advice}. To read them as images, pass {AS_NAMED}."
     )
     return pairing.tree()
 

@@ -1,6 +1,8 @@
 """Images get the masks, depth maps and second images of their names, and classes stay classes."""
 
 import pickle
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from paired_files import TOP, assert_samples, index_mask, lay_out, names_in, pho
 import imfeed
 from imfeed import transforms as T
 
-from image_files import encoded
+from image_files import assert_images, encoded
 from support import write
 
 
@@ -38,6 +40,7 @@ from support import write
         ("case{}/image.png", {"segmentation": "case{}/mask.png"}),
         ("rgb/{}.jpg", {"depth": "depth/{}.png"}),
         ("f-{}.color.jpg", {"depth": "f-{}.depth.png"}),
+        ("rgb_{}.jpg", {"depth": "sync_depth_{}.png"}),
         ("color/{}.jpg", {"depth": "depth_gt/{}.png", "segmentation": "label/{}.png"}),
         ("{}_rgb.png", {"depth": "{}_depth.png", "segmentation": "{}_seg.png"}),
         ("input/{}.png", {"target": "target/{}.png"}),
@@ -181,11 +184,12 @@ def test_masks_without_an_image_are_told_of(images, masks, orphan):
         assert_samples(imfeed.load(TOP, "train"), expected)
 
 
-def test_masks_with_other_names_are_never_paired_by_position():
+@pytest.mark.parametrize("folder", ["masks", "labels", "depth"])
+def test_masks_with_other_names_are_never_paired_by_position(folder):
     expected = lay_out("images/{}.png")
     for number, name in enumerate("abc"):
-        save(f"masks/{name}.png", index_mask(number))
-    with pytest.warns(imfeed.DataWarning, match=r"belong to no image.*masks/a\.png \(3 in all"):
+        save(f"{folder}/{name}.png", index_mask(number))
+    with pytest.warns(imfeed.DataWarning, match=rf"belong to no image.*{folder}/a\.png \(3 in all"):
         assert_samples(imfeed.load(TOP, "train"), expected)
 
 
@@ -256,6 +260,8 @@ def assert_read_as_named(data):
         "with_mask without_mask",
         "face face_mask",
         "ski ski_mask",
+        "ann bob",
+        "cancer normal",
         "mask normal",
         "target nontarget",
         "rain snow sun",
@@ -284,11 +290,41 @@ def test_doubtful_pairs_stay_classes_with_the_call_that_pairs_them(folders, one_
     assert imfeed.load(TOP, "train", classes=names).classes == names
 
 
-def test_photos_named_mask_are_doubted():
-    lay_out("{}.jpg")
-    lay_out("{}_mask.jpg")
-    with pytest.warns(imfeed.DataWarning, match='pairs={"segmentation": "mask"}'):
+@pytest.mark.parametrize(
+    ("first", "second", "word"),
+    [("{}.jpg", "{}_mask.jpg", "mask"), ("{}.png", "label_{}.png", "label"), ("color/{}.png", "mask/{}.png", "mask")],
+)
+def test_photos_that_are_named_as_masks_are_doubted(first, second, word):
+    lay_out(first)
+    lay_out(second, seed=10)
+    with pytest.warns(imfeed.DataWarning, match=f'"segmentation": "{word}"}}'):
         assert_read_as_named(imfeed.load(TOP))
+
+
+def test_small_and_large_images_of_other_names_are_doubted():
+    lay_out("LR/{}.png")
+    lay_out("HR/{}.png", stems="4 5 6")
+    with pytest.warns(imfeed.DataWarning, match="seem to hold pairs"):
+        assert_read_as_named(imfeed.load(TOP))
+
+
+def test_abbreviated_splits():
+    train, test = lay_out("imagesTr/{}.png", segmentation="labelsTr/{}.png"), lay_out("imagesTs/{}.png", seed=10)
+    assert_samples(imfeed.load(TOP, "train"), train)
+    assert_samples(imfeed.load(TOP, "test"), test)
+
+
+@pytest.mark.parametrize(
+    ("folders", "most"), [("cat dog normal low clean", 0), ("cat dog ski_mask", 1), ("P/images P/labels", 10)]
+)
+def test_few_files_are_opened_however_many_folders_there_are(folders, most, monkeypatch):
+    for number in range(12 if "P" in folders else 1):
+        for name in folders.replace("P", f"case{number}").split():
+            save(f"{name}/{name[0] * ('P' not in folders)}1.png", index_mask(0) if "labels" in name else photo(0))
+    opened, read_bytes = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: opened.append(path) or read_bytes(path))
+    assert ("segmentation" in imfeed.load(TOP, "train").fields) == ("P" in folders)
+    assert len(opened) == most
 
 
 def test_one_of_several_scales_must_be_chosen():
@@ -309,6 +345,8 @@ def test_one_of_several_scales_must_be_chosen():
         ("images/{}.png", {"segmentation": "1st_manual/{}.png"}, {"segmentation": "1st_manual"}),
         ("images/{}.png", {"depth": "gt/{}.png"}, {"depth": "gt"}),
         ("volume-{}.png", {"segmentation": "liver-{}.png"}, {"image": "volume", "segmentation": "liver"}),
+        ("{}.jpg", {"segmentation": "{}.png"}, {"segmentation": ".png"}),
+        ("{}_c1.png", {"target": "{}_c2.png"}, {"image": "c1", "target": "c2"}),
         ("{}.png", {"segmentation": "{}_L.png"}, {"segmentation": "_L"}),
         ("left/{}.png", {"target": "right/{}.png", "depth": "depth/{}.png"}, {"image": "left", "target": "right"}),
     ],
@@ -388,11 +426,20 @@ def test_a_state_of_the_released_reading_is_refused_with_its_call():
         imfeed.Loader(imfeed.load(TOP, "train"), 2).load_state_dict(state)
 
 
-def test_a_glob_leaves_masks_out():
+@pytest.mark.parametrize("source", ["top/**/*.png", "packed.zip"])
+def test_a_glob_or_an_archive_leaves_masks_out(source):
     expected = lay_out("images/{}.png", segmentation="masks/{}.png")
+    shutil.make_archive("packed", "zip", TOP)
     with pytest.warns(imfeed.DataWarning, match="no samples.*load the folder"):
-        data = imfeed.load("top/**/*.png", "train")
-    assert_samples(data, {name: {"image": each["image"]} for name, each in expected.items()})
+        data = imfeed.load(source, "train")
+    assert_images(data, [each["image"] for each in expected.values()])
+    assert data.classes is None
+
+
+def test_an_archive_that_may_hold_pairs_is_doubted():
+    lay_out("blur/{}.png", target="sharp/{}.png")
+    with pytest.warns(imfeed.DataWarning, match="may be the second image.*unpack"):
+        assert imfeed.load(shutil.make_archive("packed", "zip", TOP), "train").classes == ["blur", "sharp"]
 
 
 def test_masks_saved_as_jpeg_are_found_by_their_look():

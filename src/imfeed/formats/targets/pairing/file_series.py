@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TypeAlias
 
+from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.spatial.stem_matching import matched_by_stem
 from imfeed.formats.clutter import OUTPUT_FOLDERS
 from imfeed.formats.folder_tree import Folder
-from imfeed.formats.targets.pairing.role_words import Mark, Vocabulary, Wording, spaced, stem_of_file
+from imfeed.formats.targets.pairing.role_words import Mark, Vocabulary, Wording, is_suffix, spaced, stem_of_file
 
 NamePairs: TypeAlias = list[tuple[str, str]]
 """The name of an image, and that of its partner. Either may occur several times."""
@@ -23,12 +24,12 @@ class FileSeries:
     def __init__(
         self,
         folder: Folder,
-        names: list[str],
+        files: FileGroup,
         parts: Sequence[tuple[str, Wording]],
         own: tuple[Mark, ...],
         vocabulary: Vocabulary,
     ) -> None:
-        self.folder, self.names, self.own, self._vocabulary = folder, names, own, vocabulary
+        self.folder, self.files, self.own, self._vocabulary = folder, files, own, vocabulary
         self.parts, self.wordings = tuple(name for name, _ in parts), [wording for _, wording in parts]
         self.marks = Counter([*(mark for each in self.wordings for mark in each.marks), *own])
         self.place = tuple(sorted(word for each in self.wordings for word in each.rest))
@@ -36,8 +37,12 @@ class FileSeries:
         self.rough_place = frozenset(w for each in self.wordings for w in (each.splits if each.marks else each.rest))
         """Likewise, without the other words of a name such as `LR_bicubic`."""
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.files.sorted_names()
+
     def path(self, name: str | None = None) -> str:
-        return f"{self.folder.images.folder}{os.sep}{name or self.names[0]}"
+        return f"{self.files.folder}{os.sep}{name or self.names[0]}"
 
     def told_from(self, other: "FileSeries") -> str | None:
         """The folder or the word by which `pairs=` tells these files from the others."""
@@ -87,23 +92,28 @@ def series_in(top: Folder, stated: Mapping[str, str]) -> list[FileSeries]:
     """Empty, and quick, where no name hints at pairs. A stated name is a folder's if any folder has it."""
     holders = [(folder, parts) for folder, parts in _walked(top, ()) if folder.images.count]
     folder_names = {part for _, parts in holders for part in parts}
-    vocabulary = Vocabulary(stated)
     texts = [f" {spaced(name)} " for name in folder_names] if stated else []
-    in_files = Vocabulary(
-        {key: name for key, name in stated.items() if all(f" {spaced(name)} " not in t for t in texts)}
-    )
-    are_marked = [in_files.hints_at_pairs(folder.images.names) for folder, _ in holders]
-    if not (any(are_marked) or any(vocabulary.hints_at_pairs(f"{name}.") for name in folder_names)):
+    of_folders = {k: name for k, name in stated.items() if any(f" {spaced(name)} " in text for text in texts)}
+    of_folders = {key: name for key, name in of_folders.items() if not is_suffix(name)}
+    in_folders = Vocabulary(of_folders)
+    in_files = Vocabulary({key: name for key, name in stated.items() if key not in of_folders})
+    are_marked = [in_files.files_hint_at_pairs(folder.images.names) for folder, _ in holders]
+    if not (any(are_marked) or any(map(in_folders.folder_hints_at_pairs, folder_names))):
         return []
-    wording, found = cache(vocabulary.folder_wording), []
+    wording, marks_of, vocabulary = cache(in_folders.folder_wording), cache(in_files.file_marks), Vocabulary(stated)
+    found = []
     for (folder, parts), is_marked in zip(holders, are_marked, strict=True):
-        names = folder.images.sorted_names()
-        by_marks: dict[tuple[Mark, ...], list[str]] = {} if is_marked else {(): names}
-        for name in names if is_marked else ():
-            marks = in_files.wording(stem_of_file(name)).marks
-            by_marks.setdefault(tuple(mark for mark in marks if mark.role != "image"), []).append(name)
-        worded = [(part, wording(part)) for part in parts]
-        found += [FileSeries(folder, own, worded, marks, vocabulary) for marks, own in by_marks.items()]
+        worded, names = [(part, wording(part)) for part in parts], folder.images.names
+        forms = in_files.without_numbers(names).split("\0") if is_marked else []
+        kinds = {marks_of(form) for form in set(forms)} or {()}
+        if len(kinds) == 1:
+            found.append(FileSeries(folder, folder.images, worded, kinds.pop(), vocabulary))
+            continue
+        by_marks: dict[tuple[Mark, ...], list[str]] = {marks: [] for marks in sorted(kinds)}
+        for name, form in zip(names.split("\0"), forms, strict=True):
+            by_marks[marks_of(form)].append(name)
+        groups = {marks: FileGroup.of(folder.path, own) for marks, own in by_marks.items()}
+        found += [FileSeries(folder, group, worded, marks, vocabulary) for marks, group in groups.items()]
     return found
 
 

@@ -15,9 +15,9 @@ from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetFields, TargetSearch
 from imfeed.formats.targets.pairing.file_series import FileSeries
 from imfeed.formats.targets.pairing.known_pairs import KnownPairs, known_pairs_in
-from imfeed.formats.targets.pairing.links import Link
+from imfeed.formats.targets.pairing.links import NOUNS, Link
 from imfeed.formats.targets.pairing.mask_legends import MaskLegend, legend_in
-from imfeed.formats.targets.pairing.pair_fields import NOUNS, Partners
+from imfeed.formats.targets.pairing.pair_fields import Partners
 from imfeed.formats.targets.pairing.paired_tree import Pairing
 from imfeed.formats.targets.target_options import MASK_OPTIONS, TargetOptions
 
@@ -31,6 +31,7 @@ def find(search: TargetSearch) -> FoundTargets | None:
     _check_given(given, pairing, selection.root)
     if pairing.doubts and not search.classes:
         _warn_of_doubt(pairing.doubts[0], pairing)
+        selection.account.field_from("label", "the names of folders that may hold pairs")  # no need to doubt them again
     if not pairing.links:
         return None
     selection.require_all_splits()
@@ -100,22 +101,16 @@ def _check_given(given: Mapping[str, str], pairing: Pairing, root: Path) -> None
             raise DataError(f"pairs= names {word!r}, but no image in {root} has that in a folder's name or its own.")
     for name in given.keys() - found - ({"image"} if found else set()):
         if pairing.doubts:
-            raise DataError(f"{_doubt_of(pairing.doubts[0])} To choose, pass {pairing.doubts[0].call}.")
+            raise DataError(f"{pairing.doubts[0].doubt} To choose, pass {pairing.doubts[0].call}.")
         raise DataError(
             f"pairs= names {given[name]!r}, but the files there have no partners of the same names in {root}. "
             "Name both sides in pairs=, or add the field from a list of files with dataset.with_fields(...)."
         )
 
 
-def _doubt_of(link: Link) -> str:
-    image, partner = link.pairs[0] if link.pairs else (None, None)
-    noun = NOUNS[link.field_name]
-    return f"{link.partners.path(partner)} may be the {noun} of {link.images.path(image)}, but that is not certain."
-
-
 def _warn_of_doubt(link: Link, pairing: Pairing) -> None:
     keeping = "move one of them away" if pairing.links else 'pass format="images"'
-    warn(f"{_doubt_of(link)} Both are read as samples. To pair them, pass {link.call}. Otherwise {keeping}.")
+    warn(f"{link.doubt} Both are read as samples. To pair them, pass {link.call}. Otherwise {keeping}.")
 
 
 def _account_for(pairing: Pairing, stated: Mapping[str, str], known: KnownPairs | None, account: Account) -> None:

@@ -2,17 +2,21 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.targets.pairing.file_series import FileSeries, NamePairs
 from imfeed.formats.targets.pairing.pair_lists import ListedPairs
-from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence
+from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence, look_of
 from imfeed.formats.targets.pairing.role_words import Mark, roles_of
 from imfeed.formats.targets.target_options import PAIR_FIELDS
 
+_Item = TypeVar("_Item")
+
+NOUNS = {"segmentation": "mask", "depth": "depth map", "target": "second image"}
 _STATED = {f"stated_{name}" for name in PAIR_FIELDS}
 _MAPS = {"mask", "depth", "truth", "target", *_STATED}
 _PARTNERS = {*_MAPS, "large", "good", "other"}
@@ -27,6 +31,8 @@ class Link:
     partners: FileSeries
     way: int
     pairs: NamePairs = field(default_factory=list)
+    pixels: PixelEvidence = field(init=False)
+    """Shared by all links with the same words, so that a thousand patients' folders are read alike, and quickly."""
 
     @cached_property
     def image_marks(self) -> list[Mark]:
@@ -51,15 +57,19 @@ class Link:
     def rank(self) -> tuple[int, ...]:
         """Of links that compete for files, the lowest counts. `masks/high` is nearer to `images/high` than to `low`."""
         said = [mark for mark in (*self.image_marks, *self.partner_marks) if mark.role != "image"]
-        return -sum(mark.role.startswith("stated") for mark in said), self.way, len(said)
+        return -sum(mark.role.startswith("stated") for mark in said), self.way, len(said), len(self.partner_marks)
 
     @property
     def has_plain_images(self) -> bool:
         return bool(self.image_marks) or _is_plain(self.images, self.partners)
 
-    @cached_property
-    def pixels(self) -> PixelEvidence:
-        return PixelEvidence([(self.images.path(one), self.partners.path(other)) for one, other in self.pairs])
+    @property
+    def examples(self) -> list[tuple[str, str]]:
+        """The paths of a few pairs. Where no names match, any files still show what kind they are."""
+        pairs = self.pairs[:: len(self.pairs) // 16 + 1] or zip(
+            self.images.names, self.partners.names[:8], strict=False
+        )
+        return [(self.images.path(image), self.partners.path(partner)) for image, partner in pairs]
 
     @cached_property
     def verdict(self) -> tuple[str, bool | None]:
@@ -69,11 +79,10 @@ class Link:
         if stated := theirs & _STATED:
             return min(stated).removeprefix("stated_"), True
         if theirs & {"depth", "mask"}:
-            # A JPEG in `mask` may show a person in a mask.
-            is_photo = self.partners.names[0].lower().endswith(("jpg", "jpeg"))
-            is_named = is_plain and not (is_photo and [mark.word for mark in self.partner_marks] == ["mask"])
-            is_sure = is_named or self.pixels.shows_maps
-            return "depth" if "depth" in theirs else "segmentation", is_sure or (False if is_plain else None)
+            # `mask` may show people in masks, and `ann_1.jpg` someone of that name.
+            is_clear = not self.partners.own and {mark.word for mark in self.partner_marks}.isdisjoint(("mask", "ann"))
+            name = "depth" if "depth" in theirs else "segmentation"
+            return name, (is_clear or not self.pixels.shows_photos) if is_plain else self.pixels.shows_maps or None
         if theirs & {"truth", "target"}:
             if own & _WORSE:
                 return "target", True
@@ -83,7 +92,7 @@ class Link:
                 return "target", None
             if "input" in own or self.pixels.shows_one_scene:
                 return "target", True
-            return ("segmentation", True) if "truth" in theirs else ("target", False)
+            return ("segmentation", not self.pixels.shows_photos) if "truth" in theirs else ("target", False)
         if not is_plain:
             return "target", None
         if "large" in theirs and own & {"small", "input", "stated_image"}:
@@ -93,6 +102,11 @@ class Link:
     @property
     def field_name(self) -> str:
         return self.verdict[0]
+
+    @property
+    def doubt(self) -> str:
+        image, partner = self.examples[0]
+        return f"{partner} may be the {NOUNS[self.field_name]} of {image}, but that is not certain."
 
     @property
     def call(self) -> str:
@@ -109,35 +123,52 @@ def _is_plain(series: FileSeries, other: FileSeries) -> bool:
 
 def possible_links(series: Sequence[FileSeries], listed: ListedPairs, stated: Mapping[str, str]) -> list[Link]:
     """For each series of partners, its best links to series whose names match."""
-    owners = [each for each in series if "image" not in stated or "stated_image" in roles_of(list(each.marks))]
+    owners = [each for each in series if "image" not in stated or "stated_image" in roles_of(each.marks)]
     by_place: defaultdict[object, list[FileSeries]] = defaultdict(list)
     for each in owners:
         by_place[each.place].append(each)
         by_place[each.rough_place].append(each)
+    are_maps: dict[tuple[Mark, ...], bool] = {}
     from_lists = defaultdict(list)
     for (images, partners), pairs in listed.items():
-        if images in by_place[images.place] and (link := Link(images, partners, LISTED, pairs)).is_possible:
+        if images in by_place.get(images.place, ()) and (link := Link(images, partners, LISTED, pairs)).is_possible:
             from_lists[partners].append(link)
 
     def near(partners: FileSeries) -> Iterator[list[Link]]:
         yield [Link(each, partners, SAME_PLACE) for each in by_place[partners.place]]
         yield [Link(each, partners, ROUGH_PLACE) for each in by_place[partners.rough_place]]
-        if roles_of(list(partners.marks)) & _PARTNERS:
+        if any(roles_of(each.marks) & _PARTNERS for each in partners.wordings):
             own = partners.rough_place
             yield [Link(e, partners, WIDER_PLACE) for e in owners if e.rough_place < own or own < e.rough_place]
 
+    def is_worth_matching(link: Link) -> bool:
+        """A class such as `ski mask` must not cost a comparison with the names of every other class."""
+        if link.images is link.partners or not link.is_possible:
+            return False
+        if link.has_plain_images or roles_of(link.partner_marks) & _STATED:
+            return True
+        if (key := tuple(link.partner_marks)) not in are_maps:
+            looks = (look_of(link.partners.path(name)) for name in link.partners.names[:3])
+            are_maps[key] = bool(roles_of(key) & _MAPS) and next(filter(None, looks), None) == "map"
+        return are_maps[key]
+
     def best(partners: FileSeries) -> list[Link]:
         for links in near(partners):
-            links = sorted((link for link in links if link.is_possible), key=lambda link: link.rank)
+            links = sorted(filter(is_worth_matching, links), key=lambda link: link.rank)
             for _, alike in itertools.groupby(links, lambda link: link.rank):
-                if found := list(filter(_match, alike)):
-                    return found
+                if matching := list(filter(_match, alike)):
+                    return matching
             # A folder that has images of its own never serves others, whose names may be the same by chance.
             if own := [link for link in links if link.way == SAME_PLACE and _is_named_apart(link)]:
-                return own[:1] * _holds_masks(own[0])
+                return own[:1]
         return []
 
-    return [link for partners in series for link in from_lists[partners] or best(partners)]
+    found = [link for partners in series for link in from_lists[partners] or best(partners)]
+    for alike in grouped(found, lambda link: (*link.image_marks, bool(link.pairs), *link.partner_marks)):
+        pixels = PixelEvidence([pair for link in alike for pair in link.examples])
+        for link in alike:
+            link.pixels = pixels
+    return [link for link in found if link.pairs or _holds_maps(link)]
 
 
 def _match(link: Link) -> bool:
@@ -145,7 +176,9 @@ def _match(link: Link) -> bool:
     images, partners = link.images, link.partners
     link.pairs = images.matched(partners, loosely=link.way != WIDER_PLACE and link.has_plain_images)
     most = len(partners.names) if images.folder is partners.folder else min(len(images.names), len(partners.names))
-    return 2 * len({name for _, name in link.pairs}) >= most
+    if 2 * len({name for _, name in link.pairs}) < most:
+        link.pairs = []
+    return bool(link.pairs)
 
 
 def _is_named_apart(link: Link) -> bool:
@@ -153,9 +186,11 @@ def _is_named_apart(link: Link) -> bool:
     return link.has_plain_images and link.images.parts != link.partners.parts[: len(link.images.parts)]
 
 
-def _holds_masks(link: Link) -> bool:
+def _holds_maps(link: Link) -> bool:
     """Whatever its files are called. A mask for each object has a name of its own."""
-    return any(mark.word == "masks" or mark.role in _STATED for mark in link.partner_marks)
+    if any(mark.word == "masks" or mark.role in _STATED for mark in link.partner_marks):
+        return True
+    return bool(roles_of(link.partner_marks) & _MAPS) and link.pixels.shows_maps
 
 
 def rivalry(links: Sequence[Link], side: int) -> bool:
@@ -163,3 +198,10 @@ def rivalry(links: Sequence[Link], side: int) -> bool:
     names = [{pair[side] for pair in link.pairs} for link in links]
     counts = Counter(name for own in names for name in own)
     return any(2 * sum(counts[name] > 1 for name in own) > len(own) for own in names)
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], object]) -> Iterable[list[_Item]]:
+    groups: dict[object, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups.values()

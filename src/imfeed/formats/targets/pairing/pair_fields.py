@@ -9,9 +9,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Integers
 from imfeed.data.sources.file_blobs import ListedFiles
-from imfeed.formats.targets.pairing.links import LISTED, Link
-
-NOUNS = {"segmentation": "mask", "depth": "depth map", "target": "second image"}
+from imfeed.formats.targets.pairing.links import LISTED, NOUNS, Link
 
 
 class Partners:

@@ -55,7 +55,7 @@ def _located(path: str, holders: dict[str, list[FileSeries]]) -> tuple[FileSerie
     *folders, name = re.split(r"[/\\]+", path)
 
     def shared(series: FileSeries) -> int:
-        both = zip(reversed(folders), reversed(series.folder.images.folder.split(os.sep)), strict=False)
+        both = zip(reversed(folders), reversed(series.files.folder.split(os.sep)), strict=False)
         return len(list(takewhile(lambda pair: pair[0] == pair[1], both)))
 
     is_bare = set(folders) <= {"", ".", ".."}

@@ -1,19 +1,18 @@
 """Settles what each series of a tree is, and gives the tree that holds only the images."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 from imfeed.data.sources.file_blobs import FileGroup
-from imfeed.data.split_names import split_in, split_of_folder
+from imfeed.data.split_names import split_in, split_of_folder, words
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.targets.pairing.file_series import FileSeries, series_in
-from imfeed.formats.targets.pairing.links import LISTED, Link, possible_links, rivalry
+from imfeed.formats.targets.pairing.links import LISTED, Link, grouped, possible_links, rivalry
 from imfeed.formats.targets.pairing.pair_lists import listed_pairs
 from imfeed.formats.targets.pairing.role_words import Wording, names_a_group, roles_of
 
-_Key = TypeVar("_Key")
+_ABBREVIATIONS = {"tr": "train", "te": "test", "ts": "test"}
 
 
 class Pairing:
@@ -34,13 +33,13 @@ class Pairing:
         links = [link for link in links if link.verdict[1] is not None]
         partners = {link.partners for link in links if link.verdict[1]}
         owners, sure = {link.images for link in links if link.verdict[1]}, []
-        for own in _grouped((link for link in links if link.images not in partners), lambda link: link.partners):
+        for own in grouped((link for link in links if link.images not in partners), lambda link: link.partners):
             is_shared = own[0].way != LISTED and rivalry(own, 1)
             if all(link.verdict[1] for link in own) and not (is_shared or any(map(self._is_graded, own))):
                 sure += own
             elif own[0].partners not in owners:  # `high` with masks of its own is a class
-                self.doubts.append(own[0])
-        for own in _grouped(sure, lambda link: (link.images, link.field_name)):
+                self.doubts.append(min(own, key=lambda link: _split_of(link.images) != "train"))
+        for own in grouped(sure, lambda link: (link.images, link.field_name)):
             best = min(own, key=lambda link: (not link.pairs, link.rank))
             for link in own:
                 is_lesser = link.rank > best.rank and rivalry([link, best], 0)
@@ -56,7 +55,7 @@ class Pairing:
         """The series in the folders beside `images` or `train_LR`, but for those of other splits."""
         images = link.images
         named = (at for at, each in enumerate(images.wordings) if set(each.marks) & set(link.image_marks))
-        depth = next((at for at in named if images.wordings[at].rest == images.wordings[at].splits), None)
+        depth = next((at for at in named if all(w.isdigit() or split_in(w) for w in images.wordings[at].rest)), None)
         if depth is None or images.parts[:depth] != link.partners.parts[:depth]:
             return []
         return [
@@ -104,7 +103,7 @@ class Pairing:
         }
         if "image" in self._stated:
             splits = set(map(_split_of, owners))
-            unnamed = (each for each in self.series if "stated_image" not in roles_of(list(each.marks)))
+            unnamed = (each for each in self.series if "stated_image" not in roles_of(each.marks))
             beside.update(each for each in unnamed if _split_of(each) in splits)
         return [each for each in self._unlinked if each in beside and each not in self.orphans]
 
@@ -112,7 +111,7 @@ class Pairing:
         """The images alone, in folders whose names no longer say what they are for."""
         hidden = {*self.orphans, *self.strays, *(link.partners for link in self.links + self.passed_over)}
         kept = [each for each in self.series if each not in hidden]
-        names = {own[0].parts: own for own in _grouped(kept, lambda each: each.parts)}
+        names = {own[0].parts: own for own in grouped(kept, lambda each: each.parts)}
         wordings = {e.parts[: depth + 1]: wording for e in kept for depth, wording in enumerate(e.wordings)}
         owners = {link.images.parts for link in self.links}
         served = {parts[: depth + 1] for parts in owners for depth in range(len(parts))}
@@ -139,13 +138,6 @@ def _is_stated(link: Link) -> bool:
     return f"stated_{link.field_name}" in roles_of(link.partner_marks)
 
 
-def _grouped(items: Iterable[_Key], key: Callable[[_Key], object]) -> Iterable[list[_Key]]:
-    groups: dict[object, list[_Key]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups.values()
-
-
 def _shared_depth(one: FileSeries, other: FileSeries) -> int:
     return next((at for at, (a, b) in enumerate(zip(one.parts, other.parts, strict=False)) if a != b), len(one.parts))
 
@@ -157,6 +149,9 @@ def _split_of(series: FileSeries) -> str | None:
 def _splits_among(names: Sequence[str], marked: Sequence[str], paired: Sequence[str]) -> dict[str, str]:
     """`DIV2K_valid_LR` is a split. So is the one folder of pairs beside `test`, as `our485` is beside `eval15`."""
     splits = {name: split for name in names if (split := split_in(name) if name in marked else split_of_folder(name))}
+    short = {name: _ABBREVIATIONS[word] for name in names for word in words(name) if word in _ABBREVIATIONS}
+    if len(short) == len(names) and len(set(short.values())) > 1:  # `imagesTr` and `imagesTs`
+        return short if len(short) == 2 else {}
     others = [name for name in names if name not in splits]
     if len(others) == 1 and others[0] in paired and splits and set(splits.values()) <= {"valid", "test"}:
         splits[others[0]] = "train"
@@ -166,8 +161,7 @@ def _splits_among(names: Sequence[str], marked: Sequence[str], paired: Sequence[
 def _has_classes(series: Sequence[FileSeries]) -> bool:
     """Folders of tiles, patients or cities are no classes: they are named so, or no two splits share one."""
     paths = [
-        [name for name, own in zip(each.parts, each.wordings, strict=True) if not own.splits and not _is_wrapper(own)]
-        for each in series
+        [name for name, own in zip(each.parts, each.wordings, strict=True) if _may_be_class(own)] for each in series
     ]
     depth = next((at for at, names in enumerate(zip(*filter(None, paths), strict=False)) if len(set(names)) > 1), None)
     by_split: dict[str | None, set[str]] = {}
@@ -178,5 +172,6 @@ def _has_classes(series: Sequence[FileSeries]) -> bool:
     return not (all(map(names_a_group, names)) or (len(by_split) > 1 and len(set(names)) == len(names)))
 
 
-def _is_wrapper(wording: Wording) -> bool:
-    return not wording.rest and roles_of(wording.marks) == {"image"}
+def _may_be_class(wording: Wording) -> bool:
+    is_wrapper = not wording.rest and roles_of(wording.marks) == {"image"}
+    return not (is_wrapper or wording.splits)

@@ -1,6 +1,6 @@
 """What a few pairs of files show, where their names leave a doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,13 +23,19 @@ class PixelEvidence:
         self._pairs = [pairs[at] for at in spread(len(pairs), _PROBES).tolist()] if pairs else []
 
     @cached_property
+    def shows_photos(self) -> bool:
+        """Whether the partners are colourful or JPEGs, and look like no masks."""
+        return _most(look == "photo" for look in self._partners)
+
+    @cached_property
     def shows_maps(self) -> bool:
         """Whether the partners look like masks or depth maps, and the images do not."""
-        votes = []
-        for image, partner in self._pairs:
-            with suppress(OSError, ImageError):
-                votes.append(_is_map(partner) and not _is_map(image))
-        return 2 * sum(votes) > len(votes)
+        known = ((look, image) for look, (image, _) in zip(self._partners, self._pairs, strict=True) if look)
+        return _most(look == "map" and look_of(image) != "map" for look, image in known)
+
+    @cached_property
+    def _partners(self) -> list[str | None]:
+        return [look_of(partner) for _, partner in self._pairs]
 
     @cached_property
     def shows_one_scene(self) -> bool:
@@ -47,8 +53,20 @@ class PixelEvidence:
         return 2 * int(((own > _ALIKE) & ((own >= alike.max(axis=1)) | (own > 0.98))).sum()) > len(own)
 
 
-def _is_map(path: str) -> bool:
-    values = decode_values(Path(path).read_bytes()).values
+def _most(votes: Iterable[bool]) -> bool:
+    return sum(1 if vote else -1 for vote in votes) > 0
+
+
+def look_of(path: str) -> str | None:
+    """`map`, `photo`, `grey`, or None where that cannot be told."""
+    try:
+        stored = decode_values(Path(path).read_bytes())
+    except (OSError, ImageError):
+        return "photo" if path.lower().endswith(("jpg", "jpeg")) else None
+    return "map" if _is_map(stored.values) else "photo" if stored.is_lossy or stored.values.ndim == 3 else "grey"
+
+
+def _is_map(values: Array) -> bool:
     if values.dtype != np.uint8:
         return True
     rows = np.atleast_3d(values[:: max(len(values) // 64, 1)])

@@ -1,13 +1,14 @@
 """The words by which a path says what its file is for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from imfeed.data.split_names import canonical, split_in, words
+from imfeed.io.file_names import IMAGE_SUFFIXES
 
 _PATTERNS = {
-    "depth": r"depths?(?: ?maps?)?",
+    "depth": r"(?:sync )?depths?(?: ?maps?)?",
     "mask": r"masks?|trimaps?|segm?s?|segmentations?(?: class)?|semantics?|anns?|annots?|annotations?",
     # These hold masks in some data sets, and second images in others.
     "truth": r"labels?|gt|(?:ground ?)?truths?",
@@ -24,15 +25,16 @@ _PATTERNS = {
 }
 _HINTS = (
     *("depth", "mask", "trimap", "seg", "semantic", "ann", "label", "gt", "truth", "target", "hr", "hq", "lr", "lq"),
-    *("high", "low", "sharp", "clean", "clear", "rain", "blur", "noisy", "hazy", "normal", "disparity"),
+    *("high", "low", "sharp", "clean", "clear", "rain", "blur", "noisy", "hazy", "disparity"),
 )
 _GLUED = re.compile(r"\b(train|valid|val|test)(?=(?:annot|masks?|labels?|images|imgs?)\b)")
 _SCALE = re.compile("[xX][2348]")
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _LOOKED_AT = 512
 names_images = re.compile(_PATTERNS["image"], re.IGNORECASE).fullmatch
 """Whether a folder's name says only that it holds images."""
 names_maps = re.compile(
-    rf"(?!mask$)(?:{_PATTERNS['mask']}|{_PATTERNS['truth']}|depth)(?:[-_ ]?(?:class|object|fine|coarse))?",
+    rf"(?!mask$|ann$)(?:{_PATTERNS['mask']}|{_PATTERNS['truth']}|depth)(?:[-_ ]?(?:class|object|fine|coarse))?",
     re.IGNORECASE,
 ).fullmatch
 """`mask` alone may be a class, as in photos of faces with and without one."""
@@ -78,6 +80,9 @@ class Vocabulary:
         named = "|".join(f"(?P<{role}>{pattern})" for role, pattern in patterns.items())
         self._marks = re.compile(rf"\b(?:{named})\b")
         self._hints = (*_HINTS, *(word for name in stated.values() for word in words(name)))
+        self._hint = re.compile(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{'|'.join(self._hints)})")
+        self._has_numbers = any(map(str.isdigit, self._hints))
+        self._suffixes = tuple(name.lower() for name in stated.values() if is_suffix(name))
 
     def wording(self, name: str) -> Wording:
         text = spaced(name)
@@ -95,19 +100,34 @@ class Vocabulary:
         starts = [found.start() for found in self._marks.finditer(text) if found.lastgroup != "image"]
         return self.wording(text[: starts[0]]).rest if starts else ()
 
-    def hints_at_pairs(self, names: str) -> bool:
-        """A quick test of a folder's name, or of its files' joined by NUL. The first and the last few show it."""
+    def file_marks(self, name: str) -> tuple[Mark, ...]:
+        text = name if name.lower().endswith(self._suffixes) else stem_of_file(name)
+        marks = self.wording(text).marks if self._hint.search(text) else ()
+        return tuple(mark for mark in marks if mark.role != "image")
+
+    def folder_hints_at_pairs(self, name: str) -> bool:
+        return self._may_hint(name) and bool(roles_of(self.wording(name).marks) - {"image"})
+
+    def files_hint_at_pairs(self, names: str) -> bool:
+        """The names are joined by NUL. Where files come in pairs, the first and the last few show it."""
         ends = names if len(names) < 2 * _LOOKED_AT else f"{names[:_LOOKED_AT]}\0{names[-_LOOKED_AT:]}"
-        lower = ends.lower()
-        if not any(hint in lower for hint in self._hints):
-            return False
-        hinting = (name for name in ends.split("\0") if any(hint in name.lower() for hint in self._hints))
-        return any(mark.role != "image" for name in hinting for mark in self.wording(stem_of_file(name)).marks)
+        return self._may_hint(ends) and any(map(self.file_marks, set(self.without_numbers(ends).split("\0"))))
+
+    def without_numbers(self, names: str) -> str:
+        """Names that differ only in numbers have the same role words, unless the user has stated a number."""
+        return names if self._has_numbers else names.translate(_ZEROS)
+
+    def _may_hint(self, text: str) -> bool:
+        return any(map(text.lower().__contains__, self._hints))
+
+
+def is_suffix(stated: str) -> bool:
+    return stated.startswith(".") and stated[1:].lower() in IMAGE_SUFFIXES
 
 
 def stem_of_file(name: str) -> str:
     return name.rpartition(".")[0] or name
 
 
-def roles_of(marks: Sequence[Mark]) -> set[str]:
+def roles_of(marks: Iterable[Mark]) -> set[str]:
     return {mark.role for mark in marks}
