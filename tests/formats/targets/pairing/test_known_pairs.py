@@ -67,6 +67,10 @@ def test_oxford_pets():
         save(f"images/{stem}.jpg", photo(number))
         save(f"annotations/trimaps/{stem}.png", index_mask(number, 3) + 1)
         write(TOP / f"annotations/trimaps/._{stem}.png", b"\0\5\26\7")
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
+    head = f"<annotation><filename>Bengal_1.jpg</filename><object><name>cat</name>{box}</object></annotation>"
+    write(TOP / "annotations/xmls/Bengal_1.xml", head.encode())
+    write(TOP / "annotations/list.txt", b"#Image CLASS-ID SPECIES BREED ID\nBengal_1 1 1 1\n")
     write(TOP / "annotations/trainval.txt", b"great_dane_1 2 2 1\nBengal_1 1 1 1\n")
     write(TOP / "annotations/test.txt", b"Bengal_2 1 1 1\n")
     data = imfeed.load(TOP, "train")
@@ -94,7 +98,7 @@ def test_a_legend_of_colours():
 
 @pytest.mark.parametrize(
     ("rows", "factor", "classes", "expected"),
-    [("0, no\n255, yes", 255, ["no", "yes"], 1), ("2, b\n0, a", 2, ["a", "1", "b"], 2)],
+    [("0, no\n255, yes", 255, ["no", "yes"], 1), ("2.0, b\n0, a", 2, ["a", "1", "b"], 2)],
 )
 def test_a_legend_of_values(rows, factor, classes, expected):
     with_legend("train/_classes.csv", f"Pixel Value, Class\n{rows}", index_mask(0, 2) * np.uint8(factor))

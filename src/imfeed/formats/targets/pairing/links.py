@@ -75,29 +75,27 @@ class Link:
     def verdict(self) -> tuple[str, bool | None]:
         """The field, and whether that is sure. None where the shared names seem to be chance."""
         own, theirs = roles_of(self.image_marks), roles_of(self.partner_marks)
-        is_plain = self.has_plain_images or self.way == LISTED
         if stated := theirs & _STATED:
             return min(stated).removeprefix("stated_"), True
+        name = "depth" if "depth" in theirs else "segmentation"
+        if not (self.has_plain_images or self.way == LISTED):
+            return name, (bool(theirs & _MAPS) and self.pixels.shows_maps) or None
+        doubt = False if self.way <= SAME_PLACE else None  # `color pencils` beside `ski masks` raises none
         if theirs & {"depth", "mask"}:
             # `mask` may show people in masks, and `ann_1.jpg` someone of that name.
-            is_clear = not self.partners.own and {mark.word for mark in self.partner_marks}.isdisjoint(("mask", "ann"))
-            name = "depth" if "depth" in theirs else "segmentation"
-            return name, (is_clear or not self.pixels.shows_photos) if is_plain else self.pixels.shows_maps or None
+            is_vague = self.partners.own or {mark.word for mark in self.partner_marks} & {"mask", "ann"}
+            return name, (self.way <= SAME_PLACE and not is_vague) or not self.pixels.shows_photos or doubt
         if theirs & {"truth", "target"}:
-            if own & _WORSE:
+            if not own & _WORSE and self.pixels.shows_maps:
+                return name, True
+            if own & {"input", "small"} or self.pixels.shows_one_scene:
                 return "target", True
-            if self.pixels.shows_maps:
-                return "segmentation", True
-            if not is_plain:
-                return "target", None
-            if "input" in own or self.pixels.shows_one_scene:
-                return "target", True
-            return ("segmentation", not self.pixels.shows_photos) if "truth" in theirs else ("target", False)
-        if not is_plain:
-            return "target", None
-        if "large" in theirs and own & {"small", "input", "stated_image"}:
-            return "target", True
-        return "target", "other" not in theirs and (self.way == LISTED or self.pixels.shows_one_scene)
+            is_mask = "truth" in theirs and not own & _WORSE
+            return (name, not self.pixels.shows_photos or doubt) if is_mask else ("target", doubt)
+        if "other" in theirs:
+            return "target", False
+        is_said = self.way == LISTED or ("large" in theirs and bool(own & {"small", "input", "stated_image"}))
+        return "target", is_said or self.pixels.shows_one_scene or (doubt if own - {"image"} else None)
 
     @property
     def field_name(self) -> str:

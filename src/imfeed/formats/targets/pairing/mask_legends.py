@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from imfeed.core.errors import DataError, warn
+from imfeed.core.number_text import number_in
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.tables.delimited import bad_line, cells_of, delimiter_of, lines_of, plain
@@ -63,9 +64,11 @@ def _read(path: Path, encoding: str) -> _Names:
     else:
         return {}
     names: _Names = {}
+    most = 255 if "r" in columns else _MOST_VALUE
     for number, cells in rows:
-        name, *values = (cells[at] if (at := header.index(column)) < len(cells) else "" for column in columns)
-        if not (name and all(value.isdecimal() and int(value[:9]) <= _MOST_VALUE for value in values)):
+        name, *texts = (cells[at] if (at := header.index(column)) < len(cells) else "" for column in columns)
+        values = list(map(number_in, texts))
+        if not (name and all(0 <= value <= most and value % 1 == 0 for value in values)):
             raise bad_line(path, number, f"does not have a name and a whole number under {', '.join(columns[1:])}")
         if any(cells[len(header) :]):
             raise bad_line(path, number, f"has {len(cells)} fields, but the header has {len(header)}")

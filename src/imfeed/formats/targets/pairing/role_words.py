@@ -106,19 +106,22 @@ class Vocabulary:
         return tuple(mark for mark in marks if mark.role != "image")
 
     def folder_hints_at_pairs(self, name: str) -> bool:
-        return self._may_hint(name) and bool(roles_of(self.wording(name).marks) - {"image"})
+        return any(map(name.lower().__contains__, self._hints)) and bool(roles_of(self.wording(name).marks) - {"image"})
 
     def files_hint_at_pairs(self, names: str) -> bool:
         """The names are joined by NUL. Where files come in pairs, the first and the last few show it."""
         ends = names if len(names) < 2 * _LOOKED_AT else f"{names[:_LOOKED_AT]}\0{names[-_LOOKED_AT:]}"
-        return self._may_hint(ends) and any(map(self.file_marks, set(self.without_numbers(ends).split("\0"))))
+        if not (hints := list(filter(ends.lower().__contains__, self._hints))):
+            return False
+        forms, has_hint = self.without_numbers(ends).split("\0"), re.compile("|".join(hints)).search
+        marks = {form: self.file_marks(form) for form in set(forms) if has_hint(form.lower())}
+        if any(len(mark.word) > 2 for own in marks.values() for mark in own):
+            return True
+        return 8 * sum(map(bool, map(marks.get, forms))) >= len(forms)  # random names hold `gt` and `hr` by chance
 
     def without_numbers(self, names: str) -> str:
         """Names that differ only in numbers have the same role words, unless the user has stated a number."""
         return names if self._has_numbers else names.translate(_ZEROS)
-
-    def _may_hint(self, text: str) -> bool:
-        return any(map(text.lower().__contains__, self._hints))
 
 
 def is_suffix(stated: str) -> bool:
