@@ -33,7 +33,10 @@ def voc_cases(_):
 def yolo_cases(_):
     images = {"images/a.png": IMAGE, "images/b.png": IMAGE, "labels/b.txt": b""}
     shapes = {"labels/a.txt": b"1 0.5 0.5 0.25 0.5\n0 0.1 0.1 0.9 0.2 0.5 1.05\n", "classes.txt": b"cat\ndog\n"}
-    yield Case(shapes | images, partial(read_above, 1, instance_masks=True, class_masks=True))
+    yield Case(
+        shapes | images | {"data.yaml": b"train: images\nnc: 2"},
+        partial(read_above, 1, instance_masks=True, class_masks=True),
+    )
     yield Case({"classes.txt": shapes["classes.txt"]} | shapes | images, read_folder_of_targets)
     posed = {
         "data.yaml": b"path: ../x\ntrain: [train.txt]\nval: images/b.png\nnc: 1\nnames: {0: cat}\n"

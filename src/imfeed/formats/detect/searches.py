@@ -66,16 +66,23 @@ class FolderSearch:
         return {}
 
     def _files(self, folders: list[Folder], most: int | None) -> Sequence[Path]:
-        """The files to look into. Among many images, each may have a caption, so a few must do."""
-        files = [
-            each.path / name
-            for each in folders
-            for name in (each.others if self._keeps_all or each.images.count < MANY_IMAGES else _rarest(each.others))
-            if not is_event_log(name)
-        ]
+        """The files to look into."""
+        files = [each.path / name for each in folders for name in self._names(each) if not is_event_log(name)]
         # Kaggle wraps each file in a folder of the same name.
         files += [inner for each in _below(folders)[:most] if os.path.isfile(inner := each.path / each.name)]
         return sorted(files if self._keeps_all else _without_shard_metadata(files), key=str)
+
+    def _names(self, folder: Folder) -> list[str]:
+        """Each image may have a caption or annotations, beside it or in a folder of their own, so a few must do."""
+        if self._keeps_all:
+            return folder.others
+        names = [name for name in folder.others if not name.endswith(".cache")]  # Ultralytics leaves arrays so named
+        if len(names) <= _MOST_COMPANIONS:
+            return names
+        if folder.images.count >= MANY_IMAGES:
+            return _rarest(names)
+        rest = [name for name in names if not name.endswith((".txt", ".xml"))]
+        return rest if len(names) - len(rest) > _MOST_COMPANIONS and self._top.has_images() else names
 
 
 def claims_among(files: Sequence[Path], formats: Collection[Format]) -> Claims:

@@ -289,6 +289,12 @@ def test_the_options_of_masks():
     )
 
 
+def test_another_order_of_vocs_classes_does_not_rename_its_masks():
+    usual = imfeed.load(write_voc(TOP, "a", "a"), "train").fields["objects"].classes
+    dataset = imfeed.load(TOP, "train", classes=usual[::-1])
+    assert (objects_of(dataset)["labels"], dataset.fields["segmentation"].classes[12]) == ([8], "dog")
+
+
 def test_masks_without_xml():
     write_voc(TOP, [], ["2007_000001", "2007_000002"], Segmentation_train="2007_000001", Segmentation_val="2007_000002")
     for stem in ("2007_000001", "2007_000002"):

@@ -8,6 +8,7 @@ from PIL import Image
 
 import imfeed
 from imfeed import transforms as T
+from imfeed.formats.detect import searches
 
 from labelled_images import block, objects_of, palette_png, photo, stems, stems_by_split, voc_xml, write_yolo
 from support import extra, real, write
@@ -189,6 +190,25 @@ def test_masks_beside_the_labels_are_paired_too():
         write(TOP / f"{image.replace('images', 'masks')}.png", palette_png(block(1)))
     sample = imfeed.load(write_yolo(TOP, SPLITS, YAML), "valid").sample(0)
     assert (sample["segmentation"].tolist(), sample["objects"]["labels"].tolist()) == (block(1).tolist(), [1])
+
+
+def test_many_labels_are_not_opened_to_find_the_format(monkeypatch):
+    write_yolo(TOP, {f"images/{at}": f"0 {BOX}" for at in range(70)})
+    opened = []
+    monkeypatch.setattr(searches, "head", lambda path: opened.append(path) or b"")
+    assert (len(imfeed.load(TOP, "train")), opened) == (70, [])
+
+
+@pytest.mark.parametrize("count", [2, 9])
+@pytest.mark.parametrize("yaml", [None, YAML])
+def test_what_ultralytics_leaves_is_not_warned_of(count, yaml):
+    write_yolo(TOP, {f"images/{split}/{at}": f"0 {BOX}" for split in ("train", "val") for at in range(count)}, yaml)
+    with (TOP / "labels/train.cache").open("wb") as file:
+        np.save(file, {"labels": []})
+    photo(TOP / "runs/detect/train/labels.jpg")
+    write(TOP / "runs/detect/train/results.csv", b"epoch,loss\n1,0.5")
+    write(TOP / "runs/detect/predict/labels/0.txt", f"0 {BOX} 0.9".encode())
+    assert {split: len(each) for split, each in imfeed.load(TOP).items()} == {"train": count, "valid": count}
 
 
 def test_earlier_states_still_resume():

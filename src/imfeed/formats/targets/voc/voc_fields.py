@@ -148,7 +148,8 @@ class VocFields:
         """Nothing says how masks number classes of their own, so those get names only from a list or the user."""
         if self._listed:
             return self._listed
-        names = self._search.classes or (VOC_CLASSES if self._classes == VOC_CLASSES and has_palette else ())
+        is_vocs = has_palette and set(self._classes) == set(VOC_CLASSES)  # in whatever order the boxes have them
+        names = VOC_CLASSES if is_vocs else self._search.classes or ()
         return ("background", *names) if names and not _BACKGROUND.fullmatch(names[0]) else names
 
     def _read_class_list(self) -> tuple[tuple[str, ...], dict[tuple[int, ...], str]]:

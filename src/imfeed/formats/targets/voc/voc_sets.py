@@ -109,7 +109,7 @@ class VocSplits:
 
     @property
     def origin(self) -> str:
-        folders = dict.fromkeys("/".join(file.parts[-3 if len(self._roots) > 1 else -2 : -1]) for file in self.lists)
+        folders = dict.fromkeys("/".join(file.parts[-4 if len(self._roots) > 1 else -3 : -1]) for file in self.lists)
         return f"the lists in {' and '.join(folders)}" if folders else "the images that have masks"
 
     def report(self, *, is_task_chosen: bool) -> None:

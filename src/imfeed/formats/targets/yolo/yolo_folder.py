@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
-from imfeed.formats.clutter import OUTPUT_FOLDERS
+from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetFields, TargetSearch
 from imfeed.formats.targets.label_index import LabelIndex, has_files, within
@@ -75,6 +75,10 @@ def _found(search: TargetSearch, index: LabelIndex, data: DataYaml | None, image
 
     hidden = [each.path for _, each in index.pairs if not each.has_images() and each is not search.top]
     hidden = [path for path in hidden if not index.has_unmatched(path)]
+    output = [each for each in search.folders[1:] if each.name in OUTPUT_FOLDERS]
+    output = [each for each in output if not any(index.covers(inner.images.folder) for inner in each.walk())]
+    account.leave_out([each.path for each in output], PROGRAM_OUTPUT)
+    hidden += [each.path for each in output]
     splits = images.splits.openers(data.path.name) if images and data else None
     return FoundTargets(fields.names, attach, hidden, splits)
 
