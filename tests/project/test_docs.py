@@ -391,7 +391,7 @@ def test_links():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(name)):
             assert (path.parent / target).exists(), f"{name} links to {target}"
             assert not anchor or anchor in anchors(Path(target).stem or name), f"{name} links to {target}#{anchor}"
-    assert set(re.findall(r"\(docs/(\w+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
+    assert set(re.findall(r"\(docs/([\w-]+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
 
 
 def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monkeypatch):
