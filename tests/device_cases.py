@@ -8,6 +8,7 @@ import torch
 from imfeed import transforms as T
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import normalises
+from imfeed.engine.plan.units import EIGHT_BIT, HELD_FLOATS
 from imfeed.engine.render.device.device_renderer import DeviceRenderer
 from imfeed.engine.render.output import Output
 from imfeed.engine.render.reference import numpy_renderer
@@ -56,7 +57,7 @@ def check_case(seed, device):
     chosen = np.arange(6) if samples is None else samples
 
     transforms = gather_transforms(rng, shape[3])
-    builder = PlanBuilder(*shape[1:], eight_bit=source == "uint8")
+    builder = PlanBuilder(*shape[1:], units=EIGHT_BIT if source == "uint8" else HELD_FLOATS)
     plan_transforms(transforms, builder, sample_keys(seed, 0, np.arange(len(chosen))))
     stays_8_bit = source == "uint8" and not normalises(builder.finish(to_float=False))
     output = Output(rng.choice(["float32", "float16", "bfloat16"] + ["uint8"] * stays_8_bit), rng.random() < 0.5)

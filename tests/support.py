@@ -95,6 +95,15 @@ def assert_same_batches(first, second):
             np.testing.assert_array_equal(a, b)
 
 
+def assert_close_floats(result, expected, case):
+    """Within 0.00002 of the largest value, and one step of a 16-bit type. int16 holds the bits of bfloat16."""
+    step = {"float32": 0, "float16": 2**-10, "int16": 2**-7}[expected.dtype.name]
+    if expected.dtype == np.int16:
+        result, expected = ((each.astype(np.int32) << 16).view(np.float32) for each in (result, expected))
+    result, expected = result.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_allclose(result, expected, step, 2e-5 * max(np.abs(expected).max(), 1), err_msg=case)
+
+
 def assert_same_distribution(first, second, slack=0):
     """Kolmogorov and Smirnov's test, at about one in ten thousand. Values within `slack` count as equal."""
     limit = 2.2 * np.sqrt(1 / len(first) + 1 / len(second))

@@ -110,7 +110,9 @@ def test_the_build_key_covers_every_file_that_kernels_import(monkeypatch):
     covered = tuple(f"imfeed.runtime.{file.removesuffix('.py').replace('/', '.')}." for file in hashed)
     assert "imfeed.runtime.kernels.memory.helper" in imported
     assert {name for name in imported if name.startswith("imfeed.") and not f"{name}.".startswith(covered)} == set()
-    assert {f"kernels/{name}.py" for name in native.KERNELS} <= {file.replace("/__init__", "") for file in hashed}
+    assert {f"kernels/{name.removeprefix(native.FLOAT)}.py" for name in native.KERNELS} <= {
+        file.replace("/__init__", "") for file in hashed
+    }
 
 
 OFF_LINUX = """

@@ -14,6 +14,7 @@ from imfeed.data.pixels import Pixels
 from imfeed.engine.chains import Chain, taken_apart
 from imfeed.engine.plan.builder import NeedsPixels
 from imfeed.engine.plan.stages import Plan, largest_magnitude, normalises
+from imfeed.engine.plan.units import EIGHT_BIT, HELD_FLOATS
 from imfeed.engine.planning import ImageForm, planned
 from imfeed.engine.render.device.device_plan import is_gather
 from imfeed.engine.render.output import FLOAT16_OVERFLOW, STORAGE, Output, check_fits_float16
@@ -123,9 +124,10 @@ def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) ->
 
     batch = tensor[..., None] if layout == "NHW" else tensor.permute(0, 2, 3, 1) if layout == "NCHW" else tensor
     dtype = str(tensor.dtype).removeprefix("torch.")
-    form = ImageForm(batch.shape[1], batch.shape[2], batch.shape[3], eight_bit=dtype == "uint8")
+    form = ImageForm(batch.shape[1], batch.shape[2], batch.shape[3])
+    units = EIGHT_BIT if dtype == "uint8" else HELD_FLOATS
     try:
-        plans = [planned(chain, form, keys, _DESCRIBE).plan for chain in chains]
+        plans = [planned(chain, form, keys, _DESCRIBE, units=units).plan for chain in chains]
     except NeedsPixels:
         return None
     if not (len(batch) and dtype in (*STORAGE, "float64") and all(map(is_gather, itertools.chain(*plans)))):
@@ -166,7 +168,9 @@ def _render(batch: Array, layout: str, chain: Chain, keys: Keys) -> Array:
         batch, keys = np.zeros((1, *batch.shape[1:]), batch.dtype), np.zeros(1, np.uint64)
     if batch.dtype != np.uint8:
         batch = batch.astype(np.float64 if batch.dtype.itemsize > 4 else np.float32, copy=False)
-    ready = planned(chain, Pixels.of_batch(batch), keys, _DESCRIBE)
+    ready = planned(
+        chain, Pixels.of_batch(batch), keys, _DESCRIBE, units=EIGHT_BIT if batch.dtype == np.uint8 else HELD_FLOATS
+    )
     result = ready.as_batch(
         Output("float32" if batch.dtype == np.uint8 and normalises(ready.plan) else batch.dtype.name, planar)
     )

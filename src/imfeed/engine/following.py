@@ -10,6 +10,7 @@ from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp
 from imfeed.engine.plan.stages import Plan, Step, sides_of
+from imfeed.engine.plan.units import Units
 from imfeed.engine.render.cpu.remapping import MapRenderer
 from imfeed.engine.render.output import cut_up
 from imfeed.runtime.kernels.operations import NOTHING
@@ -37,11 +38,16 @@ def followed_objects(geometry: Geometry, name: str) -> list[dict[str, Array]]:
     return replace(table, masks=cut_up(flat, shapes)).dicts()
 
 
+def units_of(geometry: Geometry, name: str) -> Units:
+    """Those of a second image as it is stored."""
+    return Units.of(geometry.targets.bit_depths.get(name))
+
+
 def second_image_plan(geometry: Geometry, name: str, *, to_float: bool) -> Plan:
     """The image's moves and Normalize, at the second image's scale."""
     targets = geometry.targets
     scale, own = targets.scales[name], targets.fields[name].normalize
-    builder = PlanBuilder(*sides_of(targets.sizes * scale), targets.maps[name].channels)
+    builder = PlanBuilder(*sides_of(targets.sizes * scale), targets.maps[name].channels, units=units_of(geometry, name))
     for move in geometry.moves:
         builder.name = move.name
         if not isinstance(move, Normalization):
@@ -49,9 +55,9 @@ def second_image_plan(geometry: Geometry, name: str, *, to_float: bool) -> Plan:
         elif not own:
             remedy = f"Give it its own: with_fields({name}=imfeed.fields.Image(normalize=(mean, std)))."
             builder.normalize(*(_for_channels(each, builder, name, remedy) for each in (move.scale, move.bias)))
-        elif builder.eight_bit:
+        elif builder.units.white:
             builder.normalize(*own)
-    if own and to_float and builder.eight_bit:
+    if own and to_float and builder.units.white:
         builder.name = f"The normalize= of {name!r}"
         builder.normalize(*own)
     return builder.finish(to_float=to_float)
@@ -64,7 +70,7 @@ def _replay(move: Move, builder: PlanBuilder, scale: int, name: str) -> None:
     elif isinstance(move, Scale):
         builder.resize(height, width, move.kind)
     elif isinstance(move, Warp):
-        fill = move.step.fill and builder.colour("fill", _for_channels(move.step.fill, builder, name))
+        fill = move.step.fill and builder.colour("fill", _own_fill(move.step.fill, move.units, builder, name))
         operation = np.where(move.where, move.step.operation, NOTHING) if move.where.ndim else move.step.operation
         builder.in_place(Step(operation, _scaled_warp(move.step.parameters, scale), fill))
     elif isinstance(move, Reframe):
@@ -80,7 +86,15 @@ def _replay(move: Move, builder: PlanBuilder, scale: int, name: str) -> None:
             )
         else:
             sides = -left, -top, width + left - builder.width, height + top - builder.height
-            builder.pad(sides, move.border, move.fill and _for_channels(move.fill, builder, name))
+            builder.pad(sides, move.border, move.fill and _own_fill(move.fill, move.units, builder, name))
+
+
+def _own_fill(fill: tuple[float, ...], units: Units, builder: PlanBuilder, name: str) -> tuple[float, ...]:
+    """The same share of white as the image's fill, which is in the numbers of its pixels."""
+    own = builder.units
+    factor = (own.white or 1) / (255 if units.eight_bit else 1)
+    values = (value * factor for value in _for_channels(fill, builder, name))
+    return tuple(min(max(round(value), 0), 255) if own.eight_bit else value for value in values)
 
 
 def _scaled_warp(parameters: Array, scale: int) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from imfeed.data import Dataset
 from imfeed.data.field import Field
 from imfeed.engine.chains import Chain
+from imfeed.engine.plan.units import Units
 from imfeed.engine.planning import ImageForm, moves_pixels
 
 _SMALLEST_SCALED_MASK = 16  # a smaller matrix has the images' proportions by chance
@@ -21,4 +22,5 @@ def is_left_behind(field: Field, dataset: Dataset, chains: Iterable[Chain]) -> b
         return (rows, columns) == (height, width) or (in_proportion and min(rows, columns) >= _SMALLEST_SCALED_MASK)
 
     form = ImageForm(height, width, dataset._reader.channels)
-    return (fits(*shape[:2]) or fits(*shape[-2:])) and any(moves_pixels(chain, form) for chain in chains)
+    units = Units.of(dataset._reader.bit_depth)
+    return (fits(*shape[:2]) or fits(*shape[-2:])) and any(moves_pixels(chain, form, units) for chain in chains)

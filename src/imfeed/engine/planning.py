@@ -12,6 +12,7 @@ from imfeed.engine.plan.builder import NeedsPixels, PlanBuilder, SampleError
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.regions import on_parts
 from imfeed.engine.plan.stages import Axis, Numbers, Plan, Stage, sides_of
+from imfeed.engine.plan.units import EIGHT_BIT, Units
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer
@@ -29,7 +30,6 @@ class ImageForm(NamedTuple):
     height: Numbers
     width: Numbers
     channels: int
-    eight_bit: bool = True
 
     @classmethod
     def of_unknown_size(cls, channels: int) -> "ImageForm":
@@ -88,6 +88,7 @@ def planned(
     *,
     to_float: bool = False,
     geometry: Geometry | None = None,
+    units: Units = EIGHT_BIT,
 ) -> Planned:
     """Plan the images that have these keys. The user's functions run now, and need pixels rather than a form.
 
@@ -97,8 +98,8 @@ def planned(
     context = None
     if isinstance(images, Pixels):
         context = PlanningContext(images, describe)
-        images = ImageForm(*sides_of(images.layouts), images.channels, images.dtype == np.uint8)
-    builder = PlanBuilder(*images[:3], eight_bit=images.eight_bit, run_now=context.run if context else None)
+        images = ImageForm(*sides_of(images.layouts), images.channels)
+    builder = PlanBuilder(*images, units=units, run_now=context.run if context else None)
     builder.geometry = geometry
     try:
         chain.plan(builder, keys)
@@ -111,21 +112,21 @@ def planned(
 
 
 def outlined(
-    chain: Chain, form: ImageForm, *, to_float: bool = False, geometry: Geometry | None = None
+    chain: Chain, form: ImageForm, *, to_float: bool = False, geometry: Geometry | None = None, units: Units = EIGHT_BIT
 ) -> Planned | None:
     """Planning no samples checks the transforms and finds the stages. None if a function of the user's needs pixels."""
     try:
-        return planned(chain, form, NO_KEYS, str, to_float=to_float, geometry=geometry)
+        return planned(chain, form, NO_KEYS, str, to_float=to_float, geometry=geometry, units=units)
     except NeedsPixels:
         return None
 
 
-def moves_pixels(chain: Chain, form: ImageForm) -> bool:
+def moves_pixels(chain: Chain, form: ImageForm, units: Units) -> bool:
     """Whether images of this one size are cropped, flipped, resized or warped. A function of the user's may do that."""
-    if outlined(chain, form) is None:
+    if outlined(chain, form, units=units) is None:
         return True
     unmoved = (*Axis.whole(form.height), *Axis.whole(form.width))
-    for stage in planned(chain, form, sample_keys(0, 0, np.arange(256)), str).plan:
+    for stage in planned(chain, form, sample_keys(0, 0, np.arange(256)), str, units=units).plan:
         if isinstance(stage, Stage):
             if any(np.any(number != same) for number, same in zip((*stage.y, *stage.x), unmoved, strict=True)):
                 return True

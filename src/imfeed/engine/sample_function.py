@@ -11,11 +11,10 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.given_objects import checked_objects
 from imfeed.data.spatial.object_table import ObjectTable
-from imfeed.engine.following import followed_objects, map_renderer, second_image_plan
+from imfeed.engine.following import followed_objects, map_renderer, second_image_plan, units_of
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.geometry import Geometry
-from imfeed.engine.render.cpu.fused import FusedRenderer
-from imfeed.engine.render.output import Output
+from imfeed.engine.user_code import as_stored
 
 Sample = dict[str, Any]
 
@@ -58,7 +57,7 @@ def _samples(geometry: Geometry) -> list[Sample]:
             each = followed_objects(geometry, name)
         elif field.kind == "image":
             plan = second_image_plan(geometry, name, to_float=False)
-            each = FusedRenderer(plan, targets.maps[name], Output("uint8", planar=False)).as_arrays()
+            each = as_stored(plan, targets.maps[name], units_of(geometry, name))
         else:
             each = map_renderer(geometry, name).as_arrays()
         for sample, value in zip(samples, each, strict=True):
@@ -85,8 +84,9 @@ def _checked(value: Any, name: str, size: tuple[int, ...], targets: Targets, for
     values, kind, scale = np.array(to_numpy(value)), targets.fields[name].kind, targets.scales.get(name, 1)
     values = values[..., np.newaxis] if values.ndim == 2 else values
     shape = size[0] * scale, size[1] * scale, targets.maps[name].channels
-    wanted, kinds = {"image": ("uint8", "u"), "segmentation": ("integers", "bui"), "depth": ("numbers", "uif")}[kind]
-    if values.shape != shape or values.dtype.kind not in kinds or (kind == "image" and values.itemsize > 1):
+    stored = targets.maps[name].dtype
+    wanted, kinds = {"segmentation": ("integers", "bui"), "depth": ("numbers", "uif")}.get(kind, (stored, stored.kind))
+    if values.shape != shape or values.dtype.kind not in kinds or (kinds in "iu" and values.dtype != stored):
         raise ValueError(
             f"must be {wanted} of shape {shape if kind == 'image' else shape[:2]} to fit the image, but is "
             f"{values.dtype} of shape {np.shape(value)}"
@@ -96,7 +96,7 @@ def _checked(value: Any, name: str, size: tuple[int, ...], targets: Targets, for
 
 def _targets_of(samples: list[Sample], before: Targets, sizes: Array) -> Targets:
     def pixels(name: str) -> Pixels:
-        dtype = {"image": np.uint8, "segmentation": np.int32, "depth": np.float32}[before.fields[name].kind]
+        dtype = {"segmentation": np.int32, "depth": np.float32}.get(before.fields[name].kind, before.maps[name].dtype)
         return Pixels.of_images([np.atleast_3d(sample[name]).astype(dtype, copy=False) for sample in samples])
 
     objects = {name: ObjectTable.of_dicts([sample[name] for sample in samples]) for name in before.objects}

@@ -9,6 +9,7 @@ import numpy as np
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Bytes, is_tensor
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.stages import Numbers, Plan, sides_of
+from imfeed.engine.plan.units import Units
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output
 
@@ -28,10 +29,12 @@ class PlanningContext:
         self.pixels, self._describe = pixels, describe
         self.calls: list[Call] = []
 
-    def run(self, plan: Plan, name: str, function: Callable[[int, Bytes], Any]) -> tuple[Numbers, Numbers, int]:
-        images = FusedRenderer(plan, self.pixels, Output("uint8", planar=False)).as_pixels().images()
+    def run(
+        self, plan: Plan, units: Units, name: str, function: Callable[[int, Bytes], Any]
+    ) -> tuple[Numbers, Numbers, int]:
+        images = as_stored(plan, self.pixels, units)
         started = time.perf_counter()
-        results = [self._result(name, function, index, image) for index, image in enumerate(images)]
+        results = [self._result(name, function, index, image, units.is_deep) for index, image in enumerate(images)]
         self.calls.append(Call(plan, name, (time.perf_counter() - started) / len(images)))
         for index, result in enumerate(results):
             if result.shape[2] != results[0].shape[2]:
@@ -42,9 +45,11 @@ class PlanningContext:
         self.pixels = Pixels.of_images(results)
         return *sides_of(self.pixels.layouts), self.pixels.channels
 
-    def _result(self, name: str, function: Callable[[int, Bytes], Any], index: int, image: Array) -> Bytes:
+    def _result(
+        self, name: str, function: Callable[[int, Bytes], Any], index: int, image: Array, is_deep: bool
+    ) -> Array:
         try:
-            returned = function(index, image.copy())
+            returned = function(index, image)
         except Exception as error:
             _say_where(error, f"in {name}, on {self._describe(index)}")
             raise
@@ -53,13 +58,27 @@ class PlanningContext:
         # A copy, since the function may fill the same buffer again.
         result = np.array(returned.numpy(force=True) if is_tensor(returned) else returned)
         shaped = result[..., np.newaxis] if result.ndim == 2 else result
-        if not (shaped.dtype == np.uint8 and shaped.ndim == 3 and shaped.shape[2] in CHANNEL_COUNTS and shaped.size):
+        shaped = shaped.astype(np.float32) if image.dtype == np.float32 and shaped.dtype.kind == "f" else shaped
+        has_channels = shaped.ndim == 3 and (is_deep or shaped.shape[2] in CHANNEL_COUNTS)
+        if not (shaped.dtype == image.dtype and has_channels and shaped.size):
             found = f"{result.dtype} of shape {result.shape}" if result.ndim else f"a {type(returned).__name__}"
             raise ValueError(
-                f"{name} returned {found} for {self._describe(index)}, but must return an H×W×C uint8 image with "
-                "1, 3 or 4 channels. Leave ToTensor and Normalize to the loader."
+                f"{name} returned {found} for {self._describe(index)}, but must return an H×W×C {image.dtype} image"
+                f"{' with 1, 3 or 4 channels' * (not is_deep)}. Leave ToTensor and Normalize to the loader."
             )
         return shaped
+
+
+def as_stored(plan: Plan, pixels: Pixels, units: Units) -> list[Array]:
+    """A plan's results as new H×W×C arrays, in the type and the units that a function of the user's gets."""
+    images = FusedRenderer(plan, pixels, Output("uint8" if units.eight_bit else "float32", planar=False)).as_arrays()
+    if units.eight_bit:
+        return images
+    scaled = (image * np.float32(units.divisor) for image in images)
+    if units.dtype == "float32":
+        return list(scaled)
+    limits = np.iinfo(str(units.dtype))
+    return [np.clip(np.rint(image), limits.min, limits.max).astype(limits.dtype) for image in scaled]
 
 
 def _say_where(error: Exception, where: str) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from imfeed.core.ndarrays import shape_text
 from imfeed.data.sources.decoding_summary import decoding_rows
-from imfeed.engine.plan.stages import AnyStage, InPlace, Plan, normalises
-from imfeed.engine.render.cpu.passes import kernel_for
+from imfeed.engine.plan.stages import AnyStage, InPlace, Plan, Stage, normalises
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.recipe import Recipe
@@ -90,8 +89,8 @@ def _stages(recipe: Recipe, ending: str) -> Iterator[str]:
 def _stage_text(outline: Plan, index: int, ending: str, how: str = "one fused pass on the CPU") -> str:
     stage = outline[index]
     work = ["gather"] * (index == 0) + list(stage.names) + [ending] * (index == len(outline) - 1)
-    if kernel_for(stage) != "gather" and normalises(outline[:index]):
-        how = "in NumPy, many times slower than before Normalize"
+    if isinstance(stage, InPlace) or stage.resampling:
+        how += ", in floats" * (normalises(outline[:index]) or (isinstance(stage, Stage) and stage.filters_floats))
     return f"{how}: {', '.join(work)}{f' (apart, since {_why_apart(outline[index - 1], stage)})' if index else ''}"
 
 

@@ -14,8 +14,7 @@ from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
 from imfeed.data import Dataset
 from imfeed.engine.plan.stages import Blend
 from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
-from imfeed.engine.render.cpu.fused import load_kernels
-from imfeed.engine.render.cpu.passes import kernel_for
+from imfeed.engine.render.cpu.fused import kernels_of, load_kernels
 from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.loader.collation import Collator
 from imfeed.loader.planned_reads import PlannedReads
@@ -74,13 +73,13 @@ class HostRenderer:
 
     @property
     def is_bound_by_memory(self) -> bool:
-        kernels = {kernel_for(stage) for recipe in self.recipes for stage in recipe.outline}
-        return kernels == {"gather"} and not self.planner.runs_user_code and self.is_ready
+        kernels = {name for recipe in self.recipes for name in kernels_of(recipe.outline, recipe.source_dtype)}
+        return kernels <= {"gather", "float_gather"} and not self.planner.runs_user_code and self.is_ready
 
     def prepare(self) -> None:
         self._reader.check_unchanged()
         for recipe in self.recipes:
-            load_kernels(recipe.outline)
+            load_kernels(recipe.outline, recipe.source_dtype)
         if self._mixer:
             native.kernel("blend")
 

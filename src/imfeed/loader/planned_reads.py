@@ -28,7 +28,7 @@ class PlannedReads:
         plans = [recipe.planned(ids, keys, form).plan for recipe in recipes]
         self._regions = regions_read(plans, self._sizes, may_reduce=False)
         corners = self._regions[:, [0, 1, 4]]
-        self._plans = [PackedPlan(on_parts(plan, corners), len(ids), "uint8", output) for plan in plans]
+        self._plans = [PackedPlan(on_parts(plan, corners), len(ids), reader.dtype.name, output) for plan in plans]
 
     def render(self, part: slice, targets: list[Target], at: int) -> bool:
         """False if an image cannot be read, or has another size than it was planned with."""

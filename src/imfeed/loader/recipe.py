@@ -14,6 +14,7 @@ from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.stages import normalises
+from imfeed.engine.plan.units import Units
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
 from imfeed.loader.carrying import Cargo
@@ -29,7 +30,7 @@ class Recipe:
         self, dataset: Dataset, chain: Chain, *, to_float: bool, cargo: Cargo | None = None, is_ragged: bool = False
     ) -> None:
         self.chain, self._reader, self._ids, self._to_float = chain, dataset._reader, dataset._ids, to_float
-        self.cargo, self._is_ragged = cargo, is_ragged
+        self.cargo, self._is_ragged, self.units = cargo, is_ragged, Units.of(dataset._reader.bit_depth)
         self.is_random = any(transform._is_random for transform in chain.transforms)
         outline = self._outlined()
         self.runs_user_code = outline is None
@@ -39,9 +40,16 @@ class Recipe:
         self.outline = outline.plan
         """The stages, after the user's last function if there is one."""
         self.outline_geometry = outline.geometry
+        self.source_dtype = outline.pixels.dtype.name if outline.pixels else self._reader.dtype.name
+        """What those stages read."""
+        if not to_float and self.units.is_deep:
+            raise ValueError(
+                'dtype="uint8" cannot hold deep pixels. Choose a float dtype, and white=1 for stored units.'
+            )
         if not to_float and normalises(self.outline):
             raise ValueError(
-                'dtype="uint8" cannot hold normalised pixels. Leave out Normalize, or choose a float dtype.'
+                'dtype="uint8" cannot hold normalised pixels. Leave out Normalize and whatever else gives floats, '
+                "or choose a float dtype."
             )
         self._channels: dict[str, int] = {}
         if cargo and outline.geometry is not None:
@@ -108,7 +116,11 @@ class Recipe:
 
     def _outlined_for(self, form: ImageForm) -> Planned | None:
         return outlined(
-            self.chain, form, to_float=self._to_float, geometry=self.cargo.outline() if self.cargo else None
+            self.chain,
+            form,
+            to_float=self._to_float,
+            geometry=self.cargo.outline() if self.cargo else None,
+            units=self.units,
         )
 
     def _tried(self, count: int) -> Planned:
@@ -121,7 +133,7 @@ class Recipe:
         def describe(index: int) -> str:
             return self._describe(int(ids[index]))
 
-        return planned(self.chain, images, keys, describe, to_float=self._to_float, geometry=geometry)
+        return planned(self.chain, images, keys, describe, to_float=self._to_float, geometry=geometry, units=self.units)
 
     def _describe(self, sample: int) -> str:
         described = self._reader.describe(sample)

@@ -45,7 +45,7 @@ class SampleRenderer:
             self._cargo.reader.check_unchanged()
             native.load("remap", *["resample"] * bool(self._cargo.reader.scales))
         for recipe in self.recipes:
-            load_kernels(recipe.outline)
+            load_kernels(recipe.outline, recipe.source_dtype)
         if self._collator.mixer:
             native.kernel("blend")
 

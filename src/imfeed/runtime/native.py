@@ -43,13 +43,18 @@ KERNELS = (
     "in_place",
     "jpeg_decoder",
     "system_io",
+    "float_gather",
+    "float_resample",
+    "float_in_place",
 )
+FLOAT = "float_"
+"""The prefix of a kernel that is compiled from the same source as the one without it, to work in floats."""
 
 ENTRY = "imfeed_kernel"
 
 # Nearly every program needs all of these, so when one is missing they are all compiled together.
 _USUAL = ("gather", "crop", "scramble", "permute", "dispatch", "moments")
-_LARGE = ("gather", "resample", "in_place", "jpeg_decoder")
+_LARGE = ("gather", "resample", "in_place", "jpeg_decoder", "float_gather", "float_resample", "float_in_place")
 _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.25
 _RESULT = re.compile(rf"^{ENTRY} (\w+) ([0-9a-f]+)$", re.MULTILINE)

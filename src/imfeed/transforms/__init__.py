@@ -15,6 +15,7 @@ from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.fitting import Letterbox, ToBucket
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
+from imfeed.transforms.intensity import GaussianNoise, IntensityWindow, Standardize
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
 from imfeed.transforms.object_selection import RandomIoUCrop, SanitizeBoundingBoxes
@@ -37,7 +38,9 @@ __all__ = [
     "Cutout",
     "FormatObjects",
     "GaussianBlur",
+    "GaussianNoise",
     "Grayscale",
+    "IntensityWindow",
     "Letterbox",
     "Map",
     "MapSample",
@@ -71,6 +74,7 @@ __all__ = [
     "Resize",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "Standardize",
     "ToBucket",
     "Transform",
     "TrivialAugmentWide",

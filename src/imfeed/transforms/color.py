@@ -17,7 +17,7 @@ from imfeed.transforms.parameters import channel_values, divisor, optional, span
 
 @dataclass(frozen=True, repr=False)
 class Normalize(Transform):
-    """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1.
+    """Map each channel to `(pixel * scale - mean) / std`, with pixels on 0..1: stored ÷ white.
 
     `mean` and `std` are one number, or one for each channel. Pass `scale=255` for values on 0..255.
     `Normalize(0.5, 0.5)` gives -1..1. `inplace` has no effect: the source is never written to.
@@ -45,6 +45,9 @@ class Normalize(Transform):
                 f"Normalize's std must be above 0, but is {std}. A channel that never changes has std 0: give it 1."
             )
         divisor("Normalize's std", min(std))
+
+    def _check_fits_8_bits(self) -> None:
+        mean, std = as_tuple(self.mean), as_tuple(self.std)
         # A std somewhat above the scale is a real choice (2 gives -0.25..0.25); a mean beyond white is not.
         if max(map(abs, mean)) > self.scale or max(std) > 8 * self.scale:
             raise ValueError(
@@ -55,6 +58,8 @@ class Normalize(Transform):
             raise ValueError(f"Normalize has scale=255, but mean {mean} and std {std} are on 0..1. Leave out scale.")
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        if not plan.units.is_deep and plan.units.dtype:
+            self._check_fits_8_bits()
         mean, std = np.broadcast_arrays(self.mean, self.std)
         plan.normalize(as_tuple(self.scale / std), as_tuple(-mean / std))
 
@@ -76,6 +81,7 @@ class Grayscale(Transform):
             raise ValueError(f"Grayscale's num_output_channels must be 1 or 3, but is {self.num_output_channels}.")
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.require_colours()
         if plan.channels > 1:
             plan.in_place(Step(operations.GREY))
         plan.keep_channels(self.num_output_channels)
@@ -88,6 +94,7 @@ class RandomGrayscale(WithProbability):
     p: float = 0.1
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.require_colours()
         if plan.channels > 1:
             plan.in_place(Step(operations.GREY * self._applies(draws).astype(np.int64)))
 
@@ -117,6 +124,8 @@ class ColorJitter(RandomTransform):
         plan.white()  # raises after Normalize
         spans = self.brightness, self.contrast, self.saturation, self.hue
         used = [slot for slot, neutral in enumerate((1, 1, 1, 0)) if spans[slot] not in (None, (neutral, neutral))]
+        if max(used, default=0) > 1:
+            plan.require_colours()
         codes = np.array([operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION, operations.HUE])[used]
         amounts = np.array([draws.uniform(slot, *as_tuple(spans[slot])) for slot in used])
         for chosen in np.argsort(draws.uniforms(4, 4)[used], axis=0, kind="stable"):
@@ -145,6 +154,7 @@ class RandomPhotometricDistort(RandomTransform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         plan.white()  # raises after Normalize
+        plan.require_colours()
         spans = self.brightness, self.contrast, self.saturation, self.hue
         amounts = [*(draws.uniform(slot, *as_tuple(ends)) for slot, ends in enumerate(spans)), draws.below(4, 6) * 1.0]
         applies, is_early = draws.uniforms(5, 5) < self.p, draws.chance(6, 0.5)

@@ -24,17 +24,18 @@ def _colour_or_random(name: str, value: Any) -> str | tuple[float, ...]:
 
 
 @functools.cache
-def _normal_quantiles() -> Array:
+def normal_quantiles(count: int) -> Array:
     from statistics import NormalDist
 
-    return np.array([NormalDist().inv_cdf((level + 0.5) / _NOISE_LEVELS) for level in range(_NOISE_LEVELS)])
+    return np.array(list(map(NormalDist().inv_cdf, ((np.arange(count) + 0.5) / count).tolist())))
 
 
 def _erase(plan: PlanBuilder, draws: Draws, box: Sequence[Numbers], name: str, value: Any) -> None:
     """`box` is the top, left, height and width. Uses slot 5."""
     top, left, height, width = box
     if value == "random":
-        levels = np.arange(256.0) if plan.eight_bit else _normal_quantiles()
+        levels = np.arange(256.0) if plan.units.eight_bit else np.linspace(0, 1, _NOISE_LEVELS)
+        levels = levels if plan.units.dtype else normal_quantiles(_NOISE_LEVELS)
         plan.erase(Hole(top, left, height, width, np.tile(levels, (plan.channels, 1)), draws.words(5)))
     else:
         plan.erase(Hole(top, left, height, width, np.array(plan.colour(name, value))[:, np.newaxis]))
@@ -48,7 +49,7 @@ class RandomErasing(RandomTransform):
         scale: The range of the rectangle's share of the area.
         ratio: The range of its height over its width. The logarithm is uniform.
         value: Its colour: on 0..255, or in normalised units after `Normalize`. `"random"` gives noise, which is
-            standard normal after `Normalize` and on floats, and uniform over the levels of 8-bit pixels.
+            standard normal after `Normalize` and on `augment`'s floats, and otherwise uniform from black to white.
         inplace: Has no effect: the source is never written to.
     """
 

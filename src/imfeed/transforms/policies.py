@@ -57,7 +57,11 @@ def _parameters(
     # A warp reads the whole row. Any other operation reads its amount from the first column.
     rows[:, 0] = np.select(
         [index <= INDEX["Rotate"], index == INDEX["Posterize"], index == INDEX["Solarize"]],
-        [cos, np.rint(8 - level / ((bins - 1) / limits.lost_bits)), plan.white() * _linspace_at(1, 0, level, bins)],
+        [
+            cos,
+            np.rint(8 - level / ((bins - 1) / limits.lost_bits)),
+            plan.as_pixel_value(plan.white()) * _linspace_at(1, 0, level, bins),
+        ],
         1 + limits.change * strength,
     )
     return rows
@@ -67,6 +71,7 @@ def _apply_operations(
     transform: Any, plan: PlanBuilder, index: Integers, level: Integers, negated: Flags, bins: int, limits: _Limits
 ) -> None:
     """Apply to each sample the operation with its index, at a magnitude on 0..bins-1."""
+    plan.require_few_levels()
     cases = (len(OPERATIONS), bins, 2)
     if isinstance(plan.height, int) and isinstance(plan.width, int) and len(index) > math.prod(cases):
         # There are more samples than cases, so compute a table of all cases.

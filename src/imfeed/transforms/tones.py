@@ -11,6 +11,7 @@ from imfeed.engine.plan.stages import Step
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
 from imfeed.transforms.bases import WithProbability
+from imfeed.transforms.parameters import bounded_number
 
 
 def adjust(plan: PlanBuilder, where: Flags, operation: int, amount: float = 0) -> None:
@@ -31,21 +32,22 @@ class RandomInvert(WithProbability):
 
 @dataclass(frozen=True, repr=False)
 class RandomSolarize(WithProbability):
-    """Invert the levels from `threshold` up, with probability `p`. It is on 0..255, or on 0..1 for floats."""
+    """Invert the levels from `threshold` up, with probability `p`. It is in stored units, as fills are."""
 
     threshold: float
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._check("threshold", real_number, 0, 255)
+        self._check("threshold", bounded_number, 0)
         super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         white = plan.white()
-        if self.threshold > white or (plan.eight_bit and 0 < self.threshold < 1):
-            meant = self.threshold * 255 if plan.eight_bit else self.threshold / 255
-            raise ValueError(f"{self} works on pixels on 0..{white} here. Write threshold={meant:.4g}.")
-        adjust(plan, self._applies(draws), operations.SOLARIZE, self.threshold)
+        if self.threshold > white or (white >= 255 and 0 < self.threshold < 1):
+            meant = self.threshold * white if self.threshold < 1 else self.threshold / 255 * white
+            advice = f" Write threshold={meant:.5g}." * (meant <= white)
+            raise ValueError(f"{self} works on pixels on 0..{white:g} here.{advice}")
+        adjust(plan, self._applies(draws), operations.SOLARIZE, plan.as_pixel_value(self.threshold))
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +63,7 @@ class RandomPosterize(WithProbability):
         super().__post_init__()
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.require_few_levels()
         adjust(plan, self._applies(draws), operations.POSTERIZE, self.bits)
 
 
@@ -81,4 +84,5 @@ class RandomEqualize(WithProbability):
     p: float = 0.5
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        plan.require_few_levels()
         adjust(plan, self._applies(draws), operations.EQUALIZE)

@@ -11,7 +11,8 @@ from imfeed import transforms as T
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.builder import PlanBuilder, SampleError
 from imfeed.engine.plan.stages import normalises, sides_of
-from imfeed.engine.render.cpu.fused import FusedRenderer
+from imfeed.engine.plan.units import EIGHT_BIT, HELD_FLOATS
+from imfeed.engine.render.cpu.fused import FusedRenderer, kernels_of
 from imfeed.engine.render.output import Output, Target
 from imfeed.engine.render.reference import numpy_renderer
 from imfeed.engine.transform import plan_transforms
@@ -19,7 +20,7 @@ from imfeed.runtime import native
 from imfeed.runtime.draws import Draws, sample_keys
 from imfeed.runtime.work_queue import WorkQueue
 
-from support import fenced, noise, run_python
+from support import assert_close_floats, fenced, noise, run_python
 
 MODES = ("constant", "constant", "edge", "reflect", "symmetric")
 FILTERS = ("bilinear", "bicubic", "nearest")
@@ -123,8 +124,12 @@ def random_case(seed):
     return rng, images, tuple(transforms)
 
 
+def units_of(pixels):
+    return EIGHT_BIT if pixels.dtype == np.uint8 else HELD_FLOATS
+
+
 def planned(transforms, pixels, keys, to_float):
-    builder = PlanBuilder(*sides_of(pixels.layouts), pixels.channels, eight_bit=pixels.dtype == np.uint8)
+    builder = PlanBuilder(*sides_of(pixels.layouts), pixels.channels, units=units_of(pixels))
     return plan_transforms(transforms, builder, keys).finish(to_float=to_float)
 
 
@@ -137,6 +142,14 @@ def fused(plan, pixels, output, shape):
     return target.array
 
 
+def assert_renders_alike(result, expected, plan, case):
+    """Bit for bit, unless floats are filtered, where the order of the additions shows."""
+    if {"float_resample", "float_in_place"}.isdisjoint(kernels_of(plan, "uint8")):
+        np.testing.assert_array_equal(result, expected, case)
+    else:
+        assert_close_floats(result, expected, case)
+
+
 @pytest.mark.parametrize("chunk", range(8))
 def test_fused_equals_reference(chunk):
     for seed in range(chunk * 100, (chunk + 1) * 100):
@@ -146,7 +159,7 @@ def test_fused_equals_reference(chunk):
         pixels = Pixels.of_images(images)
         plan = planned(transforms, pixels, sample_keys(seed, 0, np.arange(len(images))), output.dtype != "uint8")
         expected = numpy_renderer.render(plan, images, output)
-        np.testing.assert_array_equal(fused(plan, pixels, output, expected.shape), expected, f"{seed}: {transforms}")
+        assert_renders_alike(fused(plan, pixels, output, expected.shape), expected, plan, f"{seed}: {transforms}")
 
 
 def taken(transforms, draws, wanted=True):
@@ -168,7 +181,7 @@ def taken(transforms, draws, wanted=True):
 def one_at_a_time(transforms, image, key):
     """Each transform on the finished result of the one before."""
     for transform, draws in taken(transforms, Draws(key, "", 0)):
-        builder = PlanBuilder(*image.shape, eight_bit=image.dtype == np.uint8)
+        builder = PlanBuilder(*image.shape, units=units_of(image))
         builder.name = repr(transform)
         transform._plan(builder, draws)
         plan = builder.finish(to_float=False)
@@ -201,7 +214,7 @@ def test_kernels_touch_nothing_outside_their_images(at_end):
         expected = numpy_renderer.render(plan, [image], output)
         result = fenced(expected.nbytes, at_end).view(np.float32).reshape(expected.shape)
         FusedRenderer(plan, pixels, output).render(0, 1, Target(result, result.ctypes.data))
-        np.testing.assert_array_equal(result, expected)
+        assert_renders_alike(result, expected, plan, f"{seed}: {transforms}")
 
 
 @pytest.mark.skipif(not hasattr(mmap, "PROT_READ"), reason="needs mprotect")

@@ -45,7 +45,7 @@ def test_the_kernel_equals_the_reference(stored, dtype, fill):
             maps.append(rng.choice((values, values[::-1, ::-1], values.swapaxes(0, 1))))
         pixels = Pixels.of_images(maps)
         sizes = pixels.size_rows()
-        geometry = Geometry(Targets({}, {}, {}, {}, sizes, np.ones((3, 2))))
+        geometry = Geometry(Targets({}, {}, {}, {}, sizes, np.ones((3, 2)), {}))
         chain = Chain(tuple(random_moves(rng, rng.choice(("nearest", "bilinear")), repeating=True)))
         planned(chain, ImageForm.of_sizes(sizes, 3), sample_keys(seed, 0, np.arange(3)), str, geometry=geometry)
         flat = fenced_array(geometry.sizes.prod(axis=1).sum(), dtype, rng.random() < 0.5)

@@ -40,6 +40,8 @@ class Source(ABC):
     """Columns that are read sample by sample, when they are asked for."""
     extra_fields: Mapping[str, Field | SpatialField] | None = None
     """Masks, objects and the like. A column of the same name wins over one of these."""
+    white: float | None = None
+    """The stored level that counts as 1, where the user chose one."""
     stored_shape: Shape | None = None
     """The shape of every image, where that is known without reading any."""
 
@@ -57,7 +59,7 @@ class Source(ABC):
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
-        """Only masks and depth maps have another."""
+        """One of `DEFAULT_WHITES`, in the machine's byte order. Masks and depth maps may also be int32."""
         return np.dtype(np.uint8)
 
     @abstractmethod

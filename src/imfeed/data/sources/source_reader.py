@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Integers, Shape, spread, within_budget
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Integers, Shape, spread, within_budget
+from imfeed.data.bit_depth import DEFAULT_WHITES, BitDepth
 from imfeed.data.pixels import Pixels
 from imfeed.data.segments import Segments
 from imfeed.data.sources.source import PIXELS_AT_ONCE, Source
@@ -41,6 +42,9 @@ class Reader:
     def joined(cls, parts: Sequence["Reader"]) -> "Reader":
         if len({part.channels for part in parts}) > 1:
             raise ValueError(f"Data sets with {[part.channels for part in parts]} channels cannot be joined.")
+        if len(depths := {part.bit_depth or BitDepth("uint8", 255) for part in parts}) > 1:
+            found = " and ".join(f"{dtype} with white at {white:g}" for dtype, white in sorted(depths))
+            raise ValueError(f"Data sets of {found} cannot be joined. Open all with the same bit_depth= and white=.")
         return cls(
             [source for part in parts for source in part.opened.parts],
             [source for part in parts for source in part.serving.parts],
@@ -62,6 +66,13 @@ class Reader:
     @property
     def dtype(self) -> np.dtype[np.generic]:
         return self.serving.parts[0].dtype
+
+    @property
+    def bit_depth(self) -> BitDepth | None:
+        """None for ordinary 8-bit images."""
+        dtype = self.dtype.name
+        found = BitDepth(dtype, self.opened.parts[0].white or DEFAULT_WHITES[dtype])
+        return None if found == ("uint8", 255) and self.channels in CHANNEL_COUNTS else found
 
     @property
     def is_shrunk(self) -> bool:

@@ -17,7 +17,7 @@ _BYTES_HASHED_AT_ONCE = 1 << 20
 
 
 class StoredSource(Source):
-    """One or more N×H×W×C uint8 arrays, end to end, with any strides. Nothing is copied."""
+    """One or more N×H×W×C arrays of one type, end to end, with any strides. Nothing is copied."""
 
     def __init__(self, parts: Sequence[Bytes | StoredArray], annotations: Annotations) -> None:
         super().__init__(annotations)
@@ -47,6 +47,10 @@ class StoredSource(Source):
     def channels(self) -> int:
         return self.stored_shape[2]
 
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._arrays[0].dtype
+
     def is_ready(self, ids: Integers) -> bool:
         return True
 
@@ -55,7 +59,7 @@ class StoredSource(Source):
         layouts = self._layouts[:1] if self._one_layout else self._layouts[part]
         addresses: Any = ids * (self._steps[0] if self._one_step else self._steps.take(part))
         addresses += self._origins.take(part)
-        return Pixels(addresses, layouts, self.channels, self._arrays)
+        return Pixels(addresses, layouts, self.channels, self._arrays, self.dtype)
 
     def _part_of(self, ids: Integers) -> int | Integers:
         if len(self._arrays) == 1:
@@ -83,7 +87,7 @@ class StoredSource(Source):
         return Origin(f"{places[0][0]}, {shape_text(self.stored_shape)} ({which})", versions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._parts, self.annotations)
+        return type(self), (self._parts, self.annotations), {"white": self.white}
 
 
 def _digest(images: Bytes) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from imfeed.core.ndarrays import Array, Integers
+from imfeed.data.bit_depth import BitDepth
 from imfeed.data.pixels import Pixels
 from imfeed.data.spatial.object_table import ObjectTable
 from imfeed.data.spatial_field import SpatialField
@@ -22,3 +23,5 @@ class Targets:
     """The height and width of each sample's image."""
     shrinkage: Array
     """For each sample, the height and width of its image over those of the original."""
+    bit_depths: Mapping[str, BitDepth | None]
+    """Of each second image."""

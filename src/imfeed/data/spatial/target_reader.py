@@ -10,6 +10,7 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, spread
+from imfeed.data.bit_depth import BitDepth
 from imfeed.data.pixels import Pixels
 from imfeed.data.segments import Segments
 from imfeed.data.sources.shrinking import Shrinking, nearest_exact
@@ -44,6 +45,7 @@ class TargetReader:
         for name, field in fields.items():
             warn_of_other_numbers(name, field)
         self.scales = {name: self._scale(field) for name, field in fields.items() if field.kind == "image"}
+        self.bit_depths = {name: _common_bit_depth(name, fields[name]) for name in self.scales}
 
     def read(self, positions: Integers, sizes: Integers) -> Targets:
         """`sizes` are those of the samples' images. Raises DataError for a target that is bad or does not fit."""
@@ -56,7 +58,7 @@ class TargetReader:
                 objects[name] = _objects(field, positions, images)
             else:
                 maps[name] = _maps(field, positions, images, self.scales.get(name, 1))
-        return Targets(self.fields, maps, objects, self.scales, sizes, sizes / originals)
+        return Targets(self.fields, maps, objects, self.scales, sizes, sizes / originals, self.bit_depths)
 
     def sample(self, position: int, size: tuple[int, ...]) -> dict[str, Any]:
         targets = self.read(np.array([position]), np.array([size]))
@@ -98,6 +100,13 @@ class TargetReader:
             ratio = own[:, 0] // np.maximum(images[:, 0], 1)
             ratios.update(ratio[(ratio > 0) & (own == images * ratio[:, np.newaxis]).all(axis=1)].tolist())
         return ratios.most_common(1)[0][0] if ratios else 1
+
+
+def _common_bit_depth(name: str, field: SpatialField) -> BitDepth | None:
+    readers = [column.reader for column in cast(tuple[MapColumn, ...], field.columns.parts)]
+    if len(forms := {(reader.channels, reader.bit_depth) for reader in readers}) > 1:
+        raise ValueError(f"The joined data sets differ in the channels, the dtype or the white of {name!r}.")
+    return forms.pop()[1]
 
 
 def _routed(field: SpatialField, positions: Integers) -> Iterator[tuple[Any, Integers, Integers]]:

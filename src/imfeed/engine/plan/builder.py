@@ -11,6 +11,8 @@ from imfeed.engine.plan.geometry import Formatter, Geometry
 from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp, size_rows
 from imfeed.engine.plan.stages import AnyStage, Axis, Hole, InPlace, Numbers, Plan, Resampling, Stage, Step
 from imfeed.engine.plan.tracking import TrackedObjects
+from imfeed.engine.plan.units import EIGHT_BIT, Units
+from imfeed.runtime.kernels import operations
 from imfeed.runtime.kernels.operations import NOTHING
 
 MAX_SIDE = 1 << 20
@@ -29,7 +31,7 @@ class NeedsPixels(Exception):
 
 
 ImageFunction: TypeAlias = Callable[[int, Bytes], Any]
-RunNow: TypeAlias = Callable[[Plan, str, ImageFunction], tuple[Numbers, Numbers, int]]
+RunNow: TypeAlias = Callable[[Plan, Units, str, ImageFunction], tuple[Numbers, Numbers, int]]
 """Renders a plan, gives each image with its index to the named function, and returns the new sizes and channels."""
 
 
@@ -41,14 +43,12 @@ class PlanBuilder:
     """
 
     def __init__(
-        self, height: Numbers, width: Numbers, channels: int, *, eight_bit: bool = True, run_now: RunNow | None = None
+        self, height: Numbers, width: Numbers, channels: int, *, units: Units = EIGHT_BIT, run_now: RunNow | None = None
     ) -> None:
         self._run_now = run_now
-        self._done: list[AnyStage] = []
-        self._stage = _identity_stage(height, width, channels)
-        self.height, self.width = height, width
+        self.units, self.height, self.width = units, height, width
+        self._start(channels)
         self._chosen: Flags | None = None
-        self.eight_bit, self._normalised = eight_bit, False
         self.name = ""
         """The transform whose operations are being recorded."""
         self.bucket: tuple[int, int] | None = None
@@ -100,20 +100,24 @@ class PlanBuilder:
         if all(isinstance(side, int) for side in (height, width, *before)) and (height, width) == before:
             return
         stage = self._without_holes()
-        if stage.border != "none" or stage.resampling or stage.normalises:
+        if stage.border != "none" or stage.resampling:
             stage = self._next_stage()
         self.height, self.width = height, width
         # Every filter leaves an image as it is when it is scaled to its own size.
         height, width = self._if_chosen(height, stage.y.size), self._if_chosen(width, stage.x.size)
         y, x = stage.y.as_window()._replace(size=height), stage.x.as_window()._replace(size=width)
-        self._update(replace(stage, y=y, x=x, resampling=Resampling(kind, height, width)))
+        # A filter's weights add up to 1, so scaling the values before it gives the same as after it.
+        resampling = Resampling(kind, height, width)
+        self._update(replace(stage, y=y, x=x, resampling=resampling, filters_floats=stage.normalises))
         self._record(Scale, kind)
 
     def in_place(self, step: Step) -> None:
         self._flush()
         last = self._done[-1]
         if not isinstance(last, InPlace):
-            last = InPlace(self._stage.size, self.channels, ())
+            last = InPlace(
+                self._stage.size, self.channels, (), self.channels if self.units.is_deep else min(self.channels, 3)
+            )
             self._done.append(last)
         step = step._replace(operation=self._if_chosen(step.operation, NOTHING))
         self._done[-1] = replace(last, steps=(*last.steps, step), names=self._named(last.names))
@@ -121,7 +125,7 @@ class PlanBuilder:
     def warp(self, step: Step) -> None:
         """A step that moves the pixels of some samples at least. It has the parameters of a warp for those."""
         self.in_place(step)
-        self._record(Warp, step._replace(operation=self._if_chosen(step.operation, NOTHING)))
+        self._record(Warp, step._replace(operation=self._if_chosen(step.operation, NOTHING)), self.units)
 
     def erase(self, hole: Hole) -> None:
         """The hole must lie inside the image. Its palette is in the units that the image has now."""
@@ -138,11 +142,31 @@ class PlanBuilder:
 
     def normalize(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
         """Map each channel to `value * scale + bias`, where 8-bit values count on 0..1."""
-        self._require_all_samples("changes the pixels' units")
-        stage = self._on_unit_scale().rescaled(self.per_channel("mean", scale), self.per_channel("mean", bias))
-        self.eight_bit, self._normalised = False, True
-        self._update(replace(stage, normalises=True))
+        self._rescale(self.per_channel("mean", scale), self.per_channel("mean", bias))
+        self.units = self.units._replace(white=None, dtype=None)
         self._record(Normalization, scale, bias)
+
+    def window(self, low: tuple[float, ...], high: tuple[float, ...]) -> None:
+        """Map each channel's levels from `low` to `high`, in the units of fills, to 0..1."""
+        widths = np.subtract(high, low)
+        self._rescale(tuple((self.white() / widths).tolist()), tuple((-np.divide(low, widths)).tolist()))
+        self.units = self.units._replace(white=1, dtype="float32")
+        self.clip()
+
+    def standardize(self, *, per_channel: bool) -> None:
+        self._require_all_samples("changes the pixels' units")
+        self.to_floats()
+        self.in_place(Step(operations.STANDARDIZE, np.array([[per_channel]])))
+        self.units = self.units._replace(white=None, dtype=None)
+
+    def clip(self) -> None:
+        self.in_place(Step(operations.CLIP))
+
+    def to_floats(self) -> None:
+        """Fills and thresholds keep their units. It changes no value, so it serves all samples, even in a branch."""
+        if self.units.eight_bit:
+            self._update(replace(self._on_unit_scale(), normalises=True))
+            self.units = self.units._replace(eight_bit=False)
 
     def apply(self, function: ImageFunction) -> None:
         """Run a function on the images as they are now, and start a new plan from its results."""
@@ -151,10 +175,11 @@ class PlanBuilder:
         chosen = self._chosen
         self.height, self.width, channels = self._run_now(
             self.finish(to_float=False),
+            self.units,
             self.name,
             function if chosen is None else lambda index, image: function(index, image) if chosen[index] else image,
         )
-        self._done, self._stage = [], _identity_stage(self.height, self.width, channels)
+        self._start(channels)
         if self.geometry is not None:
             self.require(
                 (self.geometry.sizes == self.true_sizes(len(self.geometry))).all(axis=1),
@@ -164,8 +189,9 @@ class PlanBuilder:
 
     def require_pixels(self) -> None:
         """For a function of the user's."""
-        if not self.eight_bit:
-            raise ValueError(f"{self.name} works on uint8 images, and these are floats. Put it before Normalize.")
+        if self.units.dtype is None:
+            stored = "images as they are stored" if self.units.is_deep else "uint8 images"
+            raise ValueError(f"{self.name} works on {stored}, and these are floats. Put it before Normalize.")
         if self._run_now is None:
             raise NeedsPixels
 
@@ -205,14 +231,27 @@ class PlanBuilder:
             height, width = (size if isinstance(size, int) else size[index] for size in (self.height, self.width))
             raise SampleError(f"{self.name} {problem}: the image is {height}×{width} there. {remedy}".strip(), index)
 
-    def white(self) -> int:
-        """The highest level, for an operation that has a meaning only between black and white."""
-        if self._normalised:
+    def white(self) -> float:
+        """The highest level, in the units of fills, for an operation that needs black and white."""
+        if self.units.white is None:
             raise ValueError(
                 f"{self.name} works on levels from black to white, which Normalize has done away with. "
                 "Move it before Normalize."
             )
-        return 255 if self.eight_bit else 1
+        return self.units.white
+
+    def require_colours(self) -> None:
+        """For an operation that mixes red, green and blue."""
+        if self.units.is_deep and self.channels not in (1, 3):
+            raise ValueError(
+                f"{self.name} works on red, green and blue, but the images have {self.channels} bands. Leave out "
+                "what changes saturation, hue or greyness, or open the data with three bands=."
+            )
+
+    def require_few_levels(self) -> None:
+        """For an operation that is defined on 256 levels."""
+        if self.units.is_deep:
+            raise ValueError(f"{self.name} works on the 256 levels of 8-bit images, and these are deep. Leave it out.")
 
     def per_channel(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
         if len(values) not in (1, self.channels):
@@ -223,12 +262,30 @@ class PlanBuilder:
         return values * (self.channels // len(values))
 
     def colour(self, name: str, values: tuple[float, ...]) -> tuple[float, ...]:
-        if self.eight_bit and not all(value in range(256) for value in values):
+        """A colour as the user gives it, in the pixels' own numbers."""
+        if self.units.eight_bit and not all(value in range(256) for value in values):
             raise ValueError(
                 f"{self.name} works on 8-bit pixels, so its {name} must be whole numbers on 0..255, "
                 f"but is {values}. After Normalize, {name} is in normalised units."
             )
-        return self.per_channel(name, values)
+        return self.per_channel(name, tuple(map(self.as_pixel_value, values)))
+
+    def as_pixel_value(self, level: float) -> float:
+        """Rounded as the first pass rounds a stored pixel of that level, so that the two are equal."""
+        divisor = self.units.divisor
+        return level if divisor == 1 else float(np.float32(level) * np.float32(1 / divisor))
+
+    def _start(self, channels: int) -> None:
+        """Begin a plan that reads stored pixels."""
+        self._done: list[AnyStage] = []
+        self._stage = _identity_stage(self.height, self.width, channels)
+        if self.units.needs_scaling:
+            self._stage = replace(self._stage, scale=(1 / self.white(),) * channels, normalises=True)
+
+    def _rescale(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
+        self._require_all_samples("changes the pixels' units")
+        self.to_floats()
+        self._update(replace(self._stage.rescaled(scale, bias), normalises=True))
 
     def _require_size(self, height: Numbers, width: Numbers) -> None:
         self.require((height <= MAX_SIDE) & (width <= MAX_SIDE), f"would make a side longer than {MAX_SIDE} pixels")
@@ -259,7 +316,7 @@ class PlanBuilder:
         y = stage.y.cropped(top, self._if_chosen(height, stage.y.size))
         x = stage.x.cropped(left, self._if_chosen(width, stage.x.size))
         self._update(replace(stage, y=y, x=x))
-        self._record(Reframe, top, left, border, fill)
+        self._record(Reframe, top, left, border, fill, self.units)
 
     def _record(self, move: Callable[..., Move], *details: Any) -> None:
         if self.geometry is not None:
@@ -289,7 +346,7 @@ class PlanBuilder:
         return self._stage
 
     def _on_unit_scale(self) -> Stage:
-        if not self.eight_bit:
+        if not self.units.eight_bit:
             return self._stage
         return self._stage.rescaled((1 / 255,) * self.channels, (0.0,) * self.channels)
 

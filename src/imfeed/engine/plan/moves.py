@@ -11,6 +11,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags
 from imfeed.engine.plan.stages import Numbers, Step
+from imfeed.engine.plan.units import Units
 from imfeed.runtime.kernels.operations import WARP_NEAREST
 
 Size: TypeAlias = tuple[Numbers, Numbers]
@@ -36,6 +37,7 @@ class Reframe(Move):
     left: Numbers
     border: str
     fill: tuple[float, ...]
+    units: Units
 
     def matrices(self, count: int) -> Array:
         return _matrices(count, 1, 0, -self.left, 0, 1, -self.top)
@@ -66,6 +68,7 @@ class Warp(Move):
     """A policy's step warps only some samples, and changes the colours of others."""
 
     step: Step
+    units: Units
 
     @property
     def where(self) -> Flags:

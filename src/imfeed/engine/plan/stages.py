@@ -114,6 +114,8 @@ class Stage:
     holes: tuple[Hole, ...] = ()
     normalises: bool = False
     """The output is floating-point whatever the input is."""
+    filters_floats: bool = False
+    """The resize comes after the step to floats, so it does not round to 8 bits."""
     names: tuple[str, ...] = ()
     """The transforms that this stage carries out."""
 
@@ -145,6 +147,8 @@ class Step(NamedTuple):
     """What a warp shows beyond the image. A bilinear one fades into it; without any, it samples zeros there."""
     reach: tuple[int, int] = (0, 0)
     """The rows and the columns that a blur reads to either side."""
+    table: Array | None = None
+    """The quantiles that noise is drawn from."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,8 @@ class InPlace:
     size: tuple[Numbers, Numbers]
     channels: int
     steps: tuple[Step, ...]
+    colours: int
+    """The first so many channels get the operations on levels. Any after them is alpha."""
     names: tuple[str, ...] = ()
 
 

@@ -1,7 +1,7 @@
-"""Affine warps of a planar 8-bit image, in place.
+"""Affine warps of a planar image, in place.
 
-The image is first copied with each pixel's channels in one 32-bit word, so that one look-up serves them all. Everything
-but the look-ups is a vector loop over a row.
+The image is first copied with each pixel's channels in one 32-bit word, so that one look-up serves them all. A word
+holds only one float, so floats are warped plane by plane. Everything but the look-ups is a vector loop over a row.
 """
 
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from imfeed.runtime.kernels.codes import NO_FILL
-from imfeed.runtime.kernels.levels import clamped, level
+from imfeed.runtime.kernels.levels import clamped, nearest_value
 from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
+from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 
 @helper
@@ -21,6 +22,18 @@ def warp_bytes(height: int, width: int) -> int:
 @helper
 def _byte(word: Any, channel: int) -> Any:
     return np.uint8(np.uint32(word) >> np.uint32(8 * channel & 31))
+
+
+@helper
+def _value_in(words: int, at: int, channel: int) -> Any:
+    return float32_at(words)[at] if IS_FLOAT else _byte(uint32_at(words)[at], channel)
+
+
+@helper
+def _fill_value(fill: int, channel: int) -> Any:
+    if fill == NO_FILL:
+        return np.float32(0)
+    return np.float32(float32_at(fill)[0] if IS_FLOAT else _byte(fill, channel))
 
 
 @helper
@@ -72,24 +85,31 @@ def _weigh(width: int, parameters: int, row: int, fill: int, target: int) -> Non
 
 @helper
 def _blend(corners: int, weights: int, width: int, channel: int, fill: Any, target: int) -> None:
-    words, shares = uint32_at(corners), float32_at(weights)
+    shares = float32_at(weights)
     for at in range(width):
-        a, b = np.float32(_byte(words[at], channel)), np.float32(_byte(words[width + at], channel))
-        c, d = np.float32(_byte(words[2 * width + at], channel)), np.float32(_byte(words[3 * width + at], channel))
+        a, b = np.float32(_value_in(corners, at, channel)), np.float32(_value_in(corners, width + at, channel))
+        c, d = (
+            np.float32(_value_in(corners, 2 * width + at, channel)),
+            np.float32(_value_in(corners, 3 * width + at, channel)),
+        )
         upper, lower = a + (b - a) * shares[at], c + (d - c) * shares[at]
         value = upper + (lower - upper) * shares[width + at]
-        uint8_at(target)[at] = level((value - fill) * shares[2 * width + at] + fill + np.float32(0.5))
+        value_at(target)[at] = nearest_value((value - fill) * shares[2 * width + at] + fill)
 
 
 @helper
 def warp(
     image: int, height: int, width: int, channels: int, parameters: int, fill: int, bilinear: bool, words: int
 ) -> None:
-    area, colour = height * width, 0 if fill == NO_FILL else fill
+    area = height * width
     corners = words + 4 * (area + 1)
     weights = corners + 16 * width
-    _pack(image, area, channels, words)
-    uint32_at(words)[area] = 0 if bilinear else colour
+    if IS_FLOAT:
+        copy_bytes(image, words, 4 * area)
+        float32_at(words)[area] = 0 if bilinear else _fill_value(fill, 0)
+    else:
+        _pack(image, area, channels, words)
+        uint32_at(words)[area] = 0 if bilinear or fill == NO_FILL else fill
     # Points are moved by 2, so that dropping the fraction rounds down wherever the image shows.
     nudge = np.float32(2 if bilinear else 2.5)
     for row in range(height):
@@ -99,12 +119,12 @@ def warp(
         if bilinear:
             _weigh(width, parameters, row, fill, weights)
         for channel in range(channels):
-            line = image + channel * area + row * width
+            line = image + (channel * area + row * width) * VALUE_BYTES
             if bilinear:
-                _blend(corners, weights, width, channel, np.float32(_byte(colour, channel)), line)
+                _blend(corners, weights, width, channel, _fill_value(fill, channel), line)
             else:
                 for at in range(width):
-                    uint8_at(line)[at] = _byte(uint32_at(corners)[at], channel)
+                    value_at(line)[at] = _value_in(corners, at, channel)
 
 
 @helper
@@ -119,7 +139,7 @@ def warp_bicubic(image: int, height: int, width: int, channels: int, parameters:
     """As Pillow does it: the image's edge is hard, and neighbours beyond it repeat the last pixel."""
     f, half, area = float32_at(parameters), np.float32(0.5), height * width
     rows, columns = min(int(f[6]), height), min(int(f[7]), width)
-    copy_bytes(image, copy, area * channels)
+    copy_bytes(image, copy, area * channels * VALUE_BYTES)
     for row in range(height):
         for column in range(width):
             x = np.float32(column) * f[0] + (f[1] * np.float32(row) + f[2])
@@ -128,9 +148,9 @@ def warp_bicubic(image: int, height: int, width: int, channels: int, parameters:
             left, top = (int(x) - (x < 0), int(y) - (y < 0)) if inside else (0, 0)
             across, down = _cubic_weights(x - np.float32(left)), _cubic_weights(y - np.float32(top))
             for channel in range(channels):
-                value = np.float32(0 if inside or fill == NO_FILL else _byte(fill, channel))
+                value = np.float32(0) if inside else _fill_value(fill, channel)
                 for i in range(4 if inside else 0):
-                    line = uint8_at(copy + channel * area + min(max(top + i - 1, 0), rows - 1) * width)
+                    line = value_at(copy + (channel * area + min(max(top + i - 1, 0), rows - 1) * width) * VALUE_BYTES)
                     for j in range(4):
                         value += down[i] * across[j] * np.float32(line[min(max(left + j - 1, 0), columns - 1)])
-                uint8_at(image)[channel * area + row * width + column] = level(value + half)
+                value_at(image)[channel * area + row * width + column] = nearest_value(value)

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from imfeed.runtime.kernels.convert import bytes_in
 from imfeed.runtime.kernels.memory import (
     I8,
     I64,
@@ -92,8 +93,9 @@ def _variant(source: Strided, target: Strided, channels: int, value_bytes: int) 
 
 
 @large_helper
-def copy_block(source: Strided, target: Strided, rows: int, columns: int, channels: int, value_bytes: int) -> None:
+def copy_block(source: Strided, target: Strided, rows: int, columns: int, channels: int, dtype: int) -> None:
     """The target is planar or interleaved and runs forward; the source may have any strides."""
+    value_bytes = bytes_in(dtype)
     variant, planes = _variant(source, target, channels, value_bytes)
     if variant and columns >= LANES:
         for plane in range(planes):

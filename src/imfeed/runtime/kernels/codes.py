@@ -8,8 +8,12 @@ UINT8, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
 # As a target: float32, written past the CPU's cache wherever it fills whole cache lines.
 STREAMED = len(DTYPES)
 CACHE_LINE = 64
+# Only the kernels that work in floats read the last two. They have the codes of the two-byte targets.
+SOURCE_DTYPES = ("uint8", "float32", "uint16", "int16")
+UINT16, INT16 = 2, 3
 
-# Per-channel values are repeated to this length, a whole number of pixels and of vectors for any channel count.
+# Per-channel values are repeated to this length, a whole number of vectors and of pixels with 1, 3 or 4 channels.
+# Interleaved pixels that do not divide it have one such pattern for each of their channels, which take turns.
 PATTERN_VALUES = 24
 PATTERN_BYTES = 96
 
@@ -43,7 +47,7 @@ FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
 BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
 WEIGHT_BITS = 22
 
-# Says that a warp has no fill. Otherwise a fill has one byte for each channel.
+# Says that a warp has no fill. Otherwise a fill has one byte for each channel, or is the address of its floats.
 NO_FILL = -1
 
 # The operations of the kernel `system_io`, and the words of the table that leads it to the C library.

@@ -5,7 +5,7 @@ side, and Numba's memory is freed when the process ends.
 """
 
 import gc
-import importlib
+import importlib.util
 import inspect
 import os
 import sys
@@ -15,14 +15,37 @@ from imfeed.runtime import native
 
 _LIBC_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
 # Their hot loops are written as vectors already. Unrolling and vectorising the others doubles the time to compile.
-_LOOPS_AS_WRITTEN = ("dispatch", "crop", "gather")
+_LOOPS_AS_WRITTEN = ("dispatch", "crop", "gather", "float_gather")
+_NOT_BY_TYPE = [f"imfeed.runtime.kernels.{name}" for name in ("compiler", "codes", "operations", "jpeg_layout")]
+
+
+def _source_of(name: str) -> Any:
+    """A kernel's Python function. One that works in floats comes from a private copy of the kernels' modules."""
+    package, plain = "imfeed.runtime.kernels.", name.removeprefix(native.FLOAT)
+    if plain == name:
+        return getattr(importlib.import_module(package + name), name)
+
+    def take_modules() -> dict[str, Any]:
+        own = [each for each in list(sys.modules) if each.startswith(package) and each not in _NOT_BY_TYPE]
+        return {each: sys.modules.pop(each) for each in own}
+
+    usual = take_modules()
+    try:
+        spec: Any = importlib.util.find_spec(f"{package}working_type")
+        sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+        vars(module)["IS_FLOAT"] = True
+        spec.loader.exec_module(module)
+        return getattr(importlib.import_module(package + plain), plain)
+    finally:
+        take_modules()
+        sys.modules.update(usual)
 
 
 def with_numba(name: str, cache_key: str = "") -> tuple[Any, int]:
     """The kernel as Numba's C function, and the number of its arguments. With a key, it goes through Numba's cache."""
     import numba
 
-    function = getattr(importlib.import_module(f"imfeed.runtime.kernels.{name}"), name)
+    function = _source_of(name)
     arity = len(inspect.signature(function).parameters)
     if cache_key:
         # Numba checks only the kernel's own file for changes, but it names its cache files after the function.

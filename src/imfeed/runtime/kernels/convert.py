@@ -26,13 +26,14 @@ from imfeed.runtime.kernels.memory import (
     store,
     stream,
 )
+from imfeed.runtime.kernels.working_type import IS_FLOAT, WORKING_DTYPE
 from imfeed.runtime.native import processor
 
 LANES = 8
 _DTYPE_COUNT = STREAMED + 1
 _BYTES = {UINT8: 1, FLOAT32: 4, FLOAT16: 2, BFLOAT16: 2, STREAMED: 4}
-_CONVERSIONS = [(UINT8, UINT8), (UINT8, STREAMED)]
-_CONVERSIONS += [(a, b) for a in (UINT8, FLOAT32) for b in (FLOAT32, FLOAT16, BFLOAT16)]
+_CONVERSIONS = [(WORKING_DTYPE, STREAMED), *[(UINT8, UINT8)] * (not IS_FLOAT)]
+_CONVERSIONS += [(a, b) for a in sorted({WORKING_DTYPE, FLOAT32}) for b in (FLOAT32, FLOAT16, BFLOAT16)]
 
 
 def _like(value: Any, element: Any) -> Any:
@@ -131,15 +132,32 @@ def bytes_in(dtype: int) -> int:
     return 1 if dtype == UINT8 else 4 if dtype == FLOAT32 or dtype == STREAMED else 2  # noqa: SIM109 (slow to compile)
 
 
+@helper
+def pattern_count(depth: int) -> int:
+    """How many patterns take turns, for pixels of so many interleaved values."""
+    return depth if IS_FLOAT and PATTERN_VALUES % depth else 1
+
+
 @large_helper
 def convert(
-    source: int, source_dtype: int, target: int, target_dtype: int, count: int, affine: int, ahead: int
+    source: int, source_dtype: int, target: int, target_dtype: int, count: int, affine: int, patterns: int, ahead: int
 ) -> None:
-    """Store `value * scale + bias` for `count` values. `affine` holds a pattern of scales, then one of biases.
+    """Store `value * scale + bias` for `count` values. `affine` holds patterns of scales and of biases, in turn.
 
     The same number of values is prefetched from `ahead`, gradually, so that the stores hide the wait for them.
     A kernel that streams must call `drain` before it returns.
     """
-    if target_dtype == STREAMED and (source_dtype != UINT8 or (target | 4 * count) & CACHE_LINE - 1):
+    if target_dtype == STREAMED and (
+        source_dtype != WORKING_DTYPE or patterns > 1 or (target | 4 * count) & CACHE_LINE - 1
+    ):
         target_dtype = FLOAT32
-    _convert(source_dtype * _DTYPE_COUNT + target_dtype, source, target, count, affine, ahead)
+    conversion = source_dtype * _DTYPE_COUNT + target_dtype
+    if not IS_FLOAT:
+        _convert(conversion, source, target, count, affine, ahead)
+        return
+    step = count if patterns == 1 else PATTERN_VALUES
+    at = turn = 0
+    while at < count:  # a range with this step could raise
+        goal, factors = target + at * bytes_in(target_dtype), affine + turn * 2 * PATTERN_VALUES * 4
+        _convert(conversion, source + 4 * at, goal, min(step, count - at), factors, ahead + 2 * at)
+        at, turn = at + step, turn + 1 if turn + 1 < patterns else 0

@@ -1,24 +1,26 @@
-"""Operations that weigh each pixel's neighbours, on one 8-bit plane. They read a copy of it in scratch memory."""
+"""Operations that weigh each pixel's neighbours, on one plane. They read a copy of it in scratch memory."""
 
 from typing import Any
 
 import numpy as np
 
-from imfeed.runtime.kernels.levels import level
-from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at
+from imfeed.runtime.kernels.levels import level, nearest_value
+from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper
+from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 
 @helper
 def sharpen(plane: int, height: int, width: int, factor: Any, scratch: int) -> None:
     """Blend with a smoothed copy. One loop runs over the ends of the rows, which are put back afterwards."""
-    copy_bytes(plane, scratch, height * width)
-    above, here, below = uint8_at(scratch), uint8_at(scratch + width), uint8_at(scratch + 2 * width)
-    result = uint8_at(plane + width)
+    pitch = width * VALUE_BYTES
+    copy_bytes(plane, scratch, height * pitch)
+    above, here, below = value_at(scratch), value_at(scratch + pitch), value_at(scratch + 2 * pitch)
+    result = value_at(plane + pitch)
     for at in range(1, (height - 2) * width - 1):
         around = above[at - 1] + above[at] + above[at + 1] + below[at - 1] + below[at] + below[at + 1]
-        total = np.uint16(around + here[at - 1] + here[at + 1] + np.uint8(5) * here[at] + np.uint8(6))
-        value = np.float32(here[at])
-        result[at] = level(value + (np.float32(np.uint16(total // np.uint16(13))) - value) * (np.float32(1) - factor))
+        total, value = around + here[at - 1] + here[at + 1] + np.uint8(5) * here[at], np.float32(here[at])
+        smooth = total / np.float32(13) if IS_FLOAT else np.uint16(np.uint16(total + np.uint8(6)) // np.uint16(13))
+        result[at] = level(value + (np.float32(smooth) - value) * (np.float32(1) - factor))
     for row in range(height - 2):
         result[row * width], result[row * width + width - 1] = here[row * width], here[row * width + width - 1]
 
@@ -49,7 +51,7 @@ def blur(plane: int, height: int, width: int, weights: int, rows: int, columns: 
     rows, columns = _needed_reach(weights, rows), _needed_reach(across, columns)
     pitch = width + 2 * columns
     for row in range(height + 2 * rows):
-        source = uint8_at(plane + _reflected(row - rows, height) * width)
+        source = value_at(plane + _reflected(row - rows, height) * width * VALUE_BYTES)
         line = float32_at(scratch + 4 * (row * pitch + columns))
         for at in range(width):
             line[at] = np.float32(source[at])
@@ -74,4 +76,4 @@ def blur(plane: int, height: int, width: int, weights: int, rows: int, columns: 
                 for at in range(count):
                     sums[at] += (before[at] + after[at]) * weight
         for at in range(width):
-            uint8_at(plane + row * width)[at] = level(float32_at(finished)[at] + np.float32(0.5))
+            value_at(plane + row * width * VALUE_BYTES)[at] = nearest_value(float32_at(finished)[at])

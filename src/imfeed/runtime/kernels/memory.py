@@ -9,8 +9,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from imfeed.runtime.kernels.codes import PATTERN_BYTES
-
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -165,9 +163,9 @@ def copy_bytes(builder: Any, source: Any, target: Any, count: Any) -> None:
 
 
 @helper
-def repeat_pattern(pattern: int, target: int, count: int) -> None:
-    """Fill `count` bytes with copies of the PATTERN_BYTES at `pattern`."""
-    whole = count - count % PATTERN_BYTES
-    for at in range(0, whole, PATTERN_BYTES):
-        copy_bytes(pattern, target + at, PATTERN_BYTES)
-    copy_bytes(pattern, target + whole, count - whole)
+def repeat_pattern(pattern: int, length: int, target: int, count: int) -> None:
+    """Fill `count` bytes with copies of the `length` bytes at `pattern`."""
+    while count >= length:
+        copy_bytes(pattern, target, length)
+        target, count = target + length, count - length
+    copy_bytes(pattern, target, count)

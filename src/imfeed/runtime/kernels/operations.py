@@ -11,6 +11,10 @@ SHUFFLE_COLOURS = 12
 # The weights from the centre outwards, along the height and then along the width, up to the blur's radius.
 BLUR = 13
 
+# Only for floats, and on all channels. CLIP keeps 0..1. STANDARDIZE has one parameter, 1 for each channel by itself.
+# NOISE has a mean, a deviation and two halves of a seed, and the step's table has 2**16 quantiles.
+CLIP, STANDARDIZE, NOISE = range(14, 17)
+
 # Eight parameters: a..f, a height and a width. The pixel at (x, y) shows the point (a x + b y + c, d x + e y + f) of
 # the image's top left part of that size. Pixels have their centres at whole numbers.
-WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(14, 17)
+WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(17, 20)

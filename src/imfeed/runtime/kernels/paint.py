@@ -47,8 +47,9 @@ def paint(
                             _copy_value(palette, channel, target, start + column * column_step, value_bytes)
                         continue
                     for column in range(across):
-                        word = scrambled(pattern + np.uint64(row * across + column) * np.uint64(0x9E3779B97F4A7C15))
-                        pick = channel * entries + (int(np.int64(word) >> 16 * channel) & entries - 1)
+                        place = row * across + column + channel // 4 * rows * across  # a word serves four channels
+                        word = scrambled(pattern + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15))
+                        pick = channel * entries + (int(np.int64(word) >> 16 * (channel % 4)) & entries - 1)
                         _copy_value(palette, pick, target, start + column * column_step, value_bytes)
         target += height * width * channels * value_bytes
     return DONE

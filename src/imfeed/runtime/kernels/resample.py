@@ -1,11 +1,11 @@
 """The fused resize: gather, crop, resample, crop again, flip, change layout, normalise and cast.
 
-The arithmetic is that of Pillow: one pass for each axis, with fixed-point weights and 8 bits in between. The pass along
-the width works on strips of sixteen rows, transposed, so that both passes are sums of whole vectors.
+There is one pass for each axis. For 8-bit pixels the arithmetic is Pillow's, with fixed-point weights and 8 bits in
+between. The pass along the width works on strips of rows, transposed, so that both passes are sums of whole vectors.
 """
 
-from imfeed.runtime.kernels.codes import DONE, PATTERN_VALUES, UINT8, WEIGHT_BITS
-from imfeed.runtime.kernels.convert import bytes_in, convert
+from imfeed.runtime.kernels.codes import DONE, PATTERN_VALUES, WEIGHT_BITS
+from imfeed.runtime.kernels.convert import bytes_in, convert, pattern_count
 from imfeed.runtime.kernels.memory import drain, helper, int32_at, int64_at, large_helper, prefetch, uint8_at
 from imfeed.runtime.kernels.strided import (
     AXIS_BYTES,
@@ -17,8 +17,10 @@ from imfeed.runtime.kernels.strided import (
     number_at,
     window_of,
 )
-from imfeed.runtime.kernels.strips import LANES, transpose, weigh
+from imfeed.runtime.kernels.strips import LANES, VECTOR_BYTES, transpose, weigh
 from imfeed.runtime.kernels.taps import Taps, reach, taps_for
+from imfeed.runtime.kernels.widening import widen_block
+from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, WORKING_DTYPE
 
 
 @helper
@@ -79,6 +81,23 @@ def _read_strip(window: Strided, top: int, rows: int, across: Taps, channels: in
     return Strided(strip - across.low * channels * LANES, 0, channels * LANES, LANES)
 
 
+@large_helper
+def _widen_strip(
+    window: Strided, top: int, rows: int, across: Taps, channels: int, strip: int, dtype: int, floats: int
+) -> Strided:
+    """As `_read_strip`, by way of floats that lie in the source's own order, which is the quickest to copy."""
+    width, direction = across.high - across.low, 1 if window.column > 0 else -1
+    lowest, pitch = across.low if direction > 0 else across.high - 1, _padded(4 * width * channels)
+    column, channel = (4, 4 * width) if abs(window.column) == bytes_in(dtype) else (4 * channels, 4)
+    first = window.address + top * window.row + lowest * window.column
+    source = Strided(first, window.row, window.column * direction, window.channel)
+    widen_block(source, Strided(floats, pitch, column, channel), rows, width, channels, dtype)
+    for at in range(0, 4 * width * channels, VECTOR_BYTES):
+        transpose(floats + at, pitch, rows - 1, strip + at * LANES, VECTOR_BYTES)
+    step = column * direction * LANES
+    return Strided(strip - lowest * step, 0, step, channel * LANES)
+
+
 @helper
 def _inside(axis: AxisRow, scaled: int) -> bool:
     last = axis.shift + axis.direction * (axis.size - 1)
@@ -111,8 +130,9 @@ def resample(
     target_dtype: int,
     affine: int,
     kind: int,
+    source_dtype: int,
 ) -> int:
-    """Render 8-bit images as `gather` does. After the axes come the height and width scaled to, and the insets.
+    """Render images as `gather` does. After the axes come the height and width scaled to, and the insets.
 
     Return DONE, the first sample whose row does not fit it, or minus the bytes of scratch that a sample needs.
     """
@@ -126,15 +146,16 @@ def resample(
             return sample
         window = window_of(int64_at(addresses)[sample], layout, y, x)
 
-        pitch = _padded(x.size * channels)
+        pitch, vectors_in_row = _padded(x.size * channels * VALUE_BYTES), (x.size * channels + LANES - 1) // LANES
         across_at = _padded(scratch) + _padded(4 * y.size * (reach(y.length, height, kind, 0.0)[2] + 1))
         strip = across_at + _padded(4 * x.size * (reach(x.length, width, kind, 0.0)[2] + 1))
-        narrowed = strip + _padded(x.length * channels * LANES)
+        narrowed = strip + _padded((x.length * channels + LANES * IS_FLOAT) * VECTOR_BYTES)
         between = narrowed + pitch * LANES
         # Bicubic results are clamped between the passes, so their order shows. This is Pillow's choice.
-        height_first = y.length - height > max(2 * (x.length - width), 0)
+        height_first = not IS_FLOAT and y.length - height > max(2 * (x.length - width), 0)
         shortened = between + pitch * ((y.size if height_first else y.length) + LANES)
-        needed = shortened + height_first * y.size * x.length * channels - scratch
+        further = LANES * _padded(4 * x.length * channels) if IS_FLOAT else height_first * y.size * x.length * channels
+        needed = shortened + further - scratch
         if needed > scratch_bytes:
             return -needed
         insets = columns + 2 * AXIS_BYTES + 2 * COLUMN_BYTES
@@ -144,35 +165,37 @@ def resample(
             return sample
 
         low, high = (0, y.size) if height_first else (down.low, down.high)
-        if height_first:
+        if not IS_FLOAT and height_first:
             window = _shorten(window, down, y.size, across, channels, shortened)
 
         for number in range((high - low + LANES - 1) // LANES):
             top = low + number * LANES
-            vectors = _read_strip(window, top, min(LANES, high - top), across, channels, strip)
+            rows = min(LANES, high - top)
+            if IS_FLOAT:
+                vectors = _widen_strip(window, top, rows, across, channels, strip, source_dtype, shortened)
+            else:
+                vectors = _read_strip(window, top, rows, across, channels, strip)
             for column in range(x.size):
                 row = across.address + 4 * column * (across.each + 1)
                 source = vectors.address + int32_at(row)[0] * vectors.column
-                goal, step = narrowed + column * depth * LANES, LANES if planes == 1 else x.size * LANES
+                goal, step = narrowed + column * depth * VECTOR_BYTES, (1 if planes == 1 else x.size) * VECTOR_BYTES
                 weigh(source, vectors.channel, goal, step, channels, vectors.column, row + 4, across.each)
-            for block in range((x.size * channels + LANES - 1) // LANES):
-                goal = between + number * LANES * pitch + block * LANES
-                transpose(narrowed + block * LANES * LANES, LANES, LANES - 1, goal, pitch)
+            for block in range(vectors_in_row):
+                goal = between + number * LANES * pitch + block * VECTOR_BYTES
+                transpose(narrowed + block * LANES * VECTOR_BYTES, VECTOR_BYTES, LANES - 1, goal, pitch)
 
         line = x.size * depth
         for output in range(y.size):
             finished = between + output * pitch if height_first else narrowed
             if not height_first:
                 row = down.address + 4 * output * (down.each + 1)
-                source, vectors_in_row = (
-                    between + (int32_at(row)[0] - low) * pitch,
-                    (x.size * channels + LANES - 1) // LANES,
-                )
-                weigh(source, LANES, finished, LANES, vectors_in_row, pitch, row + 4, down.each)
+                source = between + (int32_at(row)[0] - low) * pitch
+                weigh(source, VECTOR_BYTES, finished, VECTOR_BYTES, vectors_in_row, pitch, row + 4, down.each)
             for plane in range(planes):
                 goal = target + (plane * y.size + output) * line * target_bytes
                 factors = affine + plane * 2 * PATTERN_VALUES * 4
-                convert(finished + plane * line, UINT8, goal, target_dtype, line, factors, finished)
+                origin = finished + plane * line * VALUE_BYTES
+                convert(origin, WORKING_DTYPE, goal, target_dtype, line, factors, pattern_count(depth), finished)
         target += y.size * x.size * channels * target_bytes
     drain(0)
     return DONE

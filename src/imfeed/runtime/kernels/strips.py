@@ -1,4 +1,4 @@
-"""Vector routines for resampling: weighted sums of sixteen bytes at a time, and 16×16 transposition."""
+"""Vector routines for resampling: weighted sums and transposition, of sixteen bytes or eight floats at a time."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from imfeed.runtime.kernels.codes import WEIGHT_BITS
-from imfeed.runtime.kernels.memory import I8, I32, I64, instructions, load, offset, pick, smaller, store
+from imfeed.runtime.kernels.memory import F32, I8, I32, I64, instructions, load, offset, pick, smaller, store
+from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES
 
-LANES = 16
-_OCTETS, _WORDS = ir.VectorType(I8, LANES), ir.VectorType(I32, LANES)
+LANES = 8 if IS_FLOAT else 16
+VECTOR_BYTES = LANES * VALUE_BYTES
+_VALUES, _WORDS = ir.VectorType(F32 if IS_FLOAT else I8, LANES), ir.VectorType(I32, LANES)
 
 
 def _all(number: int) -> Any:
@@ -19,25 +21,31 @@ def _all(number: int) -> Any:
 def _emit_weighing(
     builder: Any, sources: list[Any], targets: list[Any], tap_stride: Any, weights: Any, taps: Any
 ) -> None:
-    sums = [cgutils.alloca_once_value(builder, _all(1 << WEIGHT_BITS - 1)) for _ in sources]
+    start = ir.Constant(_VALUES, None) if IS_FLOAT else _all(1 << WEIGHT_BITS - 1)
+    add, multiply = (builder.fadd, builder.fmul) if IS_FLOAT else (builder.add, builder.mul)
+    sums = [cgutils.alloca_once_value(builder, start) for _ in sources]
     with cgutils.for_range(builder, taps) as tap:
-        weight = pick(
-            builder, [load(builder, offset(builder, weights, tap.index, 4), ir.VectorType(I32, 1))], [0] * LANES
-        )
+        weight = load(builder, offset(builder, weights, tap.index, 4), ir.VectorType(start.type.element, 1))
+        weight = pick(builder, [weight], [0] * LANES)
         for source, total in zip(sources, sums, strict=True):
-            values = builder.zext(load(builder, offset(builder, source, tap.index, tap_stride), _OCTETS), _WORDS)
-            builder.store(builder.add(builder.load(total), builder.mul(values, weight)), total)
+            values = load(builder, offset(builder, source, tap.index, tap_stride), _VALUES)
+            values = values if IS_FLOAT else builder.zext(values, _WORDS)
+            builder.store(add(builder.load(total), multiply(values, weight)), total)
     for target, total in zip(targets, sums, strict=True):
-        levels = builder.ashr(builder.load(total), _all(WEIGHT_BITS))
-        levels = builder.select(builder.icmp_signed("<", levels, _all(0)), _all(0), levels)
-        store(builder, target, builder.trunc(smaller(builder, levels, _all(255)), _OCTETS))
+        store(builder, target, builder.load(total) if IS_FLOAT else _as_levels(builder, builder.load(total)))
+
+
+def _as_levels(builder: Any, sums: Any) -> Any:
+    levels = builder.ashr(sums, _all(WEIGHT_BITS))
+    levels = builder.select(builder.icmp_signed("<", levels, _all(0)), _all(0), levels)
+    return builder.trunc(smaller(builder, levels, _all(255)), _VALUES)
 
 
 @instructions
 def weigh(builder: Any, source: Any, source_step: Any, target: Any, target_step: Any, count: Any, *taps: Any) -> None:
-    """For each of `count` vectors, store the rounded and clamped sum of its taps.
+    """For each of `count` vectors, store the sum of its taps, which for 8 bits is rounded and clamped.
 
-    `taps` are their stride in bytes, the address of their fixed-point weights, and their number.
+    `taps` are their stride in bytes, the address of their weights, and their number.
     """
 
     def emit(first: Any, together: int) -> None:
@@ -55,13 +63,13 @@ def weigh(builder: Any, source: Any, source_step: Any, target: Any, target_step:
 
 @instructions
 def transpose(builder: Any, source: Any, source_stride: Any, last_row: Any, target: Any, target_stride: Any) -> None:
-    """Turn sixteen rows of sixteen bytes into columns. Rows beyond `last_row` are not read."""
+    """Turn a square of vectors from rows into columns. Rows beyond `last_row` are not read."""
     rows = [
-        load(builder, offset(builder, source, smaller(builder, I64(row), last_row), source_stride), _OCTETS)
+        load(builder, offset(builder, source, smaller(builder, I64(row), last_row), source_stride), _VALUES)
         for row in range(LANES)
     ]
     half = LANES // 2
-    for _ in range(4):  # each perfect shuffle moves one bit of the row number into the column number
+    for _ in range(half.bit_length()):  # each perfect shuffle moves one bit of the row number into the column number
         rows = [
             pick(builder, [rows[row], rows[row + half]], [start + i // 2 + i % 2 * LANES for i in range(LANES)])
             for row in range(half)

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR_ALIASED, NEAREST, WEIGHT_BITS
-from imfeed.runtime.kernels.memory import helper, int32_at, widened
+from imfeed.runtime.kernels.memory import float32_at, helper, int32_at, widened
 from imfeed.runtime.kernels.strided import COLUMN_BYTES, AxisRow, number_at
+from imfeed.runtime.kernels.working_type import IS_FLOAT
 
 
 class Taps(NamedTuple):
-    """For each output, a row of int32: its first position in the window, then `each` weights."""
+    """For each output, its first position in the window as an int32, then `each` weights: fixed-point or float32."""
 
     address: int
     each: int
@@ -35,6 +36,14 @@ def reach(length: int, scaled: int, kind: int, inset: float) -> tuple[float, flo
 
 
 @helper
+def _set_weight(address: int, weight: float) -> None:
+    if IS_FLOAT:
+        float32_at(address)[0] = weight
+    else:
+        int32_at(address)[0] = int(weight * (1 << WEIGHT_BITS) + (0.5 if weight >= 0.0 else -0.5))
+
+
+@helper
 def _nearest_taps(axis: AxisRow, scaled: int, address: int) -> None:
     # Pillow adds up the step as it goes, which decides the ties.
     step = axis.length / scaled
@@ -43,7 +52,7 @@ def _nearest_taps(axis: AxisRow, scaled: int, address: int) -> None:
         output = (position - axis.shift) * axis.direction
         if 0 <= output < axis.size:
             int32_at(address)[2 * output] = min(int(centre), axis.length - 1)
-            int32_at(address)[2 * output + 1] = 1 << WEIGHT_BITS
+            _set_weight(address + 8 * output + 4, 1.0)
         centre += step
 
 
@@ -64,7 +73,7 @@ def taps_for(axis: AxisRow, scaled: int, kind: int, address: int, insets: int, s
             total += _filter((first + tap - centre + 0.5) * narrowing, kind)
         table[output * (count + 1)] = first
         for tap in range(count):
-            weight = _filter((first + tap - centre + 0.5) * narrowing, kind) / total * (1 << WEIGHT_BITS)
-            table[output * (count + 1) + 1 + tap] = int(weight + (0.5 if weight >= 0.0 else -0.5))
+            weight = _filter((first + tap - centre + 0.5) * narrowing, kind) / total
+            _set_weight(address + 4 * (output * (count + 1) + 1 + tap), weight)
     ends = widened(table[0]), widened(table[(axis.size - 1) * (count + 1)])
     return Taps(address, count, min(ends), max(ends) + count)

@@ -6,6 +6,7 @@ from imfeed.core.ndarrays import Array, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Blend
+from imfeed.engine.plan.units import HELD_FLOATS
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target
 from imfeed.runtime import native
@@ -28,5 +29,5 @@ def blend_in_place(images: Array, blend: Blend, planar: bool) -> None:
 def cast_into(images: Array, output: Output, target: Target) -> None:
     """Store float32 images, which are already in the output's layout, in its dtype."""
     batch = images.transpose(0, 2, 3, 1) if output.planar else images
-    plan = PlanBuilder(*batch.shape[1:], eight_bit=False).finish(to_float=True)
+    plan = PlanBuilder(*batch.shape[1:], units=HELD_FLOATS).finish(to_float=True)
     FusedRenderer(plan, Pixels.of_batch(batch), output).render(0, len(batch), target)

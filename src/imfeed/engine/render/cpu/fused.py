@@ -7,17 +7,22 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array
 from imfeed.data.pixels import Pixels
-from imfeed.engine.plan.stages import InPlace, Plan, Stage
+from imfeed.engine.plan.stages import InPlace, Plan, Stage, normalises
 from imfeed.engine.render.cpu.passes import Span, kernel_for, pass_for
 from imfeed.engine.render.output import STORAGE, Output, Target, cut_up
 from imfeed.runtime import native
 from imfeed.runtime.work_queue import KernelCall
 
 
-def load_kernels(plan: Plan) -> None:
+def kernels_of(plan: Plan, dtype: str) -> list[str]:
+    """The kernel of each stage, for pixels that are stored as this type."""
+    return [kernel_for(stage, "float32" if normalises(plan[:at]) else dtype) for at, stage in enumerate(plan)]
+
+
+def load_kernels(plan: Plan, dtype: str) -> None:
     """Compile or load now, on the caller's thread, so that Ctrl-C works and no worker has to."""
     paints = any(isinstance(stage, Stage) and stage.holes for stage in plan)
-    native.load("gather", "crop", *map(kernel_for, plan), *["paint"] * paints)
+    native.load("gather", "crop", *kernels_of(plan, dtype), *["paint"] * paints)
 
 
 class PackedPlan:
@@ -58,7 +63,7 @@ class FusedRenderer(PackedPlan):
     """A plan together with the pixels of all its samples."""
 
     def __init__(self, plan: Plan, pixels: Pixels, output: Output) -> None:
-        super().__init__(plan, len(pixels), "uint8" if pixels.dtype == np.uint8 else "float32", output)
+        super().__init__(plan, len(pixels), pixels.dtype.name, output)
         self._check_fits(pixels)
         self._pixels = pixels
 

@@ -30,16 +30,18 @@ class NumberTable:
 
 
 def _per_plane(values: Array, planes: int, length: int) -> Array:
-    rows = values.reshape(planes, -1)
-    return np.tile(rows, (1, length // rows.shape[1]))
+    """Each plane's patterns, as planes × patterns × length. `values` have a row for each channel."""
+    depth, rows = len(values) // planes, values.reshape(planes, -1)
+    patterns = depth if codes.PATTERN_VALUES % depth else 1
+    return np.tile(rows, (1, patterns * length // rows.shape[1])).reshape(planes, patterns, length)
 
 
 @functools.lru_cache(maxsize=64)
 def affine_patterns(scale: tuple[float, ...], bias: tuple[float, ...], planes: int) -> Array:
-    return np.hstack([_per_plane(np.array(part, np.float32), planes, codes.PATTERN_VALUES) for part in (scale, bias)])
+    return np.dstack([_per_plane(np.array(part, np.float32), planes, codes.PATTERN_VALUES) for part in (scale, bias)])
 
 
 @functools.lru_cache(maxsize=64)
 def fill_patterns(fill: tuple[float, ...], dtype: str, planes: int) -> Bytes:
-    values = stored_as(np.array(fill or (0,) * planes, np.float32), dtype)
+    values = stored_as(np.array(fill, np.float32)[:, np.newaxis], dtype)
     return _per_plane(values.view(np.uint8), planes, codes.PATTERN_BYTES)

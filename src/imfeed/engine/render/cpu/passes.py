@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, address_of
+from imfeed.core.ndarrays import CHANNEL_COUNTS, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.stages import AnyStage, InPlace, Numbers, Stage
 from imfeed.engine.render.cpu.kernel_arguments import NumberTable, affine_patterns, fill_patterns
 from imfeed.engine.render.output import STORAGE, Output, Target, stored_as
-from imfeed.engine.render.reference import numpy_renderer
 from imfeed.runtime import native
 from imfeed.runtime.kernels import codes
 from imfeed.runtime.work_queue import KernelCall
@@ -39,15 +38,17 @@ def pass_for(stage: AnyStage, count: int, source_dtype: str, output: Output) -> 
     if isinstance(stage, Stage) and stage.holes:
         rest = pass_for(replace(stage, holes=()), count, source_dtype, replace(output, streams=False))
         return PaintPass(stage, count, rest)
-    if isinstance(stage, Stage) and not stage.resampling:
-        return GatherPass(stage, count, source_dtype, output)
-    if source_dtype != "uint8":
-        return NumpyPass(stage, output)
-    return ResamplePass(stage, count, output) if isinstance(stage, Stage) else InPlacePass(stage, count, output)
+    if isinstance(stage, InPlace):
+        return InPlacePass(stage, count, source_dtype, output)
+    return (ResamplePass if stage.resampling else GatherPass)(stage, count, source_dtype, output)
 
 
-def kernel_for(stage: AnyStage) -> str:
-    return "in_place" if isinstance(stage, InPlace) else "resample" if stage.resampling else "gather"
+def kernel_for(stage: AnyStage, source_dtype: str) -> str:
+    name = "in_place" if isinstance(stage, InPlace) else "resample" if stage.resampling else "gather"
+    is_usual = source_dtype == "uint8" or (name, source_dtype) == ("gather", "float32")
+    if is_usual and stage.channels in CHANNEL_COUNTS and not (isinstance(stage, Stage) and stage.filters_floats):
+        return name
+    return native.FLOAT + name
 
 
 class Pass(ABC):
@@ -84,14 +85,17 @@ class GatherPass(Pass):
         super().__init__(stage, output)
         self._stage, self._columns = stage, NumberTable((*stage.y, *stage.x), count)
         planes = stage.channels if output.planar else 1
+        self._kernel = kernel_for(stage, source_dtype)
+        tile_dtype = source_dtype if self._kernel == "gather" else "float32"
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
-        self._fill = fill_patterns(stage.fill, output.dtype if stage.fill_is_final else source_dtype, planes)
+        fill = stage.fill or (0,) * stage.channels
+        self._fill = fill_patterns(fill, output.dtype if stage.fill_is_final else tile_dtype, planes)
         widest = stage.x.size if isinstance(stage.x.size, int) else int(stage.x.size.max())
-        self._row_bytes = widest * stage.channels * np.dtype(source_dtype).itemsize
+        self._row_bytes = widest * stage.channels * np.dtype(tile_dtype).itemsize
         self._settings = (
             stage.channels,
             planes,
-            codes.DTYPES.index(source_dtype),
+            codes.SOURCE_DTYPES.index(source_dtype),
             _target_code(output, revisits=stage.fill_is_final),
             address_of(self._affine),
             codes.BORDERS.index(stage.border),
@@ -103,7 +107,7 @@ class GatherPass(Pass):
         wide = self._row_bytes > codes.BAND_BYTES
         scratch = _scratch(self._row_bytes + codes.PATTERN_BYTES).address if wide else 0
         arguments = (*span.tables(), self._columns.address, span.first, scratch, *self._settings)
-        if native.kernel("gather")(span.count, target.address, *arguments) != codes.DONE:
+        if native.kernel(self._kernel)(span.count, target.address, *arguments) != codes.DONE:
             raise RuntimeError(_OUT_OF_BOUNDS)
 
     def as_call(self, pixels: Pixels, sample_bytes: int) -> KernelCall | None:
@@ -116,14 +120,14 @@ class GatherPass(Pass):
             kernel, arguments = "crop", tables + [(value, 0) for value in settings]
         else:
             tables = [(addresses, 8), (layouts, stride), (stride, 0), (self._columns.address, 0), (0, 1)]
-            kernel, arguments = "gather", tables + [(value, 0) for value in (0, *self._settings)]
+            kernel, arguments = self._kernel, tables + [(value, 0) for value in (0, *self._settings)]
         return KernelCall(native.kernel(kernel), sample_bytes, arguments, (self, pixels))
 
     def _suits_crop(self, pixels: Pixels) -> bool:
         stage, output = self._stage, self.output
         height, width, row, column, _ = pixels.layouts[0].tolist()
         return (
-            stage.border == "constant"
+            (self._kernel, stage.border) == ("gather", "constant")
             and (len(pixels.layouts), pixels.dtype.name, row, column) == (1, "uint8", width, 1)
             and (output.dtype, output.streams) == ("float32", False)
             and (output.planar or stage.channels == 1)
@@ -134,18 +138,25 @@ class GatherPass(Pass):
 
 
 class ResamplePass(Pass):
-    def __init__(self, stage: Stage, count: int, output: Output) -> None:
+    def __init__(self, stage: Stage, count: int, source_dtype: str, output: Output) -> None:
         super().__init__(stage, output)
         assert stage.resampling
         kind, height, width, insets = stage.resampling
         self._columns = NumberTable((*stage.y, *stage.x, height, width, *insets), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
-        dtype = _target_code(output)
-        self._settings = (stage.channels, planes, dtype, address_of(self._affine), codes.FILTERS.index(kind))
+        self._kernel = kernel_for(stage, source_dtype)
+        self._settings = (
+            stage.channels,
+            planes,
+            _target_code(output),
+            address_of(self._affine),
+            codes.FILTERS.index(kind),
+            codes.SOURCE_DTYPES.index(source_dtype),
+        )
 
     def render_into(self, span: Span, target: Target) -> None:
-        kernel, needed = native.kernel("resample"), 0
+        kernel, needed = native.kernel(self._kernel), 0
         while True:
             scratch = _scratch(needed)
             arguments = (*span.tables(), self._columns.address, span.first, scratch.address, scratch.array.size)
@@ -160,12 +171,16 @@ class ResamplePass(Pass):
 class InPlacePass(Pass):
     """It works in place, on the planar result of the stage before it, and is never the last."""
 
-    def __init__(self, stage: InPlace, count: int, output: Output) -> None:
+    def __init__(self, stage: InPlace, count: int, source_dtype: str, output: Output) -> None:
         super().__init__(stage, output)
+        self._kernel, self._colours = kernel_for(stage, source_dtype), stage.colours
         self._parameters = [np.ascontiguousarray(step.parameters, np.float32) for step in stage.steps]
         numbers: list[Numbers] = []
-        for step, parameters in zip(stage.steps, self._parameters, strict=True):
-            fill = int.from_bytes(bytes(map(int, step.fill)), "little") if step.fill else codes.NO_FILL
+        self._tables = [np.asarray(step.fill if step.table is None else step.table, np.float32) for step in stage.steps]
+        for step, parameters, table in zip(stage.steps, self._parameters, self._tables, strict=True):
+            fill = address_of(table) if table.size else codes.NO_FILL
+            if step.fill and source_dtype == "uint8":
+                fill = int.from_bytes(bytes(map(int, step.fill)), "little")
             stride = parameters.strides[0] if len(parameters) > 1 else 0
             numbers += [step.operation, address_of(parameters), stride, fill, *step.reach]
         self._columns = NumberTable(tuple(numbers), count)
@@ -175,7 +190,9 @@ class InPlacePass(Pass):
         result = 0
         while result != codes.DONE:
             scratch = _scratch(-result)
-            result = native.kernel("in_place")(span.count, *arguments, scratch.address, scratch.array.size)
+            result = native.kernel(self._kernel)(
+                span.count, *arguments, self._colours, scratch.address, scratch.array.size
+            )
         return span
 
     def render_into(self, span: Span, target: Target) -> None:
@@ -202,18 +219,6 @@ class PaintPass(Pass):
         arguments = (self._columns.address, span.first, *self._settings)
         if native.kernel("paint")(span.count, target.address, *arguments) != codes.DONE:
             raise RuntimeError(_OUT_OF_BOUNDS)
-
-
-class NumpyPass(Pass):
-    """The fallback for resampling and in-place stages on floats, which the kernels support only on 8-bit pixels."""
-
-    def render_into(self, span: Span, target: Target) -> None:
-        values: Array = target.array.reshape(-1)
-        for index in range(span.count):
-            source = span.pixels.image(span.at + index)
-            image = numpy_renderer.render_stage(self.stage, span.first + index, source, to_float=True)
-            stored = stored_as(image.transpose(2, 0, 1) if self.output.planar else image, self.output.dtype)
-            values[: stored.size], values = stored.ravel(), values[stored.size :]
 
 
 def _target_code(output: Output, *, revisits: bool = False) -> int:

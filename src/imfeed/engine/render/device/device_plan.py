@@ -18,7 +18,7 @@ def is_gather(stage: AnyStage) -> TypeGuard[Stage]:
     if type(stage) is not Stage or stage.border not in BORDERS or not all(isinstance(side, int) for side in stage.size):
         return False
     others = (getattr(stage, field.name) for field in fields(stage) if field.name not in _SUPPORTED_FIELDS)
-    return all(value is None or (isinstance(value, tuple) and not value) for value in others)
+    return all(value is None or value is False or (isinstance(value, tuple) and not value) for value in others)
 
 
 class Gather(NamedTuple):

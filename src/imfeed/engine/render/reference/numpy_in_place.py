@@ -14,7 +14,7 @@ from imfeed.engine.render.reference.numpy_spatial import blurred, smoothed, warp
 from imfeed.runtime.kernels import operations as op
 
 
-def with_step_applied(image: Array, operation: int, parameters: Array, step: Step) -> Array:
+def with_step_applied(image: Array, operation: int, parameters: Array, step: Step, colours: int) -> Array:
     if operation == op.NOTHING or (
         operation in (op.GREY, op.SATURATION, op.HUE, op.SHUFFLE_COLOURS) and image.shape[2] == 1
     ):
@@ -23,15 +23,41 @@ def with_step_applied(image: Array, operation: int, parameters: Array, step: Ste
     values: Any = image.astype(np.float64 if image.dtype == np.float64 else np.float32)
     parameters = parameters.astype(values.dtype)
     if operation in _OF_COLOURS:
-        values[..., :3] = _OF_COLOURS[operation](values[..., :3], parameters[0], white)
+        values[..., :colours] = _OF_COLOURS[operation](values[..., :colours], parameters[0], white)
         return np.asarray(values, image.dtype)
-    if operation == op.BLUR:
+    if operation == op.CLIP:
+        values = np.clip(values, 0, 1)
+    elif operation == op.STANDARDIZE:
+        values = _standardized(values, (0, 1) if parameters[0] else None)
+    elif operation == op.NOISE:
+        values = values + _noise(values.shape, parameters, np.asarray(step.table))
+    elif operation == op.BLUR:
         values = blurred(values, parameters, step.reach)
     elif operation == op.WARP_BICUBIC:
         values = warped_bicubic(values, parameters, step.fill)
     else:
         values = warped(values, parameters, step.fill, bilinear=operation == op.WARP_BILINEAR)
     return np.asarray(np.clip(values + 0.5, 0, 255) if white == 255 else values, image.dtype)
+
+
+def random_bits(seed: int, words: int) -> Array:
+    """Words of the SplitMix64 sequence from the seed, each cut into four uint16."""
+    values = np.arange(words, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        values = (values ^ values >> np.uint64(shift)) * np.uint64(factor)
+    return values.astype("<u8").view("<u2")
+
+
+def _noise(shape: tuple[int, ...], parameters: Array, quantiles: Array) -> Any:
+    (height, width, channels), (mean, sigma, high, low) = shape, parameters
+    picks = random_bits(int(high) << 24 | int(low), -(-height * width * channels // 4))[: height * width * channels]
+    return quantiles[picks].reshape(channels, height, width).transpose(1, 2, 0) * sigma + mean
+
+
+def _standardized(values: Array, axes: tuple[int, int] | None) -> Any:
+    centred = values - values.mean(axes, np.float64)
+    deviation = np.where(np.ptp(values, axes) > 0, centred.std(axes), np.inf)
+    return centred / deviation
 
 
 def _grey(values: Array, _: Any, white: int) -> Any:
@@ -51,7 +77,8 @@ def _blend(values: Array, other: Any, factor: Any, white: int) -> Any:
 
 
 def _contrast(values: Array, factor: Any, white: int) -> Any:
-    return _blend(values, _luma(values, white).mean(dtype=np.float64).astype(values.dtype), factor, white)
+    greys = _luma(values, white) if values.shape[2] == 3 else values  # bands have no luma, so each has its own mean
+    return _blend(values, greys.mean((0, 1), np.float64).astype(values.dtype), factor, white)
 
 
 def _sharpness(values: Array, factor: Any, white: int) -> Any:

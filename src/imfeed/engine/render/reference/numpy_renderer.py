@@ -7,7 +7,7 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.engine.plan.stages import AnyStage, Axis, InPlace, Numbers, Plan, normalises
 from imfeed.engine.render.output import Output, stored_as
-from imfeed.engine.render.reference.numpy_in_place import with_step_applied
+from imfeed.engine.render.reference.numpy_in_place import random_bits, with_step_applied
 from imfeed.engine.render.reference.numpy_resize import resized
 
 
@@ -26,10 +26,16 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
     if isinstance(stage, InPlace):
         for step in stage.steps:
             image = with_step_applied(
-                image, _of_sample(step.operation, index), step.parameters[index % len(step.parameters)], step
+                image,
+                _of_sample(step.operation, index),
+                step.parameters[index % len(step.parameters)],
+                step,
+                stage.colours,
             )
         return image
     image = image[..., np.minimum(np.arange(stage.channels), image.shape[2] - 1)]
+    if image.dtype.kind != "f" and (stage.filters_floats or (to_float and not stage.resampling)):
+        image = image.astype(np.float32)
     y, x = (Axis(*(_of_sample(value, index) for value in axis)) for axis in (stage.y, stage.x))
     if stage.resampling:
         height, width, *insets = (
@@ -57,12 +63,11 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
 
 
 def _painted(height: int, width: int, palette: Array, pattern: int) -> Array:
-    """Each pixel has a word of the SplitMix64 sequence from `pattern`, and each of its channels 16 bits of that."""
-    words = np.arange(height * width, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(pattern)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    """Each pixel has a random word for every four channels, and each of those 16 bits of it."""
     channels, entries = palette.shape
-    picks = words.astype("<u8").view("<u2").reshape(height, width, 4)[..., :channels] & entries - 1
+    groups = -(-channels // 4)
+    picks = np.dstack(list(random_bits(pattern, groups * height * width).reshape(groups, height, width, 4)))
+    picks = picks[..., :channels] & entries - 1
     values: Array = palette[np.arange(channels), picks]
     return values
 
