@@ -13,11 +13,13 @@ ONLY_OURS = (
     "Crop",
     "Cutout",
     "FormatObjects",
+    "IntensityWindow",
     "Letterbox",
     "Map",
     "MapSample",
     "RandomRoll",
     "RandomRotate90",
+    "Standardize",
     "ToBucket",
     "Views",
 )
@@ -26,8 +28,6 @@ ONLY_OURS = (
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: T.Normalize((125.3, 123.0, 113.9), (63.0, 62.1, 66.7)), "scale=255"),
-        (lambda: T.Normalize(0, 255), "scale=255"),
         (lambda: T.Normalize(0.5, 0.25, scale=255), "Leave out scale"),
         (lambda: T.Normalize(0.5, (0.2, 0, 0.2)), "never changes"),
         (lambda: T.Normalize((0.5, 0.5), (1, 1, 1)), "2 means but 3 stds"),
@@ -57,7 +57,9 @@ ONLY_OURS = (
         (lambda: T.RandomInvert(-1), "within 0..1"),
         (lambda: T.RandomEqualize(1.1), "within 0..1"),
         (lambda: T.RandomAutocontrast("often"), "must be a number"),
-        (lambda: T.RandomSolarize(256), "threshold must be within 0..255"),
+        (lambda: T.RandomSolarize(-1), "threshold must be"),
+        (lambda: T.IntensityWindow((0, 5), 5), "a high above each low"),
+        (lambda: T.GaussianNoise(sigma=-1), "sigma must be"),
         (lambda: T.RandomPosterize(9), "bits must be within 0..8"),
         (lambda: T.RandomPosterize(2.5), "whole number"),
         (lambda: T.RandomAdjustSharpness(-1), "sharpness_factor must be within 0"),
@@ -223,6 +225,19 @@ def test_arguments_and_defaults_are_torchvisions(name):
     else:
         added = [("min_visibility", 0), ("drop_crowds", False)] * (name == "SanitizeBoundingBoxes")
         assert arguments(getattr(T, name)) == arguments(getattr(v2, name)) + added
+
+
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (T.Normalize((125.3, 123.0, 113.9), (63.0, 62.1, 66.7)), "scale=255"),
+        (T.Normalize(0, 255), "scale=255"),
+        (T.RandomSolarize(256), r"pixels on 0\.\.255"),
+    ],
+)
+def test_levels_beyond_white_are_refused_once_the_data_is_known_to_have_8_bits(transform, message):
+    with pytest.raises(ValueError, match=message):
+        imfeed.Loader(numbered(2), transforms=[transform])
 
 
 def test_transforms_are_values():

@@ -32,6 +32,8 @@ def from_arrays(
     layout: str | None = None,
     quantize: bool = False,
     label_type: str | None = None,
+    bit_depth: str | None = None,
+    white: float | None = None,
 ) -> Dataset:
     """Wrap NumPy arrays or torch tensors. uint8 images are not copied, so leave them unchanged from then on.
 
@@ -50,6 +52,12 @@ def from_arrays(
     if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
         raise ValueError("The images differ in size, so they make no single array. Use imfeed.from_sequence.")
     array = to_numpy(images)
+    if bit_depth == "native":
+        source = StoredSource(
+            [as_nhwc(array, layout or "NHW")], label_annotations(len(array), labels, classes, label_type)
+        )
+        source.white = white
+        return Dataset(source)
     pixels = to_eight_bit(as_nhwc(array, batch_layout(array.shape, layout)), quantize=flag("quantize", quantize))
     return Dataset(StoredSource([pixels], label_annotations(len(pixels), labels, classes, label_type)))
 

@@ -86,6 +86,11 @@ class Dataset:
         return self._reader.common_shape(self._ids)
 
     @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """The type of the stored pixels: uint8, or for deep ones also uint16, int16 or float32."""
+        return self._reader.dtype
+
+    @property
     def classes(self) -> list[str] | None:
         """The class names, by label, or None where the data has none."""
         return None if self._fields.label.classes is None else list(self._fields.label.classes)

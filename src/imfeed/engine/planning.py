@@ -51,6 +51,7 @@ class Planned(NamedTuple):
     """What the plan starts from: the images, or what the user's last function made of them."""
     calls: Sequence[Call] = ()
     geometry: Geometry | None = None
+    clipping: str | None = None
 
     def reading(self, pixels: Pixels) -> "Planned":
         """For a plan that was made from sizes: the images, or the parts of them that it reads."""
@@ -106,7 +107,12 @@ def planned(
     except SampleError as error:
         raise ValueError(f"{describe(error.index)}: {error}" if len(keys) else str(error)) from None
     result = Planned(
-        builder.finish(to_float=to_float), builder.height, builder.width, builder.channels, geometry=geometry
+        builder.finish(to_float=to_float),
+        builder.height,
+        builder.width,
+        builder.channels,
+        geometry=geometry,
+        clipping=builder.clipping,
     )
     return result._replace(pixels=context.pixels, calls=context.calls) if context else result
 

@@ -1,7 +1,7 @@
 """What every transform is, and how a list of them becomes a plan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
@@ -33,6 +33,8 @@ class Transform(ABC):
 
     _is_random: ClassVar[bool] = False
     _normalises: ClassVar[bool] = False
+    _makes_floats: ClassVar[bool] = False
+    """True where it does so other than as Normalize does."""
     _sees: ClassVar[str | None] = None
     """`objects` or `samples`, where it must have those whether or not the loader's `fields` name them."""
 
@@ -100,16 +102,19 @@ def checked_transforms(transforms: Transforms) -> tuple[Transform, ...]:
     return tuple(member for transform in listed for member in transform._flattened())
 
 
+def with_members(transforms: Iterable[Transform]) -> Iterator[Transform]:
+    for transform in transforms:
+        yield transform
+        yield from with_members(getattr(transform, "transforms", ()))
+
+
 def are_built_in(transforms: Iterable[Transform]) -> bool:
-    return all(
-        type(each).__module__.startswith("imfeed.") and are_built_in(getattr(each, "transforms", ()))
-        for each in transforms
-    )
+    return all(type(each).__module__.startswith("imfeed.") for each in with_members(transforms))
 
 
 def seen_by(transforms: Iterable[Transform]) -> set[str]:
     """The `_sees` of these transforms and of their members."""
-    return {seen for each in transforms for seen in (each._sees, *seen_by(getattr(each, "transforms", ()))) if seen}
+    return {each._sees for each in with_members(transforms) if each._sees}
 
 
 def _remedy(stranger: object) -> str:

@@ -10,7 +10,7 @@ from imfeed.data import Dataset
 from imfeed.engine.chains import taken_apart
 from imfeed.engine.plan.stages import largest_magnitude
 from imfeed.engine.planning import NO_KEYS
-from imfeed.engine.render.output import Output, check_fits_float16
+from imfeed.engine.render.output import Output, check_fits_float16, check_no_overflow
 from imfeed.engine.transform import Transforms, seen_by
 from imfeed.loader.carrying import Cargo
 from imfeed.loader.collation import Collator
@@ -56,7 +56,9 @@ class BatchMaker:
             Recipe(dataset, chain, to_float=dtype != "uint8", cargo=self.cargo, is_ragged=bool(ragged))
             for chain in chains
         ]
-        if dtype == "float16":
+        depths = [dataset._reader.bit_depth, *(self.cargo.reader.bit_depths.values() if self.cargo else ())]
+        self._may_overflow = dtype == "float16" and any(depths)
+        if dtype == "float16" and not depths[0]:
             check_fits_float16(max(largest_magnitude(recipe.outline, 255) for recipe in self.recipes))
         sizes = {recipe.shape[:2] for recipe in self.recipes}
         self.mixer = Mixer(mixing, dataset, sizes, labelled="label" in fields.names) if mixing else None
@@ -69,10 +71,12 @@ class BatchMaker:
             values = sum(math.prod(recipe.shape) for recipe in self.recipes) * batch_size
             output = replace(output, streams=not mixing and 4 * values > CACHED_BATCH_BYTES)
             kinds = {"image": "image"} if "image" in fields.names else {}
-            form = StepForm(kinds | dict(fields.made), output, layout, ragged, bool(mixing), adapter)
+            form = StepForm(
+                kinds | dict(fields.made), output, layout, ragged, bool(mixing), self._may_overflow, adapter
+            )
             self.host = SampleRenderer(dataset, self.recipes, form, self.collator, stand_ins)
             return
-        if adapter.is_for_accelerator:
+        if adapter.is_for_accelerator and not depths[0]:
             from imfeed.loader import device_batches  # it needs torch
 
             self.device = device_batches.DeviceShare(dataset, self.recipes, output, layout, self.collator, adapter)
@@ -92,6 +96,8 @@ class BatchMaker:
         return self.host.jobs(window._replace(pool=self.adapter.transfer.pool(window.pool)), ids, keys)
 
     def _delivered(self, view: int, images: Array) -> Iterable[Any]:
+        if self._may_overflow:
+            check_no_overflow(images)
         if self.device and self.device.endings:
             return self.device.finished(view, images)
         if self.layout == "channels_last":

@@ -17,6 +17,7 @@ from imfeed.engine.render.device.device_plan import is_gather
 from imfeed.engine.render.device.device_renderer import DeviceRenderer, gatherer_for
 from imfeed.engine.render.device.transfer import Arrival
 from imfeed.engine.render.output import Output
+from imfeed.engine.transform import with_members
 from imfeed.loader.collation import Collator
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.recipe import Recipe
@@ -45,7 +46,9 @@ class DeviceShare:
         heads, tails = zip(*(_without_ending(recipe.chain) for recipe in recipes), strict=True)
         # Holes are painted with values that are normalised beforehand, which rounds otherwise in the last bit.
         erases = any(isinstance(stage, Stage) and stage.holes for recipe in recipes for stage in recipe.outline)
-        normalises_early = any(transform._normalises for head in heads for transform in head.transforms)
+        normalises_early = any(
+            each._normalises or each._makes_floats for head in heads for each in with_members(head.transforms)
+        )
         if output.dtype != "uint8" and not (collator.mixer or erases or normalises_early):
             self.left_to_the_host = (
                 [Recipe(dataset, head, to_float=False) for head in heads],

@@ -26,7 +26,9 @@ def explain(
         maker.dataset._reader.stored_shape,
         maker.adapter.transfer.device if maker.adapter.is_for_accelerator else None,
     )
-    is_resident, why = maker.device.residency if maker.device else (False, "targets and ragged batches are made there")
+    is_resident, why = (
+        maker.device.residency if maker.device else (False, "deep pixels, targets and ragged batches are made there")
+    )
     reading = "rendered from where they lie" if maker.host.is_ready else "read, and decoded or verified, on the threads"
     if is_resident:
         reading = f"kept on {device} as 8-bit pixels"

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Integers, Shape, shape_text
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Array, Integers, Shape, shape_text, spread
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import read_with_stand_ins
@@ -21,6 +21,7 @@ from imfeed.loader.carrying import Cargo
 from imfeed.runtime.draws import Keys, sample_keys
 
 _EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224), or pass ragged=."
+_SLACK = 0.02  # reflectances and the like overshoot a little, and in a few pixels
 
 
 class Recipe:
@@ -51,6 +52,8 @@ class Recipe:
                 'dtype="uint8" cannot hold normalised pixels. Leave out Normalize and whatever else gives floats, '
                 "or choose a float dtype."
             )
+        if self.units.is_deep and outline.clipping:
+            self._warn_of_levels_beyond_white(outline.clipping)
         self._channels: dict[str, int] = {}
         if cargo and outline.geometry is not None:
             cargo.check(outline.geometry, to_float=to_float)
@@ -99,6 +102,15 @@ class Recipe:
     def timed_calls(self) -> Sequence[Call]:
         """The user's functions, as they run on a few samples."""
         return self._tried(8).calls if self.runs_user_code else []
+
+    def _warn_of_levels_beyond_white(self, name: str) -> None:
+        white, images = self.units.divisor, self.read_valid(spread(len(self._ids), 4), None)[1].images()
+        if any(np.mean((image < -_SLACK * white) | (image > (1 + _SLACK) * white)) > _SLACK for image in images):
+            low, high = min(image.min() for image in images), max(image.max() for image in images)
+            warn(
+                f"{name} works on levels from 0 to {white:g}, but the images run from {low:g} to {high:g}, so it would "
+                "clip or distort them. Put IntensityWindow(low, high) before it, or pass white= when you open the data."
+            )
 
     def _outlined(self) -> Planned | None:
         """The images' sizes are looked at only if the result's size depends on them."""

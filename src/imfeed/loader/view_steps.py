@@ -14,7 +14,7 @@ from imfeed.engine.planning import Planned
 from imfeed.engine.render.buffers import BufferPool
 from imfeed.engine.render.cpu.blending import blend_in_place
 from imfeed.engine.render.cpu.fused import FusedRenderer
-from imfeed.engine.render.output import Output, Target, stored_as
+from imfeed.engine.render.output import Output, Target, check_no_overflow, stored_as
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.recipe import Recipe
 
@@ -29,6 +29,7 @@ class StepForm:
     layout: str
     ragged: str | None
     is_mixed: bool
+    may_overflow: bool
     adapter: FrameworkAdapter
 
     @property
@@ -99,6 +100,8 @@ class ViewStep:
                 value = _padded(value, self._recipe.fill_of(name))
             elif blend:
                 value = self._mixed(value, kind, blend, self._recipe.shape_of(name)[0] // self._recipe.shape[0])
+            for images in value if kind == "image" and form.may_overflow else ():
+                check_no_overflow(images)
             self._fields[name] = value
 
     def delivered(self) -> dict[str, Any]:

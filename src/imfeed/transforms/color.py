@@ -45,6 +45,8 @@ class Normalize(Transform):
                 f"Normalize's std must be above 0, but is {std}. A channel that never changes has std 0: give it 1."
             )
         divisor("Normalize's std", min(std))
+        if self.scale == 255 and max(map(abs, mean)) < 1 and max(std) < 1:
+            raise ValueError(f"Normalize has scale=255, but mean {mean} and std {std} are on 0..1. Leave out scale.")
 
     def _check_fits_8_bits(self) -> None:
         mean, std = as_tuple(self.mean), as_tuple(self.std)
@@ -54,8 +56,6 @@ class Normalize(Transform):
                 f"Normalize has mean {mean} and std {std}, but pixels are on 0..{self.scale:g}. "
                 "For values on 0..255, pass scale=255."
             )
-        if self.scale == 255 and max(map(abs, mean)) < 1 and max(std) < 1:
-            raise ValueError(f"Normalize has scale=255, but mean {mean} and std {std} are on 0..1. Leave out scale.")
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         if not plan.units.is_deep and plan.units.dtype:

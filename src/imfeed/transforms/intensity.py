@@ -26,6 +26,8 @@ class IntensityWindow(Transform):
     low: float | Sequence[float]
     high: float | Sequence[float]
 
+    _makes_floats = True
+
     def __post_init__(self) -> None:
         self._check("low", channel_values)
         self._check("high", channel_values)
@@ -46,6 +48,8 @@ class Standardize(Transform):
 
     per_channel: bool = False
 
+    _makes_floats = True
+
     def __post_init__(self) -> None:
         self._check("per_channel", flag)
 
@@ -64,6 +68,8 @@ class GaussianNoise(RandomTransform):
     sigma: float = 0.1
     clip: bool = True
 
+    _makes_floats = True
+
     def __post_init__(self) -> None:
         self._check("mean", bounded_number)
         self._check("sigma", bounded_number, 0)
@@ -79,4 +85,5 @@ class GaussianNoise(RandomTransform):
         plan.to_floats()
         plan.in_place(Step(operations.NOISE, parameters, table=normal_quantiles(1 << 16)))
         if self.clip:
+            plan.white()
             plan.clip()

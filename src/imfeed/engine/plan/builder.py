@@ -46,11 +46,14 @@ class PlanBuilder:
         self, height: Numbers, width: Numbers, channels: int, *, units: Units = EIGHT_BIT, run_now: RunNow | None = None
     ) -> None:
         self._run_now = run_now
-        self.units, self.height, self.width = units, height, width
+        self.units, self._is_windowed = units, False
+        self.height, self.width = height, width
         self._start(channels)
         self._chosen: Flags | None = None
         self.name = ""
         """The transform whose operations are being recorded."""
+        self.clipping: str | None = None
+        """The first transform that takes the stored pixels to lie between black and white."""
         self.bucket: tuple[int, int] | None = None
         self.geometry: Geometry | None = None
         """Where the samples have targets, the record that those replay."""
@@ -148,7 +151,7 @@ class PlanBuilder:
 
     def window(self, low: tuple[float, ...], high: tuple[float, ...]) -> None:
         """Map each channel's levels from `low` to `high`, in the units of fills, to 0..1."""
-        widths = np.subtract(high, low)
+        self._is_windowed, widths = True, np.subtract(high, low)
         self._rescale(tuple((self.white() / widths).tolist()), tuple((-np.divide(low, widths)).tolist()))
         self.units = self.units._replace(white=1, dtype="float32")
         self.clip()
@@ -238,6 +241,8 @@ class PlanBuilder:
                 f"{self.name} works on levels from black to white, which Normalize has done away with. "
                 "Move it before Normalize."
             )
+        if not self._is_windowed:
+            self.clipping = self.clipping or self.name
         return self.units.white
 
     def require_colours(self) -> None:
@@ -280,7 +285,7 @@ class PlanBuilder:
         self._done: list[AnyStage] = []
         self._stage = _identity_stage(self.height, self.width, channels)
         if self.units.needs_scaling:
-            self._stage = replace(self._stage, scale=(1 / self.white(),) * channels, normalises=True)
+            self._stage = replace(self._stage, scale=(1 / self.units.divisor,) * channels, normalises=True)
 
     def _rescale(self, scale: tuple[float, ...], bias: tuple[float, ...]) -> None:
         self._require_all_samples("changes the pixels' units")

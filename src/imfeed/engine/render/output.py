@@ -54,6 +54,15 @@ def check_fits_float16(magnitude: float) -> None:
         )
 
 
+def check_no_overflow(halves: Array) -> None:
+    """For deep pixels, whose range is not known beforehand. NumPy is quicker with the bits than with float16."""
+    if halves.view(np.int16).max() >= 0x7C00 or halves.view(np.uint16).max() >= 0xFC00:
+        raise ValueError(
+            "A batch has values beyond 65,504, which float16 turns into infinity. Normalize them, pass white= when you "
+            "open the data, or use bfloat16 or float32."
+        )
+
+
 def stored_as(values: Array, dtype: str) -> Array:
     """Cast to a dtype's storage, rounding to the nearest and ties to even."""
     if dtype != "bfloat16":
