@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from imfeed.core.errors import DataError, warn
+from imfeed.data.pixel_options import NO_PIXEL_OPTIONS, PixelOptions
 from imfeed.data.sources.source import Source
 from imfeed.data.split_names import split_in, split_of_folder, split_of_one_word
 from imfeed.formats.account import Account
@@ -43,6 +44,8 @@ class Selection:
     """Whether the files of other splits may be missing."""
     text_encoding: str = UTF8
     """The codec of text files, for the functions of `io.text`."""
+    pixel_options: PixelOptions = NO_PIXEL_OPTIONS
+    """A source that honours them keeps them as its own `pixel_options`. `open_path` refuses any other."""
     is_format_chosen: bool = False
     """Whether the user passed `format=`. With "images", that asks for the reading by folder names alone."""
     declared: Mapping[str, Sequence[Path]] | None = field(default=None, compare=False)

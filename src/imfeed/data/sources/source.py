@@ -12,6 +12,7 @@ from imfeed.core.ndarrays import Array, Integers, Shape, in_parts, spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.columns import ComputedColumn
 from imfeed.data.field import Field, Fields
+from imfeed.data.pixel_options import NO_PIXEL_OPTIONS, PixelOptions
 from imfeed.data.pixels import Pixels
 from imfeed.data.provenance import Provenance
 from imfeed.data.spatial_field import SpatialField
@@ -40,6 +41,8 @@ class Source(ABC):
     """Columns that are read sample by sample, when they are asked for."""
     extra_fields: Mapping[str, Field | SpatialField] | None = None
     """Masks, objects and the like. A column of the same name wins over one of these."""
+    pixel_options: PixelOptions = NO_PIXEL_OPTIONS
+    """Those that it has honoured."""
     white: float | None = None
     """The stored level that counts as 1, where the user chose one."""
     stored_shape: Shape | None = None

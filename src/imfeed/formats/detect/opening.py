@@ -9,6 +9,8 @@ from typing import Any
 from imfeed.core.arguments import flag, one_of, suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.data import Dataset
+from imfeed.data.pixel_options import PIXEL_OPTIONS, PixelOptions
+from imfeed.data.sources.source import Source
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.cards.card_images import open_split_folders
 from imfeed.formats.cards.card_selection import by_card
@@ -45,6 +47,7 @@ def open_path(
     selection = source if isinstance(source, Selection) else select(source)
     options = dict(options)
     selection = replace(selection, text_encoding=checked_encoding(options.pop("text_encoding", None)))
+    selection = replace(selection, pixel_options=(pixel_options := PixelOptions.taken_from(options)))
     include_heif = flag("include_heif", options.pop("include_heif", False))
     selection = _with_heif(selection) if include_heif else _without_heif(selection)
     if selection.origin in ("file", "folder") and not chosen and "image_key" not in options:
@@ -72,6 +75,8 @@ def open_path(
 
     def opened(split: str) -> Any:
         data = openers[split]()  # first, since it may add to the account
+        if pixel_options:
+            _check_honoured(pixel_options, data, format)
         if accounts:
             warn_of_joined_series(selection, format, openers, split)
         provenance = provenance_of(split, selection, format, unused)
@@ -81,6 +86,14 @@ def open_path(
         return data
 
     return {split: partial(opened, split) for split in openers}
+
+
+def _check_honoured(options: PixelOptions, data: Source | Dataset, format: Format) -> None:
+    if isinstance(data, Dataset) or data.pixel_options != options:
+        raise TypeError(f"The {format.name} format cannot read this data with {options}. Leave that out.")
+    options.check_used(data.dtype, data.channels)
+    if options.white is not None:
+        data.white = options.white
 
 
 def _with_heif(selection: Selection) -> Selection:
@@ -142,6 +155,7 @@ def check_options(options: dict[str, Any], known: list[str], owner: str) -> None
                     "text_encoding",
                     "config_name",
                     "include_heif",
+                    *PIXEL_OPTIONS,
                 ],
             )
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")
