@@ -12,7 +12,8 @@ import numpy as np
 
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes, Integers, Shape, read_only, shape_text, to_numpy
+from imfeed.core.ndarrays import Array, Integers, Shape, read_only, shape_text, to_numpy
+from imfeed.core.printing import counted
 from imfeed.data.added_fields import with_added
 from imfeed.data.field import Field, FieldInfo, Fields
 from imfeed.data.grouping import group_numbers
@@ -27,11 +28,11 @@ from imfeed.data.sources.source_reader import Reader
 from imfeed.data.spatial.shared_rules import mask_rows
 from imfeed.data.spatial.target_reader import TargetReader
 from imfeed.data.splitting import Splitter, checked_seed, held_out_count
-from imfeed.data.statistics import channel_statistics
+from imfeed.data.statistics import ChannelStatistics, channel_statistics
 
 
 class Dataset:
-    """An immutable, picklable sequence of samples: 8-bit images with labels and other fields. It holds no transforms.
+    """An immutable, picklable sequence of samples: images with labels and other fields. It holds no transforms.
 
     Get one from `imfeed.load`, `from_arrays`, `from_table`, `from_sequence` or `concat`.
     """
@@ -46,13 +47,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._ids)
 
-    def __getitem__(self, position: int) -> tuple[Bytes, Any]:
-        """A copy of one H×W×C image, and its label, or -1 where there is none."""
+    def __getitem__(self, position: int) -> tuple[Array, Any]:
+        """A copy of one H×W×C image of the stored `dtype`, and its label, or -1 where there is none."""
         position = self._position(position)
         self._reader.check_unchanged()
         return self._reader.read(self._ids[[position]]).image(0).copy(), self._fields.label.item(position)
 
-    def __iter__(self) -> Iterator[tuple[Bytes, Any]]:
+    def __iter__(self) -> Iterator[tuple[Array, Any]]:
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
@@ -61,6 +62,7 @@ class Dataset:
         return (
             f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
             f"{f' of {shape_text(shape)}' if shape else ''}"
+            f"{f', {self.dtype}' if self._reader.bit_depth else ''}"
             f"{f', {len(classes)} {unit}' if classes else ''}>"
         )
 
@@ -143,6 +145,9 @@ class Dataset:
         """Text: the format and why, where the splits and each field came from, and which files were not used."""
         kinds = {name: each.kind for name, each in self.fields.items()}
         closing = [*mask_rows(self._fields.spatial), *decoding_rows(self._reader, self._ids)]
+        if depth := self._reader.bit_depth:
+            bands = counted(self._reader.channels, "band")
+            closing.append(("pixels", f"{bands} of {depth.dtype}, with white at {depth.white:g}"))
         return explanation(self._fields.provenances, kinds, closing)
 
     def with_fields(self, /, **fields: Any) -> "Dataset":
@@ -216,14 +221,14 @@ class Dataset:
         return self._view(np.arange(min(whole_number("n", n), len(self))))
 
     def stats(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """`(mean, std)` of each channel on 0..1, over all pixels, from exact integer sums."""
-        return self._statistics
+        """`(mean, std)` of each channel over all pixels, on the scale of `Normalize`: stored ÷ white."""
+        return self._statistics.mean, self._statistics.std
 
-    def arrays(self) -> tuple[Bytes, Array | None]:
-        """Copies of all images, as one N×H×W×C uint8 array, and of the labels."""
+    def arrays(self) -> tuple[Array, Array | None]:
+        """Copies of all images, as one N×H×W×C array of the stored `dtype`, and of the labels."""
         if self.shape is None:
             raise ValueError("The images differ in size, so they make no single array. Use a Loader that crops them.")
-        images = np.empty((len(self), *self.shape), np.uint8)
+        images = np.empty((len(self), *self.shape), self.dtype)
 
         def copy(places: Integers, pixels: Pixels) -> int:
             for place, image in zip(places.tolist(), pixels.images(), strict=True):
@@ -262,7 +267,7 @@ class Dataset:
         return {name: field for name, field in fields.items() if name != "label" or field.has_labels()}
 
     @cached_property
-    def _statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    def _statistics(self) -> ChannelStatistics:
         if not len(self):
             raise ValueError("An empty data set has no statistics.")
         return channel_statistics(self._reader, np.sort(self._ids))

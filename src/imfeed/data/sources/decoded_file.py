@@ -56,7 +56,8 @@ def decoded_file(reader: Reader, ids: Integers, shrinking: Shrinking) -> Decoded
         f"data with no file to watch, from {reader.describe(0)} on",
         secrets.token_hex(),
     )
-    whole = Origin(f"{subject}{shrinking}", version)
+    form = f", {reader.channels} × {reader.dtype}" if reader.bit_depth else ""  # white changes no stored pixel
+    whole = Origin(f"{subject}{form}{shrinking}", version)
     part = f", {len(ids):,} of its samples ({hashlib.sha256(ids.tobytes()).hexdigest()[:12]})"
     origin = whole if len(ids) == len(reader) else Origin(whole.subject + part, version)
     file = DecodedFile.find(reader, whole, ids, shrinking) or DecodedFile(
@@ -111,7 +112,7 @@ def _images(reader: Reader, ids: Integers, shrinking: Shrinking) -> list[tuple[i
 def _bytes_needed(reader: Reader, ids: Integers, shrinking: Shrinking) -> int:
     """Exact where headers tell the sizes, and otherwise judged from some samples."""
     if all(isinstance(source, EncodedSource) for source in reader.serving.parts):
-        return int(shrinking.sizes(reader.sizes(ids)).prod(axis=1).sum()) * reader.channels
+        return int(shrinking.sizes(reader.sizes(ids)).prod(axis=1).sum()) * reader.channels * reader.dtype.itemsize
     probes = ids[spread(len(ids), _PROBES)]
     return sum(image.nbytes for _, image, _ in _images(reader, probes, shrinking)) * len(ids) // len(probes)
 

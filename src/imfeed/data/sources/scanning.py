@@ -29,7 +29,8 @@ def scan(
         return
     reader.check_unchanged()
     shape = reader.stored_shape
-    size = max(1, _STORED_PART_BYTES // math.prod(shape)) if shape and reader.is_ready(ids) else reader.task_size()
+    values = _STORED_PART_BYTES // reader.dtype.itemsize
+    size = max(1, values // math.prod(shape)) if shape and reader.is_ready(ids) else reader.task_size()
 
     def read(start: int) -> list[_Result]:
         own = ids[start : start + size]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Integers
+from imfeed.core.ndarrays import CHANNEL_COUNTS, Array, Integers
 
 
 class Shrinking(NamedTuple):
@@ -49,6 +49,10 @@ def nearest_exact(values: Array, height: int, width: int) -> Array:
 def _bilinear(image: Array, height: int, width: int) -> Array:
     from PIL import Image
 
+    if image.dtype != np.uint8 or image.shape[2] not in CHANNEL_COUNTS:
+        planes = (Image.fromarray(plane.astype(np.float32, order="C")) for plane in np.moveaxis(image, 2, 0))
+        floats = np.dstack([np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR)) for plane in planes])
+        return (floats if image.dtype.kind == "f" else np.rint(floats)).astype(image.dtype, order="C")
     if image.shape[2] == 4:  # Pillow would weigh the colours by alpha, which the transforms do not
         return np.dstack([_bilinear(image[..., :3], height, width), _bilinear(image[..., 3:], height, width)])
     pillow_image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
