@@ -32,9 +32,13 @@ def collated(
 
 
 def normalised(batches: Iterable[Any], scale: np.ndarray, bias: np.ndarray) -> Iterable[Any]:
-    """Workers augment 8-bit images, and floats are made once for each batch."""
+    """Workers augment 8-bit images, and floats are made once for each batch.
+
+    They go into one buffer, since fresh pages for a large batch cost more than the arithmetic.
+    """
     import torch
 
     scale, bias = (torch.from_numpy(values).view(-1, 1, 1) for values in (scale, bias))
+    floats = torch.empty(0)
     for images, labels in batches:
-        yield images.float().mul_(scale).add_(bias), labels
+        yield floats.resize_(images.shape).copy_(images).mul_(scale).add_(bias), labels

@@ -56,8 +56,11 @@ def imfeed_loader(folder: Path, cached: bool = False) -> Iterable[Any]:
 
 def _through_torch(sample: Callable[[int], Any]) -> Iterable[Any]:
     """Workers send 8-bit images and masks, which are widened once for each batch."""
+    import torch
+
+    widened = torch.empty((BATCH, SIDE, SIDE), dtype=torch.int64)
     for images, masks in torch_loader.normalised(torch_loader.collated(sample, COUNT, BATCH), SCALE, BIAS):
-        yield images, masks.long()
+        yield images, widened.copy_(masks)
 
 
 def torchvision(folder: Path) -> Iterable[Any]:
