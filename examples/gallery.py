@@ -41,6 +41,8 @@ CALLS = [
     "RandomEqualize()",
     "RandomAdjustSharpness(6)",
     "GaussianBlur(9)",
+    "GaussianNoise()",
+    "IntensityWindow(60, 160)",
     "RandomErasing(p=1, value='random')",
     "Cutout(12)",
     "RandAugment()",
@@ -59,11 +61,12 @@ def strip(dataset: imfeed.Dataset, transforms: list[T.Transform]) -> Image.Image
     kinds = set(map(type, transforms))
     buckets = [(SIDE, 20)] if T.ToBucket in kinds else None
     ragged = None if kinds & {T.ToBucket, T.MixUp, T.CutMix} else "list"
-    loader = imfeed.Loader(dataset, DRAWS, transforms=transforms, seed=1, dtype="uint8", ragged=ragged, buckets=buckets)
+    loader = imfeed.Loader(dataset, DRAWS, transforms=transforms, seed=1, ragged=ragged, buckets=buckets)
     images = loader.batch(0, 0).image
     result = Image.new("RGB", (DRAWS * (SIDE * ZOOM + GAP), SIDE * ZOOM), "white")
     for number, image in enumerate(images):
-        tile = Image.fromarray(np.repeat(np.repeat(image, ZOOM, axis=0), ZOOM, axis=1))
+        levels = np.rint(image * 255).astype(np.uint8)
+        tile = Image.fromarray(np.repeat(np.repeat(levels, ZOOM, axis=0), ZOOM, axis=1))
         tile.thumbnail((SIDE * ZOOM, SIDE * ZOOM))
         result.paste(tile, (number * (SIDE * ZOOM + GAP), 0))
     return result

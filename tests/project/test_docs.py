@@ -410,5 +410,5 @@ def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monk
 def test_the_gallery_shows_every_transform():
     script = runpy.run_path(str(PROJECT / "examples" / "gallery.py"))
     names = set(imfeed.transforms.__all__) - {"Transform", "CustomTransform"}
-    unseen = {"FormatObjects", "Map", "MapSample", "Normalize", "SanitizeBoundingBoxes", "Views"}
+    unseen = {"FormatObjects", "Map", "MapSample", "Normalize", "SanitizeBoundingBoxes", "Standardize", "Views"}
     assert names - {call.partition("(")[0] for call in script["CALLS"]} == unseen

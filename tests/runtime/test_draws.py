@@ -197,3 +197,9 @@ def test_global_random_state_is_neither_read_nor_written():
         return images
 
     np.testing.assert_array_equal(run(1), run(2))
+
+
+def test_golden_values_of_noise():
+    grey = imfeed.from_arrays(np.full((2, 1, 3), 128, np.uint8))
+    images = imfeed.Loader(grey, 2, transforms=[T.GaussianNoise()], seed=5).batch(2, 0).image
+    assert np.rint(images.ravel() * 1000).tolist() == [357, 515, 506, 464, 349, 480]
