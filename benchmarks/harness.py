@@ -163,7 +163,7 @@ def verify(one: Running, shape: tuple[int, ...], check: Callable[[Any], None] | 
         raise RuntimeError(f"{one.name} gives {images.dtype} {images.shape}, not float32 {shape}.")
     if check:
         try:
-            check(images.transpose(0, 2, 3, 1) if images.shape[1] <= 3 else images)
+            check(images.transpose(0, 2, 3, 1) if images.shape[1] < images.shape[-1] else images)
         except ValueError as error:
             raise RuntimeError(f"A batch of {one.name} is not the workload's: {error}.") from None
 
