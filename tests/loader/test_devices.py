@@ -89,7 +89,7 @@ def test_batches_equal_those_of_the_host(device, fits, options, monkeypatch):
         ([T.RandomResizedCrop(5), T.RandomHorizontalFlip(), NORMALIZE], "uint8", "does not run the stage of Random"),
         ([T.Grayscale(3), NORMALIZE], "uint8", "does not run the stage of Grayscale"),
         ([T.Map(upside_down), *CIFAR], "uint8", "your own function"),
-        ([NORMALIZE, T.Resize(4)], "float32", "does not run the stage of Resize"),
+        ([NORMALIZE, T.Resize(4)], "float32", "does not run the stage of Normalize"),
         ([T.ColorJitter(0.4, 0.4, 0.4, 0.1), *CIFAR], "uint8", "does not run the stage of ColorJitter"),
         ([T.RandAugment(), T.RandomRotation(20), NORMALIZE], "uint8", "does not run the stage of RandAugment"),
         ([T.RandomErasing(1, value="random"), NORMALIZE], "float32", "does not run the stage of RandomErasing"),
@@ -198,6 +198,41 @@ def test_running_out_of_memory_leads_to_streaming(device, monkeypatch):
     loader, host = pair(numbered(20), device)
     assert_same(loader, host, device)
     assert "ran out of memory" in loader.explain()
+
+
+@pytest.mark.parametrize(
+    ("size", "free", "held"),
+    [(0, 1 << 30, False), ("2.15kB", 1 << 30, False), (2160, 3000, True), ("3 KiB", None, True)],
+)
+def test_device_cache_size_decides_what_is_held(device, size, free, held, monkeypatch):
+    set_free_bytes(monkeypatch, free)
+    loader, host = pair(numbered(20), device, device_cache_size=size)
+    loader = pickle.loads(pickle.dumps(loader))
+    assert_same(loader, host, device)
+    assert (loader._maker.device._resident is not None) == held == ("are held until" in loader.explain())
+    assert f"{'within' if held else 'more than'} the device_cache_size" in loader.explain()
+
+
+@pytest.mark.parametrize("size", [-1, "lots", "2XB", True, float("nan")])
+def test_a_device_cache_size_that_is_no_size_is_refused(size):
+    with pytest.raises((TypeError, ValueError), match="device_cache_size"):
+        pair(numbered(20), "cpu", device_cache_size=size)
+
+
+@pytest.mark.parametrize("kind", ["deep", "tags", "text"])
+def test_other_kinds_of_field_reach_the_device(device, kind):
+    data, names = numbered(20), ("image", "label")
+    if kind == "deep":
+        data = imfeed.from_arrays(noise(20, 6, 6, 3) * np.uint16(257), bit_depth="native", layout="NHWC")
+    elif kind == "tags":
+        data = data.with_fields(label=imfeed.fields.Tags(np.eye(20)[:, :4]), age=np.arange(20.0))
+        names += ("age",)
+    else:
+        data, names = data.with_fields(caption=list("abcdefghijklmnopqrst")), ("caption", *names)
+    ours, theirs = (list(loader) for loader in pair(data, device, fields=names))
+    if kind == "text":
+        assert [batch.caption for batch in ours] == [batch.caption for batch in theirs]
+    assert_same(*([batch[kind == "text" :] for batch in each] for each in (ours, theirs)), device)
 
 
 def test_rays_reach_the_device(device, tmp_path):

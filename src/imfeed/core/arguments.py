@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import numbers
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -32,6 +33,16 @@ def real_number(name: str, value: Any, low: float = -math.inf, high: float = mat
     if not low <= float(value) <= high:
         raise ValueError(f"{name} must be within {low:g}..{high:g}, but is {value}.")
     return float(value)
+
+
+def byte_count(name: str, value: Any) -> int:
+    """A number of bytes, or text such as "50GB" or "1.5 GiB"."""
+    if not isinstance(value, str):
+        return round(real_number(name, value, 0))
+    if not (parts := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*", value.upper())):
+        raise ValueError(f'{name} must be a number of bytes, or a size such as "50GB", but is {value!r}.')
+    number, prefix, is_binary = parts.groups()
+    return round(float(number) * (1024 if is_binary else 1000) ** " KMGT".index(prefix or " "))
 
 
 def flag(name: str, value: Any) -> bool:

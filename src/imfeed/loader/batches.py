@@ -89,11 +89,9 @@ class BatchMaker:
             self.mixer or isinstance(self.host, SampleRenderer) or any(recipe.is_random for recipe in self.recipes)
         )
         keys = sample_keys(window.seed, window.epoch, ids, repeats) if is_random else NO_KEYS
-        if not self.adapter.is_for_accelerator:
-            return self.host.jobs(window, ids, keys)
         if self.device and (job := self.device.resident_job(window, ids, keys)):
             return iter([job])
-        return self.host.jobs(window._replace(pool=self.adapter.transfer.pool(window.pool)), ids, keys)
+        return self.host.jobs(window._replace(pool=self.adapter.pool(window.pool)), ids, keys)
 
     def _delivered(self, view: int, images: Array) -> Iterable[Any]:
         if self._may_overflow:

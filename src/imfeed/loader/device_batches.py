@@ -76,7 +76,7 @@ class DeviceShare:
                 return False, f"the device does not run the stage of {', '.join(stage.names)}"
         if reader.skips_errors and not reader.is_ready(self._dataset._ids):
             return False, "samples may yet have to be skipped"
-        return room_for(self._dataset, reader.stored_shape, self._adapter.transfer)
+        return room_for(self._dataset, reader.stored_shape, self._adapter.transfer, self._adapter.cache_size)
 
     @cached_property
     def _resident(self) -> Resident | None:

@@ -45,7 +45,8 @@ def explain(
     needs_whole = any(recipe.runs_user_code for recipe in maker.recipes)
     rows[1:1] = decoding_rows(maker.dataset._reader, maker.dataset._ids, needs_whole=needs_whole)
     if is_resident:
-        rows.append(("device", f"the data set stays on {device}, since {why}"))
+        held = "They are held until the loader is dropped, and device_cache_size=0 leaves them on the host"
+        rows.append(("device", f"the data set stays on {device}, since {why}. {held}"))
     elif device:
         sending = f"batches go to {device} as {maker.host.output.dtype}, {maker.adapter.transfer.manner}"
         rows.append(("device", f"{sending}; the data set stays on the host, since {why}"))

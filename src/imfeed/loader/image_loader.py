@@ -58,6 +58,8 @@ class Loader(EpochLoader):
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
         device: Where batches arrive: a device of that framework, or a JAX sharding.
+        device_cache_size: The most that the loader may keep of the data set on a torch device, in bytes or as "2GB".
+            0 keeps nothing there. By default it is a quarter of the memory that is free at the first batch.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
         threads: Threads that work ahead. With 0, each batch is made when it is asked for.
         rank: This process's number. By default it is detected.
@@ -89,6 +91,7 @@ class Loader(EpochLoader):
         dtype: Any = "float32",
         layout: str | None = None,
         device: Any = None,
+        device_cache_size: int | str | None = None,
         pin_memory: bool = False,
         threads: int | None = None,
         rank: int | None = None,
@@ -102,7 +105,7 @@ class Loader(EpochLoader):
             seed=seed,
             drop_last=drop_last,
             pad_last=pad_last,
-            adapter=FrameworkAdapter(to, pin_memory, device),
+            adapter=FrameworkAdapter(to, pin_memory, device, device_cache_size),
             threads=threads,
             ranks=Ranks(rank, world_size),
         )

@@ -17,16 +17,20 @@ from imfeed.engine.render.output import Output
 _MOST_BYTES_ON_MPS = (1 << 31) - 1  # not all of its operations index with 64 bits
 
 
-def room_for(dataset: Dataset, shape: Shape, transfer: Transfer) -> tuple[bool, str]:
+def room_for(dataset: Dataset, shape: Shape, transfer: Transfer, allowed: int | None) -> tuple[bool, str]:
     """Whether the pixels fit, and the numbers that say so. The model has yet to take its memory, so most is left."""
     size, free = len(np.unique(dataset._ids)) * math.prod(shape), transfer.free_bytes()
-    if free is None:
+    if free is None and allowed is None:
         return False, "the device does not tell how much memory it has free"
     if transfer.device.type == "mps" and size > _MOST_BYTES_ON_MPS:
         return False, f"its {size / 1e6:,.1f} MB are more than the 2 GiB that imfeed keeps on MPS"
-    fits = size <= free // 4
-    share = f"{'within' if fits else 'more than'} a quarter of the {free / 1e6:,.1f} MB free"
-    return fits, f"its {size / 1e6:,.1f} MB are {share}"
+    if allowed is None:
+        assert free is not None
+        allowed, limit = free // 4, f"a quarter of the {free / 1e6:,.1f} MB free"
+    else:
+        limit = f"the device_cache_size of {allowed / 1e6:,.1f} MB"
+    fits = size <= allowed
+    return fits, f"its {size / 1e6:,.1f} MB are {'within' if fits else 'more than'} {limit}"
 
 
 class Resident:

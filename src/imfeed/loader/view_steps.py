@@ -42,7 +42,7 @@ class ViewStep:
     """Threads render different samples at once. Pixels of one size go straight into the batch's memory."""
 
     def __init__(self, form: StepForm, recipe: Recipe, size: int, pool: BufferPool) -> None:
-        self._form, self._recipe = form, recipe
+        self._form, self._recipe, self._pool = form, recipe, pool
         self._buffers: dict[str, Target] = {}
         self._fields: dict[str, Any] = {name: [None] * size for name in form.kinds}
         """A list with an item for each sample, or one array for all."""
@@ -102,6 +102,8 @@ class ViewStep:
                 value = self._mixed(value, kind, blend, self._recipe.shape_of(name)[0] // self._recipe.shape[0])
             for images in value if kind == "image" and form.may_overflow else ():
                 check_no_overflow(images)
+            if kind != "objects":
+                value = list(map(self._pool.adopted, value)) if isinstance(value, list) else self._pool.adopted(value)
             self._fields[name] = value
 
     def delivered(self) -> dict[str, Any]:

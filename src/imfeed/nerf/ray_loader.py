@@ -132,7 +132,7 @@ class RayLoader(EpochLoader):
             if field in _USUAL_FIELDS or field in self._fields:
                 offsets[field] = end
                 end += -(-ids.size * math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
-        target = window.pool.take((end,), "uint8")
+        target = self._adapter.pool(window.pool).take((end,), "uint8")
         arrays: dict[str, Array] = {
             field: np.ndarray((*ids.shape, *_OUTPUTS[field][0]), _OUTPUTS[field][1], target.array, offset)
             for field, offset in offsets.items()

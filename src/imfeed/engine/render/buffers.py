@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from imfeed.core.ndarrays import Bytes, address_of
+from imfeed.core.ndarrays import Array, Bytes, address_of
 from imfeed.engine.render.output import BUFFER_DTYPES, Target
 
 _ALIGNMENT = 64
@@ -37,3 +37,7 @@ class BufferPool:
             entry = memory, offset, address_of(memory) + offset
         self._buffers.appendleft(entry)
         return Target(np.ndarray(shape, BUFFER_DTYPES[dtype], entry[0], entry[1]), entry[2])
+
+    def adopted(self, array: Array) -> Array:
+        """An array that was made elsewhere, in this pool's kind of memory. Any thread may ask."""
+        return array

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imfeed.core.arguments import flag, one_of
+from imfeed.core.arguments import byte_count, flag, one_of
 from imfeed.core.errors import import_extra
 from imfeed.core.ndarrays import Array, as_text, is_accelerator
+from imfeed.engine.render.buffers import BufferPool
 from imfeed.engine.render.output import STORAGE
 from imfeed.loader.frameworks.jax_arrays import JaxArrays
 from imfeed.loader.frameworks.tensorflow_tensors import TensorFlowTensors
@@ -21,9 +22,11 @@ FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
 
 
 class FrameworkAdapter:
-    def __init__(self, to: str, pin_memory: bool, device: Any = None) -> None:
+    def __init__(self, to: str, pin_memory: bool, device: Any = None, device_cache_size: Any = None) -> None:
         self.to = one_of("to", to, FRAMEWORKS)
         self._wants_pinning = flag("pin_memory", pin_memory)
+        self.cache_size = None if device_cache_size is None else byte_count("device_cache_size", device_cache_size)
+        """The most bytes of pixels that may stay on the device."""
         self._torch: Any = import_extra("torch", 'to="torch"') if self.to == "torch" else None
         self._other = JaxArrays(device) if to == "jax" else TensorFlowTensors(device) if to == "tensorflow" else None
         self.device: Any = None if device is None else self._checked_device(device)
@@ -49,6 +52,16 @@ class FrameworkAdapter:
     @functools.cached_property
     def pins(self) -> bool:
         return self._wants_pinning and self.to == "torch" and self._torch.cuda.is_available()
+
+    def pool(self, usual: BufferPool) -> BufferPool:
+        """Batches are rendered straight into pinned memory where they need it, which saves the consumer a copy."""
+        if self.is_for_accelerator:
+            return self.transfer.pool(usual)
+        if not self.pins:
+            return usual
+        from imfeed.engine.render.device.transfer import PinnedPool
+
+        return PinnedPool(0)
 
     def check_device_exists(self) -> None:
         """Counts devices, which starts no CUDA context: a script may yet fork, or choose its GPU."""
@@ -77,11 +90,16 @@ class FrameworkAdapter:
         if self.is_for_accelerator:
             return self.transfer.each(steps, dtype)
         # A tensor of its own for each step: views of one tensor would share autograd's version counter and storage.
-        tensors: Iterable[Any] = map(self._torch.from_numpy, steps)
-        if dtype == "bfloat16":
-            tensors = (tensor.view(self._torch.bfloat16) for tensor in tensors)
-        # torch's allocator knows when a copy to the GPU has left pinned memory. A reference count does not.
-        return (tensor.pin_memory() for tensor in tensors) if self.pins else tensors
+        tensors: Iterable[Any] = map(self._as_tensor, steps)
+        return (tensor.view(self._torch.bfloat16) for tensor in tensors) if dtype == "bfloat16" else tensors
+
+    @functools.cached_property
+    def _as_tensor(self) -> Any:
+        if not self.pins:
+            return self._torch.from_numpy
+        from imfeed.engine.render.device.transfer import pinned_tensor
+
+        return pinned_tensor
 
     def one_by_one(self, arrays: list[Array], dtype: str | None = None) -> list[Any]:
         """A value for each of some arrays that have no axis of samples, and may differ in shape."""
@@ -99,7 +117,7 @@ class FrameworkAdapter:
         return ((as_text(step) if step.dtype.kind == "S" else step).tolist() for step in steps)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrameworkAdapter, (self.to, self._wants_pinning, self.device)
+        return FrameworkAdapter, (self.to, self._wants_pinning, self.device, self.cache_size)
 
 
 def dtype_name(dtype: Any) -> str:

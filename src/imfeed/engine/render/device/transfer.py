@@ -93,6 +93,25 @@ class PinnedPool(BufferPool):
         memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
         return Target(memory.view(BUFFER_DTYPES[dtype]).reshape(shape), address_of(memory))
 
+    def adopted(self, array: Array) -> Array:
+        return pinned_tensor(array).numpy()
+
+
+def pinned_tensor(array: Array) -> Tensor:
+    """A view of what a PinnedPool gave, and a copy of anything else.
+
+    The view is made on torch's own storage, since that is how its allocator learns that a copy still reads the memory.
+    """
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    tensor = torch.from_numpy(array)
+    if isinstance(owner, Tensor) and array.size:
+        storage = owner.untyped_storage()
+        start = (tensor.data_ptr() - storage.data_ptr()) // array.itemsize
+        tensor = tensor.new_empty(0).set_(storage, start, tensor.shape, tensor.stride())
+    return tensor.pin_memory()
+
 
 class CudaTransfer(Transfer):
     """Copies run on a stream of their own, beside the consumer's work."""
@@ -115,7 +134,7 @@ class CudaTransfer(Transfer):
     def send(self, arrays: Sequence[Array]) -> Arrival:
         # Leaving a stream sets the current device again. If that is another GPU, this would start a context there.
         with self._lock, torch.cuda.device(self.device):
-            sources = [torch.from_numpy(array).pin_memory() for array in arrays]  # no copy for what is pinned already
+            sources = list(map(pinned_tensor, arrays))
             with torch.cuda.stream(self._stream):
                 tensors = [source.to(self.device, non_blocking=True, copy=True) for source in sources]
             copied = self._stream.record_event()
