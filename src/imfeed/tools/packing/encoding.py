@@ -16,21 +16,26 @@ ENCODINGS = ("raw", "png", "jpeg")
 
 def prepare(reader: Reader, transforms: tuple[Transform, ...]) -> None:
     """Check the transforms and load their kernels, before any file is written."""
-    _refuse_batch_transforms(transforms)
+    _refuse_loader_transforms(transforms)
     if any(transform._normalises for transform in transforms):
         raise ValueError("Records hold 8-bit pixels. Leave Normalize out here, and give it to the Loader instead.")
     if outline := outlined(Chain(transforms), ImageForm.of_unknown_size(reader.channels)):
-        load_kernels(outline.plan)
+        load_kernels(outline.plan, "uint8")
 
 
-def _refuse_batch_transforms(transforms: tuple[Transform, ...]) -> None:
+def _refuse_loader_transforms(transforms: tuple[Transform, ...]) -> None:
     for transform in transforms:
         if isinstance(transform, Views | Mixing):
             raise ValueError(
                 f"A record holds one image with one label, so pack cannot apply {type(transform).__name__}. "
                 "Give it to the Loader that reads the records instead."
             )
-        _refuse_batch_transforms(getattr(transform, "transforms", ()))
+        if transform._makes_floats:
+            raise ValueError(
+                f"Records hold 8-bit pixels, and {type(transform).__name__} gives floats. "
+                "Leave it out here, and give it to the Loader instead."
+            )
+        _refuse_loader_transforms(getattr(transform, "transforms", ()))
 
 
 def encoded(image: Bytes, encoding: str, quality: int) -> bytes:

@@ -12,6 +12,7 @@ import numpy as np
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
+from imfeed.core.printing import counted
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.scanning import scan
@@ -47,7 +48,7 @@ def pack(
     """Write a data set as TFRecords, in order, and return the files. They appear whole or not at all.
 
     Args:
-        dataset: The samples. Labels of any kind, class names and numeric columns are kept, but no masks,
+        dataset: The samples, in 8 bits. Labels of any kind, class names and numeric columns are kept, but no masks,
             objects, depth maps or second images.
         path: The file. Shards get suffixes such as `-00000-of-00004`.
         transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
@@ -68,6 +69,12 @@ def pack(
         raise TypeError(
             f"pack takes an imfeed Dataset, but got a {type(dataset).__name__}. Choose one split, as in data['train'], "
             "or wrap your own data with imfeed.from_arrays or imfeed.from_sequence."
+        )
+    if depth := dataset._reader.bit_depth:
+        raise ValueError(
+            f"pack writes 8-bit images with 1, 3 or 4 channels, but these are deep pixels: "
+            f"{counted(dataset._reader.channels, 'band')} of {depth.dtype}, with white at {depth.white:g}. For fast "
+            "reading use dataset.cache(). To keep them in one file, give the images of dataset.arrays() to numpy.save."
         )
     if not len(dataset):
         raise ValueError("The data set is empty, so there is nothing to pack.")
