@@ -172,7 +172,8 @@ class Image(_MapField):
 
     def __init__(self, source: Any = None, normalize: Any = None) -> None:
         super().__init__(source)
-        self._normalize = None if normalize is None else _scale_and_bias(normalize)
+        is_deep = isinstance(source, Dataset) and source._reader.bit_depth is not None
+        self._normalize = None if normalize is None else _scale_and_bias(normalize, is_deep=is_deep)
 
     def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
         source = self._source
@@ -196,7 +197,7 @@ def _as_images(source: Source) -> Source:
     return EncodedSource(maps.blobs, Annotations(), exif_rotate=maps.exif_rotate)
 
 
-def _scale_and_bias(normalize: Any) -> ScaleAndBias:
+def _scale_and_bias(normalize: Any, *, is_deep: bool) -> ScaleAndBias:
     if hasattr(normalize, "mean") and hasattr(normalize, "std") and not callable(normalize.std):
         given, scale = (normalize.mean, normalize.std), getattr(normalize, "scale", 1)
     elif len(as_tuple(normalize)) == 2:
@@ -208,7 +209,7 @@ def _scale_and_bias(normalize: Any) -> ScaleAndBias:
         raise ValueError(f"normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
     if std.min() <= 0:
         raise ValueError(f"The std of normalize must be above 0, but is {std.tolist()}.")
-    if np.abs(mean).max() > scale or std.max() > 8 * scale:
+    if not is_deep and (np.abs(mean).max() > scale or std.max() > 8 * scale):
         raise ValueError(
             f"normalize has mean {mean.tolist()} and std {std.tolist()}, but pixels are on 0..1. For values on 0..255, "
             "pass Normalize(mean, std, scale=255)."

@@ -164,17 +164,22 @@ class Loader(EpochLoader):
             steps, maker = dict(zip(self._buckets.sizes, counts.tolist(), strict=True)), self._makers[counts.argmax()]
         return explain(maker, schedule, f"{order}; seed {self.seed}", self._threads(), steps)
 
-    def show(self, epoch: int = 0, step: int = 0) -> "Image":
+    def show(self, epoch: int = 0, step: int = 0, *, bands: int | Sequence[int] | None = None) -> "Image":
         """A Pillow image of `batch(epoch, step)`, with Normalize undone. The loader's position does not change.
 
         It shows up to 64 samples, each under its label and the batch's other fields, or else its caption or file name.
         Masks and objects are drawn over their image, and depth maps and second images beside it.
+        Deep pixels have their contrast stretched, unless an IntensityWindow has chosen it.
+
+        Args:
+            bands: One to show in grey, two in green and magenta, or three as red, green and blue. By default the first
+                ones, or `(3, 2, 1)` where there are more than four.
         """
         from imfeed.loader.drawing.batch_image import arguments_for_drawing, draw_batch  # it needs Pillow
 
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # this loader has given them already
             loader = self.replace(**arguments_for_drawing(self._maker, self._arguments["transforms"]))
-        return draw_batch(loader._maker, Loader.batch(loader, epoch, step), f"Epoch {epoch}, step {step}")
+        return draw_batch(loader._maker, Loader.batch(loader, epoch, step), f"Epoch {epoch}, step {step}", bands)
 
     def __repr__(self) -> str:
         return f"<imfeed.Loader: {len(self.dataset):,} images in batches of {self.batch_size}>"

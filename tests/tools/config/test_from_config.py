@@ -155,7 +155,7 @@ def transforms(text):
         (transforms('"RandomCrop(8)"'), "Arguments go in a table"),
         (transforms("{ Pad = {}, padding = 1 }"), "side by side"),
         (transforms("{ Normalize = { mean = 0.5 } }"), "Give a value for std"),
-        (transforms("{ Normalize = { mean = 128, std = 64 } }"), "[0].Normalize: Normalize has mean"),
+        (transforms("{ Normalize = { mean = 128, std = 64 } }"), "at train: Normalize has mean"),
         (transforms('"ToTensor"'), "Leave out ToTensor"),
         (transforms('{ Map = { fn = "print" } }'), "a config runs no code"),
         (transforms('"Transform"'), "There is no transform"),

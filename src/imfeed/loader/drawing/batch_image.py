@@ -12,7 +12,7 @@ from imfeed.loader.batches import BatchMaker
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.grid import Tile, draw_grid
 from imfeed.loader.drawing.overlays import Painter
-from imfeed.loader.drawing.tiles import unformatted, viewable
+from imfeed.loader.drawing.tiles import band_note, unformatted, viewable
 
 _MOST_SAMPLES = 64
 
@@ -34,18 +34,16 @@ def arguments_for_drawing(maker: BatchMaker, transforms: Transforms) -> dict[str
     }
 
 
-def draw_batch(maker: BatchMaker, batch: Mapping[str, Any], title: str) -> Image.Image:
+def draw_batch(maker: BatchMaker, batch: Mapping[str, Any], title: str, bands: Any) -> Image.Image:
     """`maker` made the batch, with `arguments_for_drawing`."""
     views = batch["image"] if maker.collator.has_views else [batch["image"]]
     count = len(views[0])
     painter = Painter({name: field for name, field in maker.dataset._fields.spatial.items() if name in batch})
-    tiles = [
-        Tile(_caption(maker, batch, index), viewable(maker, batch, index, painter))
-        for index in range(min(count, _MOST_SAMPLES))
-    ]
+    rows = viewable(maker, [batch], min(count, _MOST_SAMPLES), painter, bands)
+    tiles = [Tile(_caption(maker, batch, index), row) for index, row in enumerate(rows)]
     shapes = dict.fromkeys(shape_text(image.shape) for view in views for image in view[: len(tiles)])
     sizes = " and ".join(shapes) if len(shapes) <= len(views) else f"{len(shapes)} sizes"
-    subtitle = f"{len(tiles)} of the batch's {count:,} samples, at {sizes}"
+    subtitle = f"{band_note(maker, bands)}{len(tiles)} of the batch's {count:,} samples, at {sizes}"
     return draw_grid(title, subtitle, tiles, painter.legend.drawn())
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Bytes, Integers
+from imfeed.core.ndarrays import Array, Integers
 from imfeed.runtime.draws import key, keys_for
 from imfeed.tools.audit.spectra import luma, spectrum
 
@@ -19,7 +19,7 @@ _LEAVES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256  # larger products wake BLAS's threads, which then spin on the cores that ours need
 
 
-def sketches(images: Bytes) -> Array:
+def sketches(images: Array) -> Array:
     """For each image an int16 vector of length _UNIT, or zeros if it is flat. Mirroring negates its second half."""
     spectra = spectrum(luma(images), _SIDE, _SIDE)
     spectra[:, 0, 0] = 0

@@ -7,6 +7,7 @@ from imfeed.data import Dataset
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import splits_at_hand
 from imfeed.loader.image_loader import Loader
+from imfeed.tools.audit.band_findings import band_findings
 from imfeed.tools.audit.class_findings import class_findings
 from imfeed.tools.audit.common_labels import CommonLabels
 from imfeed.tools.audit.duplicate_findings import duplicate_findings
@@ -68,6 +69,7 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
     del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
     labels = CommonLabels(survey)
     findings += image_findings(survey)
+    findings += band_findings(survey)
     findings += target_findings(survey)
     findings += duplicate_findings(survey, duplicates, labels, train)
     findings += class_findings(labels)

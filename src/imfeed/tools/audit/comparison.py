@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Bytes, Flags
+from imfeed.core.ndarrays import Array, Flags
 from imfeed.tools.audit.spectra import LARGEST_SIDE, chroma, grouped, luma, planes_of, spectrum
 
 # In levels out of 255. JPEG at quality 75 leaves up to 11. Look-alikes begin at 16 in Fashion-MNIST and at 22 in MNIST.
@@ -21,7 +21,7 @@ _COLOUR_SIDE = 8
 _GREY_CHROMA = 1
 
 
-def same_images(firsts: Sequence[Bytes], seconds: Sequence[Bytes], sizes: Array) -> Flags:
+def same_images(firsts: Sequence[Array], seconds: Sequence[Array], sizes: Array) -> Flags:
     """Pairs of reduced images. `sizes` is N×2×2: the height and width that each had before."""
     grids, same = _grids(sizes).tolist(), np.zeros(len(firsts), bool)
     for places in grouped([(a.shape, b.shape, *grid) for a, b, grid in zip(firsts, seconds, grids, strict=True)]):
@@ -38,7 +38,7 @@ def _grids(sizes: Array) -> Array:
     return grids
 
 
-def _same(firsts: Bytes, seconds: Bytes, rows: int, columns: int) -> Flags:
+def _same(firsts: Array, seconds: Array, rows: int, columns: int) -> Flags:
     one, other = (spectrum(luma(images), rows, columns) for images in (firsts, seconds))
     # Mirroring an image negates its odd frequencies along the width.
     is_mirrored = (one * other)[:, :, 1::2].sum(axis=(1, 2)) < 0
@@ -46,6 +46,11 @@ def _same(firsts: Bytes, seconds: Bytes, rows: int, columns: int) -> Flags:
     same = _same_luma(one, other)
     if firsts.shape[3] == seconds.shape[3] == 3 and same.any():
         same[same] = _same_colours(firsts[same], seconds[same])
+    elif firsts.shape[3] == seconds.shape[3] > 1 and same.any():
+        one, other = (spectrum(np.moveaxis(images[same], 3, 1), rows, columns) for images in (firsts, seconds))
+        other[is_mirrored[same], ..., 1::2] *= -1
+        each_band = _same_luma(one.reshape(-1, rows, columns), other.reshape(-1, rows, columns))
+        same[same] = each_band.reshape(len(one), -1).all(axis=1)
     return same
 
 
@@ -66,7 +71,7 @@ def _same_luma(one: Array, other: Array) -> Flags:
     return same
 
 
-def _same_colours(firsts: Bytes, seconds: Bytes) -> Flags:
+def _same_colours(firsts: Array, seconds: Array) -> Flags:
     """Coarsely, since JPEG keeps little of colour. A grey copy of a colour image passes."""
     side = max(1, min(_COLOUR_SIDE, *(length // 6 for length in (*firsts.shape[1:3], *seconds.shape[1:3]))))
     one, other = (planes_of(spectrum(chroma(images), side, side)) for images in (firsts, seconds))

@@ -99,5 +99,6 @@ def _compared(survey: Survey, pairs: Integers) -> Flags:
     if not len(pairs):
         return np.zeros(0, bool)
     largest = int(survey.shapes[pairs.ravel(), :2].prod(axis=1).max())
+    largest *= -(-int(survey.shapes[:, 2].max()) // 4)
     parts = in_parts(pairs, max(1, _PIXELS_IN_A_TASK // largest))
     return np.concatenate(list(in_parallel(partial(compare, part) for part in parts)))

@@ -29,6 +29,8 @@ TITLES = {
     "imbalance": "Imbalance",
     "odd_size": "Odd sizes",
     "odd_channels": "Odd channel counts",
+    "constant_band": "Bands that never change",
+    "odd_white": "White does not suit the data",
     "random_evaluation": "Random augmentation in evaluation",
     "normalization": "Normalisation differs",
 }

@@ -54,9 +54,12 @@ def loader_findings(by_split: Mapping[str, LoaderSettings]) -> Iterator[Finding]
     known = {split: settings for split, settings in by_split.items() if settings.has_statistics}
     first = next(iter(known), "")
     for split, settings in known.items():
-        references = [_black_and_white(chain, known[first].dtype) for chain in known[first].chains]
+        references = [
+            (_rescalings(chain), _black_and_white(chain, known[first].dtype)) for chain in known[first].chains
+        ]
         for chain in settings.chains:
-            if not any(_agree(_black_and_white(chain, settings.dtype), reference) for reference in references):
+            own = _black_and_white(chain, settings.dtype)
+            if not any(_rescalings(chain) == steps and _agree(own, ends) for steps, ends in references):
                 theirs = _scale_text(known[first].chains[0], known[first].dtype)
                 message = f"It has {_scale_text(chain, settings.dtype)}, but {first} has {theirs}."
                 yield Finding("normalization", split, message)
@@ -84,11 +87,17 @@ def _black_and_white(chain: Chain, dtype: str) -> Array:
     return ends
 
 
+def _rescalings(chain: Chain) -> list[Transform]:
+    return [each for each in chain.transforms if isinstance(each, T.IntensityWindow | T.Standardize)]
+
+
 def _agree(ends: Array, reference: Array) -> bool:
     comparable = ends.shape == reference.shape or 1 in (ends.shape[1], reference.shape[1])
     return comparable and bool((np.abs(ends - reference) <= _TOLERANCE * np.ptp(reference, axis=0)).all())
 
 
 def _scale_text(chain: Chain, dtype: str) -> str:
-    steps = [repr(transform) for transform in chain.transforms if isinstance(transform, T.Normalize)]
+    steps = [
+        repr(each) for each in chain.transforms if isinstance(each, T.Normalize | T.IntensityWindow | T.Standardize)
+    ]
     return " then ".join(steps) or f"no Normalize, and pixels on 0..{255 if dtype == 'uint8' else 1}"

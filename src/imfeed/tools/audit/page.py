@@ -8,11 +8,12 @@ from typing import Any, cast
 
 from PIL import Image
 
-from imfeed.core.ndarrays import shape_text
+from imfeed.core.ndarrays import Array, Bytes, shape_text
 from imfeed.core.printing import printable
 from imfeed.data import Dataset
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.overlays import Painter
+from imfeed.loader.drawing.stretching import stored_in_eight_bits
 from imfeed.tools.audit.findings import TITLES, Finding, severity
 
 _MOST_PAIRS, _MOST_SINGLES = 100, 24
@@ -105,16 +106,21 @@ def _target_card(sample: dict[str, Any], finding: Finding, dataset: Dataset) -> 
     values = alone.sample(sample["position"])
     if remark.objects:
         values[name] = {key: rows[list(remark.objects)] for key, rows in values[name].items()}
-    cell = Painter(alone._fields.spatial).cells(values["image"], values)[0]
+    cell = Painter(alone._fields.spatial).cells(_viewable(values["image"], dataset), values)[0]
     return f'<div class="card target">{_captioned(cast(Image.Image, cell), sample, remark.text)}</div>\n'
 
 
 def _figure(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
     dataset = splits[sample["split"]]
     image, label = dataset[sample["position"]]
+    image = _viewable(image, dataset)
     pillow_image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
     pillow_image.thumbnail((_SIDE, _SIDE))
     return _captioned(pillow_image, sample, caption_of(dataset._fields.label.kind, label, dataset.classes))
+
+
+def _viewable(image: Array, dataset: Dataset) -> Bytes:
+    return stored_in_eight_bits([image], dataset._reader.bit_depth is not None)[0]
 
 
 def _captioned(image: Image.Image, sample: dict[str, Any], caption: str) -> str:

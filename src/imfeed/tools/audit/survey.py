@@ -19,7 +19,7 @@ from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
 from imfeed.runtime.threads import in_parallel
 from imfeed.tools.audit.candidates import SKETCH_LENGTH, sketches
-from imfeed.tools.audit.spectra import LARGEST_SIDE, grouped, reduced
+from imfeed.tools.audit.spectra import LARGEST_SIDE, grouped, reduced, reduced_bands
 
 READ_ERRORS = (DataError, OSError)
 """The user's own sequence raises OSError where Pillow meets a broken file."""
@@ -44,6 +44,8 @@ class Survey:
         """Height, width, and the channels in the file."""
         self.digests = np.zeros(total, f"S{_DIGEST_BYTES}")
         self.sketches = np.zeros((total, SKETCH_LENGTH), np.int16)
+        self.ranges: dict[str, Array] = {}
+        """For each split of deep pixels, a row of each band's lowest level and one of its highest."""
         for name, dataset in splits.items():
             if len(dataset):
                 self._read_split(name, dataset)
@@ -59,26 +61,32 @@ class Survey:
         label = _described_label(dataset._fields.label, self.labels[split][position])
         return place | {"label": None, "class": None, **label, "shape": self.shapes[sample].tolist()}
 
-    def reduced_images(self, samples: Integers) -> list[Bytes]:
+    def reduced_images(self, samples: Integers) -> list[Array]:
         """Read these readable samples again."""
-        images: dict[int, Bytes] = {}
+        images: dict[int, Array] = {}
         for name, dataset in self.splits.items():
             span = self.spans[name]
             if len(own := np.unique(samples[(span.start <= samples) & (samples < span.stop)])):
                 pixels = dataset._reader.read(dataset._ids[own - span.start])
-                images.update(zip(own.tolist(), map(reduced, _images(pixels)), strict=True))
+                reduce = reduced_bands if dataset._reader.bit_depth else reduced
+                images.update(zip(own.tolist(), map(reduce, _images(pixels)), strict=True))
         return [images[sample] for sample in samples.tolist()]
 
     def _read_split(self, name: str, dataset: Dataset) -> None:
         reader, ids = dataset._reader, dataset._ids
         stored = np.argsort(ids, kind="stable")  # the order on disk
-        parts = list(in_parts(stored, _READY_IN_A_TASK if reader.is_ready(ids) else reader.task_size()))
+        ready = max(_READY_IN_A_TASK // reader.channels, 1) if reader.bit_depth else _READY_IN_A_TASK
+        parts = list(in_parts(stored, ready if reader.is_ready(ids) else reader.task_size()))
         tasks = (partial(self._read_part, name, part) for part in parts)
         with progress(f"Reading {name!r}", len(ids)) as advance:
-            for part, _ in zip(parts, in_parallel(tasks), strict=True):
+            for part, ranges in zip(parts, in_parallel(tasks), strict=True):
+                if ranges:
+                    every = np.concatenate([self.ranges.get(name, ranges[0]), *ranges])
+                    self.ranges[name] = np.array([every.min(axis=0), every.max(axis=0)])
                 advance(len(part))
 
-    def _read_part(self, name: str, positions: Integers) -> None:
+    def _read_part(self, name: str, positions: Integers) -> list[Array]:
+        """Returns the range of each deep image's bands."""
         dataset, samples = self.splits[name], self.spans[name].start + positions
         reader, ids = dataset._reader, dataset._ids[positions]
         try:
@@ -87,10 +95,9 @@ class Survey:
         except READ_ERRORS as error:
             if len(ids) == 1:
                 self.errors[int(samples[0])] = str(error)
-            else:
-                for place in range(len(ids)):
-                    self._read_part(name, positions[place : place + 1])
-            return
+                return []
+            return [each for alone in in_parts(positions, 1) for each in self._read_part(name, alone)]
+        is_deep = reader.bit_depth is not None
         self.readable[samples] = True
         self.shapes[samples, :2] = [image.shape[:2] for image in images]
         self.shapes[samples, 2] = reader.serving.gather(ids, _stored_channels)
@@ -99,14 +106,19 @@ class Survey:
             digest = hashlib.sha256(b"%d %d %d " % image.shape)
             digest.update(image.data)
             digests.append(digest.digest()[:_DIGEST_BYTES])
-            small.append(reduced(image))
+            small.append(reduced_bands(image) if is_deep else reduced(image))
         self.digests[samples] = digests
         for places in grouped([image.shape for image in small]):
             stack = np.array([small[place] for place in places])
             self.sketches[samples[places]] = sketches(stack)
             # Shrinking can hide a speck, so the whole image decides.
-            for place in np.array(places)[_is_flat(stack)].tolist():
+            for place in np.array(places)[_is_flat(stack)].tolist() if not is_deep else ():
                 self.blank[samples[place]] = _is_blank(images[place])
+        if not is_deep:
+            return []
+        ranges = list(map(_band_ranges, images))
+        self.blank[samples] = [np.array_equal(*each) for each in ranges]  # a single step may be all that is measured
+        return ranges
 
 
 def _without_labels(field: Field, count: int) -> Array:
@@ -128,11 +140,16 @@ def _stored_channels(source: Source, ids: Integers) -> Integers:
     return source.stored_channels(ids) if isinstance(source, EncodedSource) else np.full(len(ids), source.channels)
 
 
-def _images(pixels: Pixels) -> list[Bytes]:
+def _images(pixels: Pixels) -> list[Array]:
     """Copying small images together is quicker than making a view of each."""
     layouts = pixels.layouts
     is_uniform = (layouts == layouts[0]).all() and layouts[0, :2].max() <= LARGEST_SIDE
     return list(np.ascontiguousarray(pixels.stacked())) if is_uniform else pixels.images()
+
+
+def _band_ranges(image: Array) -> Array:
+    """NumPy is far quicker with one axis at a time."""
+    return np.array([image.min(axis=0).min(axis=0), image.max(axis=0).max(axis=0)], np.float64)
 
 
 def _is_flat(images: Bytes) -> Flags:

@@ -34,7 +34,7 @@ def _scene_info(data: OpenedScene, as_json: bool, stats: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats/--no-stats", default=True, help="Whether to read every pixel, for the mean, std and masks.")
 def info(data: Opened, as_json: bool, stats: bool) -> None:
-    """Describe each split: count, shape, mean and std, fields, the balance of classes, and how it was read."""
+    """Describe each split: count, shape, mean, std and ranges, fields, the balance of classes, and how it was read."""
     header, splits = {"source": data.name}, splits_at_hand(data.splits)
     _print(header, splits, lambda split: _summary(data.splits[split], stats), None if as_json else _lines)
 
@@ -63,9 +63,13 @@ def _print(
 
 def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
     mean, std = dataset.stats() if stats and len(dataset) else (None, None)
+    depth = dataset._reader.bit_depth
     return {
         "count": len(dataset),
         "shape": dataset.shape,
+        "dtype": dataset.dtype.name,
+        "white": depth.white if depth else 255,
+        "ranges": dataset._statistics.ranges if mean else None,
         "classes": dataset.classes,
         **_label_summary(dataset),
         "fields": {name: field.kind for name, field in dataset.fields.items()},
@@ -95,7 +99,21 @@ def _label_summary(dataset: imfeed.Dataset) -> Summary:
     return {"label_type": kind, "balance": balance, "values": values, "unlabeled": int((~is_labeled).sum())}
 
 
+def _band_lines(summary: Summary) -> list[str]:
+    """Significant digits, since dark or huge values would lose theirs among four decimals."""
+    rows = enumerate(zip(summary["ranges"], summary["mean"], summary["std"], strict=True))
+    return [
+        f"  {'band':<8} {'lowest':>12} {'highest':>12} {'mean / white':>14} {'std / white':>14}   over all pixels",
+        *(
+            f"  {band:<8} {low:>12.6g} {high:>12.6g} {mean:>14.6g} {std:>14.6g}"
+            for band, ((low, high), mean, std) in rows
+        ),
+    ]
+
+
 def _statistics_lines(summary: Summary) -> list[str]:
+    if summary.get("ranges"):
+        return _band_lines(summary)
     return [f"  {name:<8} {decimals(summary[name])}" for name in ("mean", "std") if summary[name]]
 
 

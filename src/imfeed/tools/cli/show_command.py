@@ -16,20 +16,22 @@ from imfeed.data.sources.skipping import read_valid
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.grid import Tile, draw_grid
 from imfeed.loader.drawing.overlays import Painter
-from imfeed.loader.drawing.tiles import unformatted, viewable
+from imfeed.loader.drawing.tiles import band_note, stored_cells, unformatted, viewable
 from imfeed.runtime.draws import shuffled
 from imfeed.tools.cli.cameras import draw_cameras
 from imfeed.tools.cli.default_transforms import usual_augmentation
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.opened_scene import OpenedScene
-from imfeed.tools.cli.source_options import takes_source
+from imfeed.tools.cli.source_options import parse_bands, takes_source
 from imfeed.tools.cli.usable_targets import with_usable_targets
 from imfeed.transforms import Transform
 
 _VERSIONS = 3
 
 
-def _show_scene(data: OpenedScene, out: Path, count: int, seed: int) -> None:
+def _show_scene(data: OpenedScene, out: Path, count: int, seed: int, show_bands: list[int] | None) -> None:
+    if show_bands:
+        raise ValueError("A NeRF scene is shown in its colours. Leave out --show-bands.")
     split = data.chosen[0]
     frames = data.frames[split]
     scene = data.reader.scene([frames[index] for index in sorted(shuffled(len(frames), "show", seed)[:count])])
@@ -52,7 +54,8 @@ def _show_scene(data: OpenedScene, out: Path, count: int, seed: int) -> None:
 @click.option("-o", "--out", type=Path, default="imfeed-show.png", show_default=True, help="The image to write.")
 @click.option("-n", "--count", type=click.IntRange(1, 400), default=18, show_default=True, help="Samples to show.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Decides the samples and the draws.")
-def show(data: Opened, out: Path, count: int, seed: int) -> None:
+@click.option("--show-bands", callback=parse_bands, metavar="R,G,B", help="Which of the opened bands to draw, from 0.")
+def show(data: Opened, out: Path, count: int, seed: int, show_bands: list[int] | None) -> None:
     """Draw a labelled grid of samples with their targets, originals beside augmented."""
     split, dataset = data.first()
     transforms = data.config.transforms(split) if data.config else usual_augmentation(dataset)
@@ -64,7 +67,7 @@ def show(data: Opened, out: Path, count: int, seed: int) -> None:
     else:
         targets = None
     sizes = {name: settings[name] for name in ("ragged", "buckets") if settings.get(name)}
-    draw_samples(out, f"{data.name}, {split}", dataset, transforms, count, seed, targets, **sizes)
+    draw_samples(out, f"{data.name}, {split}", dataset, transforms, count, seed, targets, show_bands, **sizes)
     click.echo(f"Wrote {out}")
 
 
@@ -76,6 +79,7 @@ def draw_samples(
     count: int,
     seed: int,
     targets: Collection[str] | None = None,
+    bands: Sequence[int] | None = None,
     **sizes: Any,
 ) -> None:
     """It draws all targets unless some are named. `sizes` are the loader's `ragged` or `buckets`."""
@@ -83,8 +87,7 @@ def draw_samples(
     chosen = _chosen(dataset, count, seed, targets)
     painter = Painter({name: field for name, field in chosen._fields.spatial.items() if name in targets})
     originals = chosen.with_fields(**dict.fromkeys(chosen._fields.spatial.keys() - painter.fields.keys()))
-    samples = map(originals.sample, range(len(chosen)))
-    rows = [painter.cells(sample["image"], sample) for sample in samples]
+    rows = stored_cells(originals, painter, bands)
     epochs = _VERSIONS if not painter.fields else 2 if len(rows[0]) == 1 else 1
     options: dict[str, Any] = {
         "transforms": unformatted(transforms),
@@ -93,12 +96,12 @@ def draw_samples(
     # Buckets would reorder the samples, and give all of a batch one size.
     for group in in_parts(np.arange(len(chosen)), 1 if "buckets" in sizes else len(chosen)):
         loader = imfeed.Loader(chosen.subset(group), len(group), seed=seed, world_size=1, **options, **sizes)
-        for batch in (loader.batch(epoch, 0) for epoch in range(epochs)):
-            for index, position in enumerate(group.tolist()):
-                rows[position] += viewable(loader._maker, batch, index, painter)
+        batches = [loader.batch(epoch, 0) for epoch in range(epochs)]
+        for position, cells in zip(group, viewable(loader._maker, batches, len(group), painter, bands), strict=True):
+            rows[position] += cells
     tiles = [Tile(_caption(chosen, position), row) for position, row in enumerate(rows)]
     names = ", ".join(map(repr, transforms)) or "no transforms"
-    subtitle = f"The original, then {counted(epochs, 'epoch')} of {names}"
+    subtitle = f"{band_note(loader._maker, bands)}The original, then {counted(epochs, 'epoch')} of {names}"
     _save(draw_grid(title, subtitle, tiles, painter.legend.drawn()), path)
 
 

@@ -22,6 +22,12 @@ def parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tupl
     return None if text is None else tuple(map(int, re.findall(r"\d+", text)))
 
 
+def parse_bands(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    if text is not None and not re.fullmatch(r"-?\d+([, ]+-?\d+)*", text):
+        raise click.BadParameter(f"write it as 3,2,1, counting from 0, not {text!r}.")
+    return None if text is None else list(map(int, re.findall(r"-?\d+", text)))
+
+
 def _parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
     options: dict[str, Any] = {}
     for key, equals, value in (pair.partition("=") for pair in pairs):
@@ -99,6 +105,15 @@ _OPTIONS = {
     ),
     "variant": click.option("--variant", help="Which of EMNIST's data sets."),
     "quantize": click.option("--quantize", is_flag=True, default=None, help="Round float pixels to 8 bits."),
+    "bit_depth": click.option(
+        "--bit-depth",
+        type=click.Choice(["native", "8"]),
+        callback=lambda _, __, text: 8 if text == "8" else text,
+        help="native keeps 16 bits, floats and all bands.",
+    ),
+    "white": click.option("--white", type=float, help="The stored level of deep pixels that becomes 1."),
+    "bands": click.option("--bands", callback=parse_bands, metavar="A,B,C", help="The bands to read, from 0."),
+    "nan": click.option("--nan", type=float, help="The stored level that NaN and infinity become."),
     "box_format": click.option("--box-format", metavar="xywh|xyxy|cxcywh", help="How a table writes its boxes."),
     "channels": click.option("--channels", type=int, metavar="1|3|4", help="Decode images to grey, RGB or RGBA."),
     "instance_masks": click.option("--instance-masks", is_flag=True, default=None, help="Give each object its mask."),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from imfeed.data import Dataset
+from imfeed.data.pixel_options import PIXEL_OPTIONS
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import Splits, unfetched_in
 from imfeed.formats.catalog import tiny_nerf
@@ -23,7 +24,7 @@ HOW_TO_SPLIT = "add split = { held_out = 0.1 } to the config"
 def open_data(table: Any, location: Location, folder: Path, overrides: Mapping[str, Any]) -> Mapping[str, Dataset]:
     """`overrides` are further arguments of `load`, whose paths are not relative to `folder`."""
     arguments = location.table(table, '{ source = "cifar10" }')
-    known = [*keywords(load)[0], "text_encoding", "config_name", "include_heif"]
+    known = [*keywords(load)[0], "text_encoding", "config_name", "include_heif", *PIXEL_OPTIONS]
     known += [option for format in FORMATS.values() for option in format.options]
     if arguments.keys() - known:
         known += [option for format in plugin_formats().values() for option in format.options]

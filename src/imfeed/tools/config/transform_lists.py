@@ -19,13 +19,15 @@ _KINDS: dict[str, Callable[..., T.Transform]] = {
 }
 
 
-def transform_list(value: Any, location: Location, fit: Fit) -> list[T.Transform]:
+def transform_list(value: Any, location: Location, fit: Fit, earlier: list[str] | None = None) -> list[T.Transform]:
+    """`earlier` gathers the names of the transforms that an image has passed through."""
+    earlier = [] if earlier is None else earlier
     if location.keys.count("[") > _DEEPEST:
         raise location.error(f"Transforms are nested more than {_DEEPEST} deep. Does a list hold itself?")
-    return [_transform(item, where, fit) for where, item in location.items(value, _EXAMPLE)]
+    return [_transform(item, where, fit, earlier) for where, item in location.items(value, _EXAMPLE)]
 
 
-def _transform(item: Any, location: Location, fit: Fit) -> T.Transform:
+def _transform(item: Any, location: Location, fit: Fit, earlier: list[str]) -> T.Transform:
     if isinstance(item, str):
         item = {item: None}
     if not isinstance(item, Mapping) or len(item) != 1:
@@ -38,17 +40,23 @@ def _transform(item: Any, location: Location, fit: Fit) -> T.Transform:
     kind, location = _kind(name, location), location / name
     if kind is T.Views:
         lists = location.items(given, '[["RandomHorizontalFlip"], []], with one list for each view')
-        views = [transform_list(view, where, fit) for where, view in lists]
+        views = [transform_list(view, where, fit, list(earlier)) for where, view in lists]
         with location.named_in_errors():
             return kind(*views)
     known, required = keywords(kind)
     example = f"{{ {', '.join(f'{key} = ...' for key in required or known[:1])} }}"
     arguments = {} if given is None else location.table(given, example)
+    earlier.append(name)
     if kind is T.Normalize and not arguments:
+        if rescaling := next((each for each in earlier if each in ("IntensityWindow", "Standardize")), None):
+            raise location.error(
+                f"With no arguments it is fitted on the stored pixels, which {rescaling} has put on another scale. "
+                "Give mean and std, or leave it out."
+            )
         return fit(location)
     location.check_keys(arguments, known, required)
     if "transforms" in arguments:
-        arguments["transforms"] = transform_list(arguments["transforms"], location / "transforms", fit)
+        arguments["transforms"] = transform_list(arguments["transforms"], location / "transforms", fit, earlier)
     with location.named_in_errors():
         return kind(**arguments)
 
