@@ -37,7 +37,7 @@ class Stretch(NamedTuple):
         planes = np.concatenate(probes).T.astype(np.float64)
         return cls(list(bands), np.array(list(map(_usual_range, planes, np.array(extremes, np.float64)))).T)
 
-    def __call__(self, image: Array) -> Bytes:
+    def applied(self, image: Array) -> Bytes:
         black, white = self.ends
         shares = (image[..., self.bands] - black) / np.where(white == black, 1, white - black)
         pixels: Bytes = np.rint(np.clip(shares, 0, 1) * 255).astype(np.uint8)
@@ -70,7 +70,9 @@ def stored_in_eight_bits(images: Sequence[Array], is_deep: bool, bands: Any = No
     if not is_deep and bands is None:
         return images
     chosen = shown_bands(images[0].shape[2], bands)
-    return list(map(Stretch.fitted(images, chosen), images)) if is_deep else [image[..., chosen] for image in images]
+    if not is_deep:
+        return [image[..., chosen] for image in images]
+    return list(map(Stretch.fitted(images, chosen).applied, images))
 
 
 def band_text(bands: Sequence[int]) -> str:
@@ -78,4 +80,4 @@ def band_text(bands: Sequence[int]) -> str:
         return f"Band {bands[0]}"
     if bands[0] == bands[2] != bands[1]:
         return f"Band {bands[1]} in green and band {bands[0]} in magenta"
-    return "Bands {}, {} and {} as red, green and blue".format(*bands)
+    return "Bands {}, {} and {} as RGB".format(*bands)

@@ -45,7 +45,7 @@ def viewable(
         for name, field in painter.fields.items():
             if field.kind == "image" and (geometry := recipe.outline_geometry) is not None:
                 plan = second_image_plan(geometry, name, to_float=maker.dtype != "uint8")
-                white = None if geometry.targets.bit_depths.get(name) else 255
+                white = None if geometry.targets.bit_depths.get(name) else DEFAULT_WHITES["uint8"]
                 values[name] = _in_eight_bits(values[name], plan, white, _shared(bands, values, name))
         white = None if recipe.units.is_deep else DEFAULT_WHITES[recipe.source_dtype]
         values["image"] = _in_eight_bits(values["image"], recipe.outline, white, bands)
@@ -72,7 +72,7 @@ def band_note(maker: BatchMaker, bands: Any) -> str:
     is_stretched = _black_and_white(recipe.outline, None if recipe.units.is_deep else 255) is None
     if not (is_stretched or recipe.units.is_deep) and bands is None:
         return ""
-    return f"{band_text(shown_bands(recipe.shape[2], bands))}{', with the contrast stretched' * is_stretched}. "
+    return f"{band_text(shown_bands(recipe.shape[2], bands))}{', stretched' * is_stretched}. "
 
 
 def _painted(values: Mapping[str, Sequence[Any]], painter: Painter) -> list[list[Bytes | Image.Image]]:
@@ -89,9 +89,9 @@ def _in_eight_bits(images: Sequence[Array], plan: Plan, white: float | None, ban
     """`white` is that of what the plan reads, or None for deep pixels, which seldom come near theirs."""
     ends, channels = _black_and_white(plan, white), images[0].shape[2]
     if ends is None:
-        return list(map(Stretch.fitted(images, shown_bands(channels, bands)), images))
+        return list(map(Stretch.fitted(images, shown_bands(channels, bands)).applied, images))
     chosen = range(channels) if white and bands is None else shown_bands(channels, bands)  # a fourth may be alpha
-    return list(map(Stretch.between(ends, chosen), images))
+    return list(map(Stretch.between(ends, chosen).applied, images))
 
 
 def _black_and_white(plan: Plan, white: float | None) -> Array | None:
