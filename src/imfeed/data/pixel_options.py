@@ -90,6 +90,10 @@ class PixelOptions:
             raise ValueError("The pixels hold NaN or infinity. Say what they become with nan=, as in nan=0.")
         return np.where(finite, chosen, chosen.dtype.type(self.nan))
 
+    def check_quantize(self, quantize: bool) -> None:
+        if quantize and self.is_native:
+            raise ValueError('quantize=True rounds pixels to 8 bits, and bit_depth="native" keeps them. Give one.')
+
     def check_used(self, dtype: np.dtype[Any], channels: int) -> None:
         """Refuse what means nothing for data that has been opened with this type and so many channels."""
         if self.is_native or dtype != np.uint8 or channels not in CHANNEL_COUNTS:

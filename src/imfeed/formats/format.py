@@ -135,6 +135,15 @@ class Format:
         return list(inspect.signature(self.open).parameters)[1:]
 
 
+def check_honoured(options: PixelOptions, data: object, reader: str) -> None:
+    """Refuse options that what was opened has not taken up, and give it its white."""
+    if not isinstance(data, Source) or data.pixel_options != options:
+        raise TypeError(f"{reader} cannot read this data with {options}. Leave that out.")
+    options.check_used(data.dtype, data.channels)
+    if options.white is not None:
+        data.white = options.white
+
+
 def is_tar(start: bytes) -> bool:
     return start[257:262] == b"ustar"
 

@@ -11,6 +11,7 @@ from imfeed.core.ndarrays import CHANNEL_COUNTS, Integers, shape_text
 LabelKey: TypeAlias = str | Sequence[str] | None
 
 MOST_SIDE = 1 << 24  # so that a record's own numbers cannot overflow when they are multiplied
+MOST_CHANNELS = 1 << 14
 _TO_THE_LOADER = "Transforms go to the loader: imfeed.Loader(dataset, batch_size, transforms=[...])."
 MISPLACED_OPTIONS = {
     "train": 'Write the name of the split, as in imfeed.load(source, "train") or imfeed.load(source, "test").',
@@ -21,10 +22,13 @@ MISPLACED_OPTIONS = {
 """What torchvision's data sets take, and what to write in its place."""
 
 
-def checked_shape(shape: Any) -> tuple[int, ...]:
+def checked_shape(shape: Any, *, any_channels: bool = False) -> tuple[int, ...]:
     sides = tuple(whole_number("Each side of shape", side, 1) for side in as_tuple(shape))
-    if len(sides) not in (2, 3) or (len(sides) == 3 and sides[2] not in CHANNEL_COUNTS) or max(sides) > MOST_SIDE:
-        raise ValueError(f"shape must be (height, width, channels) with 1, 3 or 4 channels, but is {shape!r}.")
+    counts = range(1, MOST_CHANNELS + 1) if any_channels else CHANNEL_COUNTS
+    if len(sides) not in (2, 3) or (len(sides) == 3 and sides[2] not in counts) or max(sides) > MOST_SIDE:
+        allowed = f"up to {MOST_CHANNELS:,}" if any_channels else "1, 3 or 4"
+        advice = ' For other counts, pass bit_depth="native".' * (len(sides) == 3 and not any_channels)
+        raise ValueError(f"shape must be (height, width, channels) with {allowed} channels, but is {shape!r}.{advice}")
     return sides
 
 

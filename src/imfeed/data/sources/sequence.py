@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import USE_FROM_TABLE, is_table
-from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes, Integers, is_tensor, spread, to_numpy
+from imfeed.core.errors import DataError, warn
+from imfeed.core.ndarrays import Array, Integers, is_tensor, spread, to_numpy
 from imfeed.core.progress import progress
 from imfeed.data.annotations import NO_LABEL, Annotations
 from imfeed.data.columns import ComputedColumn
-from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.data.conversion import KEEP_THEM, as_nhwc, batch_layout
 from imfeed.data.field import Field, Fields
 from imfeed.data.labels import annotate, class_names
 from imfeed.data.labels.raw_labels import plain_cell
+from imfeed.data.pixel_options import PixelOptions
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.dict_rows import DictRows
+from imfeed.data.sources.image_conversion import ImageConversion
 from imfeed.data.sources.source import Source
 
 _PROBES = 16
@@ -31,9 +33,18 @@ class SequenceSource(Source):
     """Labels come only from `[i]`: an attribute such as `targets` may not match what it returns."""
 
     def __init__(
-        self, items: Any, classes: Iterable[str] | None, label_type: str | None, *, quantize: bool, thread_safe: bool
+        self,
+        items: Any,
+        classes: Iterable[str] | None,
+        label_type: str | None,
+        layout: str | None,
+        options: PixelOptions,
+        *,
+        quantize: bool,
+        thread_safe: bool,
     ) -> None:
-        self._items, self._quantize, self._thread_safe = items, quantize, thread_safe
+        self._items, self._layout, self._thread_safe = items, layout, thread_safe
+        self.pixel_options, self.white = options, options.white
         self._was_read = np.zeros(len(items), bool)
         self._locks: dict[int, threading.Lock] = {}
         names = getattr(items, "classes", None) if classes is None and label_type != "value" else None
@@ -51,10 +62,9 @@ class SequenceSource(Source):
         # Names and tags are numbered from all labels together, so they are kept as they come.
         self._labels: Array = np.empty(len(self), object if label_type else np.int64)
         probes = list(map(self._item, samples))
-        self._channels = probes[0].shape[2] if probes else 3
         # 8-bit items say nothing about the scale of the others.
         wide = [probe for probe in probes if probe.dtype != np.uint8]
-        self._white = white_level(wide) if wide else None
+        self._conversion = ImageConversion(probes, wide, options, quantize=quantize, name=f"the {type(items).__name__}")
         if probes:
             self.read(spread(len(self), 1))
         if label_type:
@@ -67,10 +77,14 @@ class SequenceSource(Source):
 
     @property
     def channels(self) -> int:
-        return self._channels
+        return self._conversion.channels
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._conversion.dtype
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        return Pixels.of_images([self._eight_bit(sample) for sample in ids.tolist()])
+        return Pixels.of_images([self._image(sample) for sample in ids.tolist()])
 
     def fields(self) -> Fields:
         fields = super().fields()
@@ -140,18 +154,18 @@ class SequenceSource(Source):
                 is_raw = self._labels.dtype == object
                 self._labels[sample] = plain_cell(label) if is_raw else _label_number(label, self.annotations.classes)
                 self._was_read[sample] = True
-                return image_array(image)
+                return image_array(image, self._layout, is_native=self.pixel_options.is_native)
 
-    def _eight_bit(self, sample: int) -> Bytes:
+    def _image(self, sample: int) -> Array:
         image = self._item(sample)
-        if image.shape[2] != self._channels:
+        if image.shape[2] != (channels := self._conversion.stored_channels):
             raise DataError(
-                f"{self.describe(sample)} has {image.shape[2]} channels, but item 0 has {self._channels}. "
+                f"{self.describe(sample)} has {image.shape[2]} channels, but item 0 has {channels}. "
                 'Give all images the same number, as with image.convert("RGB").'
             )
         try:
-            return to_eight_bit(image, quantize=self._quantize, white=self._white)
-        except ValueError as error:
+            return self._conversion(image)
+        except (TypeError, ValueError) as error:
             raise DataError(f"{self.describe(sample)} cannot be used. {error}") from error
 
     def __getstate__(self) -> dict[str, Any]:
@@ -175,13 +189,26 @@ def _label_number(label: Any, classes: tuple[str, ...] | None) -> int:
     return int(value.item())
 
 
-def image_array(image: Any) -> Array:
+def _in_array_mode(image: Any, is_native: bool) -> Any:
+    """A Pillow image in a mode whose array holds its pixels."""
+    is_deep = image.mode.startswith("I;16")
+    if image.mode in ("L", "RGB", "RGBA", "F", "I", "I;16") or (is_native and (is_deep or image.mode == "LA")):
+        return image
+    if is_deep:
+        warn(f"Pillow images of the mode {image.mode} are clipped to 0..255. {KEEP_THEM}")
+    return image.convert("L" if image.mode in ("1", "LA") else "RGB")
+
+
+def image_array(image: Any, layout: str | None = None, *, is_native: bool = False) -> Array:
+    """`layout` is that of a batch of such images, where they have an axis of channels."""
     pillow = sys.modules.get("PIL.Image")
-    if pillow and isinstance(image, pillow.Image) and image.mode not in ("L", "RGB", "RGBA", "F", "I", "I;16"):
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    if pillow and isinstance(image, pillow.Image):
+        image, layout = _in_array_mode(image, is_native), "NHWC"
     # A copy, since the object may fill the same buffer again for its next item.
     array = np.array(to_numpy(image))[np.newaxis]
     if array.ndim not in (3, 4):
         raise ValueError(f"Its image is a {type(image).__name__} of shape {array.shape[1:]}, not H×W, H×W×C or C×H×W.")
-    pixels: Array = as_nhwc(array, batch_layout(array.shape, None, channels_first=is_tensor(image)))[0]
+    layout = layout if array.ndim == 4 else None
+    layout = batch_layout(array.shape, layout, channels_first=is_tensor(image), any_channels=is_native)
+    pixels: Array = as_nhwc(array, layout)[0]
     return pixels

@@ -165,6 +165,9 @@ class Reader:
             if step == "open":
                 source = next(sources)
                 stack.append(source.earlier_fingerprint() if earlier else source.fingerprint())
+                chosen = source.pixel_options.white, source.pixel_options.bands, source.pixel_options.nan
+                if chosen != (None, None, None):
+                    stack[-1] = hashlib.sha256(stack[-1] + repr(chosen).encode()).digest()
             elif step == "join":
                 stack[-number:] = [hashlib.sha256(b"".join(stack[-number:])).digest()]
             else:

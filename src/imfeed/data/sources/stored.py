@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.ndarrays import Bytes, Integers, Shape, address_of, shape_text
+from imfeed.core.ndarrays import Array, Integers, Shape, address_of, shape_text
 from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.source import Source
@@ -19,7 +19,7 @@ _BYTES_HASHED_AT_ONCE = 1 << 20
 class StoredSource(Source):
     """One or more N×H×W×C arrays of one type, end to end, with any strides. Nothing is copied."""
 
-    def __init__(self, parts: Sequence[Bytes | StoredArray], annotations: Annotations) -> None:
+    def __init__(self, parts: Sequence[Array | StoredArray], annotations: Annotations) -> None:
         super().__init__(annotations)
         self._parts = parts
         arrays = [part.array() if isinstance(part, StoredArray) else part for part in parts]
@@ -87,11 +87,21 @@ class StoredSource(Source):
         return Origin(f"{places[0][0]}, {shape_text(self.stored_shape)} ({which})", versions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._parts, self.annotations), {"white": self.white}
+        if self.dtype.isnative:
+            return type(self), (self._parts, self.annotations), {"white": self.white}
+        # NumPy would unpickle these in the machine's byte order, unlike the parts that are mapped.
+        parts = [
+            part if isinstance(part, StoredArray) else part.view(self.dtype.newbyteorder("=")) for part in self._parts
+        ]
+        return _with_dtype, (parts, self.dtype, self.annotations)
 
 
-def _digest(images: Bytes) -> str:
+def _with_dtype(parts: Sequence[Array | StoredArray], dtype: np.dtype[Any], annotations: Annotations) -> StoredSource:
+    return StoredSource([part if isinstance(part, StoredArray) else part.view(dtype) for part in parts], annotations)
+
+
+def _digest(images: Array) -> str:
     digest, step = hashlib.sha256(), _BYTES_HASHED_AT_ONCE // max(images[:1].size, 1) + 1
     for start in range(0, len(images), step):
-        digest.update(np.ascontiguousarray(images[start : start + step]).data)
+        digest.update(np.ascontiguousarray(images[start : start + step]).view(np.uint8).data)
     return digest.hexdigest()

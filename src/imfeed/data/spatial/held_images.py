@@ -26,4 +26,5 @@ def held_images(images: Any, name: str) -> Source:
         return ArrayMaps([to_eight_bit(array, quantize=False, white=white) for array in arrays], name)
     except (TypeError, ValueError) as error:
         cause = str(error).replace("Pass quantize=True", "Wrap them in imfeed.from_arrays(..., quantize=True)")
+        cause = cause.replace('pass bit_depth="native"', 'wrap them in imfeed.from_arrays(..., bit_depth="native")')
         raise ValueError(f"{name} cannot be used as second images. {cause}") from None

@@ -12,12 +12,18 @@ from imfeed.formats.arrays.saved_array import SavedArray
 from imfeed.formats.arrays.stored_arrays import Part
 
 
-def check_are_batches(images: Sequence[SavedArray]) -> None:
+def check_are_batches(images: Sequence[SavedArray], *, any_channels: bool) -> None:
     """For files without labels. A file for each sample would give its planes or its rows as grey images."""
     if len(images) > 1 and all(len(array.shape) == 3 and is_one_image(array.shape) for array in images):
         raise DataError(
             f"{images[0]} and {images[1]} seem to be one image each. Stack them, or use imfeed.from_sequence. "
             f'If each does hold {images[0].shape[0]} grey images, pass layout="NHW".'
+        )
+    shape = images[0].shape
+    if any_channels and len(images) > 1 and len(shape) == 3 and min(shape[0], shape[2]) < shape[1]:
+        raise DataError(
+            f"{images[0]} has shape {shape}, which could be one image or {shape[0]} grey ones. For numbered .npy files "
+            'of one image each, pass layout="NHWC" or "NCHW". For grey images, pass layout="NHW".'
         )
 
 

@@ -32,7 +32,12 @@ def claims(path: Path, start: bytes) -> bool:
 
 
 def open_splits(
-    selection: Selection, *, classes: Iterable[str] | None = None, label_type: str | None = None, quantize: bool = False
+    selection: Selection,
+    *,
+    layout: str | None = None,
+    classes: Iterable[str] | None = None,
+    label_type: str | None = None,
+    quantize: bool = False,
 ) -> Openers:
     splits: dict[str, list[Pair]] = {}
     found = pairs_among(selection.files, complete=selection.origin != "folder")
@@ -42,7 +47,7 @@ def open_splits(
         apart = qmnist.is_all_of_nist(first) and len(found) > 1 and selection.origin != "list"
         splits.setdefault("nist" if apart else selection.split_of(first), []).append(pair)
     labelled = any(pair.labels for pairs in splits.values() for pair in pairs)
-    readers = {name: partial(_parts_of, pairs, selection, labelled) for name, pairs in splits.items()}
+    readers = {name: partial(_parts_of, pairs, selection, labelled, layout) for name, pairs in splits.items()}
     return array_splits(selection, readers, classes, label_type, quantize)
 
 
@@ -86,7 +91,7 @@ def _pair_key(file: Path) -> tuple[Path, str]:
     return folder, " ".join(words(_ROLE.sub("", stem)))
 
 
-def _parts_of(pairs: list[Pair], selection: Selection, labelled: bool) -> list[Part]:
+def _parts_of(pairs: list[Pair], selection: Selection, labelled: bool, layout: str | None) -> list[Part]:
     if selection.origin == "folder" and len(pairs) > 1:
         first, second = ((pair.images + pair.labels)[0] for pair in pairs[:2])
         raise DataError(
@@ -97,7 +102,7 @@ def _parts_of(pairs: list[Pair], selection: Selection, labelled: bool) -> list[P
             read_first_valid(pair.images)  # a broken file is the more useful thing to report
             warn(f"{pair.images[0]} has no file of labels beside it, so its samples have none.")
     is_qmnist = all(pair.labels and qmnist.is_its_file(pair.labels[0]) for pair in pairs)
-    return [replace(part_of(pair), classes=qmnist.CLASSES if is_qmnist else None) for pair in pairs]
+    return [replace(part_of(pair), layout=layout, classes=qmnist.CLASSES if is_qmnist else None) for pair in pairs]
 
 
 def part_of(pair: Pair) -> Part:

@@ -43,7 +43,8 @@ def by_labels(labels: Array | None) -> str | None:
 def known_classes(images: Array, labels: Array | None) -> tuple[str, ...] | None:
     """The class names, if this is one of the three. Raises ValueError for one's images with another's labels."""
     of_labels = by_labels(labels)
-    of_images = _FIRST_IMAGES.get(_digest(images[0])) if len(images) in COUNTS.values() else None
+    could_be = len(images) in COUNTS.values() and images.dtype == np.uint8
+    of_images = _FIRST_IMAGES.get(_digest(images[0])) if could_be else None
     if of_labels and of_images and of_labels != of_images:
         raise ValueError(
             f"The images are those of {of_images}, but the labels those of {of_labels}. "

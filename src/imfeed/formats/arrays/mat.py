@@ -11,6 +11,7 @@ import numpy as np
 from imfeed.core.errors import DataError, import_extra
 from imfeed.core.ndarrays import Array, shape_text
 from imfeed.data.conversion import to_eight_bit
+from imfeed.data.native_values import as_dtype, native_dtype
 from imfeed.formats.arrays.cifar import CIFAR10_CLASSES
 from imfeed.formats.arrays.stored_arrays import Part, array_splits, check_no_copies
 from imfeed.formats.arrays.upright import converted, write_rows
@@ -37,7 +38,7 @@ def open_splits(
 
 
 def _parts_of(files: list[Path], selection: Selection) -> list[Part]:
-    parts = list(map(_part_of, files))
+    parts = [_part_of(file, selection.pixel_options.is_native) for file in files]
     if len({part.classes for part in parts}) > 1:
         raise DataError(f"{', '.join(map(str, files))} are from different data sets, so a label would mean two things.")
     if selection.origin != "list":
@@ -45,16 +46,17 @@ def _parts_of(files: list[Path], selection: Selection) -> list[Part]:
     return parts
 
 
-def _part_of(path: Path) -> Part:
-    store, data, metadata = converted(path, partial(_convert, path))
-    end = metadata["count"] * _PIXELS
+def _part_of(path: Path, is_native: bool) -> Part:
+    store, data, metadata = converted(path, partial(_convert, path, is_native), "native pixels" * is_native)
+    dtype = np.dtype(metadata.get("dtype", "uint8"))
+    end = metadata["count"] * _PIXELS * dtype.itemsize
     columns = dict(zip(metadata["columns"], data[end:].view(np.int64).reshape(-1, metadata["count"]), strict=True))
-    images, labels = data[:end].reshape(-1, *_IMAGE), columns.pop("label")
+    images, labels = data[:end].view(dtype).reshape(-1, *_IMAGE), columns.pop("label")
     classes = tuple("0123456789") if metadata["svhn"] else _cifar_classes(path, hundred=bool(columns))
     return Part(str(path), images, labels, store, "NCHW", columns, classes)
 
 
-def _convert(path: Path, target: BinaryIO) -> dict[str, Any]:
+def _convert(path: Path, is_native: bool, target: BinaryIO) -> dict[str, Any]:
     found = _variables(path, _VARIABLES)
     svhn = "X" in found and found["X"].shape[:3] == (32, 32, 3) and found["X"].ndim <= 4
     if svhn:  # MATLAB drops a last axis of length 1
@@ -77,9 +79,10 @@ def _convert(path: Path, target: BinaryIO) -> dict[str, Any]:
         columns = {name: _numbers(found[key], key, len(images)) for name, key in keys.items() if key in found}
         if svhn:
             columns["label"] = _digits(columns["label"])
-        write_rows(to_eight_bit(images, quantize=False), target)
+        images = as_dtype(images, native_dtype(images.dtype)) if is_native else to_eight_bit(images, quantize=False)
+        write_rows(images, target)
     target.writelines(column.tobytes() for column in columns.values())
-    return {"count": len(images), "columns": list(columns), "svhn": svhn}
+    return {"count": len(images), "columns": list(columns), "svhn": svhn, "dtype": images.dtype.name}
 
 
 def _numbers(values: Array, key: str, count: int) -> Array:

@@ -61,8 +61,11 @@ def open_arrays(
     sides = None if shape is None else tuple(whole_number("shape", side, 1) for side in as_tuple(shape))
     if sides is not None and len(sides) not in (2, 3):
         raise ValueError(f"shape must be (H, W) or (H, W, C), but is {shape!r}.")
-    if not (image_key or label_key or sides or layout or classes) and hold_one_image_each(selection.files):
-        return {name: partial(NpyImages, files, quantize) for name, files in selection.by_split().items()}
+    (pixel_options := selection.pixel_options).check_quantize(quantize)
+    is_plain = not (image_key or label_key or sides or classes or (layout and not pixel_options.is_native))
+    if is_plain and hold_one_image_each(selection.files, layout):
+        images_in = partial(NpyImages, layout=layout, options=pixel_options, quantize=quantize)
+        return {name: partial(images_in, files) for name, files in selection.by_split().items()}
     labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: _all_labels(arrays, options))
     options: _ArrayOptions = _ArrayOptions(image_key, label_key, sides, layout, labels, quantize, selection)
     arrays: list[SavedArray] = []
@@ -182,7 +185,7 @@ def _open_classes(names: dict[Path, str], images: list[SavedArray], options: _Ar
             raise DataError(f"{each.file} holds the class {name!r}, which classes= lacks. Add it there.")
         parts[at] = replace(parts[at], labels=np.full(each.shape[0], classes.index(name)), classes=classes)
     options.selection.account.field_from("label", "the names of the files")
-    return source_of(parts, options.labels, options.quantize)
+    return source_of(parts, options.labels, options.selection.pixel_options, options.quantize)
 
 
 def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _ArrayOptions) -> Source:
@@ -207,7 +210,7 @@ def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _Ar
         raise DataError(f"No array beside {images[0]} is named as labels are. Choose among {held} with label_key=.")
     bare = [part.origin for part in parts if part.labels is None]
     if len(bare) == len(parts) and not options.layout:
-        check_are_batches(images)
+        check_are_batches(images, any_channels=options.selection.pixel_options.is_native)
     doubt_columns(parts[0])
     if not options.image_key and (unread := _unread_beside(images[0], arrays, options)):
         warn_of_unread(unread[0])
@@ -218,7 +221,8 @@ def _open_split(arrays: list[SavedArray], images: list[SavedArray], options: _Ar
     if has_text and not (classes or options.labels.classes):
         is_class = options.labels.label_type in (None, "class")
         classes = _listed_classes(arrays) or (options.labels.names if is_class else None)
-    return source_of([replace(part, classes=classes) for part in parts], options.labels, options.quantize)
+    parts = [replace(part, classes=classes) for part in parts]
+    return source_of(parts, options.labels, options.selection.pixel_options, options.quantize)
 
 
 def _unread_beside(images: SavedArray, arrays: list[SavedArray], options: _ArrayOptions) -> list[SavedArray]:
@@ -271,7 +275,10 @@ def _part_of(images: SavedArray, family: list[SavedArray], strays: list[SavedArr
         if all(array is not each for each in chosen) and array.shape[:1] == images.shape[:1] and len(array.shape) < 3
         if not array.dtype.hasobject and array.key not in CLASS_KEYS
     }
-    store, pixels, layout = read_pixels(images, options.shape, options.layout, quantize=options.quantize)
+    native = options.selection.pixel_options.is_native
+    store, pixels, layout = read_pixels(
+        images, options.shape, options.layout, quantize=options.quantize, is_native=native
+    )
     origin = f"{images} with {', '.join(map(str, chosen))}" if chosen else str(images)
     keys = () if isinstance(options.label_key, str) else keys_in(options.label_key)
     with errors_from(origin):

@@ -20,7 +20,7 @@ def has_mnist_rows(array: SavedArray) -> bool:
 
 
 def read_pixels(
-    images: SavedArray, shape: tuple[int, ...] | None, layout: str | None, *, quantize: bool
+    images: SavedArray, shape: tuple[int, ...] | None, layout: str | None, *, quantize: bool, is_native: bool
 ) -> tuple[Store | None, Array, str | None]:
     """The store that the images may be a view of, the images, and their layout if it is known."""
     store, pixels = images.read()
@@ -28,7 +28,9 @@ def read_pixels(
     if shape and sum(side > 1 for side in pixels.shape[1:]) == 1:
         pixels = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))  # N×784×1 is flat rows too
     settled = layout or ("NHWC" if shape and len(shape) == 3 and pixels.ndim == 2 else None)
-    unfolded = _unfolded(images, pixels if quantize else _from_256ths(pixels), shape, settled)
+    if is_native and pixels.ndim == 2 and shape and len(shape) == 2:
+        settled = None  # grey rows have one order
+    unfolded = _unfolded(images, pixels if quantize or is_native else _from_256ths(pixels), shape, settled, is_native)
     if shape and pixels.ndim == 2 and not layout:
         with errors_from(images):
             check_interleaved(pixels[spread(len(pixels), PROBES)], shape)
@@ -50,7 +52,9 @@ def _from_256ths(pixels: Array) -> Array:
     return levels if has_odd else pixels
 
 
-def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None) -> Array:
+def _unfolded(
+    images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, layout: str | None, any_channels: bool
+) -> Array:
     if shape is None or not pixels.ndim:
         return pixels
     if math.prod(pixels.shape[1:]) != math.prod(shape):
@@ -61,7 +65,7 @@ def _unfolded(images: SavedArray, pixels: Array, shape: tuple[int, ...] | None, 
     if pixels.ndim == 2:
         return pixels.reshape(len(pixels), *((shape[2], *shape[:2]) if planar else shape))
     with errors_from(images):
-        found = as_nhwc(pixels, batch_layout(pixels.shape, layout)).shape[1:]
+        found = as_nhwc(pixels, batch_layout(pixels.shape, layout, any_channels=any_channels)).shape[1:]
     if found[:2] != shape[:2]:
         raise DataError(f"{images} holds images of {shape_text(found)}, but shape is {shape}. Leave out shape.")
     return pixels

@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Array, Bytes
+from imfeed.core.ndarrays import Array
 from imfeed.data.annotations import joined
-from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit
+from imfeed.data.conversion import image_batch
 from imfeed.data.labels import LabelReader, RawLabels
-from imfeed.data.sources.stored import StoredSource
+from imfeed.data.pixel_options import PixelOptions
+from imfeed.data.sources.native_arrays import array_source
+from imfeed.data.sources.source import Source
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.format import Openers, Selection, errors_from
 from imfeed.formats.shards import series_of
@@ -26,6 +28,7 @@ class Part:
     origin: str
     """The file or files, for error messages."""
     images: Array
+    """A batch. From a table in memory, it may instead hold an H×W×C array in each cell."""
     labels: Array | None
     store: Store | None = None
     """The store that `images` may be a view of."""
@@ -52,7 +55,7 @@ def check_no_copies(parts: Sequence[Part]) -> None:
     for part in parts:
         first = first_of.setdefault((part.images.shape, part.images[:1].tobytes()), part)
         are_shards = series_of(first.origin) == series_of(part.origin)
-        if not are_shards and np.array_equal(first.images, part.images):
+        if not are_shards and np.array_equal(first.images, part.images, equal_nan=part.images.dtype.kind == "f"):
             raise DataError(
                 f"{part.origin} holds the same images as {first.origin}, so each would occur twice. "
                 "Move one away, or list the files to read."
@@ -74,16 +77,20 @@ def array_splits(
             with suppress(DataError):  # it is reported when its own split is opened
                 yield from [part.raw_labels for part in read()]
 
+    def opened(split: str) -> Source:
+        return source_of(splits[split](), reader, selection.pixel_options, quantize)
+
+    selection.pixel_options.check_quantize(quantize)
     reader = LabelReader(classes, label_type, all_splits)
-    return {name: partial(lambda read: source_of(read(), reader, quantize), read) for name, read in splits.items()}
+    return {name: partial(opened, name) for name in splits}
 
 
-def source_of(parts: Sequence[Part], reader: LabelReader, quantize: bool) -> StoredSource:
-    pixels: list[Bytes | StoredArray] = []
+def source_of(parts: Sequence[Part], reader: LabelReader, options: PixelOptions, quantize: bool) -> Source:
+    pixels: list[Array | StoredArray] = []
     annotations = []
     for part in parts:
         with errors_from(part.origin):
-            images = to_eight_bit(as_nhwc(part.images, batch_layout(part.images.shape, part.layout)), quantize=quantize)
+            images = image_batch(part.images, part.layout, options, quantize=quantize, name=part.origin)
             is_mapped = part.store and np.may_share_memory(images, part.store.data)
             pixels.append(StoredArray.of(part.store, images) if part.store and is_mapped else images)
             own = reader.read(part.raw_labels())
@@ -93,5 +100,6 @@ def source_of(parts: Sequence[Part], reader: LabelReader, quantize: bool) -> Sto
                     own, classes=own.classes or (None if reader.label_type == "value" else part.classes) or known
                 )
         annotations.append(replace(own, columns={**own.columns, **part.columns}))
-    with errors_from(", ".join(part.origin for part in parts)):
-        return StoredSource(pixels, joined(annotations, [len(part.images) for part in parts]))
+    names = [part.origin for part in parts]
+    with errors_from(", ".join(names)):
+        return array_source(pixels, names, joined(annotations, [len(part.images) for part in parts]), options)

@@ -10,7 +10,6 @@ from imfeed.core.arguments import flag, one_of, suggestion
 from imfeed.core.errors import DataError, warn
 from imfeed.data import Dataset
 from imfeed.data.pixel_options import PIXEL_OPTIONS, PixelOptions
-from imfeed.data.sources.source import Source
 from imfeed.formats.archives import tars, webdataset
 from imfeed.formats.cards.card_images import open_split_folders
 from imfeed.formats.cards.card_selection import by_card
@@ -23,7 +22,7 @@ from imfeed.formats.detect.scene_files import IsAScene, is_scene
 from imfeed.formats.detect.searches import claims_among, several_formats
 from imfeed.formats.detect.selecting import select
 from imfeed.formats.folder_tree import Folder, unread_images
-from imfeed.formats.format import Format, Selection
+from imfeed.formats.format import Format, Selection, check_honoured
 from imfeed.formats.matches import Matches
 from imfeed.formats.shards import warn_of_joined_series
 from imfeed.io.file_names import has_heif_suffix, has_image_suffix
@@ -76,7 +75,7 @@ def open_path(
     def opened(split: str) -> Any:
         data = openers[split]()  # first, since it may add to the account
         if pixel_options:
-            _check_honoured(pixel_options, data, format)
+            check_honoured(pixel_options, data, f"The {format.name} format")
         if accounts:
             warn_of_joined_series(selection, format, openers, split)
         provenance = provenance_of(split, selection, format, unused)
@@ -86,14 +85,6 @@ def open_path(
         return data
 
     return {split: partial(opened, split) for split in openers}
-
-
-def _check_honoured(options: PixelOptions, data: Source | Dataset, format: Format) -> None:
-    if isinstance(data, Dataset) or data.pixel_options != options:
-        raise TypeError(f"The {format.name} format cannot read this data with {options}. Leave that out.")
-    options.check_used(data.dtype, data.channels)
-    if options.white is not None:
-        data.white = options.white
 
 
 def _with_heif(selection: Selection) -> Selection:

@@ -18,10 +18,10 @@ from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.tables.arrow_files import ArrowFile
-from imfeed.formats.tables.extracting import extracted, write_pixels
+from imfeed.formats.tables.extracting import extracted, write_native_pixels, write_pixels
 from imfeed.formats.tables.locating import Locator
 from imfeed.formats.tables.object_cells import BOX_KEYS, LABEL_KEYS, ObjectRows, kept_objects, key_among
-from imfeed.formats.tables.pixel_columns import pixel_part
+from imfeed.formats.tables.pixel_columns import pixel_part, pixels_name
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, Options, column_named
 from imfeed.formats.tables.table_blobs import ABSENT, IN_CACHE, IN_TABLE, NAMED, EmbeddedFiles
@@ -54,7 +54,7 @@ class ArrowTable(TypedTable):
         key = self._keys[0]
         if self._kinds[key] in ("number", "list") or self._values_in_a_string:
             settings = self._keys, self._options.quantize
-            pixels = extracted(self.path, self._version, "pixels", settings, self._write_pixels)
+            pixels = extracted(self.path, self._version, pixels_name(self._options), settings, self._write_pixels)
             return pixel_part(self.path, self._version, pixels, self._sides, self._options, split, rows)
         skip_errors = self._options.selection.skip_errors
         locate = partial(Locator(self.path.parent).paths, split=split, skip_errors=skip_errors)
@@ -120,11 +120,15 @@ class ArrowTable(TypedTable):
                     if self._values_in_a_string:
                         yield self._parsed(arrays[0], done)
                     elif len(arrays) == 1:
-                        yield self._unnested(arrays[0], done)
+                        rows, tensor = self._unnested(arrays[0], done), batch.column(0).type
+                        yield as_tensors(rows, tensor) if self._options.is_native else rows
                     else:
                         yield np.stack([_numbers(array) for array in arrays]).T
                     done += len(arrays[0])
 
+        if self._options.is_native:
+            types = [number_dtype(self._file.schema.field(key).type) or np.dtype(float) for key in self._keys]
+            return write_native_pixels(file, chunks(), self.where, np.result_type(*types))
         return write_pixels(file, chunks, self.where, self._options.quantize)
 
     def _parsed(self, array: Any, first_row: int) -> Array:
@@ -193,6 +197,22 @@ def _kind(type: Any) -> str:
         return "number"
     name = str(type).removeprefix("large_").removesuffix("_view")
     return {"string": "text", "binary": "bytes"}.get(name, "other")
+
+
+def number_dtype(type: Any) -> np.dtype[Any] | None:
+    """That of a column's numbers, however deep in lists they lie."""
+    type = getattr(type, "storage_type", type)
+    if hasattr(type, "value_type"):
+        return number_dtype(type.value_type)
+    return np.dtype(type.to_pandas_dtype()) if _kind(type) == "number" else None
+
+
+def as_tensors(rows: Array, type: Any) -> Array:
+    """Arrow's tensors of a fixed shape are stored as flat lists. Other columns stay as they are."""
+    if getattr(type, "extension_name", None) != "arrow.fixed_shape_tensor":
+        return rows
+    order = type.permutation or range(len(type.shape))
+    return rows.reshape(len(rows), *type.shape).transpose(0, *(axis + 1 for axis in order))
 
 
 def _unwrapped(array: Any) -> Any:

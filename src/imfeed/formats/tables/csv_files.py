@@ -119,13 +119,13 @@ def _table(path: Path, options: Options) -> Table:
         heading = heading and heading._replace(has_decimal_commas=has_commas)
     if heading and not _are_labels(heading, keys_in(options.label_key)):
         return PixelCsv(path, version, store, data, delimiter, heading, options)
-    strings = heading_of_strings(first, delimiter, options.image_key)
+    strings = heading_of_strings(first, delimiter, options.image_key, is_native=options.is_native)
     if strings and (options.image_key or _is_surely_pixels(path, strings, delimiter)):
         return PixelStringCsv(path, version, store, data, delimiter, strings, options)
     try:
         return ImageList(path, data, delimiter, options)
     except NoImages:
-        if strings is None or not fits(_values_in_first_row(strings, delimiter), options.shape):
+        if strings is None or not fits(_values_in_first_row(strings, delimiter, options), options.shape):
             raise
         return PixelStringCsv(path, version, store, data, delimiter, strings, options)
 
@@ -146,9 +146,9 @@ def _is_surely_pixels(path: Path, strings: Heading, delimiter: str | None) -> bo
     return is_named and not any(map(Locator(path.parent).finds, named))
 
 
-def _values_in_first_row(strings: Heading, delimiter: str | None) -> int:
+def _values_in_first_row(strings: Heading, delimiter: str | None, options: Options) -> int:
     assert strings.pixels
-    return values_in(cells_of(strings.rows[0][1], delimiter)[strings.pixels.places[0]])
+    return values_in(cells_of(strings.rows[0][1], delimiter)[strings.pixels.places[0]], is_native=options.is_native)
 
 
 def _are_labels(heading: Heading, keys: Sequence[str]) -> bool:

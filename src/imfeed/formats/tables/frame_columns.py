@@ -10,7 +10,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, is_tensor, to_numpy
 from imfeed.data.labels import object_array, plain_cell
-from imfeed.formats.tables.arrow_table import described_classes
+from imfeed.formats.tables.arrow_table import described_classes, number_dtype
 from imfeed.formats.tables.object_cells import holds_objects
 
 _ROWS_AT_ONCE = 1024
@@ -34,6 +34,10 @@ class ArrowCells:
     def null_rows(self) -> list[int]:
         parts = (self._table[start : start + _ROWS_AT_ONCE].column(0) for start in range(0, len(self), _ROWS_AT_ONCE))
         return list(np.flatnonzero(np.concatenate([np.asarray(part.is_null()) for part in parts])).tolist())
+
+    @property
+    def type(self) -> Any:
+        return self._table[:1].column(0).type
 
     def array(self) -> Array:
         column = self._table[:].column(0)
@@ -102,6 +106,18 @@ def _has_items(cell: Any) -> bool:
 def schema_of(table: Any) -> Any:
     """Arrow's, in which Hugging Face describes the classes. None for other tables."""
     return table.features.arrow_schema if _is_a(table, "datasets", "Dataset") else getattr(table, "schema", None)
+
+
+def declared_dtype(table: Any, name: str, cells: Cells) -> np.dtype[Any] | None:
+    """That of the numbers in a column of lists, where the table knows it. Its cells are read as Python's own."""
+    if isinstance(cells, ArrowCells):
+        return number_dtype(cells.type)
+    if not _is_a(table, "polars", "DataFrame"):
+        return None
+    inner = table.schema[name]
+    while hasattr(inner, "inner"):
+        inner = inner.inner
+    return sys.modules["polars"].Series(dtype=inner).to_numpy().dtype if inner.is_numeric() else None
 
 
 def first_cell(cells: Cells) -> Any:

@@ -12,21 +12,23 @@ import numpy as np
 
 from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError, warn
-from imfeed.core.ndarrays import Array, Integers, to_numpy
+from imfeed.core.ndarrays import Array, Integers, spread, to_numpy
 from imfeed.data import Dataset
-from imfeed.data.conversion import as_nhwc, batch_layout, to_eight_bit, white_level
+from imfeed.data.conversion import as_nhwc, batch_layout, doubt_contrast, to_eight_bit, white_level
 from imfeed.data.labels import object_array, plain_cell
+from imfeed.data.pixel_options import PIXEL_OPTIONS, PixelOptions
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.data.spatial.held_images import held_images
 from imfeed.formats.arrays.stored_arrays import Part
-from imfeed.formats.format import Selection, errors_from
+from imfeed.formats.format import Selection, check_honoured, errors_from
 from imfeed.formats.options import keys_in
 from imfeed.formats.tables import frame_columns
 from imfeed.formats.tables.arrow_table import described_object_classes
 from imfeed.formats.tables.cell_images import CellImages, as_map_file, as_png, content_of
 from imfeed.formats.tables.frame_columns import ArrowCells, as_array, first_cell, is_pillow_image
 from imfeed.formats.tables.locating import Locator
+from imfeed.formats.tables.native_cells import native_images, needs_no_decoder
 from imfeed.formats.tables.pixel_columns import as_images
 from imfeed.formats.tables.pixel_strings import parsed_pixels
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, checked_options, column_named
@@ -48,22 +50,26 @@ def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **opti
         table: A pandas or Polars frame, an Arrow table, a Hugging Face `Dataset` or a dict of lists. Its images may
             be file names, paths, the bytes of image files, Pillow images or arrays.
         root: The folder that file names start from. By default it is the current one.
-        options: Those of the table formats, such as `image_key`, `label_key`, `label_type`, `classes` and `on_error`.
+        options: Those of the table formats, such as `image_key`, `label_key`, `label_type`, `classes` and `on_error`,
+            and `bit_depth`, `white`, `bands` and `nan` as in `from_arrays`.
 
     >>> import numpy as np
     >>> from_table({"image": np.zeros((2, 8, 6, 3), np.uint8), "label": ["dog", "cat"]}).labels
     array([1, 0])
     """
     skip_errors = one_of("on_error", options.pop("on_error", "raise"), ("raise", "skip")) == "skip"
-    known = [*list(inspect.signature(checked_options).parameters)[1:], "on_error", "root"]
+    known = [*list(inspect.signature(checked_options).parameters)[1:], "on_error", "root", *PIXEL_OPTIONS]
     if unknown := [name for name in options if name not in known]:
         listed = ", ".join(known)
         raise TypeError(
             f"{unknown[0]!r} is not an option of from_table, which has {listed}.{suggestion(unknown[0], known)}"
         )
-    checked = checked_options(Selection([], "list", Path(root or "").expanduser().absolute(), skip_errors), **options)
+    folder, pixel_options = Path(root or "").expanduser().absolute(), PixelOptions.taken_from(options)
+    checked = checked_options(Selection([], "list", folder, skip_errors, pixel_options=pixel_options), **options)
     frame = FrameTable(table, checked)
     source, used = source_of_table(frame, checked)
+    if pixel_options:
+        check_honoured(pixel_options, source, "from_table")
     if unread := [name for name in frame.unread_arrays() if name not in used]:
         warn(
             f"The table's columns of arrays are left out: {', '.join(map(repr, unread))}. Take them out of the table, "
@@ -76,7 +82,7 @@ def from_table(table: Any, *, root: str | os.PathLike[str] | None = None, **opti
 class FrameTable(TypedTable):
     def __init__(self, table: Any, options: Options) -> None:
         columns, self.classes = frame_columns.columns_of(table)
-        self._schema = frame_columns.schema_of(table)
+        self._table, self._schema = table, frame_columns.schema_of(table)
         check_distinct(_NAME, [name for name, _ in columns])
         if not (columns and len(columns[0][1])):
             raise ValueError("The table has no rows.")
@@ -112,6 +118,10 @@ class FrameTable(TypedTable):
         contents = list(map(content_of, values))
         if all(isinstance(each, str | Real | None) for each in contents):
             return self._files(["" if each is None else str(each) for each in contents], split)
+        if self._options.is_native and any(map(needs_no_decoder, contents)):
+            declared = frame_columns.declared_dtype(self._table, key, cells)
+            arrow_type = cells.type if isinstance(cells, ArrowCells) else None
+            return Part(str(_NAME), native_images(contents, declared, arrow_type, self._options, _WHERE), None)
         return self._in_memory(contents)
 
     def files_in(self, name: str, rows: Integers | None) -> tuple[Blobs, dict[int, str]]:
@@ -169,7 +179,9 @@ class FrameTable(TypedTable):
 
     def _pixels(self, values: Array) -> Part:
         with errors_from(_NAME):
-            levels = to_eight_bit(values, quantize=self._options.quantize)
+            levels = values if self._options.is_native else to_eight_bit(values, quantize=self._options.quantize)
+        if self._options.quantize:
+            doubt_contrast(_NAME, values[spread(len(values), 16)])
         return Part(str(_NAME), as_images(_NAME, levels, self._sides, self._options), None)
 
     def _in_memory(self, contents: list[Any]) -> Blobs | Part:
@@ -187,6 +199,7 @@ class FrameTable(TypedTable):
             return self._pixels(np.stack(list(arrays.values())))
         wide = [array for array in arrays.values() if array.dtype != np.uint8]
         white = white_level(wide) if wide else None  # one for all, since a dark image fits either scale
+        doubt_contrast(_NAME, wide if self._options.quantize else ())
         for row, array in arrays.items():
             with errors_from(self.where(row)):
                 levels = to_eight_bit(array[np.newaxis], quantize=self._options.quantize, white=white)

@@ -10,8 +10,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Integers, shape_text
-from imfeed.data.conversion import as_nhwc, batch_layout
+from imfeed.core.ndarrays import Array, Integers, shape_text
+from imfeed.data.conversion import as_nhwc, batch_layout, doubt_contrast
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import errors_from
 from imfeed.formats.options import keys_in
@@ -88,6 +88,11 @@ def fits(count: int, shape: tuple[int, ...] | None) -> bool:
     return count > 0 and any(math.isqrt(count // channels) ** 2 * channels == count for channels in (1, 3))
 
 
+def pixels_name(options: Options) -> str:
+    """In the cache, where the two readings must not evict each other."""
+    return "native pixels" if options.is_native else "pixels"
+
+
 def pixel_part(
     path: Path,
     version: object,
@@ -99,7 +104,9 @@ def pixel_part(
 ) -> Part:
     """The images in what `write_pixels` has written."""
     count, *stored = pixels.metadata["shape"]
-    images, store = pixels.content[: count * math.prod(stored)].reshape(count, *stored), pixels.store
+    dtype, store = np.dtype(pixels.metadata.get("dtype", "uint8")), pixels.store
+    images = pixels.content[: count * math.prod(stored) * dtype.itemsize].view(dtype).reshape(count, *stored)
+    doubt_contrast(path, map(np.array, pixels.metadata.get("rounded", ())))
     if not count:
         return Part(str(path), images, None)
     if rows is not None:
@@ -110,12 +117,12 @@ def pixel_part(
                 file.write(images[rows[start : start + step]].data)
             return {}
 
-        store, content, _ = extracted(path, version, f"pixels of {split}", options, copy)
-        images = content.reshape(len(rows), *stored)
+        store, content, _ = extracted(path, version, f"{pixels_name(options)} of {split}", options, copy)
+        images = content.view(dtype).reshape(len(rows), *stored)
     return Part(str(path), as_images(path, images, sides, options), None, store)
 
 
-def as_images(path: Path, images: Bytes, sides: tuple[int, ...] | None, options: Options) -> Bytes:
+def as_images(path: Path, images: Array, sides: tuple[int, ...] | None, options: Options) -> Array:
     """An N×H×W×C view of pixels that may lie in flat rows."""
     layout, stored = options.layout, images.shape[1:]
     if len(stored) == 1:
@@ -123,7 +130,7 @@ def as_images(path: Path, images: Bytes, sides: tuple[int, ...] | None, options:
         layout = "NCHW" if layout == "NCHW" else "NHWC"
         images = images.reshape(-1, *((channels, height, width) if layout == "NCHW" else (height, width, channels)))
     with errors_from(path):
-        images = as_nhwc(images, batch_layout(images.shape, layout))
+        images = as_nhwc(images, batch_layout(images.shape, layout, any_channels=options.is_native))
     if options.shape and images.shape[1 : 1 + len(options.shape)] != options.shape:
         raise DataError(f"{path} holds images of {shape_text(images.shape[1:])}, not shape={options.shape}.")
     if options.channels not in (None, images.shape[3]):

@@ -20,7 +20,7 @@ from imfeed.data.labels import TextPolicy
 from imfeed.formats.arrays import emnist
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.tables.delimited import Line, bad_line, cells_of, first_undecoded, lines_of, typed
-from imfeed.formats.tables.extracting import extracted, write_pixels
+from imfeed.formats.tables.extracting import extracted, write_native_pixels, write_pixels
 from imfeed.formats.tables.pixel_columns import (
     FEWEST_PIXELS,
     PixelColumns,
@@ -28,8 +28,9 @@ from imfeed.formats.tables.pixel_columns import (
     fits,
     pixel_columns,
     pixel_part,
+    pixels_name,
 )
-from imfeed.formats.tables.pixel_strings import parsed_pixels, values_in
+from imfeed.formats.tables.pixel_strings import NOT_FINITE, parsed_pixels, values_in
 from imfeed.formats.tables.table import IMAGE_NAMES, LABEL_NAMES, Options, Table, column_named, is_row_index
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.storage.derived import Kept, Metadata
@@ -89,10 +90,13 @@ def heading_by_count(first: Sequence[Line], delimiter: str | None, options: Opti
     return None
 
 
-def heading_of_strings(first: Sequence[Line], delimiter: str | None, key: str | None = None) -> Heading | None:
+def heading_of_strings(
+    first: Sequence[Line], delimiter: str | None, key: str | None = None, *, is_native: bool = False
+) -> Heading | None:
     """A header above a column whose cells each list an image's pixels. `key` is that column's name, if it is known."""
     for at, (names, cells) in enumerate(_line_pairs(first, delimiter)):
-        found = [name for name, cell in zip(names, cells, strict=True) if values_in(cell) and not values_in(name)]
+        pairs = zip(names, cells, strict=True)
+        found = [name for name, cell in pairs if values_in(cell, is_native=is_native) and not values_in(name)]
         if found and (name := column_named([key] if key else [*IMAGE_NAMES, found[0]], found)) is not None:
             return Heading(names, PixelColumns([names.index(name)], None, True, None), list(first[at + 1 :]))
     return None
@@ -267,7 +271,7 @@ class PixelCsv(Table):
         encoding = self._options.selection.text_encoding
         settings = self._pixels, list(self._places.values()), self._options.quantize, encoding, self._delimiter
         self._store.check_unchanged()
-        return extracted(self.path, self._version, "pixels", settings, self._parse)
+        return extracted(self.path, self._version, pixels_name(self._options), settings, self._parse)
 
     @cached_property
     def _others(self) -> dict[str, list[list[str]]]:
@@ -286,7 +290,11 @@ class PixelCsv(Table):
                     yield self._numbers(chunk)
                     advance(sum(len(line) for _, line in chunk))
 
-        metadata = write_pixels(file, chunks, self.where, self._options.quantize) | {"others": file.tell()}
+        if self._options.is_native:  # text has no type
+            metadata = write_native_pixels(file, chunks(), self.where, np.dtype(np.float32))
+        else:
+            metadata = write_pixels(file, chunks, self.where, self._options.quantize)
+        metadata |= {"others": file.tell()}
         file.write(json.dumps({"cells": list(zip(*others, strict=True))}).encode())
         return metadata
 
@@ -317,8 +325,9 @@ class PixelCsv(Table):
         for number, line in chunk:
             cells = cells_of(line, self._delimiter)
             rows.append(np.array([number_in(cells[at]) for at in self._pixels]))
-            if not np.isfinite(rows[-1]).all():
-                at = self._pixels[int(np.isfinite(rows[-1]).argmin())]
+            for at in (self._pixels[place] for place in np.flatnonzero(~np.isfinite(rows[-1]))):
+                if self._options.is_native and NOT_FINITE.fullmatch(cells[at].strip() or "nan"):
+                    continue
                 column = self._header[at] if self._header else f"column {at + 1}"
                 raise bad_line(self.path, number, f"has {cells[at][:40]!r} for {column}, which is not a number")
         return self._as_written(np.array(rows), chunk[0][1])
@@ -336,7 +345,7 @@ class PixelStringCsv(PixelCsv):
 
     @cached_property
     def _values_in_a_row(self) -> int:
-        return max(values_in(self._pixel_cell(next(self._lines()))), 1)
+        return max(values_in(self._pixel_cell(next(self._lines())), is_native=self._options.is_native), 1)
 
     def _pixel_cell(self, line: Line) -> str:
         return "".join(cells_of(line[1], self._delimiter)[self._pixels[0] :][:1])

@@ -10,16 +10,20 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array
 from imfeed.core.number_text import is_number
 
+NOT_FINITE = re.compile(r"(?i)[+-]?(nan|inf(inity)?)")
+
 _FEWEST_VALUES = 16
 _SPACES = str.maketrans("[],\n\r", "     ")
 _TOO_LARGE = re.compile(r"(?<![\d.])\d{4}")  # as in a mask's run lengths
 _NUMBERS = re.compile(r"[\[\d][\d\s,.\[\]eE+-]*")
 
 
-def values_in(cell: str) -> int:
-    """How many pixel values a cell lists, which is 0 if it is anything else."""
+def values_in(cell: str, *, is_native: bool = False) -> int:
+    """How many pixel values a cell lists, which is 0 if it is anything else. Native ones may be of any size."""
+    if is_native:
+        cell = NOT_FINITE.sub("0", cell).strip().removeprefix("-")
     count = len(cell.translate(_SPACES).split()) if _NUMBERS.fullmatch(cell.strip()) else 0
-    return count if count >= _FEWEST_VALUES and not _TOO_LARGE.search(cell) else 0
+    return count if count >= _FEWEST_VALUES and (is_native or not _TOO_LARGE.search(cell)) else 0
 
 
 def parsed_pixels(cells: Sequence[str], count: int, where: Callable[[int], str]) -> Array:
@@ -33,7 +37,7 @@ def parsed_pixels(cells: Sequence[str], count: int, where: Callable[[int], str])
     for row, values in enumerate(map(str.split, lines)):
         if len(values) != count:
             problem = f"has {len(values):,} pixel values, but the first row has {count:,}"
-        elif odd := [value for value in values if not is_number(value)]:
+        elif odd := [value for value in values if not (is_number(value) or NOT_FINITE.fullmatch(value))]:
             problem = f"has {odd[0][:40]!r} among its pixels, which is not a number"
         else:
             continue

@@ -50,6 +50,10 @@ class Options:
     selection: Selection
     box_format: str | None = None
 
+    @property
+    def is_native(self) -> bool:
+        return self.selection.pixel_options.is_native
+
 
 def checked_options(
     selection: Selection,
@@ -67,7 +71,9 @@ def checked_options(
 ) -> Options:
     """The options of every kind of table."""
     check_decoding(channels, exif_rotate)
-    keys, sides = checked_keys(image_key, label_key, "a column"), None if shape is None else checked_shape(shape)
+    keys = checked_keys(image_key, label_key, "a column")
+    sides = None if shape is None else checked_shape(shape, any_channels=selection.pixel_options.is_native)
+    selection.pixel_options.check_quantize(quantize)
     if layout is not None:
         one_of("layout", layout, ("NHW", "NHWC", "NCHW"))
     labels, rounds = LabelReader(classes, label_type_for(keys, label_type)), flag("quantize", quantize)

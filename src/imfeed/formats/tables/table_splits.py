@@ -16,8 +16,9 @@ from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations, joined
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.native_arrays import NativeArrays, array_source
 from imfeed.data.sources.source import Source
-from imfeed.data.sources.stored import StoredSource
+from imfeed.data.spatial.map_columns import ArrayMaps
 from imfeed.data.split_names import in_usual_order, split_in, words
 from imfeed.formats.arrays import lookalikes
 from imfeed.formats.arrays.stored_arrays import Part, check_no_copies
@@ -122,8 +123,17 @@ class _TableSplits:
         with errors_from(", ".join(part.origin for part in parts)):
             numbers = annotations.labels if annotations.label_type == "class" else None
             classes = annotations.classes or lookalikes.known_classes(parts[0].images, numbers)
-            pixels = [StoredArray.of(part.store, part.images) if part.store else part.images for part in parts]
-            return StoredSource(pixels, replace(annotations, classes=classes))
+            return self._arrays(split, parts, replace(annotations, classes=classes))
+
+    def _arrays(self, split: str, parts: list[Part], annotations: Annotations) -> Source:
+        options, is_parted = self._options.selection.pixel_options, self._shares[split][0].rows is not None
+        names = [f"the split {split!r} of {part.origin}" if is_parted else part.origin for part in parts]
+        if (images := parts[0].images).dtype == object:  # the cells of a table in memory, which differ in size
+            held = ArrayMaps(list(images), names[0])
+            held.annotations = annotations
+            return NativeArrays(held, [(names[0], len(held))], options)
+        pixels = [StoredArray.of(part.store, part.images) if part.store else part.images for part in parts]
+        return array_source(pixels, names, annotations, options)
 
     def _images(self, split: str) -> list[Blobs | Part]:
         if split in self._broken:

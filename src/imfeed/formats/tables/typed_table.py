@@ -29,7 +29,7 @@ class TypedTable(Table):
         self._home = path.parent if options.selection.files else options.selection.root
         self._sides: tuple[int, ...] | None = None
         self._keys = self._image_columns()
-        self._values_in_a_string = values_in(self._first_text(self._keys[0])) if kinds[self._keys[0]] == "text" else 0
+        self._values_in_a_string = self._values_in(self._keys[0]) if kinds[self._keys[0]] == "text" else 0
         taken = set(self._keys)
         rest = [name for name in kinds if name not in taken and not table.is_row_index(name)]
         self.names = [name for name in rest if kinds[name] in ("number", "text")]
@@ -46,6 +46,9 @@ class TypedTable(Table):
 
     def first_texts(self, name: str) -> list[str]:
         return [self._first_text(name)] if self._kinds[name] == "text" else []
+
+    def _values_in(self, name: str) -> int:
+        return values_in(self._first_text(name), is_native=self._options.is_native)
 
     def _holds_a_file(self, name: str) -> bool:
         start = self._first_bytes(name)[:32]
@@ -89,7 +92,7 @@ class TypedTable(Table):
             return [found]
         names = [name for name in of_kind("number") if name not in keys_in(self._options.label_key)]
         pixels = pixel_columns(names)
-        strings = [name for name in of_kind("text") if plain(name) in IMAGE_NAMES and values_in(self._first_text(name))]
+        strings = [name for name in of_kind("text") if plain(name) in IMAGE_NAMES and self._values_in(name)]
         found = None if pixels and pixels.is_certain else self._column_of_paths(of_kind("text"))
         if found and (not strings or Locator(self._home).finds(self._first_text(found))):
             return [found]

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Flags, Integers
+from imfeed.core.ndarrays import Array, Bytes, Flags, Integers
 from imfeed.data.annotations import Annotations
 from imfeed.data.conversion import to_eight_bit
 from imfeed.data.field import Fields
+from imfeed.data.native_values import as_dtype
+from imfeed.data.pixel_options import PixelOptions
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.lazy_conversion import LazyConversion
 from imfeed.data.sources.source import Source, even_task_size
 from imfeed.formats.tfrecord.layouts import Layouts
 from imfeed.formats.tfrecord.records import Records
@@ -67,33 +70,47 @@ class _RecordSource(Source):
 
 
 class RawSource(_RecordSource):
-    """Raw bytes, which are rendered straight from the memory map."""
+    """Raw values of the type `stored`, which are rendered straight from the memory map where they can be."""
 
-    def __init__(self, records: Records, layouts: Layouts, annotations: Annotations) -> None:
+    def __init__(
+        self, records: Records, layouts: Layouts, annotations: Annotations, stored: np.dtype[Any], options: PixelOptions
+    ) -> None:
         super().__init__(annotations)
-        self._records, self._layouts = records, layouts
+        self._records, self._stored, self.pixel_options = records, stored, options
+        self._layouts = layouts._replace(rows=layouts.rows * (1, 1, *[stored.itemsize] * 3))
+        self._conversion = LazyConversion(len(records), stored, layouts.channels, options)
         self._checks = _Checks(records, layouts.fitting)
         self._addresses = records.image_addresses()
         self._largest = int(layouts.rows[:, :2].prod(axis=1).max()) * layouts.channels
         if len(layouts.rows) == 1:
-            self.stored_shape = int(layouts.rows[0, 0]), int(layouts.rows[0, 1]), layouts.channels
+            self.stored_shape = int(layouts.rows[0, 0]), int(layouts.rows[0, 1]), self.channels
 
     def __len__(self) -> int:
         return len(self._records)
 
     @property
     def channels(self) -> int:
-        return self._layouts.channels
+        return self._conversion.channels
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._conversion.dtype
 
     def is_ready(self, ids: Integers) -> bool:
-        return bool(self._checks.passed.take(ids).all())
+        return bool(self._checks.passed.take(ids).all()) and self._conversion.is_ready(ids)
 
     def task_size(self) -> int:
         return even_task_size(_BYTES_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         self._checks.require(ids)
-        return Pixels(self._addresses.take(ids), self._rows(ids), self.channels, self._records)
+        addresses, owner = self._values_at(ids)
+        stored = Pixels(addresses, self._rows(ids), self._layouts.channels, owner, self._stored)
+        return self._conversion.applied(stored, ids, self.describe) if self.pixel_options else stored
+
+    def _values_at(self, ids: Integers) -> tuple[Integers, object]:
+        """The address of each record's values, and what keeps them alive."""
+        return self._addresses.take(ids), self._records
 
     def sizes(self, ids: Integers, *, quick: bool = False) -> Integers:
         return np.broadcast_to(self._rows(ids)[:, :2], (len(ids), 2))
@@ -104,7 +121,8 @@ class RawSource(_RecordSource):
     def origin(self) -> Origin:
         subject, version = self._records.origin
         shapes = hashlib.sha256(self._layouts.rows.tobytes() + self._layouts.fitting.tobytes()).hexdigest()
-        return Origin(subject, (version, shapes, self.channels))
+        choices = f", {self._stored} {self.pixel_options.cache_key}" if self.pixel_options else ""
+        return Origin(subject + choices, (version, shapes, self.channels))
 
     def fingerprint(self) -> bytes:
         with suppress(DataError):  # a corrupt record is reported, or skipped, when its turn comes
@@ -119,10 +137,18 @@ class RawSource(_RecordSource):
 
 
 class NumberSource(RawSource):
-    """Lists of floats or of integers, which become bytes each time they are read."""
+    """Lists of floats or of integers, which become values of the type `kept` each time they are read."""
 
-    def __init__(self, records: Records, layouts: Layouts, annotations: Annotations, quantize: bool) -> None:
-        super().__init__(records, layouts, annotations)
+    def __init__(
+        self,
+        records: Records,
+        layouts: Layouts,
+        annotations: Annotations,
+        kept: np.dtype[Any],
+        options: PixelOptions,
+        quantize: bool,
+    ) -> None:
+        super().__init__(records, layouts, annotations, kept, options)
         self._quantize = quantize
 
     def is_ready(self, ids: Integers) -> bool:
@@ -131,15 +157,16 @@ class NumberSource(RawSource):
     def task_size(self) -> int:
         return even_task_size(_NUMBERS_IN_A_TASK // self._largest, _MOST_IN_A_TASK)
 
-    def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        self._checks.require(ids)
+    def _values_at(self, ids: Integers) -> tuple[Integers, object]:
         images = [self._levels(record) for record in ids.tolist()]
-        return Pixels(np.array([image.ctypes.data for image in images]), self._rows(ids), self.channels, images)
+        return np.array([image.ctypes.data for image in images]), images
 
-    def _levels(self, record: int) -> Bytes:
+    def _levels(self, record: int) -> Array:
         records = self._records
         try:
             values = records.numbers(record)
+            if self.pixel_options.is_native:
+                return np.ascontiguousarray(as_dtype(values, self._stored))
             white = records.white if values.dtype.kind == "f" else 255
             return to_eight_bit(values[np.newaxis], quantize=self._quantize, white=white)
         except ValueError as error:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +14,18 @@ from imfeed.core.arguments import flag, one_of
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
+from imfeed.data.conversion import doubt_contrast
 from imfeed.data.labels import LabelReader, RawLabels
+from imfeed.data.native_values import native_dtype
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source
-from imfeed.formats.format import Openers, Selection
+from imfeed.formats.format import Openers, Selection, errors_from
 from imfeed.formats.options import LabelKey, check_encoded_sizes, checked_keys, checked_shape, keys_in, label_type_for
 from imfeed.formats.shards import check_one_split, missing_shards
 from imfeed.formats.tfrecord import side_files
+from imfeed.formats.tfrecord.described_tensors import described_tensor
 from imfeed.formats.tfrecord.framing import begins_with_record
-from imfeed.formats.tfrecord.layouts import layouts_of
+from imfeed.formats.tfrecord.layouts import Native, layouts_of
 from imfeed.formats.tfrecord.record_labels import class_labels, columns_of, label_lists, label_rows, packed_labels
 from imfeed.formats.tfrecord.record_sources import ImageFileSource, NumberSource, RawSource, RecordBlobs
 from imfeed.formats.tfrecord.records import Records, open_records
@@ -49,9 +54,13 @@ def open_splits(
     classes: Iterable[str] | None = None,
     label_type: str | None = None,
     exif_rotate: bool = True,
+    dtype: Any = None,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
-    sides = None if shape is None else checked_shape(shape)
+    selection.pixel_options.check_quantize(quantize)
+    sides = None if shape is None else checked_shape(shape, any_channels=selection.pixel_options.is_native)
+    if dtype is not None and not selection.pixel_options.is_native:
+        raise ValueError('dtype= is the type of deep pixels in the records. Add bit_depth="native", or leave it out.')
     if sides and channels and sides[2:] not in ((), (channels,)):
         raise ValueError(f"shape={sides} and channels={channels} disagree. Give one of them.")
     label_key = checked_keys(image_key, label_key, "a feature")
@@ -77,8 +86,16 @@ def open_splits(
         flag("quantize", quantize),
         labels,
         exif_rotate,
+        None if dtype is None else _checked_dtype(dtype),
     )
     return {split: partial(data.source, split) for split in by_split}
+
+
+def _checked_dtype(dtype: Any) -> np.dtype[Any]:
+    with suppress(TypeError, ValueError, SyntaxError):
+        if (found := np.dtype(dtype)).kind in "buif":
+            return found
+    raise ValueError(f'dtype must be a type of number, such as "uint16", ">i2" or "float32", but is {dtype!r}.')
 
 
 @dataclass(frozen=True)
@@ -94,21 +111,38 @@ class _RecordSplits:
     quantize: bool
     labels: LabelReader
     exif_rotate: bool
+    dtype: np.dtype[Any] | None
     _opened: dict[str, Records] = field(default_factory=dict)
 
     def source(self, split: str) -> Source:
         records = self._records(split)
-        if self.layout and (records.schema.encoding or _holds_image_files(records)):
-            raise DataError(f"{records.paths[0]} says itself how its pixels are stored. Leave out layout=.")
+        if (self.layout or self.dtype) and (records.schema.encoding or _holds_image_files(records)):
+            option = "layout" if self.layout else "dtype"
+            raise DataError(f"{records.paths[0]} says itself how its pixels are stored. Leave out {option}=.")
         if _holds_image_files(records):
             return self._image_files(split, records)
-        layouts = layouts_of(records, self.shape, self.channels, self.layout)
-        if not records.schema.holds_numbers:
-            return RawSource(records, layouts, self._annotations(records))
-        source = NumberSource(records, layouts, self._annotations(records), self.quantize)
-        probes = records.probes()
-        source.read(probes[layouts.fitting[probes]][:1])  # to ask for quantize=True now, and not in the first epoch
+        options = self.selection.pixel_options
+        native = self._native(records) if options.is_native else None
+        layouts = layouts_of(records, self.shape, self.channels, self.layout, native)
+        annotations, dtype = self._annotations(records), (native and native.dtype) or np.dtype(np.uint8)
+        with errors_from(records.paths[0]):
+            if not records.schema.holds_numbers:
+                return RawSource(records, layouts, annotations, dtype, options)
+            kept = native_dtype(native.dtype or np.dtype(np.float32)) if native else dtype
+            source = NumberSource(records, layouts, annotations, kept, options, self.quantize)
+        if not native:
+            probes = records.probes()
+            probes = probes[layouts.fitting[probes]]
+            source.read(probes[:1])  # to ask for quantize=True now, and not in the first epoch
+            with suppress(ValueError):  # a malformed record is reported when it is read
+                doubt_contrast(records.paths[0], map(records.numbers, probes.tolist()) if self.quantize else ())
         return source
+
+    def _native(self, records: Records) -> Native:
+        tensor = described_tensor(records.paths[0].parent, records.schema.image)
+        with errors_from(records.paths[0].with_name("features.json")):
+            dtype = self.dtype or (_checked_dtype(tensor.dtype) if tensor.dtype else None)
+        return Native(dtype, None if self.shape else tensor.shape)
 
     def _records(self, split: str) -> Records:
         if split not in self._opened:

@@ -21,7 +21,7 @@ PROGAN_LABELS = "-rxx.labels"
 _RESOLUTION = re.compile(r"(.*)-r(\d\d)\.tfrecords?")
 _TFDS_NAME = re.compile(r"\w+-(\w+)\.tfrecord-\d+-of-\d+")
 _SIZED_NAME = re.compile(r"(.*\d+x\d+)\.tfrecords?")
-_NOT_AS_DESCRIBED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+NOT_AS_DESCRIBED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 _MOST_CLASSES = 1 << 22
 
 
@@ -37,7 +37,7 @@ def tfds_splits(files: Sequence[Path]) -> dict[str, TfdsSplit] | None:
     if not all(matches) or len({file.parent for file in files}) > 1:
         return None
     splits: dict[str, TfdsSplit] = {}
-    with suppress(*_NOT_AS_DESCRIBED):  # the shards can do without a description
+    with suppress(*NOT_AS_DESCRIBED):  # the shards can do without a description
         for split in json_in(files[0].parent / "dataset_info.json")["splits"]:
             splits[split["name"].strip()] = TfdsSplit([], list(map(int, split.get("shardLengths", ()))))
     for file, match in zip(files, matches, strict=True):
@@ -93,7 +93,7 @@ def progan_labels(files: Sequence[Path], counts: Sequence[int]) -> RawLabels | N
 
 def listed_classes(folders: Sequence[Path], label_key: str, encoding: str) -> tuple[str, ...] | None:
     """From TFDS's files, or from a `labels.txt` with a name on each line, which TF-Slim writes as `0:name`."""
-    described = _described(folders[0], label_key).get("classLabel", {})
+    described = described_feature(folders[0], label_key).get("classLabel", {})
     listed = [folders[0] / f"{label_key.replace('/', '-')}.labels.txt", *(folder / "labels.txt" for folder in folders)]
     for path in listed:
         with suppress(OSError):
@@ -103,22 +103,22 @@ def listed_classes(folders: Sequence[Path], label_key: str, encoding: str) -> tu
                 decoded(path.read_bytes(), path, encoding)  # only a file that is used has to be valid
                 numbered = all(line.startswith(f"{number}:") for number, line in enumerate(lines))
                 return tuple(line.partition(":")[2] if numbered else line for line in lines)
-    with suppress(*_NOT_AS_DESCRIBED):
+    with suppress(*NOT_AS_DESCRIBED):
         if 0 < (count := int(described["numClasses"])) <= _MOST_CLASSES:
             return tuple(map(str, range(count)))  # as TFDS names them
     return None
 
 
 def described_channels(folder: Path, image_key: str) -> int | None:
-    with suppress(*_NOT_AS_DESCRIBED):
-        channels = int(_described(folder, image_key)["image"]["shape"]["dimensions"][-1])
+    with suppress(*NOT_AS_DESCRIBED):
+        channels = int(described_feature(folder, image_key)["image"]["shape"]["dimensions"][-1])
         return channels if channels in (1, 3, 4) else None
     return None
 
 
-def _described(folder: Path, key: str) -> dict[str, Any]:
+def described_feature(folder: Path, key: str) -> dict[str, Any]:
     """What TFDS's features.json says of a feature."""
-    with suppress(*_NOT_AS_DESCRIBED):
+    with suppress(*NOT_AS_DESCRIBED):
         feature = json_in(folder / "features.json")
         for part in key.split("/"):
             feature = feature["featuresDict"]["features"][part]

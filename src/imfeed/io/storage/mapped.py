@@ -98,20 +98,22 @@ Store = FileBytes | MemoryBytes
 
 @dataclass(frozen=True)
 class StoredArray:
-    """A uint8 array at some place in a store. NumPy refuses one that reaches outside."""
+    """An array at some place in a store. NumPy refuses one that reaches outside."""
 
     store: Store
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    dtype: np.dtype[np.generic] = np.dtype(np.uint8)  # noqa: RUF009 (a dtype is immutable)
 
     @classmethod
     def of(cls, store: Store, view: Array) -> "StoredArray":
         """Describe a view of the store's data."""
-        return cls(store, view.ctypes.data - store.data.ctypes.data if view.size else 0, view.shape, view.strides)
+        offset = view.ctypes.data - store.data.ctypes.data if view.size else 0
+        return cls(store, offset, view.shape, view.strides, view.dtype)
 
-    def array(self) -> Bytes:
-        return np.ndarray(self.shape, np.uint8, self.store.data, self.offset, self.strides)
+    def array(self) -> Array:
+        return np.ndarray(self.shape, self.dtype, self.store.data, self.offset, self.strides)
 
 
 class MemoryFile(io.RawIOBase):
