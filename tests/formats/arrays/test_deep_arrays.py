@@ -224,6 +224,26 @@ def test_refusals_name_the_remedy(make, values, options, message):
         make(values, **options).arrays()
 
 
+def test_files_of_many_8_bit_bands_are_not_taken_for_grey_images_in_silence(tmp_path):
+    path = save_each(tmp_path, values := values_of("uint8", (3, 8, 8, 6)))
+    with pytest.warns(imfeed.DataWarning, match='6 bands, pass bit_depth="native"'):
+        imfeed.load(path, "train")
+    assert_holds(imfeed.load(path, "train", layout="NHWC", **NATIVE), values)
+
+
+@pytest.mark.parametrize("stored", ["uint16", "float32"])
+@pytest.mark.parametrize("bands", [None, [4, 2, 0], [1, 1, 1]])
+def test_transforms_read_unaligned_pixels_and_any_step_between_bands(stored, bands):
+    values = values_of(stored, (4, 20, 24, 5))
+    unaligned = np.frombuffer(b"\0" + values.tobytes(), stored, offset=1).reshape(values.shape)
+    strided = imfeed.from_arrays(unaligned, layout="NHWC", bands=bands, **NATIVE)
+    plain = imfeed.from_arrays(np.ascontiguousarray(values[..., bands or slice(None)]), layout="NHWC", **NATIVE)
+    np.testing.assert_allclose(strided.stats(), plain.stats(), rtol=1e-6)
+    for transform in (T.RandomResizedCrop(12), T.RandomRotation(30, "bilinear"), T.RandomCrop(16, 2)):
+        first, second = (imfeed.Loader(each, 4, transforms=[transform], seed=0) for each in (strided, plain))
+        np.testing.assert_allclose(first.batch(0, 0).image, second.batch(0, 0).image, atol=1e-5)
+
+
 def test_shards_of_two_types_are_refused(tmp_path):
     for at, stored in enumerate(["uint16", "float32"]):
         np.save(tmp_path / f"part-{at}.npy", values_of(stored))

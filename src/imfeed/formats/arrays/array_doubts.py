@@ -25,6 +25,11 @@ def check_are_batches(images: Sequence[SavedArray], *, any_channels: bool) -> No
             f"{images[0]} has shape {shape}, which could be one image or {shape[0]} grey ones. For numbered .npy files "
             'of one image each, pass layout="NHWC" or "NCHW". For grey images, pass layout="NHW".'
         )
+    if len(images) > 1 and len(shape) == 3 and shape[0] == shape[1] > shape[2]:
+        warn(
+            f"{images[0]} is read as {shape[0]} grey images of {shape[1]}×{shape[2]}. If it is one image with "
+            f'{shape[2]} bands, pass bit_depth="native" and layout="NHWC". Otherwise, pass layout="NHW".'
+        )
 
 
 def doubt_columns(part: Part) -> None:

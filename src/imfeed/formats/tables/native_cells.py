@@ -21,7 +21,7 @@ from imfeed.formats.tables.table import Options
 def needs_no_decoder(cell: Any) -> bool:
     """Whether a cell is an array, or a Pillow image that no PNG can hold."""
     if is_pillow_image(cell):
-        return cell.mode != "I;16" and cell.mode.startswith(("F", "I"))
+        return bool(cell.mode != "I;16" and cell.mode.startswith(("F", "I")))
     return not isinstance(cell, str | bytes | bytearray | memoryview | None)
 
 

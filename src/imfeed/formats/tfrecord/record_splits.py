@@ -93,7 +93,8 @@ def open_splits(
 
 def _checked_dtype(dtype: Any) -> np.dtype[Any]:
     with suppress(TypeError, ValueError, SyntaxError):
-        if (found := np.dtype(dtype)).kind in "buif":
+        found: np.dtype[Any] = np.dtype(dtype)
+        if found.kind in "buif":
             return found
     raise ValueError(f'dtype must be a type of number, such as "uint16", ">i2" or "float32", but is {dtype!r}.')
 
