@@ -1,11 +1,9 @@
 """s3://, gs:// and hf:// sources, from stand-ins on the loopback address."""
 
-import hashlib
-import importlib.util
 import io
 import json
 import os
-from urllib.parse import parse_qs, unquote, urlsplit
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,9 +11,10 @@ import pytest
 import imfeed
 from imfeed.core.home import home
 
-from support import extra, lacking, loopback_server, noise, run_python
+from stand_ins import stand_in
+from support import extra, noise, run_python
 
-# These clients read their settings on import, so each runs in a process of its own, which can reach no other host.
+# Shows that these clients reach for no other host.
 IN_A_PROCESS = """
 import json, sys
 def loopback_only(event, arguments):
@@ -89,60 +88,40 @@ def test_s3(s3):
     assert_seed("s3://bucket/data/", 4)
 
 
-def assert_opens(top, options, **environment):
-    sources = [f"{top}/{path}" for path in ("data", "data/*.npz", "data/test.npz", "data/absent.npz")]
-    lines = run_python(IN_A_PROCESS, json.dumps(options), *sources, **environment).splitlines()
+@pytest.mark.parametrize("scheme", ["gs", "hf"])
+def test_google_cloud_storage_and_the_hugging_face_hub(monkeypatch, scheme):
+    with stand_in(scheme, monkeypatch, FILES) as server:
+        sources = [f"{server.top}/{path}" for path in ("data", "data/*.npz", "data/test.npz", "data/absent.npz")]
+        lines = run_python(IN_A_PROCESS, json.dumps(server.options), *sources).splitlines()
     assert lines == [str(noise(3, 4, 4, 3, seed=1).sum())] * 3 + [f"There is nothing at {sources[-1]}."]
+    assert server.sent == ["data/test.npz"] * 3
 
 
-def described(name):
-    return len(FILES[name]), hashlib.sha1(FILES[name]).hexdigest()
+def test_what_google_forbids_is_no_outage(monkeypatch):
+    def forbidden(handler):
+        return handler.reply_json({"error": {"code": 403, "message": "Ann lacks storage.objects.get."}}, 403)
+
+    with stand_in("gs", monkeypatch, {"test_images.npz": npz(1)}) as server:
+        load = partial(imfeed.load, f"{server.top}/test_images.npz", "test", storage_options=server.options)
+        server.tamper = lambda handler: handler.name != "test_images.npz" and forbidden(handler)  # companions, too
+        np.testing.assert_array_equal(load().arrays()[0], noise(3, 4, 4, 3, seed=1))
+        server.tamper = forbidden
+        with pytest.raises(PermissionError, match=r"gs://bucket/test_images\.npz was refused .HTTP 403: Ann lacks"):
+            load()
+        assert len(load(download=False)) == 3
+        server.files["test_images.npz"], refused = npz(2), []
+        server.tamper = lambda handler: handler.is_download and not refused.append(handler) and forbidden(handler)
+        with pytest.raises(PermissionError, match="HTTP 403"):
+            load()
+        assert len(refused) == 1
 
 
-def test_google_cloud_storage():
-    def item(name):
-        size, tag = described(name)
-        return {"kind": "storage#object", "bucket": "bucket", "name": name, "size": str(size), "etag": tag}
-
-    def respond(handler):
-        url = urlsplit(handler.path)
-        name, query = unquote(url.path.partition("/o/")[2]), parse_qs(url.query)
-        if not name:
-            items = [item(each) for each in FILES if each.startswith(query.get("prefix", [""])[0])]
-            handler.reply(json.dumps({"kind": "storage#objects", "items": items}).encode())
-        elif name not in FILES:
-            handler.reply(b"{}", 404)
-        else:
-            handler.reply(FILES[name] if "alt" in query else json.dumps(item(name)).encode())
-
-    quiet = {"GCSFS_NO_TELEMETRY": "1", "NO_GCE_CHECK": "true", "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"}
-    extra_without_import("gcsfs")
-    with loopback_server(respond) as (address, asked):
-        assert_opens("gs://bucket", {"token": "anon", "endpoint_url": address}, STORAGE_EMULATOR_HOST=address, **quiet)
-    assert sum("alt=media" in path for path in asked) == 3
-
-
-def test_the_hugging_face_hub(tmp_path):
-    def respond(handler):
-        path = unquote(urlsplit(handler.path).path)
-        if "/resolve/main/" in path:
-            handler.reply(FILES[path.partition("/resolve/main/")[2]])
-        elif "/tree/main" in path:
-            files = [
-                {"type": "file", "path": name, "size": described(name)[0], "oid": described(name)[1]} for name in FILES
-            ]
-            top = [{"type": "directory", "path": "data", "oid": "0"}]
-            handler.reply(json.dumps(files if path.endswith("/data") else top).encode())
-        else:
-            handler.reply(b'{"id": "owner/name"}')
-
-    quiet = {"HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "0"}
-    extra_without_import("huggingface_hub")
-    with loopback_server(respond) as (address, asked):
-        assert_opens("hf://datasets/owner/name", {"token": False, "endpoint": address}, HF_ENDPOINT=address, **quiet)
-    assert sum("/resolve/" in path for path in asked) == 3
-
-
-def extra_without_import(package):
-    if not importlib.util.find_spec(package):
-        lacking(f"the package {package}")
+@pytest.mark.parametrize("closed", ["/resolve/", "/api/"])
+def test_a_gated_repository_says_what_it_needs(monkeypatch, closed):
+    words = {"X_Error_Code": "GatedRepo", "X_Error_Message": "Accept the terms on its page."}
+    body = json.dumps({"error": "Thanks\x1b[2J"}).encode()
+    with stand_in("hf", monkeypatch, FILES) as server:
+        server.tamper = lambda handler: closed in handler.path and handler.reply(body, 403, **words)
+        with pytest.raises(PermissionError, match=r"HTTP 403: Accept the terms on its page.*HF_TOKEN") as caught:
+            imfeed.load(server.top, storage_options=server.options)
+    assert str(caught.value).isprintable()

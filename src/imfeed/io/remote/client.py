@@ -1,6 +1,6 @@
 """Looking at and fetching remote files, through fsspec."""
 
-import base64
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from imfeed.core.errors import DataError, import_extra
 from imfeed.core.home import atomic_write
@@ -16,12 +16,18 @@ from imfeed.io.file_names import has_image_suffix, suffix_of
 from imfeed.io.remote import failures
 from imfeed.io.remote.address import Address
 from imfeed.io.remote.failures import Cancelled, attempted
+from imfeed.io.remote.file_systems import file_system, time_limited
+from imfeed.runtime.threads import Job, work_ahead
 
-_PACKAGES = {"http": "aiohttp", "https": "aiohttp", "s3": "s3fs", "gs": "gcsfs", "hf": "huggingface_hub"}
 _VALIDATORS = ("ETag", "etag", "blob_id", "xet_hash", "Last-Modified")
 _MARKUP_SUFFIXES = ("html", "htm", "xml", "svg", "md", "xmp")
 _PAGE_STARTS = (b"<!doctype", b"<html", b"<head", b"<body", b"<?xml", b"<!--", b"<script", b"<meta", b"<title")
-_CONNECT_SECONDS, _SILENCE_SECONDS = 10, 60
+_FETCH_OPTIONS: dict[str, dict[str, int]] = {
+    "s3": {},
+    "gs": {"concurrency": 1},  # or else gcsfs retries each of its retries
+    "hf": {"block_size": 0},  # or else the Hub's client asks for each 5 MB anew
+}
+_LOOKS_AGAIN = 3
 _AT_ONCE = 8
 
 _Item = TypeVar("_Item")
@@ -45,7 +51,7 @@ class Client:
         self.is_patient = True
         """Whether a failed look is tried again. A failed fetch always is."""
         self._options, self._lock = options, threading.Lock()
-        self._systems: dict[tuple[str, str], Any] = {}
+        self._systems: dict[tuple[str, str, int], Any] = {}
 
     def look(self, address: Address) -> Remote:
         info = self._call(address, "info")
@@ -71,69 +77,36 @@ class Client:
         ]
 
     def fetch(self, file: Remote, path: Path, advance: Callable[[int], object], stop: threading.Event) -> None:
-        system = self._system(file.address)
-        attempted(partial(_receive, system, file, path, advance, stop), file.address, failures.PAUSES)
+        """Write the whole file to `path`, in the version that `file` describes. Once `stop` is set, it may write none.
+
+        Raises DataError if the server has another version by now, and Unreachable when the attempts are used up.
+        """
+        transfer = _Transfer(self._system(file.address), file, advance, stop)
+        with suppress(Cancelled):
+            attempted(partial(transfer.attempt, path), file.address, failures.PAUSES, stop, lambda: transfer.furthest)
 
     def _call(self, address: Address, method: str, **arguments: Any) -> Any:
-        call = partial(getattr(self._system(address), method), address.target, **arguments)
-        return attempted(call, address, failures.PAUSES if self.is_patient else ())
+        system = self._system(address)
+
+        def call() -> Any:
+            with time_limited(address):
+                return getattr(system, method)(address.target, **arguments)
+
+        return attempted(call, address, failures.PAUSES[:_LOOKS_AGAIN] if self.is_patient else ())
 
     def _system(self, address: Address) -> Any:
-        key = address.scheme, address.login
+        key = address.scheme, address.login, os.getpid()  # after a fork, the parent's would wait on a dead thread
         with self._lock:
             if key not in self._systems:
-                fsspec = _import_packages(address.scheme)
-                options = _web_options(address, self._options) if address.is_web else dict(self._options)
-                if address.scheme == "s3":  # three layers of retries would take minutes to find that one is offline
-                    given = {**fsspec.config.conf.get("s3", {}), **options}.get("config_kwargs", {})
-                    options["config_kwargs"] = {"retries": {"total_max_attempts": 1}, **given}
-                # A shared instance would answer from its memory of earlier listings.
-                make = partial(fsspec.filesystem, address.scheme, **{**options, "skip_instance_cache": True})
-                self._systems[key] = attempted(make, address, ())
-                if address.scheme == "s3":
-                    self._systems[key].retries = 1
+                self._systems[key] = file_system(address, self._options)
             return self._systems[key]
 
 
 def concurrently(action: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """In order. This pool's threads are daemons, so that Ctrl-C need not wait for a silent server."""
-    from multiprocessing.pool import ThreadPool
-
-    items = list(items)
-    if len(items) < 2:
-        yield from map(action, items)
-        return
-    with ThreadPool(min(_AT_ONCE, len(items))) as pool:
-        yield from pool.imap(action, items)
-
-
-def _import_packages(scheme: str) -> Any:
-    try:
-        import_extra(_PACKAGES[scheme], f"{scheme}://")
-        return import_extra("fsspec", f"{scheme}://")
-    except ModuleNotFoundError as error:
-        if error.name not in ("fsspec", _PACKAGES[scheme]):
-            raise
-        message = f"Reading {scheme}:// needs {error.name}. Run: pip install fsspec {_PACKAGES[scheme]}"
-        raise ModuleNotFoundError(message, name=error.name) from None
-
-
-def _web_options(address: Address, given: Mapping[str, Any]) -> dict[str, Any]:
-    # aiohttp's own limit is five minutes for a whole transfer.
-    patience = import_extra("aiohttp", "http://").ClientTimeout(
-        total=None, sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS
-    )
-    headers = {"Accept-Encoding": "identity", "User-Agent": "imfeed"}
-    if address.login:
-        name, _, password = map(unquote, address.login.partition(":"))
-        headers["Authorization"] = f"Basic {base64.b64encode(f'{name}:{password}'.encode()).decode()}"
-    return {
-        **given,
-        "encoded": True,
-        "simple_links": False,
-        "headers": {**headers, **given.get("headers", {})},
-        "client_kwargs": {"timeout": patience, "trust_env": True, **given.get("client_kwargs", {})},
-    }
+    """In order. The threads are daemons, so that Ctrl-C need not wait for a silent server."""
+    tasks = [partial(action, item) for item in items]
+    for results in work_ahead([Job(tasks, list)], _AT_ONCE if len(tasks) > 1 else 0, consumer_works=False):
+        yield from results
 
 
 def _described(address: Address, info: Mapping[str, Any]) -> Remote:
@@ -141,30 +114,71 @@ def _described(address: Address, info: Mapping[str, Any]) -> Remote:
     return Remote(address, None if info.get("size") is None else int(info["size"]), tag)
 
 
-def _receive(system: Any, file: Remote, path: Path, advance: Callable[[int], object], stop: threading.Event) -> None:
-    received = 0
+class _Transfer:
+    """The attempts to fetch one file."""
 
-    def on_progress(_: int | None, value: int) -> None:
-        nonlocal received
-        if stop.is_set():
-            raise Cancelled
-        advance(value - received)
-        received = value
+    def __init__(self, system: Any, file: Remote, advance: Callable[[int], object], stop: threading.Event) -> None:
+        self._system, self._file, self._advance, self._stop = system, file, advance, stop
+        self._received = self._longest_unframed = 0
+        self._headers: Mapping[str, str] = {}
+        self.furthest = 0
 
-    callback = import_extra("fsspec", "A URL").Callback(hooks={"progress": on_progress})
-    # Left to itself, the Hub's client would ask for each 5 MB anew.
-    streaming = {"block_size": 0} if file.address.scheme == "hf" else {}
-    with suppress(Cancelled):
+    def attempt(self, path: Path) -> None:
+        address = self._file.address
+        callback = import_extra("fsspec", "A URL").Callback(hooks={"progress": self._on_progress})
+        options = {"raise_for_status": self._on_response} if address.is_web else _FETCH_OPTIONS[address.scheme]
         try:
-            with atomic_write(path) as target:
-                system.get_file(file.address.target, target.name, callback=callback, **streaming)
-                _check(file, Path(target.name))
+            self._on_progress(None, 0)
+            with time_limited(address), atomic_write(path) as target:
+                self._system.get_file(address.target, target.name, callback=callback, **options)
+                self._check(Path(target.name))
         except Exception:
-            advance(-received)
+            self._advance(-self._received)
+            self._received = 0
             raise
 
+    def _on_progress(self, _: int | None, received: int) -> None:
+        if self._stop.is_set():
+            raise Cancelled
+        self._advance(received - self._received)
+        self._received, self.furthest = received, max(self.furthest, received)
 
-def _check(file: Remote, path: Path) -> None:
+    async def _on_response(self, response: Any) -> None:
+        self._headers = response.headers
+
+    def _check(self, path: Path) -> None:
+        file, size = self._file, path.stat().st_size
+        _refuse_page(file, path)
+        has_other_size = file.size not in (None, size)
+        if has_other_size or self._may_be_other_version():
+            self._check_version()
+        if has_other_size:
+            raise ConnectionError(f"{size:,} bytes came, where {file.size:,} were announced")
+        is_framed = "Content-Length" in self._headers or "chunked" in self._headers.get("Transfer-Encoding", "").lower()
+        if file.address.is_web and file.size is None and not is_framed:
+            # Such a body ends as a broken connection does, so only a second one of its length shows it to be whole.
+            longest, self._longest_unframed = self._longest_unframed, max(self._longest_unframed, size)
+            if size != longest or not size:
+                raise ConnectionError("the server announces no size, and no two transfers were of the same length")
+
+    def _may_be_other_version(self) -> bool:
+        """A store's client does not tell which version it fetched. To ask after each image would double the time."""
+        file = self._file
+        if file.address.is_web:
+            return bool(file.tag) and _described(file.address, self._headers).tag != file.tag
+        return bool(file.tag) and not has_image_suffix(file.address.path)
+
+    def _check_version(self) -> None:
+        file = self._file
+        afresh = {"refresh": True, "expand_info": True} if file.address.scheme == "hf" else {}
+        now = _described(file.address, self._system.info(file.address.target, **afresh))
+        if (file.tag and now.tag and now.tag != file.tag) or (file.size and now.size and now.size != file.size):
+            raise DataError(
+                f"{file.address} was changed on the server after it was listed. Open it again with imfeed.load."
+            )
+
+
+def _refuse_page(file: Remote, path: Path) -> None:
     with path.open("rb") as content:
         start = content.read(512).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     name = file.address.local_name
@@ -172,8 +186,6 @@ def _check(file: Remote, path: Path) -> None:
     may_be_page = suffix_of(name) in _MARKUP_SUFFIXES or (has_image_suffix(name) and not file.address.is_web)
     if start.startswith(b"<" if file.is_page else _PAGE_STARTS) and not may_be_page:
         raise page_instead(file.address)
-    if file.size not in (None, size := path.stat().st_size):
-        raise ConnectionError(f"{size:,} bytes came, where {file.size:,} were announced")
 
 
 def page_instead(address: Address) -> DataError:

@@ -12,6 +12,7 @@ import shutil
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ class Copy:
         arrivals = {name: incoming / _short_hash((name, listing.files[name])) for name in self.lacks(listing, needed)}
         for left in incoming.glob(".*.partial"):
             left.unlink(missing_ok=True)
-        awaited = [(needed[name], path) for name, path in arrivals.items() if not path.exists()]
+        awaited = [(_in_any_version(needed[name]), path) for name, path in arrivals.items() if not path.exists()]
         _fetch_all(subject, awaited, client)
         self._remove_outdated(listing)
         with atomic_write(self.folder / "record.json") as file:
@@ -111,6 +112,11 @@ def copies() -> list[Item]:
     """IMFEED_HOME may be a folder with other things in it, so only folders named as copies count."""
     folders = sorted(home().glob("remote/*/"))
     return [Copy(folder).as_item() for folder in folders if re.fullmatch("[0-9a-f]{24}", folder.name)]
+
+
+def _in_any_version(file: Remote) -> Remote:
+    """Web mirrors tag one file differently, and some scripts each answer. The next look finds a true change."""
+    return replace(file, tag="") if file.address.is_web else file
 
 
 def _fetch_all(subject: str, files: list[tuple[Remote, Path]], client: Client) -> None:
