@@ -13,6 +13,7 @@ TARGETS = {
     "layouts": ("stl10", "emnist", "celeba", "card"),
     "coco_files": ("coco",),
     "label_files": ("voc", "yolo"),
+    "masks": ("masks",),
     "scenes": ("scene",),
     "settings": ("config", "state"),
     "caches": ("cache",),
