@@ -13,6 +13,7 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.split_names import split_in, split_of_folder, words
 from imfeed.formats.archives import tars, zips
+from imfeed.formats.archives.annotation_members import annotation_among
 from imfeed.formats.archives.archive_bytes import Archive
 from imfeed.formats.archives.member_index import Index, cached_index, subject_of
 from imfeed.formats.archives.members import (
@@ -47,9 +48,10 @@ class ArchiveContents(NamedTuple):
     rows: Integers
     """For each image, the row that MemberBlobs needs."""
     others: list[str]
-    """A few of the members that are no images, for messages. So are `tables` and `archives`."""
+    """A few of the members that are no images, for messages. So are the rest."""
     tables: list[str]
     archives: list[str]
+    annotations: list[str]
 
 
 def contents_of(path: Path) -> ArchiveContents:
@@ -57,7 +59,7 @@ def contents_of(path: Path) -> ArchiveContents:
     for problem in index.metadata["warnings"]:
         warn(problem)
     names = [decoded_name(index.names[at]) for at in range(len(index.names))]
-    return ArchiveContents(names, index.rows, *(index.metadata[key] for key in ("others", "tables", "archives")))
+    return ArchiveContents(names, index.rows, *(index.metadata[key] for key in ArchiveContents._fields[2:]))
 
 
 def _built(path: Path) -> Index:
@@ -94,6 +96,8 @@ def _built(path: Path) -> Index:
     tables = [name for name in others if suffix_of(name) in _TABLE_SUFFIXES and "submission" not in name.lower()]
     rows = np.array([(0, *member.row) for member in images.values()], np.int64).reshape(-1, 6)
     metadata = {"warnings": problems[:5], "others": list(others)[:5], "tables": tables[:1], "archives": archives[:1]}
+    annotations = annotation_among(images, others, lambda name: _start(archive, files[name]))
+    metadata["annotations"] = [annotations] if annotations else []
     return Index(Names.of(map(encoded_name, images)), rows, metadata)
 
 

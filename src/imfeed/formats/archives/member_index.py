@@ -12,7 +12,7 @@ from imfeed.io.storage.cache import file_version
 from imfeed.io.storage.derived import kept
 from imfeed.io.storage.name_table import Names
 
-_VERSION = 4
+_VERSION = 5
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,11 @@ def open_splits(
     contents = _ArchivedImages(selection.files)
     if unread := sorted(set(selection.files) - set(contents.files)):
         selection.account.leave_out(unread, "an archive without images")
+    if contents.annotations and not selection.is_format_chosen:
+        warn(
+            f"Annotations inside an archive are not read, such as {contents.annotations[0]}. For those, unpack it and "
+            'load the folder. To do without them, pass format="archive".'
+        )
     by_split: dict[str, list[Path]] = {}
     for file in contents.files:
         named = split_in(file.name) if selection.origin == "list" else selection.split_of(file)
@@ -103,6 +108,7 @@ class _ArchivedImages:
             raise DataError(f"{files[0]} holds no image files. {held}. To read data of another kind, unpack it.")
         self.files = list(self._images)
         self.tables = [f"{name} in {file}" for file in files for name in contents[file].tables]
+        self.annotations = [f"{name} in {file}" for file in files for name in contents[file].annotations]
         if nested := [f"{name} in {file}" for file in files for name in contents[file].archives]:
             warn(f"Archives inside an archive are left out, such as {nested[0]}. Unpack it.")
         self._archives = open_all(self.files)

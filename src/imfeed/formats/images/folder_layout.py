@@ -112,10 +112,11 @@ def _by_class(folder: Folder, classes: dict[str, list[FileGroup]]) -> Layout:
 
 def _check_for_joined_splits(folder: Folder) -> None:
     """Classes that are named as splits, or that each hold splits, would bring test images into training."""
-    for each in (folder, *folder.folders.values()):
+    near = dict.fromkeys((folder, *folder.folders.values()))
+    for each in near | dict.fromkeys(deeper for deeper in folder.walk() if len(deeper.folders) > 1):
         named = {split_of_folder(name): below for name, below in each.folders.items() if split_of_folder(name)}
         splits = [below.path for below in named.values() if below.has_images()]
-        if len(splits) > 1 and each is not folder:
+        if len(splits) > 1 and each is not folder and each in near:
             example = str(folder.path / "*" / splits[0].name / "*")
             advice = (
                 f"Load each with a glob, such as {example!r}."

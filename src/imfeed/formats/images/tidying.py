@@ -53,15 +53,22 @@ def without_partners(root: Folder, selection: Selection) -> Folder:
     return pairing.tree()
 
 
-def without_lone_class(folder: Folder) -> Folder:
-    """Beside annotations, a folder such as `JPEGImages` or `data` that holds all the images is no class."""
+def without_lone_class(folder: Folder, split: str | None = None) -> Folder:
+    """Beside annotations, a folder such as `JPEGImages` or `data` that holds all the images is no class.
+
+    Nor is `train` in `train_zip`. `split` is the one that the folder's name gives.
+    """
     child = only_child(folder)
     is_subset = child and folder.name == "images" and not split_of_folder(child.name)  # CVAT's images/default
-    if child and child.images.count and (names_images(child.name) or is_subset):
+    if (
+        child
+        and child.images.count
+        and (names_images(child.name) or is_subset or (split and split == split_in(child.name)))
+    ):
         is_plain = past_wrappers(folder) is not folder
         folders = {name: each.renamed("images") if each is child else each for name, each in folder.folders.items()}
         return folder if is_plain else folder.holding(folder.images, folders)
-    folders = {name: without_lone_class(each) for name, each in folder.folders.items()}
+    folders = {name: without_lone_class(each, split_in(name)) for name, each in folder.folders.items()}
     return folder if folders == folder.folders else folder.holding(folder.images, folders)
 
 
@@ -117,6 +124,10 @@ class _Tidier:
             inner = folder
             while (child := only_child(inner)) and child.folders:
                 inner = child
+            twin = folders.get(inner.name, folder)  # `set` beside `download/set`
+            if twin is not folder and len(twin.folders) > 1 and _names_in(twin.folders) == _names_in(inner.folders):
+                self.copies.append(folder.path)
+                return {key: each for key, each in folders.items() if key != name}
             if len(inner.folders) > 1 and not inner.folders.keys().isdisjoint(folders.keys() - {name}):
                 others = {key: each for key, each in folders.items() if key != name and each.has_images()}
                 if len(others) > 1 and _names_in(with_images(inner)) == _names_in(others):

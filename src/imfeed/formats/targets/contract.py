@@ -80,6 +80,8 @@ class FoundTargets:
     """For a layout whose image is only a part of each file."""
     tree: Folder | None = None
     """In place of the search's, for a layout that does more to it than to hide files."""
+    replaced_columns: Collection[str] = ()
+    """Columns of the ordinary reading that only name the files of its fields. A split with such fields drops them."""
 
 
 @dataclass(frozen=True)

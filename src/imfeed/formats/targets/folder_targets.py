@@ -53,7 +53,13 @@ class FolderTargets:
         split = OpenedSplit(name, source, source.blobs, self.top)
         fields: dict[str, Field | SpatialField] = {}
         for found in self._found:
-            fields |= {name: field for name, field in found.attach(split).items() if name not in fields}
+            own = found.attach(split)
+            fields |= {name: field for name, field in own.items() if name not in fields}
+            if own and found.replaced_columns:
+                kept = {
+                    key: each for key, each in source.annotations.columns.items() if key not in found.replaced_columns
+                }
+                source.annotations = replace(source.annotations, columns=kept)
         result = next((found.replace_source(split) for found in self._found if found.replace_source), source)
         result.extra_fields = fields or None
         return result

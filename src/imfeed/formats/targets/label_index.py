@@ -70,10 +70,15 @@ class LabelIndex:
     def mostly(self, fits: Callable[[bytes], bool]) -> bool:
         """Whether the starts of some files fit. Empty ones have no say, and at least half of the others must."""
         for count in (_PROBES, _MOST_PROBES):
-            starts = (head(Path(self.files[at]), 4096) for at in spread(len(self), count).tolist())
-            if verdicts := [fits(start) for start in starts if start.strip()]:
+            if verdicts := list(map(fits, self.starts(count))):
                 return 2 * sum(verdicts) >= len(verdicts)
         return False
+
+    def starts(self, count: int) -> list[bytes]:
+        """The first bytes of so many files, without those that are blank."""
+        return [
+            start for at in spread(len(self), count).tolist() if (start := head(Path(self.files[at]), 4096)).strip()
+        ]
 
     def report(self, account: Account, known: Iterable[Path] = ()) -> None:
         """Accounts for the files, and warns of those beside them that have no image and are not `known`."""
@@ -94,6 +99,12 @@ class LabelIndex:
         by_stem = {name[: -len(end)]: name for name in holder.others if name.lower().endswith(end)}
         names = images.images.sorted_names() if by_stem else []
         own = {name: file for name in names if (file := by_stem.get(name.rpartition(".")[0]) or by_stem.get(name))}
+        if len(own) < min(len(names), len(by_stem)):  # on Windows, a.txt serves A.JPG
+            used = set(own.values())
+            spare = {stem.casefold(): file for stem, file in by_stem.items() if file not in used}
+            for name in (name for name in names if name not in own):
+                if file := spare.pop(name.rpartition(".")[0].casefold(), None):
+                    own[name] = file
         if own:
             self.pairs.append((images, holder))
             self._numbers[images.images.folder] = {name: at for at, name in enumerate(own, len(self))}

@@ -23,7 +23,7 @@ def test_each_image_has_its_partner(name, counts, field, change, divisor):
     splits = imfeed.load(real(f"targets/{name}"))
     assert {split: len(data) for split, data in splits.items()} == counts
     for data in splits.values():
-        assert data.classes is None
+        assert (data.classes, set(data.fields)) == (None, {"image", "path", field})
         for at, path in enumerate(data.paths):
             sample = data.sample(at)
             np.testing.assert_array_equal(sample["image"].squeeze(), opened(path))
@@ -36,8 +36,7 @@ def test_roboflow_names_the_classes():
 
 
 def test_colours_in_tiles_whose_stems_repeat():
-    with pytest.warns(imfeed.DataWarning, match=r"without classes\.json"):  # its colours are not those of the masks
-        data = imfeed.load(real("targets/masks-colour"), "train")
+    data = imfeed.load(real("targets/masks-colour"), "train")
     assert (len(data), data.classes) == (4, None)
     masks = [opened(path.replace("/images/", "/masks/").replace(".jpg", ".png"), "RGB") for path in data.paths]
     masks = [mask.astype(int) @ [65536, 256, 1] for mask in masks]

@@ -46,7 +46,7 @@ class MatchedFile:
 
 def opened_files(paths: Iterable[Path], selection: Selection, options: TargetOptions) -> list[CocoFile]:
     """Those that the user named, or else those that are usable and hold no predictions."""
-    files = []
+    files, panoptic = [], []
     for path in paths:
         is_list = look_at(path) == "results"
         folder = "" if path.parent == selection.root else path.parent.name
@@ -70,7 +70,10 @@ def opened_files(paths: Iterable[Path], selection: Selection, options: TargetOpt
         elif selection.is_named:
             raise DataError(f"{path} holds panoptic segments, which imfeed does not read. Load the instances instead.")
         else:
-            selection.account.leave_out(path, "panoptic segments, which imfeed does not read")
+            panoptic.append(path)
+    selection.account.leave_out(panoptic, "panoptic segments, which imfeed does not read")
+    if panoptic and not any(file.has_objects for file in files):
+        warn(f"{panoptic[0]} holds panoptic segments, which imfeed does not read. For objects, add the instances.")
     return files
 
 

@@ -28,7 +28,12 @@ def look_at(path: Path) -> Literal["annotations", "images", "results"] | None:
     with suppress(OSError), path.open("rb") as file:
         text = file.read(_LOOKED_AT)
         file.seek(max(file.seek(0, 2) - _LOOKED_AT, len(text)))
-        text = (text + file.read()).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+        text += file.read()
+    return kind_by_keys(text)
+
+
+def kind_by_keys(text: bytes) -> Literal["annotations", "images", "results"] | None:
+    text = text.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
 
     def has(keys: bytes, value: bytes = b"") -> bool:
         return re.search(rb'"(?:%b)"\s*:\s*%b' % (keys, value), text) is not None

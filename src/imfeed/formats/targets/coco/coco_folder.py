@@ -23,6 +23,7 @@ from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetFie
 from imfeed.formats.targets.pruning import without
 
 _USUAL_NAME = re.compile(r"(?i)coco|instances|annotations|captions|keypoints|^(train|val|test|labels|result)\D*\.json")
+_HAS_PNGS = re.compile("panoptic_|^stuff_")
 _MOST_LOOKED_AT = 32
 """More JSON files of other kinds than this belong to single images or classes."""
 
@@ -32,16 +33,18 @@ def find(search: TargetSearch) -> FoundTargets | None:
         return None
     selection = search.selection
     files = opened_files(paths, selection, search.options)
-    if not any(file.has_objects or file.has_captions for file in files):
-        return None
-    selection.require_all_splits()
-    stems = tuple(path.stem for path in paths if path.name.startswith(("panoptic_", "stuff_")))
+    stems = tuple(path.stem for path in paths if _HAS_PNGS.search(path.name))
     hidden = [folder.path for folder in search.folders[1:] if folder.name.startswith(stems)]
     selection.account.leave_out(hidden, "the PNG files of COCO's panoptic or stuff annotations")
+    # Their colours number segments and not classes, so no later layout may take them for masks.
+    only_hidden = FoundTargets((), lambda _: {}, hidden) if hidden else None
+    if not any(file.has_objects or file.has_captions for file in files):
+        return only_hidden
+    selection.require_all_splits()
     index = ImageIndex(without(search.top, hidden))
     choice = CocoChoice(_listings(files, index, search), selection)
     if not (choice.objects or choice.captions):
-        return None
+        return only_hidden
     fields = CocoFields(choice, search.options, search.classes, selection.account)
 
     def attach(split: OpenedSplit) -> TargetFields:

@@ -15,10 +15,11 @@ from imfeed.formats.clutter import OUTPUT_FOLDERS, PROGRAM_OUTPUT
 from imfeed.formats.targets.contract import FoundTargets, OpenedSplit, TargetFields, TargetSearch
 from imfeed.formats.targets.pairing.file_series import FileSeries
 from imfeed.formats.targets.pairing.known_pairs import KnownPairs, known_pairs_in
-from imfeed.formats.targets.pairing.links import NOUNS, Link
+from imfeed.formats.targets.pairing.links import LISTED, NOUNS, Link
 from imfeed.formats.targets.pairing.mask_legends import MaskLegend, legend_in
 from imfeed.formats.targets.pairing.pair_fields import Partners
 from imfeed.formats.targets.pairing.paired_tree import Pairing
+from imfeed.formats.targets.pairing.unmarked_masks import warn_of_unmarked_masks
 from imfeed.formats.targets.target_options import MASK_OPTIONS, TargetOptions
 
 
@@ -33,6 +34,8 @@ def find(search: TargetSearch) -> FoundTargets | None:
         _warn_of_doubt(pairing.doubts[0], pairing)
         selection.account.field_from("label", "the names of folders that may hold pairs")  # no need to doubt them again
     if not pairing.links:
+        if not (pairing.doubts or search.classes or search.taken):
+            warn_of_unmarked_masks(search.folders)
         return None
     selection.require_all_splits()
     output = [search.top.folders[name].path for name in sorted(OUTPUT_FOLDERS & search.top.folders.keys())]
@@ -66,7 +69,9 @@ def find(search: TargetSearch) -> FoundTargets | None:
         return fields
 
     has_classes = True if search.classes else False if known else None
-    return FoundTargets(list(partners), attach, legend.files, tree=pairing.tree(has_classes=has_classes))
+    columns = ["second_file"] if any(link.way == LISTED for link in pairing.links) else []
+    tree = pairing.tree(has_classes=has_classes)
+    return FoundTargets(list(partners), attach, legend.files, tree=tree, replaced_columns=columns)
 
 
 def _mask_details(options: TargetOptions, known: KnownPairs | None, legend: MaskLegend) -> dict[str, Any]:

@@ -71,8 +71,15 @@ KNOWN_PAIRS = (
         {"segmentation": "trimaps"},
         ("unused", "pet", "background", "border"),
     ),
+    # Its folder `mask` marks the camera's field of view.
+    KnownPairs(
+        "DRIVE",
+        r"/1st_manual/\d\d_manual1\.\w+",
+        {"image": "images", "segmentation": "1st_manual"},
+        ("background", "vessel"),
+    ),
 )
-_HOMES = frozenset({"gtFine", "gtCoarse", "annotations"})
+_HOMES = frozenset({"gtFine", "gtCoarse", "annotations", "1st_manual"})
 
 
 def known_pairs_in(top: Folder) -> KnownPairs | None:

@@ -1,5 +1,6 @@
 """Files that name the classes of masks, such as Roboflow's `_classes.csv`."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,15 @@ from imfeed.core.number_text import number_in
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import Selection
 from imfeed.formats.tables.delimited import bad_line, cells_of, delimiter_of, lines_of, plain
+from imfeed.io.storage.compressed import head
 from imfeed.io.storage.mapped import FileBytes
 from imfeed.io.text import check_decoded
 
 _FILES = ("_classes.csv", "class_dict.csv", "label_class_dict.csv", "class_dict_seg.csv", "objectinfo150.txt")
 _HEADERS = (("class", "pixelvalue"), ("name", "idx"), ("name", "r", "g", "b"))
 """The column of names, and then those of the stored value."""
+_TOOL_FILES, _TOOL_CLASSES = ("classes.json", "meta.json"), re.compile(rb'(?s)"classes".*"title".*"color"')
+"""Supervisely's."""
 _MOST_VALUE = 65535
 
 _Names = dict[tuple[int, ...], str]
@@ -28,6 +32,9 @@ class MaskLegend(NamedTuple):
 
 def legend_in(top: Folder, selection: Selection) -> MaskLegend:
     """The files of all splits must agree. `files` has those too that cannot be used, which are warned of."""
+    settings = [folder.path / name for folder in top.walk() for name in _TOOL_FILES if name in folder.others]
+    reason = "the colours that an annotation tool shows, which need not be those of the masks"
+    selection.account.leave_out([path for path in settings if _TOOL_CLASSES.search(head(path, 4096))], reason)
     paths = [folder.path / name for folder in top.walk() for name in folder.others if name.lower() in _FILES]
     files, names = [], _Names()
     try:

@@ -105,6 +105,10 @@ class Pairing:
             splits = set(map(_split_of, owners))
             unnamed = (each for each in self.series if "stated_image" not in roles_of(each.marks))
             beside.update(each for each in unnamed if _split_of(each) in splits)
+        # Beside a folder that holds all the splits, another would become a class, and join their images to its own.
+        homes = {each.parts[:1] for link in self.links for each in (link.images, link.partners)}
+        if len(homes) == 1 and len(set(map(_split_of, owners)) - {None}) > 1:
+            beside.update(each for each in self.series if each.parts and each.parts[:1] not in homes)
         return [each for each in self._unlinked if each in beside and each not in self.orphans]
 
     def tree(self, *, has_classes: bool | None = None) -> Folder:
@@ -115,7 +119,8 @@ class Pairing:
         wordings = {e.parts[: depth + 1]: wording for e in kept for depth, wording in enumerate(e.wordings)}
         owners = {link.images.parts for link in self.links}
         served = {parts[: depth + 1] for parts in owners for depth in range(len(parts))}
-        holds_parts = not (_has_classes(kept) if has_classes is None else has_classes)
+        originals = [each for each in kept if len(each.parts) < 3 or each.parts[1:] not in names]  # and no copies
+        holds_parts = not (_has_classes(originals) if has_classes is None else has_classes)
 
         def rebuilt(folder: Folder, parts: tuple[str, ...]) -> Folder:
             folders = {name: rebuilt(each, (*parts, name)) for name, each in folder.folders.items()}

@@ -20,7 +20,7 @@ from imfeed.formats.targets.label_index import LabelIndex
 from imfeed.formats.targets.labelled_objects import LabelledObjects
 from imfeed.formats.targets.target_options import TargetOptions
 from imfeed.formats.targets.yolo.yolo_masks import OutlineClasses, Outlines
-from imfeed.formats.targets.yolo.yolo_rows import parse_yolo_rows
+from imfeed.formats.targets.yolo.yolo_rows import count_of_bare_keypoints, parse_yolo_rows
 from imfeed.formats.targets.yolo.yolo_yaml import DataYaml
 
 
@@ -44,6 +44,11 @@ class YoloFields:
         self.names = ["objects", *["segmentation"] * options.class_masks]
         if self._draws:
             mask_library()
+        if not self._shape and (count := count_of_bare_keypoints(index.starts(32))):
+            warn(
+                f"The rows of files such as {index.files[0]} are read as polygons, but look like a box and {count} "
+                f"keypoints. If they are, the boxes are wrong: write 'kpt_shape: [{count}, 2]' in a data.yaml."
+            )
         for name in self.names:
             named = f", with the classes of {data.path.name}" if data and data.names and not classes else ""
             selection.account.field_from(name, f"YOLO's label file for each image{named}")

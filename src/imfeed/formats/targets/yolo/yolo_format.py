@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from imfeed.core.errors import DataError
+from imfeed.data.labels import LabelReader
 from imfeed.data.sources.encoded import check_decoding, encoded_splits
 from imfeed.data.sources.source import Source
 from imfeed.formats.format import Openers, Selection
@@ -26,10 +27,12 @@ def open_splits(
     instance_masks: bool = False,
     class_masks: bool = False,
     classes: Iterable[str] | None = None,
+    label_type: str | None = None,
     channels: int | None = None,
     exif_rotate: bool = True,
 ) -> Openers:
     check_decoding(channels, exif_rotate)
+    labels = LabelReader(checked_options(selection, classes=classes, label_type=label_type).classes, label_type)
     options = TargetOptions(instance_masks=instance_masks, class_masks=class_masks)
     path, *others = selection.files
     if others:
@@ -50,11 +53,12 @@ def open_splits(
     images.warn_of_unfound()
     selection.account.use(images.lists, "splits")
     index.report(selection.account, images.lists)
-    fields = YoloFields(index, data, selection, options, checked_options(selection, classes=classes).classes)
+    fields = YoloFields(index, data, selection, options, labels.classes)
     openers = encoded_splits(images.splits.openers(path.name), channels, exif_rotate)
 
     def open_split(split: str) -> Source:
         source = openers[split]()
+        source.annotations = labels.read(None)
         source.extra_fields = fields.of(source, list(images.splits.images[split]))
         return source
 

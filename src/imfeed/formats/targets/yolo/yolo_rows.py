@@ -2,7 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.formats.targets.label_files import FileObjects, StoredObject
@@ -18,6 +21,26 @@ _VISIBLE = 2
 def is_yolo_rows(start: bytes) -> bool:
     """Whether a text begins with a whole number and four more. Captions do not, nor do KITTI's and ICDAR's rows."""
     return _ROW.match(start.replace(b"\0", b"")) is not None
+
+
+def count_of_bare_keypoints(starts: Iterable[bytes]) -> int:
+    """How many keypoints of x and y follow a box in each row of these files. It is 0 if they seem to be polygons."""
+    rows = []
+    for line in (line for start in starts for line in start.decode("utf-8-sig", "replace").splitlines()[:16]):
+        with suppress(ValueError):
+            rows += filter(None, [_numbers(line)])
+    length = max(map(len, rows), default=0)
+    alike = [row[1:] for row in rows if len(row) == length]
+    if length < 7 or length % 2 == 0 or 10 * len(alike) < 8 * len(rows):  # a start may end within a row
+        return 0
+    pairs = np.reshape(alike, (len(alike), -1, 2)).clip(-9, 9)
+    centres, halves, points = pairs[:, :1], pairs[:, 1:2] / 2, pairs[:, 2:]
+    offsets = (points - centres) * (points > 0).any(axis=2, keepdims=True)
+    fits = (abs(offsets) <= 1.2 * halves).all(axis=(1, 2)) & (abs(centres - 0.5) + halves <= 0.52).all(axis=(1, 2))
+    # Points lie on all sides of a box's centre, but hardly of a polygon's first corner, and never of a rectangle's.
+    is_central = ((offsets.min(axis=1) < 0) & (offsets.max(axis=1) > 0)).all(axis=1)
+    is_too_regular = points.shape[1] > 2 and len(alike) >= 8
+    return points.shape[1] if fits.mean() >= 0.8 and (is_too_regular or is_central.mean() >= 0.25) else 0
 
 
 def parse_yolo_rows(
