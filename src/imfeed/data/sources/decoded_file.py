@@ -56,7 +56,8 @@ def decoded_file(reader: Reader, ids: Integers, shrinking: Shrinking) -> Decoded
         f"data with no file to watch, from {reader.describe(0)} on",
         secrets.token_hex(),
     )
-    form = f", {reader.channels} × {reader.dtype}" if reader.bit_depth else ""  # white changes no stored pixel
+    is_deep = reader.dtype != np.uint8 or reader.bit_depth  # masks of int32 have no white
+    form = f", {reader.channels} × {reader.dtype}" if is_deep else ""  # white changes no stored pixel
     whole = Origin(f"{subject}{form}{shrinking}", version)
     part = f", {len(ids):,} of its samples ({hashlib.sha256(ids.tobytes()).hexdigest()[:12]})"
     origin = whole if len(ids) == len(reader) else Origin(whole.subject + part, version)
