@@ -44,6 +44,15 @@ def painted(count=6, seed=0, size=None, scale=2):
     )
 
 
+class Trim(T.CustomTransform):
+    """Each of the public operations that move whole pixels."""
+
+    def plan(self, images):
+        images.pad(images.integers(5), 2, 0, images.integers(4), fill=OUTSIDE)
+        images.crop(images.integers(3), 0, images.height - 2, images.width - images.integers(3))
+        images.flip("horizontal", images.uniform() < 0.5)
+
+
 def random_moves(rng, interpolation="nearest", *, exact=False, repeating=False, depth=0):
     """Transforms that fill with OUTSIDE. `exact` ones move whole pixels, and `repeating` ones may show them twice."""
 
@@ -61,6 +70,9 @@ def random_moves(rng, interpolation="nearest", *, exact=False, repeating=False, 
         lambda: T.RandomVerticalFlip(),
         lambda: T.RandomRotation((rng.choice((90, 180, 270)),) * 2, expand=True, fill=OUTSIDE),
         lambda: T.RandomAffine(0, (0.3, 0.3), fill=OUTSIDE),
+        lambda: T.RandomZoomOut(OUTSIDE, (1, 1.5)),
+        T.RandomRotate90,
+        Trim,
     ]
     if not exact:
         choices += [
@@ -68,18 +80,22 @@ def random_moves(rng, interpolation="nearest", *, exact=False, repeating=False, 
             lambda: T.RandomResizedCrop(size(), (0.5, 1), interpolation=interpolation),
             lambda: T.RandomRotation(180, expand=rng.random() < 0.5, **warp),
             lambda: T.RandomAffine(40, (0.2, 0.2), (0.8, 1.2), (-15, 15, -10, 10), **warp),
+            lambda: T.Letterbox(size(), OUTSIDE, rng.choice(("center", "end")), interpolation),
+            lambda: T.RandomResize(45, 70, interpolation),
+            lambda: T.RandomShortestSize((45, 60), 90, interpolation),
+            lambda: T.ScaleJitter(70, (0.8, 1.3), interpolation),
         ]
     if repeating:
         choices += [T.RandomRoll, lambda: T.Pad(rng.choice((3, 95)), 0, rng.choice(("edge", "reflect", "symmetric")))]
-    if not depth:
-        choices += [lambda: rng.choice((T.Compose, T.RandomApply, T.RandomChoice))(members())] * 2
+    if depth < 2:
+        choices += [lambda: rng.choice((T.Compose, T.RandomApply, T.RandomChoice))(members())] * (4 - 2 * depth)
     return [rng.choice(choices)() for _ in range(rng.randint(1, 2 if depth else 4))]
 
 
-def delivered(dataset, transforms, names=FIELDS, **options):
+def delivered(dataset, transforms, names=FIELDS, batch_size=4, **options):
     """Each sample of an epoch as a dict, whatever its size."""
     options = {"fields": {name: name for name in names}, "ragged": "list", "dtype": "uint8"} | options
-    for batch in imfeed.Loader(dataset, 4, transforms=transforms, **options):
+    for batch in imfeed.Loader(dataset, batch_size, transforms=transforms, **options):
         yield from (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
 
 

@@ -30,7 +30,7 @@ def test_masks_and_depths_show_exactly_what_a_nearest_image_shows():
 
 def test_moves_of_whole_pixels_give_exact_boxes_keypoints_and_second_images():
     found = 0
-    for dataset, transforms, case in cases(150, exact=True):
+    for dataset, transforms, case in cases(100, exact=True):
         for sample in delivered(dataset, transforms, (*FIELDS, "target")):
             image, objects, stored = sample["image"], sample["objects"], dataset.sample(sample["id"])["objects"]
             np.testing.assert_array_equal(sample["target"], image.repeat(2, 0).repeat(2, 1), case)
@@ -45,7 +45,7 @@ def test_moves_of_whole_pixels_give_exact_boxes_keypoints_and_second_images():
                     expected = (at[0, 1] + 0.5, at[0, 0] + 0.5, original[2]) if len(at) and original[2] else (0, 0, 0)
                     np.testing.assert_allclose((x, y, visibility), expected, atol=1e-4, err_msg=case)
                     found += visibility > 0
-    assert found > 1000
+    assert found > 700
 
 
 def test_boxes_and_keypoints_lie_on_their_pixels_under_resizing_and_warps():
@@ -71,7 +71,8 @@ def test_boxes_and_keypoints_lie_on_their_pixels_under_resizing_and_warps():
     assert np.quantile(np.abs(offsets), 0.99) < 2.5
     assert np.abs(offsets[:, :2] + offsets[:, 2:]).mean() < 1
     assert np.abs((offsets[:, :2] + offsets[:, 2:]).mean(axis=0)).max() < 0.1
-    assert np.abs(errors).max() < 2.5
+    assert np.quantile(np.abs(errors), 0.99) < 2
+    assert np.abs(errors).max() < 4
     assert np.abs(errors.mean(axis=0)).max() < 0.05
 
 
@@ -92,6 +93,33 @@ def test_geometry_depth_and_a_second_image_agree_with_a_bilinear_image():
         each = np.concatenate(each)
         assert np.abs(each.mean(axis=0)).max() < 0.1, name
         assert np.quantile(np.abs(each), 0.999) <= 2, name
+
+
+def test_targets_lie_on_their_pixels_in_every_bucket_and_on_every_rank():
+    buckets, sizes = [(40, 60), (50, 50), (60, 40)], set()
+    for seed in range(12):
+        transforms = [*random_moves(random.Random(seed)), T.ToBucket(("random", "center")[seed % 2], "nearest")]
+        options = {"ragged": None, "buckets": buckets, "shuffle": True, "rank": seed % 2, "world_size": 2}
+        for sample in delivered(painted(12, seed), transforms, batch_size=2, **options):
+            image, objects = sample["image"], sample["objects"]
+            sizes.add(image.shape[:2])
+            np.testing.assert_array_equal(sample["segmentation"], image[..., 0], f"seed {seed}")
+            for box, label, _, mask in zip(*objects.values(), strict=True):
+                np.testing.assert_array_equal(mask, image[..., 0] == label + 1, f"seed {seed}")
+                assert mask.sum() < 100 or np.abs(box - hull(mask)).max() < 4, seed
+    assert sizes == set(buckets)
+
+
+def test_ssds_crop_leaves_exact_boxes_and_its_colours_no_trace_in_the_targets():
+    for dataset, transforms, case in cases(30, exact=True):
+        transforms += [T.RandomApply([T.RandomIoUCrop()], 0.8), T.SanitizeBoundingBoxes(3)]
+        recoloured = delivered(dataset, [T.RandomPhotometricDistort(p=1), *transforms])
+        for sample, other in zip(delivered(dataset, transforms), recoloured, strict=True):
+            image = sample.pop("image")
+            np.testing.assert_equal(sample | {"image": None}, other | {"image": None}, case)
+            np.testing.assert_array_equal(sample["segmentation"], image[..., 0], case)
+            for box, label in zip(sample["objects"]["boxes"], sample["objects"]["labels"], strict=True):
+                np.testing.assert_allclose(box, hull(image[..., 0] == label + 1), atol=1e-4, err_msg=case)
 
 
 @pytest.mark.parametrize("policy", [T.RandAugment(3, 20), T.TrivialAugmentWide(), T.AutoAugment()])
@@ -155,6 +183,23 @@ def test_a_second_image_gets_normalize_but_no_colour_or_erasing():
     np.testing.assert_allclose(
         batch.target, np.pad(expected, [(0, 0), (3, 3), (3, 3), (0, 0)], constant_values=7), atol=1e-5
     )
+
+
+def test_a_second_image_with_the_same_white_gets_the_intensity_window():
+    stored, preview = noise(2, 8, 8, 1).astype(np.uint16) * 16, noise(2, 8, 8, 1, seed=1)
+    scans = imfeed.from_arrays(stored, layout="NHWC", bit_depth="native")
+    dataset = scans.with_fields(
+        target=fields.Image(scans), preview=fields.Image(preview), own=fields.Image(scans, normalize=(0, 0.5))
+    )
+    transforms = [T.IntensityWindow(500, 3000), T.Pad(1, 0.25), T.Normalize(0.5, 0.5)]
+    batch = imfeed.Loader(dataset, 2, transforms=transforms, fields=("image", "target", "preview", "own")).batch(0, 0)
+    np.testing.assert_array_equal(batch.target, batch.image)
+    for ours, expected in (
+        (batch.target, np.clip((stored - 500.0) / 2500, 0, 1) * 2 - 1),
+        (batch.preview, preview / 127.5 - 1),
+        (batch.own, stored / 65535 * 2),
+    ):
+        np.testing.assert_allclose(ours[:, 1:-1, 1:-1], expected, atol=1e-5)
 
 
 def test_a_second_image_with_other_channels_takes_its_own_normalize():

@@ -8,7 +8,7 @@ from imfeed.core.ndarrays import Array
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.geometry import Geometry
-from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp
+from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp, Windowing
 from imfeed.engine.plan.stages import Plan, Step, sides_of
 from imfeed.engine.plan.units import Units
 from imfeed.engine.render.cpu.remapping import MapRenderer
@@ -44,16 +44,20 @@ def units_of(geometry: Geometry, name: str) -> Units:
 
 
 def second_image_plan(geometry: Geometry, name: str, *, to_float: bool) -> Plan:
-    """The image's moves and Normalize, at the second image's scale."""
+    """The image's moves, IntensityWindow and Normalize, at the second image's scale."""
     targets = geometry.targets
     scale, own = targets.scales[name], targets.fields[name].normalize
     builder = PlanBuilder(*sides_of(targets.sizes * scale), targets.maps[name].channels, units=units_of(geometry, name))
+    remedy = f"Give it its own: with_fields({name}=imfeed.fields.Image(normalize=(mean, std)))."
     for move in geometry.moves:
         builder.name = move.name
-        if not isinstance(move, Normalization):
+        if isinstance(move, Windowing):
+            if not own and builder.units.white == move.white:
+                ends = (_for_channels(each, builder, name, remedy) for each in (move.low, move.high))
+                builder.window(*(builder.per_channel("low", each) for each in ends))
+        elif not isinstance(move, Normalization):
             _replay(move, builder, scale, name)
         elif not own:
-            remedy = f"Give it its own: with_fields({name}=imfeed.fields.Image(normalize=(mean, std)))."
             builder.normalize(*(_for_channels(each, builder, name, remedy) for each in (move.scale, move.bias)))
         elif builder.units.white:
             builder.normalize(*own)

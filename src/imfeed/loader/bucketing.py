@@ -1,7 +1,7 @@
 """The loader's `buckets`: their checks, a batch maker for each, and the orders of the latest epochs."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from imfeed.core.errors import DataWarning
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.engine.chains import taken_apart
-from imfeed.engine.transform import Transform
+from imfeed.engine.transform import Transform, with_members
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.order.aspect_order import Aspects, EpochOrder
 from imfeed.loader.order.schedule import Schedule
@@ -43,13 +43,10 @@ def checked_buckets(buckets: Any, transforms: tuple[Transform, ...], ragged: str
             )
     if ragged:
         raise ValueError("buckets give each batch one size, and ragged lets sizes differ within it. Choose one.")
-    if len(sizes) > 1 and not any(_has_to_bucket(chain.transforms) for chain in taken_apart(transforms)[0]):
+    listed_transforms = with_members(each for chain in taken_apart(transforms)[0] for each in chain.transforms)
+    if len(sizes) > 1 and not any(isinstance(each, ToBucket) for each in listed_transforms):
         raise ValueError("buckets need a transform that brings images to their sizes. Add T.ToBucket() to transforms.")
     return tuple(sizes)
-
-
-def _has_to_bucket(transforms: Iterable[Transform]) -> bool:
-    return any(isinstance(each, ToBucket) or _has_to_bucket(getattr(each, "transforms", ())) for each in transforms)
 
 
 class Buckets:

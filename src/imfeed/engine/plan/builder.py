@@ -8,7 +8,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Bytes, Flags, Integers
 from imfeed.engine.plan.geometry import Formatter, Geometry
-from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp, size_rows
+from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp, Windowing, size_rows
 from imfeed.engine.plan.stages import AnyStage, Axis, Hole, InPlace, Numbers, Plan, Resampling, Stage, Step
 from imfeed.engine.plan.tracking import TrackedObjects
 from imfeed.engine.plan.units import EIGHT_BIT, Units
@@ -152,6 +152,7 @@ class PlanBuilder:
     def window(self, low: tuple[float, ...], high: tuple[float, ...]) -> None:
         """Map each channel's levels from `low` to `high`, in the units of fills, to 0..1."""
         self._is_windowed, widths = True, np.subtract(high, low)
+        self._record(Windowing, low, high, self.white())
         self._rescale(tuple((self.white() / widths).tolist()), tuple((-np.divide(low, widths)).tolist()))
         self.units = self.units._replace(white=1, dtype="float32")
         self.clip()

@@ -7,7 +7,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.data.spatial.batch_targets import Targets
-from imfeed.engine.plan.moves import Move, Normalization, Reframe, Size, size_rows
+from imfeed.engine.plan.moves import ChangeOfUnits, Flip, Move, Reframe, Size, size_rows
 from imfeed.engine.plan.stages import sides_of
 from imfeed.engine.plan.tracking import TrackedObjects
 
@@ -27,6 +27,7 @@ class Geometry:
         self.formatter: Formatter | None = None
         self.without_matrix: str | None = None
         """The transform after which no matrix leads back to the original."""
+        self.flipped_by: str | None = None
         self.start_from(targets, values)
 
     def start_from(self, targets: Targets, values: list[dict[str, Any]] | None) -> None:
@@ -41,12 +42,18 @@ class Geometry:
     def sizes(self) -> Integers:
         return size_rows(self.size, len(self))
 
+    @property
+    def pixel_moves(self) -> list[Move]:
+        return [move for move in self.moves if not isinstance(move, ChangeOfUnits)]
+
     def add(self, move: Move) -> None:
         self.moves.append(move)
-        if isinstance(move, Normalization):
+        if isinstance(move, ChangeOfUnits):
             return
         self.require_unformatted(move.name)
         self.size = move.after
+        if isinstance(move, Flip):
+            self.flipped_by = move.name
         if isinstance(move, Reframe) and move.border == "wrap":
             self.without_matrix = move.name
         if not self.objects:

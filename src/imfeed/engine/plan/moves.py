@@ -82,11 +82,23 @@ class Warp(Move):
 
 
 @dataclass(frozen=True)
-class Normalization(Move):
+class ChangeOfUnits(Move):
     """It moves nothing, but a second image gets it at the same point, since later fills are in its units."""
 
+
+@dataclass(frozen=True)
+class Normalization(ChangeOfUnits):
     scale: tuple[float, ...]
     bias: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Windowing(ChangeOfUnits):
+    """`low` and `high` mean something only to pixels with this `white`."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    white: float
 
 
 def _matrices(count: int, *entries: Any) -> Array:

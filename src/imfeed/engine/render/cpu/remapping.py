@@ -8,7 +8,7 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Integers, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.geometry import Geometry
-from imfeed.engine.plan.moves import Flip, Move, Normalization, Reframe, Scale, Warp
+from imfeed.engine.plan.moves import Flip, Move, Reframe, Scale, Warp
 from imfeed.engine.render.output import Target, cut_up
 from imfeed.runtime import native
 from imfeed.runtime.kernels import codes
@@ -22,7 +22,7 @@ class MapRenderer:
     ) -> None:
         self._pixels, self._fill, self._dtype = pixels, fill, dtype
         self._owners = np.arange(len(pixels)) if owners is None else np.ascontiguousarray(owners, np.int64)
-        self._moves = _packed([move for move in geometry.moves if not isinstance(move, Normalization)], len(geometry))
+        self._moves = _packed(geometry.pixel_moves, len(geometry))
         self._sizes = geometry.sizes[self._owners]
         if (pixels.size_rows() != geometry.targets.sizes[self._owners]).any():
             raise RuntimeError("A map does not fit its image. This is a fault in imfeed.")
