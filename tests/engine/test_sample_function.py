@@ -51,6 +51,32 @@ def test_it_sees_every_field_whether_or_not_they_are_named_and_may_add_some():
         loader.replace(fields=("image", "drew")).batch(0, 0)
 
 
+def test_views_must_agree_on_the_fields_that_a_batch_holds_once():
+    def measured(name):
+        return T.MapSample(lambda sample, rng: sample | {name: len(sample["image"]), "unknown": np.nan})
+
+    def batch_of(transforms, *names):
+        return imfeed.Loader(painted(), 2, transforms=transforms, fields=("unknown", *names)).batch(0, 0)
+
+    small, large = T.Resize((4, 4)), T.Resize((9, 9))
+    batch = batch_of([T.Views([small, measured("one")], [large, measured("other")])], "one", "other")
+    assert (batch.one.tolist(), batch.other.tolist()) == ([4, 4], [9, 9])
+    assert batch_of([large, measured("label"), T.Views([small], [])], "label").label.tolist() == [9, 9]
+    with pytest.raises(ValueError, match="different values for 'height'"):
+        batch_of([T.Views([small], [large]), measured("height")], "height")
+    with pytest.raises(ValueError, match="different values for 'label'"):
+        batch_of([T.Views([small], [large, measured("label")])], "label")
+
+
+def test_an_added_map_that_later_transforms_leave_behind_warns():
+    crop, names = T.RandomCrop(32), ("image", "heat")
+    heat = T.MapSample(lambda sample, rng: sample | {"heat": np.zeros((5, 16, 16))})
+    with pytest.warns(imfeed.DataWarning, match=r"'heat' .* RandomHorizontalFlip\(\) then moves only the image"):
+        imfeed.Loader(painted(), 2, transforms=[crop, heat, T.RandomHorizontalFlip()], fields=names)
+    loader = imfeed.Loader(painted(), 2, transforms=[crop, heat, T.ColorJitter(0.1), T.Normalize(0, 1)], fields=names)
+    assert loader.batch(0, 0).heat.shape == (2, 5, 16, 16)
+
+
 def test_changed_labels_are_mixed():
     dataset = imfeed.from_arrays(noise(4, 6, 6, 3), [0, 0, 0, 1], classes=["a", "b"])
     transforms = [T.MapSample(lambda sample, rng: sample | {"label": 1}), T.MixUp()]
@@ -64,6 +90,7 @@ def test_changed_labels_are_mixed():
         (lambda sample: {"image": sample["image"]}, "left out 'segmentation'"),
         (lambda sample: sample | {"image": sample["image"][1:]}, "'segmentation' must be integers of shape"),
         (lambda sample: sample | {"segmentation": sample["depth"]}, "'segmentation' must be integers"),
+        (lambda sample: sample | {"segmentation": sample["segmentation"] + 2**32}, "fit 32 bits"),
         (lambda sample: sample | {"target": sample["image"]}, "'target' must be uint8 of shape"),
         (lambda sample: sample | {"objects": {"boxes": []}}, "'objects' must have the keys boxes, labels"),
         (lambda sample: sample | {"objects": sample["objects"] | {"labels": [0] * 9}}, "one of each for every object"),

@@ -104,10 +104,10 @@ def test_targets_that_are_not_delivered_are_not_drawn(cells):
 
 
 def test_a_mask_of_many_values_keeps_a_small_legend(written):
-    masks = np.arange(2 * SIDE * SIDE, dtype=np.int32).reshape(2, SIDE, SIDE) % 3000
-    sheet = imfeed.Loader(PLAIN.with_fields(ids=F.Segmentation(masks)), 2, fields=("image", "ids")).show()
+    masks = np.arange(2 * SIDE * SIDE, dtype=np.int32).reshape(2, SIDE, SIDE) % 3000 - 1
+    sheet = imfeed.Loader(PLAIN.with_fields(ids=F.Segmentation(masks, ignore=-1)), 2, fields=("image", "ids")).show()
     assert sheet.height < 600
-    assert {"label 1", "and 2,941 more", "ignored (255)"} <= set(written)
+    assert {"label 1", "and 2,941 more", "ignored (-1)"} <= set(written)
 
 
 def test_each_bucket_is_drawn_at_its_size(cells, written):

@@ -250,11 +250,28 @@ def test_mask_warns_where_the_segmentation_is_meant():
 def test_flipping_keypoints_without_known_pairs_warns():
     objects = fields.Objects([{"boxes": [(1, 1, 4, 4)], "labels": [0], "keypoints": [[(1, 2, 2), (3, 3, 2)]]}])
     dataset = imfeed.from_arrays(noise(1, 8, 8, 3)).with_fields(objects=objects)
-    with pytest.warns(imfeed.DataWarning, match=r"flip_pairs=\[\]"):
-        batch_of(dataset, [T.RandomHorizontalFlip()], "objects")
+    for after in ([], [T.MapSample(lambda sample, rng: sample)]):
+        with pytest.warns(imfeed.DataWarning, match=r"flip_pairs=\[\]"):
+            batch_of(dataset, [T.RandomHorizontalFlip(), *after], "objects")
     settled = dataset.with_fields(objects=fields.Objects(flip_pairs=[]))
     (objects,) = batch_of(settled, [T.RandomHorizontalFlip(1)], "objects")
     assert objects[0]["keypoints"].tolist() == [[[7, 2, 2], [5, 3, 2]]]
+
+
+@pytest.mark.parametrize(("highest", "classes"), [(300, None), (7, list(map(str, range(256))))])
+def test_masks_that_count_past_their_ignore_warn(highest, classes):
+    masks = np.full((2, 4, 4), highest, np.uint16)
+    dataset = imfeed.from_arrays(noise(2, 4, 4, 3)).with_fields(parts=fields.Segmentation(masks, classes))
+    with pytest.warns(imfeed.DataWarning, match=r"255 may be one of its classes.*Segmentation\(ignore=-1\)"):
+        batch_of(dataset, [T.Pad(1)], "parts")
+    (parts,) = batch_of(dataset.with_fields(parts=fields.Segmentation(ignore=-1)), [T.Pad(1)], "parts")
+    assert np.unique(parts).tolist() == [-1, highest]
+
+
+def test_boxes_on_the_unit_square_warn():
+    rows = [{"boxes": [(0.5, 0.5, 1, 0.25)], "labels": [0]}, {}]
+    with pytest.warns(imfeed.DataWarning, match="seem to be on 0..1"):
+        imfeed.from_arrays(noise(2, 4, 4, 3)).with_fields(objects=fields.Objects(rows, box_format="cxcywh"))
 
 
 def spoilt(tmp_path, on_error):

@@ -91,6 +91,8 @@ def _checked(value: Any, name: str, size: tuple[int, ...], targets: Targets, for
             f"must be {wanted} of shape {shape if kind == 'image' else shape[:2]} to fit the image, but is "
             f"{values.dtype} of shape {np.shape(value)}"
         )
+    if kind == "segmentation" and not np.array_equal(values, values.astype(np.int32)):
+        raise ValueError("must hold numbers that fit 32 bits")
     return values
 
 

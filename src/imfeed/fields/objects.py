@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import one_of
+from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Array, to_numpy
 from imfeed.data.added_fields import StatedSpatialField
 from imfeed.data.field import Fields
@@ -18,6 +19,7 @@ from imfeed.data.spatial.object_columns import ObjectColumn
 from imfeed.data.spatial.object_table import ObjectTable
 from imfeed.data.spatial_field import SpatialField
 
+_HIGHEST_SHARE = 1.01  # of a side, since labelling tools overshoot
 _USUAL: dict[str, Array] = {
     "boxes": np.empty((0, 4)),
     "labels": np.empty(0, np.int64),
@@ -84,6 +86,11 @@ class Objects(StatedSpatialField):
         table = ObjectTable.of_dicts([*checked, like]).take(np.arange(count))
         table = replace(table, arrays={**table.arrays, "boxes": to_corners(table.arrays["boxes"], self._box_format)})
         _check_labels(name, table.arrays["labels"], classes)
+        if ((boxes := table.arrays["boxes"]) <= _HIGHEST_SHARE).all() and (boxes % 1).any():
+            warn(
+                f"All boxes of {name} lie within the first pixel, so they seem to be on 0..1. Objects takes pixels: "
+                "multiply them by each image's width and height."
+            )
         return SpatialField.of("objects", ObjectColumn(table, partial("{}[{}]".format, name)), classes=classes)
 
 

@@ -13,9 +13,10 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.sources.skipping import stand_in_order
 from imfeed.data.spatial.batch_targets import Targets
 from imfeed.data.spatial.target_reader import TargetReader
+from imfeed.data.spatial_field import IGNORE
 from imfeed.engine.following import second_image_plan
+from imfeed.engine.left_behind import lies_on_image
 from imfeed.engine.plan.geometry import Geometry
-from imfeed.engine.plan.moves import Flip
 from imfeed.engine.plan.stages import normalises
 from imfeed.loader.collation import values_at
 from imfeed.loader.field_choice import FieldChoice
@@ -37,6 +38,9 @@ class Cargo:
         }
         self.reader = TargetReader(self._images, dataset._ids, self.fields)
         self._refuse_known_problems()
+        for name, field in self.fields.items():
+            if name in choice.names and field.kind == "segmentation" and field.ignore == IGNORE:
+                self._warn_if_ignore_is_a_class(name)
 
     def geometry(self, targets: Targets, positions: Integers, keys: Keys) -> Geometry:
         return Geometry(targets, self._values(positions, keys) if self.sees_samples else None)
@@ -66,6 +70,7 @@ class Cargo:
                     raise ValueError(f'dtype="uint8" cannot hold the normalised {name!r}. Choose a float dtype.')
             elif field.kind == "objects" and field.flip_pairs is None:
                 _warn_of_unpaired_keypoints(geometry, name)
+        self._warn_of_added_maps(geometry)
 
     def _read(self, positions: Integers) -> tuple[Pixels, Targets]:
         pixels = self._images.read(self._dataset._ids_at(positions))
@@ -90,6 +95,27 @@ class Cargo:
             for at in range(len(positions))
         ]
 
+    def _warn_if_ignore_is_a_class(self, name: str) -> None:
+        classes = self.fields[name].classes
+        if (highest := len(classes) - 1 if classes else self.reader.highest_seen(name)) >= IGNORE + (not classes):
+            warn(
+                f"The numbers in {name!r} run up to {highest}, so {IGNORE} may be one of its classes. But {IGNORE} is "
+                "also its `ignore`, which padding gets and losses leave out. Choose another: "
+                f"with_fields({name}=imfeed.fields.Segmentation(ignore=-1))."
+            )
+
+    def _warn_of_added_maps(self, geometry: Geometry) -> None:
+        """The geometry's moves are those since the last MapSample."""
+        if not geometry.values or not (moves := geometry.pixel_moves):
+            return
+        for name, value in geometry.values[0].items():
+            is_added = name in self._choice.names and name not in self._dataset._sample_fields
+            if is_added and lies_on_image(tuple(getattr(value, "shape", ())), *geometry.targets.sizes[0].tolist()):
+                warn(
+                    f"The field {name!r} that MapSample adds has the image's shape, but {moves[0].name} then moves "
+                    "only the image, so the two no longer match. Put MapSample after the transforms that move pixels."
+                )
+
     def _refuse_known_problems(self) -> None:
         """Or the error would come hours into the training."""
         problems = self.reader.problems()
@@ -100,9 +126,8 @@ class Cargo:
 
 
 def _warn_of_unpaired_keypoints(geometry: Geometry, name: str) -> None:
-    flip = next((move for move in geometry.moves if isinstance(move, Flip)), None)
-    if flip and geometry.objects[name].keypoints.shape[1] > 1:
+    if (flip := geometry.flipped_by) and geometry.objects[name].keypoints.shape[1] > 1:
         warn(
-            f"{flip.name} mirrors the keypoints of {name!r}, but the data does not say which are left and right, so "
+            f"{flip} mirrors the keypoints of {name!r}, but the data does not say which are left and right, so "
             f"none are exchanged. List the pairs, or none: with_fields({name}=imfeed.fields.Objects(flip_pairs=[]))."
         )

@@ -1,5 +1,6 @@
 """The jobs for batches that are more than images of one size: those with targets, and ragged ones."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 from functools import partial
 from itertools import count
@@ -7,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.ndarrays import Integers, keep_freed_pages, spread
+from imfeed.core.ndarrays import Integers, keep_freed_pages, spread, to_numpy
 from imfeed.data import Dataset
 from imfeed.engine.render.cpu.fused import load_kernels
+from imfeed.engine.sample_function import Sample
 from imfeed.loader.collation import Collator
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.run_planning import RunPlanner
@@ -79,6 +81,27 @@ class SampleRenderer:
         def finish(_: object) -> Iterable[Any]:
             delivered = [view.delivered() for view in views]
             made = {name: tuple(each[name] for each in delivered) for name in delivered[0]}
-            return self._collator.batch(self.planner.with_stand_ins(step, replaced), blend, made, views[0].values)
+            mapped = self._agreed([view.values for view in views if view.values is not None])
+            return self._collator.batch(self.planner.with_stand_ins(step, replaced), blend, made, mapped)
 
         return Job([partial(task, places) for places in parts], finish)
+
+    def _agreed(self, views: list[list[Sample]]) -> list[Sample] | None:
+        """Each sample's other fields, as MapSample left them. A batch holds those once, for all views."""
+        if len(views) < 2:
+            return views[0] if views else None
+        samples = []
+        for versions in zip(*views, strict=True):
+            samples.append(sample := dict(ChainMap(*versions)))
+            for name in sample.keys() & self._collator.names:
+                if not all(_are_equal(sample[name], each[name]) for each in versions if name in each):
+                    raise ValueError(
+                        f"MapSample gives the views different values for {name!r}, but only images and targets are "
+                        "delivered for each view. Put it before Views, or give each view's value a name of its own."
+                    )
+        return samples
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    one, other = to_numpy(one), to_numpy(other)
+    return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -23,6 +24,7 @@ from imfeed.data.spatial.shared_rules import warn_of_other_numbers
 from imfeed.data.spatial_field import SpatialField
 
 _PROBES = 16
+_MASK_PROBES = 4
 _NONE = np.empty(0, np.int64)
 
 
@@ -71,6 +73,16 @@ class TargetReader:
         """What is known to be wrong without reading anything, by position."""
         every = np.arange(len(self._ids))
         return {at: problem for field in self.fields.values() for at, problem in field.problems(every).items()}
+
+    def highest_seen(self, name: str) -> int:
+        """The highest number in a few of a field's masks. Those of 8 bits are not read."""
+        highest = 0
+        for position in spread(len(self._ids), _MASK_PROBES):
+            with suppress(DataError):
+                ((column, samples, _),) = _routed(self.fields[name], np.array([position]))
+                if column.reader.dtype != np.uint8:
+                    highest = max(highest, int(column.reader.read(column.own_ids(samples)).image(0).max()))
+        return highest
 
     def check_unchanged(self) -> None:
         for column in (column for field in self.fields.values() for column in field.columns.parts):
