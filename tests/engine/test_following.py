@@ -173,6 +173,25 @@ def test_a_box_is_the_hull_of_what_is_still_in_sight():
     assert one_box((40, 40, 60, 60), [T.Crop(0, 0, 40, 100)]) == []
     assert one_box((-3, 10, 30, 104), [T.RandomHorizontalFlip(1)]) == [[70, 10, 100, 100]]
     assert one_box((10, 10, 10, 20), []) == []
+    assert one_box((10, 10, 40.00001, 90), [T.Crop(0, 40, 100, 60)]) == []
+
+
+@pytest.mark.parametrize(
+    "transforms",
+    [[T.Resize((77, 91))], [T.RandomRotation((90, 90), expand=True)], [T.RandomHorizontalFlip(), T.Letterbox(64)]],
+    ids=str,
+)
+def test_rounding_loses_no_keypoint_on_the_edge(transforms):
+    sizes = np.random.default_rng(0).integers(20, 300, (40, 2)).tolist()
+    corners = [[(0, 0, 2), (width, 0, 2), (width, height, 2), (0, height, 2)] for height, width in sizes]
+    rows = [{"boxes": [(0, 0, *each[2][:2])], "labels": [0], "keypoints": [each]} for each in corners]
+    dataset = imfeed.from_sequence([noise(*size, 1) for size in sizes])
+    dataset = dataset.with_fields(objects=fields.Objects(rows, flip_pairs=[]))
+    names = ("image", "objects")
+    for sample in (*delivered(dataset, transforms, names), *delivered(dataset.cache(50), transforms, names)):
+        (keypoints,), (height, width, _) = sample["objects"]["keypoints"], sample["image"].shape
+        assert (keypoints[:, 2] == 2).all()
+        assert ((keypoints[:, :2] >= 0) & (keypoints[:, :2] <= (width, height))).all()
 
 
 def test_a_second_image_gets_normalize_but_no_colour_or_erasing():

@@ -11,6 +11,7 @@ from imfeed.data.spatial.object_table import ObjectTable
 from imfeed.engine.plan import polygons
 
 _LEAST_AREA = 1e-6  # pixels: less is what rounding leaves of an object that is out of sight
+_ROUNDING = 1e-3  # pixels: how far float32 may put a point from the edge that it lies on
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class TrackedObjects:
     def finished(self, flip_pairs: Sequence[tuple[int, int]]) -> tuple[ObjectTable, Integers]:
         """The objects as they are now, without masks, and their rows in the table that they came from."""
         boxes = self.boxes.astype(np.float32)
-        has_extent = np.asarray((boxes[:, :2] < boxes[:, 2:]).all(axis=1))
+        has_extent = np.asarray((boxes[:, 2:] - boxes[:, :2] > _ROUNDING).all(axis=1))
         own = self.kept(has_extent)
         arrays = {name: values[own.rows] for name, values in self.table.arrays.items()} | {"boxes": boxes[has_extent]}
         if "keypoints" in arrays:
@@ -101,7 +102,7 @@ class TrackedObjects:
             outlines = polygons.clipped(self.outlines, ends)
         keypoints = self.keypoints
         if keypoints.size:
-            points = keypoints[..., :2]
-            is_inside = ((points >= 0) & (points <= ends[:, np.newaxis])).all(axis=2, keepdims=True)
-            keypoints = np.where(is_inside, keypoints, 0)
+            points = np.clip(keypoints[..., :2], 0, ends[:, np.newaxis])
+            is_inside = (np.abs(points - keypoints[..., :2]) <= _ROUNDING).all(axis=2, keepdims=True)
+            keypoints = np.where(is_inside, np.concatenate([points, keypoints[..., 2:]], axis=2), 0)
         return replace(self, outlines=outlines, keypoints=keypoints).kept(polygons.areas(outlines) > _LEAST_AREA)
