@@ -10,6 +10,7 @@ TARGETS = {
     "arrays": ("idx", "cifar", "numpy", "pickle", "hdf5"),
     "records": ("tfrecord", "protobuf"),
     "files": ("jpeg", "zip", "tar", "csv"),
+    "deep_images": ("tiff", "deep_png"),
     "layouts": ("stl10", "emnist", "celeba", "card"),
     "coco_files": ("coco",),
     "label_files": ("voc", "yolo"),

@@ -13,6 +13,7 @@ from imfeed.data.annotations import Annotations
 from imfeed.data.columns import StoredColumn
 from imfeed.data.field import BUILT_IN, Field, Fields
 from imfeed.data.labels import annotate, object_array
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.spatial_field import SpatialField
 
 
@@ -30,10 +31,10 @@ class StatedSpatialField(ABC):
     """The base of the members of `imfeed.fields` that follow the image."""
 
     @abstractmethod
-    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
+    def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
         """`fields` are those that the data set has so far, with its paths and perhaps a field of this name.
 
-        `exif_rotate` is what its images were opened with.
+        `images` are its own. Files that go with them are opened with the same options.
         """
 
 
@@ -48,7 +49,7 @@ def label_annotations(count: int, labels: Any, classes: Any = None, label_type: 
     return labels._as_label(count)
 
 
-def with_added(fields: Fields, added: Mapping[str, Any], count: int, exif_rotate: bool) -> Fields:
+def with_added(fields: Fields, added: Mapping[str, Any], count: int, images: Reader) -> Fields:
     label, columns, spatial = fields.label, dict(fields.columns), dict(fields.spatial)
     for name, values in added.items():
         if isinstance(values, str | bytes | Mapping | set | frozenset):
@@ -66,7 +67,7 @@ def with_added(fields: Fields, added: Mapping[str, Any], count: int, exif_rotate
             columns.pop(name, None)
         elif isinstance(values, StatedSpatialField):
             columns.pop(name, None)
-            spatial[name] = values._as_field(name, fields, count, exif_rotate)
+            spatial[name] = values._as_field(name, fields, count, images)
         elif isinstance(values, StatedField):
             columns[name] = replace(values._as_field(name, count), given_by="kind")
         else:

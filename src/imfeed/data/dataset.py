@@ -162,8 +162,7 @@ class Dataset:
         >>> data.fields["age"].kind, data.sample(1)["caption"]
         ('value', 'two')
         """
-        exif_rotate = all(getattr(source, "exif_rotate", True) for source in self._reader.opened.parts)
-        added = with_added(self._fields, fields, len(self), exif_rotate)
+        added = with_added(self._fields, fields, len(self), self._reader)
         if self._reader.is_shrunk and added.object_columns() - self._fields.object_columns():
             raise ValueError(
                 "After cache(max_side=), coordinates could refer to the original images or to the shrunk ones. "

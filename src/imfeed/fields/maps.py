@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from imfeed.data.labels import class_names
 from imfeed.data.segments import Segments
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.spatial.held_images import held_images
 from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.map_sources import DepthSource, MaskSet, MaskSource, maps_of
@@ -39,10 +40,10 @@ class _MapField(StatedSpatialField):
         self._source = checked_source(type(self).__name__, source)
 
     def _column(
-        self, name: str, fields: Fields, count: int, exif_rotate: bool, source_of: Callable[[StoredMaps], Source]
+        self, name: str, fields: Fields, count: int, images: Reader, source_of: Callable[[StoredMaps], Source]
     ) -> MapColumn:
         if files := given_files(self._source, name, self._kind, fields, count):
-            return MapColumn.of(source_of(EncodedMaps(files.blobs, exif_rotate)), files.ids, files.problems)
+            return MapColumn.of(source_of(EncodedMaps(files.blobs, _exif_rotate(images))), files.ids, files.problems)
         return MapColumn.of(source_of(self._held(name)))
 
     def _held(self, name: str) -> StoredMaps:
@@ -115,10 +116,10 @@ class Segmentation(_MapField):
     def _masks(self, splits: Mapping[str, StoredMaps]) -> MaskSet:
         return MaskSet(splits, mapping=self._mapping, classes=self._classes, ignore=self._ignore)
 
-    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
+    def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
         if self._source is None:
             return self._amended(self._existing(name, fields))
-        column = self._column(name, fields, count, exif_rotate, lambda maps: MaskSource(self._masks({"": maps}), ""))
+        column = self._column(name, fields, count, images, lambda maps: MaskSource(self._masks({"": maps}), ""))
         return SpatialField.of("segmentation", column, classes=self._classes, ignore=self._ignore)
 
     def _amended(self, field: SpatialField) -> SpatialField:
@@ -153,9 +154,9 @@ class Depth(_MapField):
 
     _kind = "depth"
 
-    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
+    def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
         if self._source is not None:
-            return SpatialField.of("depth", self._column(name, fields, count, exif_rotate, DepthSource))
+            return SpatialField.of("depth", self._column(name, fields, count, images, DepthSource))
         field = self._existing(name, fields)
         return field if field.kind == "depth" else self._reread(field, lambda source: DepthSource(maps_of(source)))
 
@@ -175,15 +176,15 @@ class Image(_MapField):
         is_deep = isinstance(source, Dataset) and source._reader.bit_depth is not None
         self._normalize = None if normalize is None else _scale_and_bias(normalize, is_deep=is_deep)
 
-    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
-        source = self._source
+    def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
+        source, first = self._source, images.opened.parts[0]
         if source is None:
             field = self._existing(name, fields)
-            field = field if field.kind == "image" else self._reread(field, _as_images)
+            field = field if field.kind == "image" else self._reread(field, partial(_as_images, beside=first))
             return replace(field, normalize=self._normalize or field.normalize)
         if files := given_files(source, name, self._kind, fields, count):
-            images = EncodedSource(files.blobs, Annotations(), exif_rotate=exif_rotate)
-            column = MapColumn.of(images, files.ids, files.problems)
+            second = EncodedSource(files.blobs, Annotations(), exif_rotate=_exif_rotate(images), beside=first)
+            column = MapColumn.of(second, files.ids, files.problems)
         elif isinstance(source, Dataset):
             column = MapColumn(source._reader, source._ids)
         else:
@@ -191,10 +192,14 @@ class Image(_MapField):
         return SpatialField.of("image", column, normalize=self._normalize)
 
 
-def _as_images(source: Source) -> Source:
+def _exif_rotate(images: Reader) -> bool:
+    return all(getattr(source, "exif_rotate", True) for source in images.opened.parts)
+
+
+def _as_images(source: Source, beside: Source) -> Source:
     if not isinstance(maps := maps_of(source), EncodedMaps):
         raise ValueError("Only masks and depth maps that lie in files can be read as images. Give Image a source.")
-    return EncodedSource(maps.blobs, Annotations(), exif_rotate=maps.exif_rotate)
+    return EncodedSource(maps.blobs, Annotations(), exif_rotate=maps.exif_rotate, beside=beside)
 
 
 def _scale_and_bias(normalize: Any, *, is_deep: bool) -> ScaleAndBias:

@@ -13,6 +13,7 @@ from imfeed.core.ndarrays import Array, to_numpy
 from imfeed.data.added_fields import StatedSpatialField
 from imfeed.data.field import Fields
 from imfeed.data.labels import class_names
+from imfeed.data.sources.source_reader import Reader
 from imfeed.data.spatial.box_formats import BOX_FORMATS, to_corners
 from imfeed.data.spatial.given_objects import checked_objects, checked_pairs
 from imfeed.data.spatial.object_columns import ObjectColumn
@@ -55,7 +56,7 @@ class Objects(StatedSpatialField):
         if rows is None and box_format != "xyxy":
             raise ValueError("box_format describes the rows, and there are none. For batches, use T.FormatObjects.")
 
-    def _as_field(self, name: str, fields: Fields, count: int, exif_rotate: bool) -> SpatialField:
+    def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
         field = self._amended(name, fields) if self._rows is None else self._of_rows(name, self._rows, count)
         if self._flip_pairs is None:
             return field

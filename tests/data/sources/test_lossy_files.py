@@ -99,7 +99,7 @@ def test_files_that_keep_their_contrast_are_quiet(tmp_path, contents):
 def test_dropped_bands_are_warned_of(tmp_path, count, layout, kept):
     bands = noise(count, 4, 6)
     data = folder_of(tmp_path, [tiff(bands, **layout)] * 2)
-    with pytest.warns(imfeed.DataWarning, match=rf"0\.tif has {count} bands, and all but the first"):
+    with pytest.warns(imfeed.DataWarning, match=rf"0\.tif has {count} bands, and all but the first.*bit_depth=.native"):
         np.testing.assert_array_equal(data[0][0], bands[:kept].transpose(1, 2, 0))
 
 
@@ -124,12 +124,12 @@ def test_a_fourth_band_that_is_taken_for_alpha_is_warned_of(tmp_path):
 @pytest.mark.parametrize("planar", [False, True])
 def test_a_valid_tiff_of_other_bands_is_not_called_damaged(tmp_path, caplog, count, dtype, numbers, planar):
     content = tiff(noise(count, 4, 6).astype(dtype), photometric=1, extra=[0] * (count - 1), planar=planar)
-    with pytest.raises(imfeed.DataError, match=f"{count} bands of {numbers}, which" + "|no agreed white" * planar):
-        folder_of(tmp_path, [content])[0]
+    with pytest.raises(imfeed.DataError, match=f"{count} bands of {numbers}, which has no 8-bit reading"):
+        folder_of(tmp_path, [content], bit_depth=8)[0]
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 @pytest.mark.parametrize("files", ["microscopy-16bit/img*", "depth-16bit/*.png"])
 def test_real_deep_images_are_warned_of(files):
-    with pytest.warns(imfeed.DataWarning, match="uses little of their range"):
+    with pytest.warns(imfeed.DataWarning, match='uses little of their range.*bit_depth="native"'):
         imfeed.load(real("targets") / files, "train")[0]

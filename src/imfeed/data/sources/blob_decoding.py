@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
-from imfeed.core.ndarrays import Bytes, Integers
+from imfeed.core.ndarrays import Array, Bytes, Integers
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
+from imfeed.data.sources.native_reading import NativeReading
 from imfeed.io.decoding import ImageError, decode, header_within, read_header
 from imfeed.io.decoding.jpeg_boxes import JpegBoxes
+from imfeed.io.decoding.native import read_header as read_native_header
 from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.record_log import RecordLog
 from imfeed.runtime import native
@@ -26,8 +28,10 @@ _PART_COLUMNS = [layout.TOP, layout.LEFT, layout.REDUCTION, layout.HEIGHT, layou
 
 
 class BlobDecoder:
-    def __init__(self, blobs: Blobs, exif_rotate: bool) -> None:
-        self._blobs, self._exif_rotate = blobs, exif_rotate
+    def __init__(self, blobs: Blobs, exif_rotate: bool, reading: NativeReading | None = None) -> None:
+        self._blobs, self._exif_rotate, self._reading = blobs, exif_rotate, reading
+        self.may_use_kernels = reading is None or reading.is_grey_or_colour
+        """A JPEG among deep images must get to the libraries, which refuse it."""
         self._sizes = np.zeros((len(blobs), 2), np.int32)
         """As last seen. They only steer planning: `decode` says what each size really is."""
         self._log: RecordLog | None = None
@@ -35,7 +39,7 @@ class BlobDecoder:
     @property
     def has_kernels(self) -> bool:
         """Until they are compiled, the libraries give the same pixels."""
-        return native.are_ready(*KERNELS, may_start=len(self._sizes) >= WORTH_COMPILING)
+        return self.may_use_kernels and native.are_ready(*KERNELS, may_start=len(self._sizes) >= WORTH_COMPILING)
 
     def known_sizes(self, ids: Integers) -> Integers:
         return self._sizes[ids].astype(np.int64)
@@ -52,9 +56,10 @@ class BlobDecoder:
             starts = Blobs.read_many(self._blobs, ids, only_start=True)  # the one that needs no kernel
         if not sizes.all() and (sizes.any() or starts.spans[:, 1].max() > _WORTH_A_HEADER):
             slots = np.flatnonzero(sizes.min(axis=1) == 0)
+            read = read_native_header if self._reading else read_header
             for slot, start in zip(slots.tolist(), starts.copies(slots), strict=True):
                 with suppress(DataError, ImageError):
-                    header = header_within(start or b"") or read_header(self._blobs.read(int(ids[slot])))
+                    header = header_within(start or b"") or read(self._blobs.read(int(ids[slot])))
                     sizes[slot] = header.size(self._exif_rotate)
         return sizes
 
@@ -100,12 +105,15 @@ class BlobDecoder:
     def _all_by_library(self, ids: Integers, contents: Iterable[bytes | None], channels: int) -> Pixels:
         return Pixels.of_images(list(map(self._by_library, ids.tolist(), contents, repeat(channels))))
 
-    def _by_library(self, sample: int, data: bytes | None, channels: int) -> Bytes:
+    def _by_library(self, sample: int, data: bytes | None, channels: int) -> Array:
         """Without data the file is read now, which also gives the cause if that failed before."""
+        content = self._blobs.read(sample) if data is None else data
         try:
-            return decode(self._blobs.read(sample) if data is None else data, channels, exif_rotate=self._exif_rotate)
+            if self._reading:
+                return self._reading.decode(content, channels, exif_rotate=self._exif_rotate)
+            return decode(content, channels, exif_rotate=self._exif_rotate)
         except ImageError as error:
             raise DataError(f"{self._blobs.describe(sample)} cannot be decoded. {error}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BlobDecoder, (self._blobs, self._exif_rotate)
+        return BlobDecoder, (self._blobs, self._exif_rotate, self._reading)

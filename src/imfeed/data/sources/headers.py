@@ -10,7 +10,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, in_parts, spread
 from imfeed.core.progress import progress
 from imfeed.data.sources.blobs import Blobs
-from imfeed.io.decoding import ImageError, header_within, read_header
+from imfeed.io.decoding import ImageError, header_within, native, read_header
 from imfeed.io.storage.cache import Entry, Origin, cached, existing
 
 _UNREAD, _UNREADABLE, _GREY, _COLOUR, _TURNED = 0, 1, 2, 4, 8
@@ -21,8 +21,8 @@ _PART = 256
 class Headers:
     """Images whose header cannot be read have no say in any answer. They fail when they are decoded."""
 
-    def __init__(self, blobs: Blobs) -> None:
-        self._blobs = blobs
+    def __init__(self, blobs: Blobs, *, is_native: bool = False) -> None:
+        self._blobs, self._is_native = blobs, is_native
         self._rows = np.zeros((len(blobs), 3), np.int32)  # height, width, flags
         self._origin: Origin | None = None
 
@@ -48,7 +48,8 @@ class Headers:
             return True
         if not len(self._unread(ids)):
             return False
-        origin = self._blobs.origin()
+        subject, version = self._blobs.origin()
+        origin = Origin(subject + ", read natively" * self._is_native, version)
         if self._origin not in (None, origin):  # what was read before the data changed must not be kept
             self._rows[:] = _UNREAD
         self._origin = origin
@@ -75,9 +76,10 @@ class Headers:
 
     def _read(self, ids: Integers) -> None:
         """On one thread: the work is nearly all Python's, so more would only fight for its lock."""
+        read = native.read_header if self._is_native else read_header
         for sample in self._unread(ids).tolist():
             try:
-                header = header_within(self._blobs.start(sample)) or read_header(self._blobs.read(sample))
+                header = header_within(self._blobs.start(sample)) or read(self._blobs.read(sample))
             except (ImageError, DataError):
                 self._rows[sample] = 0, 0, _UNREADABLE
             else:

@@ -106,7 +106,7 @@ def open_splits(
     targets = MemberTargets({split: partial(shards.opened, split) for split in shards.files}, selection, exif_rotate)
 
     def open_split(split: str) -> Source:
-        source = shards.source(split, channels=channels, exif_rotate=exif_rotate)
+        source = shards.source(split, channels=channels, exif_rotate=exif_rotate, pixel_options=selection.pixel_options)
         source.extra_fields = targets.fields(split, source, source.fields().columns, labels.classes, box_format) or None
         return source
 

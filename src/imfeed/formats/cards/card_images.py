@@ -55,6 +55,7 @@ def _alike(split: str, splits: list[str], opened: Callable[..., Any], options: M
     classes = named.get("train") or tuple(sorted({name for each in named.values() for name in each}))
     if split in named and named[split] != classes:
         shared["classes"] = classes
+    _check_one_format(every)
     if options.get("channels") is None and own.channels < (most := max(each.channels for each in every.values())):
         shared["channels"] = most
     found = {field.classes for field in _fields(every.values()) if field.kind == "objects" and field.classes}
@@ -63,6 +64,14 @@ def _alike(split: str, splits: list[str], opened: Callable[..., Any], options: M
     own = opened(split, **shared)
     share_rules(own.extra_fields or {}, {name: source.extra_fields or {} for name, source in every.items()})
     return own
+
+
+def _check_one_format(splits: Mapping[str, Source]) -> None:
+    """Grey and colour can be evened out, and nothing else."""
+    found = {name: (source.channels, source.dtype.name) for name, source in splits.items()}
+    if len(formats := set(found.values())) > 1 and formats != {(1, "uint8"), (3, "uint8")}:
+        listed = ", ".join(f"{name!r} has {channels} of {dtype}" for name, (channels, dtype) in found.items())
+        raise DataError(f"The splits that the card names differ in their bands: {listed}. Load each by its own path.")
 
 
 def _fields(sources: Iterable[Source]) -> list[SpatialField]:

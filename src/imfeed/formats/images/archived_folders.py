@@ -73,7 +73,7 @@ def open_splits(
         splits = {**splits, "train": partial(_warning_of_table, splits["train"], contents.tables[0])}
     if "valid" in splits and (devkit := next((file for file in unread if "devkit" in file.name.lower()), None)):
         splits = {**splits, "valid": partial(_warning_of_devkit, splits["valid"], devkit)}
-    return encoded_splits(splits, channels, exif_rotate)
+    return encoded_splits(splits, channels, exif_rotate, selection.pixel_options)
 
 
 def _warning_of_table(open_split: Callable[[], tuple[Blobs, Annotations]], table: str) -> tuple[Blobs, Annotations]:

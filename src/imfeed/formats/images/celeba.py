@@ -88,7 +88,7 @@ def open_splits(
     splits = _splits(faces, tables, selection.text_encoding)
     if label_key is not None:
         splits = _labelled(splits, label_key, classes, label_type)
-    return encoded_splits(splits, 3 if channels is None else channels, exif_rotate)
+    return encoded_splits(splits, 3 if channels is None else channels, exif_rotate, selection.pixel_options)
 
 
 def splits_of_bare_copy(folder: Folder, blobs_of: BlobsOf = FileBlobs) -> SplitOpeners:

@@ -83,7 +83,7 @@ def open_splits(
         splits = labelled_by_name(splits, pattern, selection, options.classes, label_type)
     captions = Captions(top, selection) if top else None
     is_undescribed = top and not (tables or targets or pattern or selection.is_format_chosen)
-    openers = encoded_splits(splits, channels, exif_rotate)
+    openers = encoded_splits(splits, channels, exif_rotate, selection.pixel_options)
 
     def open_split(split: str) -> Source:
         source = openers[split]()

@@ -73,7 +73,7 @@ def open_splits(
     labels = LabelReader(classes, label_type)
     categories = tuple(sorted({category for parts in splits.values() for _, category in parts if category}))
     openers = {split: partial(_open_split, parts, categories, labels) for split, parts in splits.items()}
-    return encoded_splits(openers, channels, exif_rotate)
+    return encoded_splits(openers, channels, exif_rotate, selection.pixel_options)
 
 
 def _open_split(

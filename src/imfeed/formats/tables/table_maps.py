@@ -17,7 +17,7 @@ from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.map_sources import MaskSet, depth_field
 from imfeed.data.spatial_field import SpatialField
 from imfeed.formats.format import Selection
-from imfeed.io.decoding import ImageError, read_header
+from imfeed.io.decoding import ImageError, losses, native, read_header
 
 _PROBES = 16
 
@@ -58,7 +58,7 @@ class MapMaker:
         if not self._are_pairs(files, source):
             return None
         others = [blobs for other, blobs in self._blobs.items() if other != split]
-        images = EncodedSource(blobs, Annotations(), exif_rotate=self._exif_rotate, other_splits=others)
+        images = EncodedSource(blobs, Annotations(), exif_rotate=self._exif_rotate, other_splits=others, beside=source)
         return SpatialField.of("image", MapColumn.of(images, ids, problems))
 
     def _are_pairs(self, files: MapFiles, source: Source) -> bool:
@@ -67,7 +67,8 @@ class MapMaker:
         for sample, (height, width) in zip(probes.tolist(), source.sizes(probes).tolist(), strict=True):
             with suppress(DataError, ImageError):
                 content = files.blobs.read(sample if files.ids is None else int(files.ids[sample]))
-                size = read_header(content).size(self._exif_rotate)
+                read = native.read_header if losses.lacks_eight_bit_reading(bytes(content)) else read_header
+                size = read(content).size(self._exif_rotate)
                 fitting += size == (height * (scale := size[0] // max(height, 1)), width * scale)
         return 2 * fitting >= len(probes)
 

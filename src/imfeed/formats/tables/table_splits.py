@@ -147,6 +147,7 @@ class _TableSplits:
             annotations,
             channels=self._options.channels or (shape[2] if len(shape) == 3 else None),
             exif_rotate=self._options.exif_rotate,
+            pixel_options=self._options.selection.pixel_options,
             other_splits=[partial(self._blobs, other) for other in self._shares if other != split],
         )
         if shape:

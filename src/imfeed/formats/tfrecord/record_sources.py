@@ -214,11 +214,18 @@ class ImageFileSource(_RecordSource, EncodedSource):
         annotations: Annotations,
         channels: int | None,
         exif_rotate: bool,
+        pixel_options: PixelOptions,
         other_splits: Iterable[Callable[[], Blobs]],
     ) -> None:
         blobs = RecordBlobs(records)
         EncodedSource.__init__(
-            self, blobs, annotations, channels=channels, exif_rotate=exif_rotate, other_splits=other_splits
+            self,
+            blobs,
+            annotations,
+            channels=channels,
+            exif_rotate=exif_rotate,
+            pixel_options=pixel_options,
+            other_splits=other_splits,
         )
         self._records, self._checks = records, blobs.checks
 

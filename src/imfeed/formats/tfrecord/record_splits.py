@@ -172,7 +172,8 @@ class _RecordSplits:
         channels = self.channels or _packed_channels(records)
         channels = channels or side_files.described_channels(records.paths[0].parent, records.schema.image)
         others = [partial(self._blobs, other) for other in self.files if other != split]
-        source = ImageFileSource(records, self._annotations(records), channels, self.exif_rotate, others)
+        options = self.selection.pixel_options
+        source = ImageFileSource(records, self._annotations(records), channels, self.exif_rotate, options, others)
         if self.shape:
             check_encoded_sizes(source.sizes(records.probes()), self.shape, records.paths[0])
         return source

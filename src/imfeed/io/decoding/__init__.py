@@ -1,4 +1,4 @@
-"""From the bytes of an image file to 8-bit pixels. It knows nothing of paths or data sets."""
+"""From the bytes of an image file to pixels. It knows nothing of paths or data sets."""
 
 from imfeed.io.decoding.decoders import decode, header_within, read_header, stored_channels
 from imfeed.io.decoding.header import HEIF_KINDS, MAX_PIXELS, Header, ImageError, kind_of

@@ -23,6 +23,10 @@ class ImageError(ValueError):
     """The bytes cannot be decoded. The message begins with "It", and the caller puts the file's name before it."""
 
 
+class TooLarge(ImageError):
+    """It claims more pixels than the limit."""
+
+
 class Header(NamedTuple):
     height: int
     width: int
@@ -44,7 +48,7 @@ def kind_of(start: Encoded) -> str | None:
 
 def within_limit(header: Header) -> Header:
     if header.height * header.width > MAX_PIXELS:
-        raise ImageError(
+        raise TooLarge(
             f"It has {header.height:,}×{header.width:,} pixels, which is above the limit of {MAX_PIXELS:,}. "
             "Shrink it or cut it into tiles."
         )

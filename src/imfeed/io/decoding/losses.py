@@ -1,16 +1,19 @@
-"""Finds files that decode without an error, but lose much of what they hold."""
+"""Finds files that have no 8-bit reading, or that lose much of what they hold in it."""
 
+import re
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from imfeed.io.decoding import pillow
+from imfeed.io.decoding import native, pillow
 from imfeed.io.decoding.header import Encoded, ImageError, kind_of
 
 _FEW_LEVELS = 64  # what 14 bits in 16 keep
 _PNG_DEPTH = 24
-_TIFF_BITS, _TIFF_BANDS, _TIFF_EXTRA_BANDS = 258, 277, 338
+_TIFF_BITS, _TIFF_DESCRIPTION, _TIFF_BANDS, _TIFF_EXTRA_BANDS = 258, 270, 277, 338
+_NAMES_CHANNELS = re.compile(r'^channels=|\bSizeC\s*=|"axes": "', re.MULTILINE)  # ImageJ, OME and tifffile
 
 
 def may_lose(start: Encoded) -> bool:
@@ -19,16 +22,38 @@ def may_lose(start: Encoded) -> bool:
     return kind in ("TIFF", "PPM") or (kind == "PNG" and start[_PNG_DEPTH : _PNG_DEPTH + 1] == b"\x10")
 
 
+def lacks_eight_bit_reading(data: Encoded) -> bool:
+    """Whether it is a TIFF file that `decode` refuses on its header alone."""
+    if kind_of(data) != "TIFF":
+        return False
+    with suppress(ImageError), pillow.opened(data, "TIFF") as image:
+        return image.mode in ("I", "F")
+    return True
+
+
 def dropped_bands(data: Encoded, channels: int | None) -> str | None:
     """What becomes of a TIFF's further bands, in words that follow its name. None if all are read."""
     if kind_of(data) != "TIFF":
         return None
     with suppress(ImageError), pillow.opened(data, "TIFF") as image:
         stored, read = image.tag_v2.get(_TIFF_BANDS, 1), sum(band != "X" for band in image.getbands())
-        if read < stored and image.mode not in ("I", "F"):  # those modes are refused
+        if image.mode in ("I", "F"):  # those are refused
+            return None
+        if read < stored:
             return f"has {stored} bands, and all but the first {read if read > 1 else 'one'} are dropped"
         if image.mode == "RGBA" and _TIFF_EXTRA_BANDS not in image.tag_v2 and channels != 4:
             return "has a fourth band of unstated meaning, which is taken for transparency (channels=4 keeps it)"
+        if image.is_animated and _NAMES_CHANNELS.search(str(image.tag_v2.get(_TIFF_DESCRIPTION))):
+            return _dropped_pages(data, stored)
+    return None
+
+
+def _dropped_pages(data: Encoded, bands_in_a_page: int) -> str | None:
+    if not find_spec("tifffile"):
+        return "has several pages that may be channels, and all but the first are dropped"
+    with native.opened(data) as image:
+        if image.format.bands > bands_in_a_page:
+            return f"has {image.format.bands} bands on several pages, and all but the first page are dropped"
     return None
 
 

@@ -125,10 +125,7 @@ def _eight_bit(image: Any, data: Encoded, kind: str) -> Any:
             grey = ~grey
         return Image.fromarray(grey if key is None else np.dstack([grey, (values != key) * np.uint8(255)]))
     if image.mode in ("I", "F"):
-        raise ImageError(
-            f"It holds {'floats' if image.mode == 'F' else 'signed or 32-bit integers'}, which have no agreed white. "
-            "Save it with 8 or 16 bits, or scale it yourself and use imfeed.from_arrays."
-        )
+        raise image.unknown_pixels()  # only TIFF has these modes
     if kind == "PNG" and key is not None:
         # Pillow scales the pixels to 8 bits, but not the colour that stands for transparency.
         depth = data[_PNG_DEPTH]

@@ -78,7 +78,7 @@ def open_splits(
         return source
 
     splits = {each.split: partial(blobs, each.split) for each in choice.used if each.split and len(each.images)}
-    openers = encoded_splits(splits, channels, exif_rotate)
+    openers = encoded_splits(splits, channels, exif_rotate, selection.pixel_options)
     return {split: partial(open_split, split) for split in splits}
 
 

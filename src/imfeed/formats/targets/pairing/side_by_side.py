@@ -35,6 +35,7 @@ class HalfSource(Source):
     def __init__(self, whole: EncodedSource, side: str) -> None:
         super().__init__(whole.annotations)
         self._whole, self._side, self.computed_columns = whole, side, whole.computed_columns
+        self.pixel_options, self.white = whole.pixel_options, whole.white
 
     def __len__(self) -> int:
         return len(self._whole)
@@ -42,6 +43,10 @@ class HalfSource(Source):
     @property
     def channels(self) -> int:
         return self._whole.channels
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._whole.dtype
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         """A JPEG is decoded only under the half, or under the region of it."""
@@ -61,7 +66,7 @@ class HalfSource(Source):
         part = pixels.cropped(boxes[:, :4])
         corners = boxes[:, :2] - self._in_whole(sizes, None)[:, :2]
         parts = np.column_stack([corners, boxes[:, 4], sizes // (1, 2)])
-        return Pixels(part.addresses, part.layouts, part.channels, part.owner, parts=parts)
+        return Pixels(part.addresses, part.layouts, part.channels, part.owner, part.dtype, parts=parts)
 
     def _in_whole(self, sizes: Integers, regions: Integers | None) -> Integers:
         halves, boxes = sizes // (1, 2), np.zeros((len(sizes), 5), np.int64)

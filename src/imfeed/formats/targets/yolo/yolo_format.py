@@ -54,7 +54,7 @@ def open_splits(
     selection.account.use(images.lists, "splits")
     index.report(selection.account, images.lists)
     fields = YoloFields(index, data, selection, options, labels.classes)
-    openers = encoded_splits(images.splits.openers(path.name), channels, exif_rotate)
+    openers = encoded_splits(images.splits.openers(path.name), channels, exif_rotate, selection.pixel_options)
 
     def open_split(split: str) -> Source:
         source = openers[split]()
