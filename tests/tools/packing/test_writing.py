@@ -55,8 +55,8 @@ def test_version_1_of_the_layout_is_fixed_byte_for_byte():
 
 
 def test_a_later_layout_is_refused():
-    write_records(OUT, [{"img": bytes(4), "shape": [2, 2, 1], "imfeed/version": 3}])
-    with pytest.raises(imfeed.DataError, match=r"version 3 .* up to 2"):
+    write_records(OUT, [{"img": bytes(4), "shape": [2, 2, 1], "imfeed/version": 4}])
+    with pytest.raises(imfeed.DataError, match=r"version 4 .* up to 3"):
         imfeed.load(OUT, "train")
 
 

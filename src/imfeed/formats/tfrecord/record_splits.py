@@ -14,6 +14,7 @@ from imfeed.core.arguments import flag, one_of
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
+from imfeed.data.bit_depth import BitDepth
 from imfeed.data.conversion import doubt_contrast
 from imfeed.data.labels import LabelReader, RawLabels
 from imfeed.data.native_values import native_dtype
@@ -122,6 +123,8 @@ class _RecordSplits:
             raise DataError(f"{records.paths[0]} says itself how its pixels are stored. Leave out {option}=.")
         if _holds_image_files(records):
             return self._image_files(split, records)
+        if records.schema.bit_depth:
+            return self._packed_deep(records, records.schema.bit_depth)
         options = self.selection.pixel_options
         native = self._native(records) if options.is_native else None
         layouts = layouts_of(records, self.shape, self.channels, self.layout, native)
@@ -137,6 +140,19 @@ class _RecordSplits:
             source.read(probes[:1])  # to ask for quantize=True now, and not in the first epoch
             with suppress(ValueError):  # a malformed record is reported when it is read
                 doubt_contrast(records.paths[0], map(records.numbers, probes.tolist()) if self.quantize else ())
+        return source
+
+    def _packed_deep(self, records: Records, depth: BitDepth) -> Source:
+        """They have no 8-bit reading, so they need no `bit_depth="native"`."""
+        options, dtype = self.selection.pixel_options, np.dtype(depth.dtype)
+        if self.quantize or options.bit_depth == 8:
+            option = "quantize" if self.quantize else "bit_depth"
+            raise DataError(f"{records.paths[0]} holds deep pixels, which are read as they are. Leave out {option}=.")
+        layouts = layouts_of(records, self.shape, self.channels, None, Native(dtype, None))
+        annotations = self._annotations(records)
+        with errors_from(records.paths[0]):
+            source = RawSource(records, layouts, annotations, dtype, options)
+        source.white = depth.white
         return source
 
     def _native(self, records: Records) -> Native:

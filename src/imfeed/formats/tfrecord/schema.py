@@ -10,10 +10,13 @@ import numpy as np
 
 from imfeed.core.arguments import one_of, suggestion
 from imfeed.core.errors import DataError
+from imfeed.data.bit_depth import DEFAULT_WHITES, BitDepth
+from imfeed.data.pixel_options import PixelOptions
 from imfeed.formats.tfrecord.example import Feature
 
-PACKED_VERSION = 2
-"""The newest layout. It adds tags and values, and files without those are still written in version 1."""
+PACKED_VERSION = 3
+"""The newest layout. Version 2 adds tags and values, and 3 deep pixels. A file gets the lowest that can hold it."""
+DTYPE_KEY, WHITE_KEY = "imfeed/dtype", "imfeed/white"
 LABEL_TYPE_KEY, LABEL_SHAPE_KEY = "imfeed/label_type", "imfeed/label_shape"
 VERSION_KEY, ENCODING_KEY, CLASSES_KEY, COLUMNS_KEY = (
     f"imfeed/{name}" for name in ("version", "encoding", "classes", "columns")
@@ -50,6 +53,8 @@ class Schema:
     """Where there is no label, the keys under which a later record may have one."""
     label_form: tuple[str, tuple[int, ...]] | None = None
     """For packed tags or values, the label type and the shape of one label."""
+    bit_depth: BitDepth | None = None
+    """For packed deep pixels."""
 
     def with_label(self, key: str, width: int) -> "Schema":
         return replace(self, label=key, widths={**self.widths, key: width}, possible_labels=())
@@ -73,7 +78,7 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     label = label_key if label_key in first else next((key for key in wanted if len(others.get(key, ()))), None)
     numbers = {key: values for key, values in others.items() if isinstance(values, np.ndarray) and key != label}
     counts = {key: len(values) for key, values in numbers.items() if values.dtype.kind == "i"}
-    encoding, classes, columns, form = _packed_metadata(path, first) if VERSION_KEY in first else _Packed()
+    encoding, classes, columns, form, depth = _packed_metadata(path, first) if VERSION_KEY in first else _Packed()
     if form and label != "label":
         classes, form = None, None
     shape = next((key for key in _SHAPE_KEYS if counts.get(key) in (2, 3)), None)
@@ -88,7 +93,7 @@ def schema_of(path: Path, first: Mapping[str, Feature], image_key: str | None, l
     widths = {image: 0} | {key: max(len(first[key]), 1) for key in (label, shape, *sides, *columns) if key is not None}
     holds_numbers = not isinstance(first[image], list)
     possible = () if label else tuple(key for key in wanted if key not in widths)
-    return Schema(image, label, shape, sides, columns, widths, holds_numbers, encoding, classes, possible, form)
+    return Schema(image, label, shape, sides, columns, widths, holds_numbers, encoding, classes, possible, form, depth)
 
 
 def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
@@ -97,6 +102,8 @@ def joined(schema: Schema, other: Schema, *, any_label: bool) -> Schema:
         raise ValueError(f"their classes differ (from {schema.classes[:3]} and from {other.classes[:3]} on)")
     if schema.encoding and other.encoding and (schema.encoding == "raw") != (other.encoding == "raw"):
         raise ValueError(f"one is packed as {schema.encoding} and the other as {other.encoding}")
+    if schema.bit_depth != other.bit_depth:
+        raise ValueError("their pixels differ in type or in white")
     for key, form in schema.columns.items():
         if schema.encoding and other.columns.get(key, form) != form:
             raise ValueError(f"their column {key!r} differs in type or shape")
@@ -136,6 +143,7 @@ class _Packed(NamedTuple):
     classes: tuple[str, ...] | None = None
     columns: dict[str, tuple[str, tuple[int, ...]]] | None = None
     label_form: tuple[str, tuple[int, ...]] | None = None
+    bit_depth: BitDepth | None = None
 
 
 def _packed_metadata(path: Path, first: Mapping[str, Feature]) -> _Packed:
@@ -155,10 +163,14 @@ def _packed_metadata(path: Path, first: Mapping[str, Feature]) -> _Packed:
                 if dtype.kind not in "buif":
                     raise TypeError(f"a column of {dtype}")
                 columns[key] = dtype.name, np.reshape(first[key], column["shape"]).shape
-        form = None
-        if version > 1:
+        form, depth = None, None
+        if version == 2 or (version > 2 and LABEL_TYPE_KEY in first):
             label_type = one_of("label_type", first[LABEL_TYPE_KEY][0].decode(), ("tags", "value"))
             form = label_type, np.reshape(first["label"], list(map(int, first[LABEL_SHAPE_KEY]))).shape
-        return _Packed(first[ENCODING_KEY][0].decode(), classes, columns, form)
+        if version > 2:
+            white = float(first[WHITE_KEY][0].decode())
+            PixelOptions.of(white=white)  # which checks it
+            depth = BitDepth(one_of("dtype", first[DTYPE_KEY][0].decode(), tuple(DEFAULT_WHITES)), white)
+        return _Packed(first[ENCODING_KEY][0].decode(), classes, columns, form, depth)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, SyntaxError) as error:
         raise DataError(f"{path} has imfeed/ features that imfeed did not write ({error!r}). Pack it again.") from None

@@ -2,7 +2,7 @@
 
 import io
 
-from imfeed.core.ndarrays import Bytes
+from imfeed.core.ndarrays import Array
 from imfeed.data.sources.source_reader import Reader
 from imfeed.engine.chains import Chain
 from imfeed.engine.planning import ImageForm, outlined
@@ -18,7 +18,7 @@ def prepare(reader: Reader, transforms: tuple[Transform, ...]) -> None:
     """Check the transforms and load their kernels, before any file is written."""
     _refuse_loader_transforms(transforms)
     if any(transform._normalises for transform in transforms):
-        raise ValueError("Records hold 8-bit pixels. Leave Normalize out here, and give it to the Loader instead.")
+        raise ValueError("Packed 8-bit pixels stay 8-bit. Leave Normalize out here, and give it to the Loader instead.")
     if outline := outlined(Chain(transforms), ImageForm.of_unknown_size(reader.channels)):
         load_kernels(outline.plan, "uint8")
 
@@ -32,13 +32,13 @@ def _refuse_loader_transforms(transforms: tuple[Transform, ...]) -> None:
             )
         if transform._makes_floats:
             raise ValueError(
-                f"Records hold 8-bit pixels, and {type(transform).__name__} gives floats. "
+                f"Packed 8-bit pixels stay 8-bit, but {type(transform).__name__} gives floats. "
                 "Leave it out here, and give it to the Loader instead."
             )
         _refuse_loader_transforms(getattr(transform, "transforms", ()))
 
 
-def encoded(image: Bytes, encoding: str, quality: int) -> bytes:
+def encoded(image: Array, encoding: str, quality: int) -> bytes:
     if encoding == "raw":
         return image.tobytes()
     from PIL import Image

@@ -12,7 +12,6 @@ import numpy as np
 from imfeed.core.arguments import flag, one_of, whole_number
 from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.core.printing import counted
 from imfeed.data import Dataset
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.scanning import scan
@@ -48,8 +47,8 @@ def pack(
     """Write a data set as TFRecords, in order, and return the files. They appear whole or not at all.
 
     Args:
-        dataset: The samples, in 8 bits. Labels of any kind, class names and numeric columns are kept, but no masks,
-            objects, depth maps or second images.
+        dataset: The samples. Labels of any kind, class names and numeric columns are kept, but no masks,
+            objects, depth maps or second images. Deep pixels are kept exactly, raw and without transforms.
         path: The file. Shards get suffixes such as `-00000-of-00004`.
         transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
         encoding: `raw`, `png` or `jpeg`.
@@ -70,12 +69,6 @@ def pack(
             f"pack takes an imfeed Dataset, but got a {type(dataset).__name__}. Choose one split, as in data['train'], "
             "or wrap your own data with imfeed.from_arrays or imfeed.from_sequence."
         )
-    if depth := dataset._reader.bit_depth:
-        raise ValueError(
-            f"pack writes 8-bit images with 1, 3 or 4 channels, but these are deep pixels: "
-            f"{counted(dataset._reader.channels, 'band')} of {depth.dtype}, with white at {depth.white:g}. For fast "
-            "reading use dataset.cache(). To keep them in one file, give the images of dataset.arrays() to numpy.save."
-        )
     if not len(dataset):
         raise ValueError("The data set is empty, so there is nothing to pack.")
     if whole_number("shards", shards, 1) > len(dataset):
@@ -87,6 +80,8 @@ def pack(
         raise ValueError(f"pack writes a plain file, so {path} is no name for it. Give one like train.tfrecords.")
     one_of("encoding", encoding, ENCODINGS)
     steps = (*_geometry(preset, size, path), *checked_transforms(transforms))
+    if dataset._reader.bit_depth:
+        _check_lossless(encoding, steps)
     _check_targets(dataset, steps)
     if steps:
         prepare(dataset._reader, steps)
@@ -112,6 +107,16 @@ def _geometry(preset: str | None, size: int | Sequence[int] | None, path: Path) 
     if named and named[:2] != sides:
         raise ValueError(f"The size is {sides[0]}x{sides[1]}, but {path.name} says otherwise. Make the two agree.")
     return preset_transforms(preset, sides)
+
+
+def _check_lossless(encoding: str, transforms: Sequence[Transform]) -> None:
+    if encoding != "raw":
+        raise ValueError(f"Deep pixels are packed raw, and not as {encoding}. Leave out encoding.")
+    if transforms:
+        raise ValueError(
+            "Deep pixels are packed as they are stored. Leave out transforms, preset and size, and give the transforms "
+            "to the Loader. To shrink the images first, pack dataset.cache(max_side=...)."
+        )
 
 
 def _check_targets(dataset: Dataset, transforms: Sequence[Transform]) -> None:
@@ -179,10 +184,14 @@ def _examples(
     marks: dict[str, Feature] = {schema.VERSION_KEY: np.array([1]), schema.ENCODING_KEY: [encoding.encode()]}
     if labels is not None and (kind := dataset.fields["label"].kind) != "class":
         # In every record, so that they are not read as classes if the first is damaged.
-        marks[schema.VERSION_KEY] = np.array([schema.PACKED_VERSION])
+        marks[schema.VERSION_KEY] = np.array([2])
         marks[schema.LABEL_TYPE_KEY] = [kind.encode()]
         marks[schema.LABEL_SHAPE_KEY] = np.array(labels.shape[1:], np.int64)
         labels = labels.astype(np.uint8) if kind == "tags" else labels
+    if depth := reader.bit_depth:
+        marks[schema.VERSION_KEY] = np.array([3])
+        marks[schema.DTYPE_KEY] = [depth.dtype.encode()]
+        marks[schema.WHITE_KEY] = [repr(float(depth.white)).encode()]  # as text, since a float list would round it
     numbers = columns if labels is None else {"label": labels, **columns}
 
     def examples(positions: Integers, pixels: Pixels) -> list[tuple[int, dict[str, Feature]]]:
