@@ -314,7 +314,7 @@ def test_halves(tmp_path):
 
 def test_cells_of_a_table_in_memory():
     images, targets = several(13), several(2, "float32")
-    table = {"image": list(map(tiff_of, images)), "target": list(map(tiff_of, targets))}
+    table = {"image": list(map(tiff_of, images)), "edited_image": list(map(tiff_of, targets))}
     data = imfeed.from_table(table, bands=[12, 0])
     assert_images(data, [image[..., [12, 0]] for image in images])
-    np.testing.assert_array_equal(data.sample(1)["target"], targets[1], strict=True)
+    np.testing.assert_array_equal(data.sample(1)["edited_image"], targets[1], strict=True)
