@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,8 @@ import platformdirs
 NO_ROOM = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG})
 NO_ACCESS = frozenset({errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST})
 """With the last two, a file stands where a folder should be."""
+_NO_LOCKS = frozenset({errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP})
+_LEASE_SECONDS = 60
 
 
 def home() -> Path:
@@ -54,10 +56,20 @@ def remove_partials(path: Path, untouched_seconds: float | None = None) -> None:
 def exclusive(lock_file: Path, *, patience: float | None = None) -> Iterator[None]:
     """Keep other processes out. The system frees the lock when its holder dies, so none is ever stale.
 
+    Where the file system has no locks, it is a lease, which lapses when its holder stops renewing it.
     A lock that is still held after `patience` seconds raises TimeoutError.
     """
     import filelock  # it imports asyncio, which a start with warm caches need not pay for
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(lock_file, timeout=-1 if patience is None else patience):
+    timeout = -1 if patience is None else patience
+    with ExitStack() as stack:
+        try:
+            # filelock's own fallback cannot tell that a holder on another machine has died.
+            stack.enter_context(filelock.FileLock(lock_file, timeout=timeout, fallback_to_soft=False))
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            lease = filelock.SoftFileLease(f"{lock_file}.lease", lease_duration=_LEASE_SECONDS, timeout=timeout)
+            stack.enter_context(lease)
         yield
