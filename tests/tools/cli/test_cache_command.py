@@ -49,7 +49,7 @@ def test_clearing_spares_downloads_kernels_and_strangers_unless_asked(tmp_path, 
 
 def test_an_entry_that_is_being_written_is_kept(download):
     with exclusive(items()[0].lock):
-        assert "another process is writing it" in run("cache", "clear")
+        assert "another process is writing or holding it" in run("cache", "clear")
     assert len(items()) == 1
 
 

@@ -2,18 +2,19 @@
 
 An entry is one file, whose name holds a hash of what it is for and a hash of the version it was made from. So an entry
 is never rewritten, a changed source simply has another name, and a rename makes it appear whole or not at all. A
-checksum tells whether it was damaged since.
+checksum tells whether it was damaged since. Machines that share the folder may each need another version at once.
 """
 
 import errno
 import hashlib
+import itertools
 import json
 import os
 import re
 import shutil
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from typing import Any, BinaryIO, NamedTuple
 from imfeed.core.errors import DataError
 from imfeed.core.home import atomic_write, exclusive, home
 from imfeed.core.ndarrays import Bytes
+from imfeed.io.storage.machines import forget_users, is_idle, is_used_elsewhere, mark_used
 from imfeed.io.storage.mapped import FileBytes
 
 ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
@@ -62,7 +64,20 @@ def file_version(path: Path | bytes) -> tuple[int, int, int]:
 
 
 def existing(kind: str, subject: str, version: object) -> Entry | None:
-    return read_entry(entry_path(kind, subject, version))
+    """Returns None if the entry is absent or damaged."""
+    builds = [*itertools.takewhile(os.path.exists, _build_paths(kind, subject, version))]
+    try:
+        path = max(reversed(builds), key=lambda each: each.stat().st_mtime_ns)
+    except (ValueError, OSError):
+        return None
+    mark_used(path)
+    return read_entry(path)
+
+
+def _build_paths(kind: str, subject: str, version: object) -> Iterator[Path]:
+    """A damaged or insufficient entry that cannot be removed keeps its name, and the next build takes the next."""
+    yield (first := entry_path(kind, subject, version))
+    yield from (entry_path(kind, subject, (first.name, number)) for number in itertools.count())
 
 
 def cached(
@@ -80,16 +95,19 @@ def cached(
     Only the two ends of `bulky` content are checked, since reading all of it would delay the first batch.
     Raises OSError if the entry cannot be written.
     """
-    path = entry_path(kind, subject, version)
-    if (entry := read_entry(path)) and suffices(entry):
+    if (entry := existing(kind, subject, version)) and suffices(entry):
         return entry
+    path = entry_path(kind, subject, version)
     with exclusive(lock_of(path)):
-        if (entry := read_entry(path)) and suffices(entry):
+        if (entry := existing(kind, subject, version)) and suffices(entry):
             return entry
+        del entry  # Windows cannot delete a file that is mapped
         _clear_way_for(path)
+        path = next(itertools.filterfalse(os.path.exists, _build_paths(kind, subject, version)))
         with atomic_write(path) as file:
             metadata = build(file) or {}
             _seal(file, {"kind": kind, "subject": subject, **metadata}, bulky)
+        mark_used(path)
         if entry := read_entry(path):
             return entry
     raise OSError(f"{path} vanished as soon as it was written")
@@ -113,8 +131,9 @@ class _FolderScan:
             folder / name for name in names if name.endswith(".partial") and ENTRY_NAME.fullmatch(name)
         ]
         self.by_stem: dict[str, list[str]] = {}
-        for name in names:
+        for name in filter(ENTRY_NAME.fullmatch, names):
             self.by_stem.setdefault(_stem(name), []).append(name)
+        self.rival_versions = [folder / name for group in self.by_stem.values() if group[1:] for name in group]
         self.expires = started + 20 * (time.monotonic() - started)
 
 
@@ -122,15 +141,28 @@ _listings: dict[Path, _FolderScan] = {}
 
 
 def _clear_way_for(path: Path) -> None:
-    """Remove this entry's other versions, and the partial files of killed builds. The caller holds its lock."""
+    """Remove this entry's other versions, idle versions of any entry, and the partial files of killed builds.
+
+    The caller holds its lock.
+    """
     listing = _listings.get(path.parent)
     if listing is None or time.monotonic() > listing.expires:
         listing = _listings[path.parent] = _FolderScan(path.parent)
         for partial in listing.partial_files:
             with suppress(OSError), exclusive(lock_of(partial), patience=0):
                 partial.unlink()
-    for name in listing.by_stem.pop(_stem(path.name), ()):
-        path.with_name(name).unlink(missing_ok=True)
+        for spared in filter(is_idle, listing.rival_versions):
+            with suppress(OSError), exclusive(lock_of(spared), patience=0):
+                remove_entry(spared)
+    for name in {path.name, *listing.by_stem.pop(_stem(path.name), ())}:
+        if not is_used_elsewhere(other := path.with_name(name)):
+            with suppress(OSError):  # on Windows, while a process has it mapped
+                remove_entry(other)
+
+
+def remove_entry(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    forget_users(path)
 
 
 def read_entry(path: Path) -> Entry | None:

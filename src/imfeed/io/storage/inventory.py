@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imfeed.core.home import exclusive
-from imfeed.io.storage.cache import ENTRY_NAME, cache_folder, lock_of, read_entry
+from imfeed.io.storage.cache import ENTRY_NAME, cache_folder, lock_of, read_entry, remove_entry
+from imfeed.io.storage.machines import forget_users
+from imfeed.io.storage.mapping import is_open_elsewhere
 from imfeed.io.storage.record_log import subject_of_log
 
 
@@ -21,15 +23,18 @@ class Item:
     lock: Path
 
     def remove(self) -> bool:
-        """Returns False if another process is building the entry. A process that has it open can go on reading."""
+        """Returns False if another process is building the entry, or on Windows has it open."""
         try:
             with exclusive(self.lock, patience=0):
                 if self.kind == "remote":
                     shutil.rmtree(self.path)
+                    forget_users(self.path)
                 else:
-                    self.path.unlink(missing_ok=True)
-        except TimeoutError:
-            return False
+                    remove_entry(self.path)
+        except OSError as error:
+            if isinstance(error, TimeoutError) or is_open_elsewhere(error):
+                return False
+            raise
         return True
 
 

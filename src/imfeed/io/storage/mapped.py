@@ -1,7 +1,9 @@
 """Memory-mapped files, with a check for changes to the file after it was mapped."""
 
 import io
+import mmap
 import os
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,9 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes
-from imfeed.io.storage.mapping import bytes_of, map_file
+from imfeed.io.storage.bus_errors import explain_bus_errors
+from imfeed.io.storage.machines import renew_marks
+from imfeed.io.storage.mapping import BareMap, bytes_of, map_file
 
 
 @dataclass(frozen=True)
@@ -41,26 +45,39 @@ class FileBytes:
             raise
         except OSError as error:
             raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+        if self._map is not None:
+            _maps[self._map] = self.path, self._stamp
+            explain_bus_errors(_changed_files)
         self.data: Bytes = np.frombuffer(b"", np.uint8) if self._map is None else bytes_of(self._map)
         self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         """The version of the mapped file. Another file may have replaced it under its path since."""
 
     def check_unchanged(self) -> None:
         """Raise if the file was rewritten in place. A deleted or replaced file is still readable through the map."""
-        if not self._is_unchanged():
+        renew_marks()
+        if not _is_unchanged(self._map, self.path, self._stamp):
             raise changed(self.path)
-
-    def _is_unchanged(self) -> bool:
-        with suppress(OSError):
-            if (now := Stamp.of(self.path.stat())).inode == self._stamp.inode:
-                return now == self._stamp
-        try:  # it may have been truncated before it was deleted, or through another link
-            return self._map is None or self._map.size() >= self._stamp.size
-        except OSError:  # a network file system drops a file that another machine deletes
-            return False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path, self._stamp)
+
+
+_maps: "weakref.WeakKeyDictionary[mmap.mmap | BareMap, tuple[Path, Stamp]]" = weakref.WeakKeyDictionary()
+
+
+def _is_unchanged(memory: mmap.mmap | BareMap | None, path: Path, stamp: Stamp) -> bool:
+    with suppress(OSError):
+        if (now := Stamp.of(path.stat())).inode == stamp.inode:
+            return now == stamp
+    try:  # it may have been truncated before it was deleted, or through another link
+        return memory is None or memory.size() >= stamp.size
+    except OSError:  # a network file system drops a file that another machine deletes
+        return False
+
+
+def _changed_files() -> set[Path]:
+    live = filter(None, (reference() for reference in _maps.keyrefs()))
+    return {_maps[memory][0] for memory in live if not _is_unchanged(memory, *_maps[memory])}
 
 
 def changed(path: Path) -> DataError:

@@ -24,6 +24,11 @@ def map_file(descriptor: int, size: int) -> "mmap.mmap | BareMap":
     return memory
 
 
+def is_open_elsewhere(error: OSError) -> bool:
+    """Whether Windows refused to delete or rename a file because it is open or mapped."""
+    return getattr(error, "winerror", None) in (32, 1224)
+
+
 def bytes_of(memory: "mmap.mmap | BareMap") -> Bytes:
     return np.asarray(memory) if isinstance(memory, BareMap) else np.frombuffer(memory, np.uint8)
 

@@ -53,7 +53,7 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
         if removed := item.remove():
             freed.append(item.size)
         else:
-            click.echo(f"Kept {item.path}, since another process is writing it.")
+            click.echo(f"Kept {item.path}, since another process is writing or holding it.")
         return removed
 
     for copy in copies() if downloads or by_url else ():
