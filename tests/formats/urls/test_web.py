@@ -1,6 +1,8 @@
 """http:// sources, from a server on the loopback address."""
 
+import errno
 import io
+import os
 import sys
 import tarfile
 import threading
@@ -87,7 +89,7 @@ def assert_same(remote, local):
 
 
 def kept():
-    return [path for path in home().glob("remote/**/*") if path.is_file() and path.suffix != ".lock"]
+    return [path for path in home().glob("remote/[!.]*/**/*") if path.is_file()]
 
 
 @pytest.mark.parametrize(
@@ -267,6 +269,55 @@ def test_a_server_that_announces_no_size(web):
     web.tamper = lambda handler: handler.command == "HEAD" and handler.reply(b"")
     for download in (True, False):
         assert_same(imfeed.load(f"{web.url}/a.npz", download=download), imfeed.load(web.folder))
+
+
+def test_a_file_of_no_size_that_cannot_be_opened_is_fetched_again(web):
+    save(file := web.folder / "a.npz", 9)
+
+    def without_length(handler, body):
+        handler.send_response(200), handler.end_headers()
+        return handler.wfile.write(body * (handler.command == "GET")) or True
+
+    web.tamper = partial(without_length, body=file.read_bytes()[:300])
+    with pytest.raises(imfeed.DataError):
+        imfeed.load(f"{web.url}/a.npz", "train")
+    web.tamper = partial(without_length, body=file.read_bytes())
+    for download in (True, False):
+        assert_same(imfeed.load(f"{web.url}/a.npz", download=download), imfeed.load(file))
+
+
+def test_an_update_deletes_nothing_that_another_machine_may_have_mapped(web, monkeypatch):
+    def load_as(machine, count):
+        save(web.folder / "a.npz", count)
+        monkeypatch.setattr("socket.gethostname", lambda: machine)
+        assert_same(imfeed.load(web.url), imfeed.load(web.folder))
+
+    load_as("ant", 2)
+    with next(home().rglob("a.npz")).open("rb") as first:
+        load_as("bee", 3)
+        assert os.fstat(first.fileno()).st_nlink == 1
+        for path in home().glob("remote/.machines/*/*"):
+            os.utime(path, (1e9, 1e9))
+        load_as("bee", 4)
+        assert os.fstat(first.fileno()).st_nlink == 0
+
+
+def test_a_copy_that_windows_holds_open_is_named(web, monkeypatch):
+    def refuse(path, missing_ok):
+        error = PermissionError(errno.EACCES, "It is being used by another process", str(path))
+        error.winerror = 32
+        raise error
+
+    save(web.folder / "a.npz", 2)
+    imfeed.load(web.url)
+    save(web.folder / "a.npz", 3)
+    unlink = Path.unlink
+    monkeypatch.setattr(
+        Path, "unlink", lambda path, **named: (refuse if path.name == "a.npz" else unlink)(path, **named)
+    )
+    with pytest.raises(OSError, match=r"cannot be replaced while .*a\.npz is open"):
+        imfeed.load(web.url)
+    assert len(imfeed.load(web.url, "train", download=False)) == 2
 
 
 def test_an_index_page_leads_only_to_what_lies_below_it(web):

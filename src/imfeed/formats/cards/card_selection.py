@@ -45,12 +45,9 @@ def by_card(selection: Selection, config_name: object, chosen: Format | None) ->
 
     @cache
     def files(name: str) -> dict[str, CardFiles]:
-        config = next(each for each in configs if each.name == name)
-        patterns = config.patterns or {"train": ["**"]}
-        home = folder_at(top, config.folder)
-        return {split: files_of(home, each) if home else CardFiles() for split, each in patterns.items()}
+        return files_of_config(top, next(each for each in configs if each.name == name))
 
-    config = _chosen_config(configs, config_name, card, lambda name: any(files(name).values()), selection)
+    config = chosen_config(configs, config_name, card, lambda name: any(files(name).values()), selection)
     if config is None:
         return CardChoice(selection)
     home = folder_at(top, config.folder) or top
@@ -70,6 +67,12 @@ def by_card(selection: Selection, config_name: object, chosen: Format | None) ->
             'format="images"' if choice.image_folders else "a glob of the files as the source"
         )
     return choice
+
+
+def files_of_config(top: Folder, config: CardConfig) -> dict[str, CardFiles]:
+    patterns = config.patterns or {"train": ["**"]}
+    home = folder_at(top, config.folder)
+    return {split: files_of(home, each) if home else CardFiles() for split, each in patterns.items()}
 
 
 def _of_sub_folder(selection: Selection, top: Folder, name: str) -> Selection:
@@ -113,8 +116,13 @@ def _warn_of_strays(
         )
 
 
-def _chosen_config(
-    configs: list[CardConfig], name: str | None, card: Path, has_files: Callable[[str], bool], selection: Selection
+def chosen_config(
+    configs: list[CardConfig],
+    name: str | None,
+    card: Path | str,
+    has_files: Callable[[str], bool],
+    selection: Selection,
+    warn: Callable[[str], None] = warn,
 ) -> CardConfig | None:
     """People often download one config alone, and then that is the one."""
     names = [config.name for config in configs]

@@ -1,6 +1,8 @@
 """Opens a source that has URLs in it."""
 
 import logging
+import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,13 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from imfeed.core.errors import DataError
 from imfeed.data.sources.encoded import EncodedSource
+from imfeed.formats.cards.card import CARD_NAME
 from imfeed.formats.companions import companions_of
 from imfeed.formats.detect.opening import format_at, open_path
 from imfeed.formats.detect.selecting import select
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.format import AllSplitsNeeded, Openers, Selection
 from imfeed.formats.tables.table import NoImages
+from imfeed.formats.urls.config_files import ConfigChoice, ConfigShare, card_in
 from imfeed.formats.urls.split_files import of_other_splits, root_of
 from imfeed.io.file_names import has_image_suffix
 from imfeed.io.remote.address import Address
@@ -22,6 +27,8 @@ from imfeed.io.remote.client import Client, Remote
 from imfeed.io.remote.copies import Copy
 from imfeed.io.remote.failures import Unreachable
 from imfeed.io.remote.remote_files import Listing, list_files
+from imfeed.io.storage.machines import mark_used
+from imfeed.io.text import checked_encoding
 
 
 class RemoteData:
@@ -36,18 +43,22 @@ class RemoteData:
         more = len(self._addresses) - 1
         self.subject = f"{self._addresses[0]}{f' and {more:,} more' * bool(more)}"
         self._found: tuple[Listing, dict[str, Remote]] | None = None
+        self._config: ConfigChoice | None = None
+        self._share = ConfigShare(set(), False)
 
     def openers(self, split: str | None, format: str | None, options: dict[str, Any], skip_errors: bool) -> Openers:
-        explained = partial(_explaining_lone_tables, self.subject, self._copy, format)
+        explained = partial(_opening, self.subject, self._copy, format)
+        if format is None:  # a format that the user chooses may read other files than the card names
+            self._config = ConfigChoice(options.get("config_name"), checked_encoding(options.get("text_encoding")))
         opened = partial(open_path, format_name=format, options=options, skip_errors=skip_errors, accounts=True)
         openers: Openers = explained(partial(self._openers, split, opened))
         return {name: partial(explained, opener) for name, opener in openers.items()}
 
     def _openers(self, split: str | None, opened: Callable[[Selection], Openers]) -> Openers:
         listing, absent = self.fetch(split)
-        if split is not None and absent:
+        if split is not None and absent - self._unneeded(listing, None):
             with suppress(AllSplitsNeeded):
-                openers = opened(self._selection(listing, absent))
+                openers = opened(replace(self._selection(listing, absent), is_partial=True))
                 source = openers[split]() if split in openers else None
                 if source is not None and not (isinstance(source, EncodedSource) and source.depends_on_other_splits()):
                     return {split: lambda: source}
@@ -61,19 +72,47 @@ class RemoteData:
     def fetch(self, split: str | None) -> tuple[Listing, set[str]]:
         """The listing, and those of its files that are not here because the split does not need them."""
         last = self._copy.listing()
-        lacking = self._copy.lacks(last, last.files.keys() - of_other_splits(last, split)) if last else None
+        if last and not self._found:
+            self._read_card(last, {})
+        lacking = self._copy.lacks(last, last.files.keys() - self._unneeded(last, split)) if last else None
         usable = last if lacking == [] else None
         if not self._download and not usable:
             what = f"The copy of {self.subject} lacks {lacking[0]}" if lacking else f"{self.subject} was never fetched"
             raise FileNotFoundError(f"{what}, and download=False.")
         if self._download and (found := self._look(has_copy=usable is not None)):
             listing, files = found
-            needed = {name: files[name] for name in sorted(files.keys() - of_other_splits(listing, split))}
+            self._read_card(listing, files)
+            needed = {name: files[name] for name in sorted(files.keys() - self._unneeded(listing, split))}
             self._copy.update(self.subject, listing, needed, self._client)
         else:
             assert usable
             listing = usable
-        return listing, set(self._copy.lacks(listing, of_other_splits(listing, split)))
+        mark_used(self._copy.folder)
+        return listing, set(self._copy.lacks(listing, self._unneeded(listing, split)))
+
+    def _read_card(self, listing: Listing, files: Mapping[str, Remote]) -> None:
+        """With the server's `files`, refuse what the card does not settle, before any data is fetched.
+
+        Without them the copy's card is read, and its faults are left for later, since the server may have a newer one.
+        """
+        self._share = ConfigShare(set(), False)
+        if self._config is None or (name := card_in(listing)) is None:
+            return
+        share = partial(self._config.share_of, listing, f"{self.subject.rstrip('/')}/{CARD_NAME}")
+        if not files:
+            with suppress(DataError, ValueError):
+                self._share = share(self.folder / name)
+        elif not self._copy.lacks(listing, [name]):
+            self._share = share(self.folder / name)
+        else:
+            with tempfile.TemporaryDirectory() as folder:  # the copy takes new files only all at once
+                self._client.fetch(files[name], card := Path(folder, CARD_NAME), lambda _: None, threading.Event())
+                self._share = share(card)
+
+    def _unneeded(self, listing: Listing, split: str | None) -> set[str]:
+        others, has_shards = self._share
+        rest = replace(listing, files={name: each for name, each in listing.files.items() if name not in others})
+        return (others & listing.files.keys()) | of_other_splits(rest, split, are_shards_declared=has_shards)
 
     def _look(self, *, has_copy: bool) -> tuple[Listing, dict[str, Remote]] | None:
         """Returns None when the server is unreachable and the cached copy is used."""
@@ -96,21 +135,20 @@ class RemoteData:
             return select([top / name for name in listing.named])
         if listing.kind == "braces":
             files = [top / name for name in listing.named if name not in absent or top / name in images]
-            return Selection(files, "glob", top / root_of(listing), is_named=True, is_partial=bool(absent))
+            return Selection(files, "glob", top / root_of(listing), is_named=True)
         selection = select(top / listing.named[0])
         if images and selection.folder:
             depth = len(selection.root.parts)
             selection.folder.add(Folder.of_images(selection.root, (image.parts[depth:] for image in images)))
         elif images:
             selection = replace(selection, files=sorted({*selection.files, *images}, key=str))
-        return replace(selection, is_partial=bool(absent))
+        return selection
 
 
-def _explaining_lone_tables(subject: str, copy: Copy, format: str | None, action: Callable[[], Any]) -> Any:
-    """The table's own message would have the user put images into the copy."""
+def _opening(subject: str, copy: Copy, format: str | None, action: Callable[[], Any]) -> Any:
     try:
         return action()
-    except NoImages:
+    except NoImages:  # the table's own message would have the user put images into the copy
         listing = copy.listing()
         if listing is None or listing.kind == "folder" or any(map(has_image_suffix, listing.files)):
             raise
@@ -119,3 +157,6 @@ def _explaining_lone_tables(subject: str, copy: Copy, format: str | None, action
             f"{subject} holds no pixels, and images that a table only lists are not fetched with it. "
             f'Give the URL of the folder that holds both, with format="{format}".'
         ) from None
+    except DataError:
+        copy.doubt(subject)
+        raise

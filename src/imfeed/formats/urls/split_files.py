@@ -21,20 +21,30 @@ def root_of(listing: Listing) -> Path:
     return before_wildcards(shared) if listing.kind == "glob" else shared
 
 
-def of_other_splits(listing: Listing, split: str | None) -> set[str]:
-    """Nothing, unless names show that the split is there."""
+def of_other_splits(listing: Listing, split: str | None, *, are_shards_declared: bool = False) -> set[str]:
+    """Nothing, unless names show that the split is there. A card may declare that the images are not the data."""
     if split is None or listing.kind in ("file", "list"):
         return set()
     root = root_of(listing)
     images = [name for name in listing.files if has_image_suffix(name)]
-    others = [name for name in listing.files if not has_image_suffix(name) and not _is_document(name)]
-    if images and others:  # a table may take any split's images from any folder
-        return set()
+    others = [name for name in listing.files if not has_image_suffix(name) and not is_document(name)]
+    if images and others:  # a table may take any split's images from any folder, so all images are fetched
+        are_few = len(images) <= len(others) and not any(_of_file(name, root) for name in images)
+        may_describe = any(not is_shard(name) or suffix_of(name) in ("parquet", "arrow") for name in others)
+        if not are_shards_declared and (may_describe or not are_few):
+            return set()
+        images = []
     splits = _of_images(images, root) if images else {name: _of_file(name, root) for name in others}
     return {name for name, its in splits.items() if its not in (None, split)} if split in splits.values() else set()
 
 
-def _is_document(name: str) -> bool:
+def is_shard(name: str) -> bool:
+    """Whether it is a file of samples, rather than a document or a description of images."""
+    is_description = Path(name).stem == "metadata" or suffix_of(name) in ("csv", "tsv", "jsonl", "xml")
+    return not (has_image_suffix(name) or is_document(name) or is_description)
+
+
+def is_document(name: str) -> bool:
     return suffix_of(name) in _DOCUMENTS or Path(name).name.upper() in ("LICENSE", "README") or "list_eval" in name
 
 

@@ -81,9 +81,9 @@ class Client:
 
         Raises DataError if the server has another version by now, and Unreachable when the attempts are used up.
         """
-        transfer = _Transfer(self._system(file.address), file, advance, stop)
+        fetch = _FileFetch(self._system(file.address), file, advance, stop)
         with suppress(Cancelled):
-            attempted(partial(transfer.attempt, path), file.address, failures.PAUSES, stop, lambda: transfer.furthest)
+            attempted(partial(fetch.attempt, path), file.address, failures.PAUSES, stop, lambda: fetch.furthest)
 
     def _call(self, address: Address, method: str, **arguments: Any) -> Any:
         system = self._system(address)
@@ -114,7 +114,7 @@ def _described(address: Address, info: Mapping[str, Any]) -> Remote:
     return Remote(address, None if info.get("size") is None else int(info["size"]), tag)
 
 
-class _Transfer:
+class _FileFetch:
     """The attempts to fetch one file."""
 
     def __init__(self, system: Any, file: Remote, advance: Callable[[int], object], stop: threading.Event) -> None:

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
 import threading
 from collections.abc import Collection, Mapping, Sequence
@@ -24,6 +25,8 @@ from imfeed.io.remote.client import Client, Remote, concurrently
 from imfeed.io.remote.failures import is_in_home, not_kept
 from imfeed.io.remote.remote_files import Listing
 from imfeed.io.storage.inventory import Item
+from imfeed.io.storage.machines import is_idle, is_used_elsewhere
+from imfeed.io.storage.mapping import is_open_elsewhere
 
 _VERSION = 1
 _ENDPOINT_VARIABLES = {
@@ -68,6 +71,11 @@ class Copy:
             with exclusive(self._lock):
                 self._update(subject, listing, needed, client)
         except OSError as error:
+            if is_open_elsewhere(error):
+                raise OSError(
+                    f"{subject} has changed, but its copy cannot be replaced while {error.filename} is open. "
+                    "End the programs that read it, or pass download=False."
+                ) from None
             if is_in_home(error):
                 raise not_kept(subject, error) from None
             raise
@@ -80,12 +88,23 @@ class Copy:
         awaited = [(_in_any_version(needed[name]), path) for name, path in arrivals.items() if not path.exists()]
         _fetch_all(subject, awaited, client)
         self._remove_outdated(listing)
-        with atomic_write(self.folder / "record.json") as file:
-            file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
+        self._write_record(subject, listing)
         for name, path in arrivals.items():
             (self.files / name).parent.mkdir(parents=True, exist_ok=True)
             path.replace(self.files / name)
         shutil.rmtree(incoming, ignore_errors=True)
+
+    def doubt(self, subject: str) -> None:
+        """Have the next update fetch again the files that came with no size to check. Until then they stay."""
+        with suppress(OSError), exclusive(self._lock, patience=0):
+            if last := self.listing():
+                unsized = {name: (None, "doubted") for name, (size, _) in last.files.items() if size is None}
+                if unsized:
+                    self._write_record(subject, replace(last, files={**last.files, **unsized}))
+
+    def _write_record(self, subject: str, listing: Listing) -> None:
+        with atomic_write(self.folder / "record.json") as file:
+            file.write(json.dumps({"subject": subject, **vars(listing)}).encode())
 
     def as_item(self) -> Item:
         subject = str(self._record().get("subject", "unfinished or damaged"))
@@ -96,7 +115,16 @@ class Copy:
         if (last := self.listing()) is None:
             shutil.rmtree(self.files, ignore_errors=True)
             return
+        # Another machine's maps survive a rename, but not a deletion.
+        retired, is_shared = self.folder / "retired", is_used_elsewhere(self.folder)
+        for earlier in retired.glob("*"):
+            if not is_shared or is_idle(earlier):
+                shutil.rmtree(earlier, ignore_errors=True)
+        retired /= secrets.token_hex(8)
         for name in (name for name, version in last.files.items() if listing.files.get(name) != version):
+            if is_shared and (self.files / name).exists():
+                retired.mkdir(parents=True, exist_ok=True)
+                (self.files / name).rename(retired / _short_hash(name))
             (self.files / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((self.files / name).parent)
