@@ -273,7 +273,7 @@ def test_rows_that_no_checksum_covers_are_checked(tmp_path, monkeypatch, column,
     imfeed.load(tmp_path, "train").cache()
     valid = entries()[0].read_bytes()
     damaged = bytearray(valid)
-    np.frombuffer(damaged, np.int64, 8, offset=2 * 4 * 4 * 3)[4 + column] += added
+    np.frombuffer(damaged, np.int64, 12, offset=2 * 4 * 4 * 3)[6 + column] += added
     entries()[0].write_bytes(damaged)
     cached = imfeed.load(tmp_path, "train").cache()
     assert entries()[0].read_bytes() == valid
