@@ -7,15 +7,11 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, Integers
-from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
-from imfeed.data.sources.source import Source
-from imfeed.data.spatial_field import IGNORE
 from imfeed.formats.targets.coco.coco_file import CocoFile
 from imfeed.formats.targets.coco.coco_shapes import drawn
+from imfeed.formats.targets.drawn_classes import MOST_PIXELS, DrawnClasses
 from imfeed.io.storage.cache import Origin
-
-_MOST_PIXELS = 1 << 28
 
 
 def instance_masks(file: CocoFile, row: int, height: int, width: int) -> Bytes:
@@ -38,27 +34,18 @@ def bad_entry(file: CocoFile, row: int, fault: str) -> str:
     return f"{file.describe(row)} cannot be used: {fault}. Correct the file."
 
 
-class ClassMasks(Source):
-    """By the file's rows: 0 for the background, a label plus 1 for an object, and `ignore` for crowds and overlaps."""
+class ClassMasks(DrawnClasses):
+    """By the file's rows."""
 
     def __init__(self, file: CocoFile, labels: Integers, sizes: Integers, classes: int) -> None:
-        super().__init__(Annotations())
+        super().__init__(classes)
         self._file, self._labels, self._sizes = file, labels, sizes
-        self.ignore = IGNORE if classes < IGNORE else np.iinfo(np.uint16).max
 
     def __len__(self) -> int:
         return len(self._sizes)
 
-    @property
-    def channels(self) -> int:
-        return 1
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.min_scalar_type(self.ignore)
-
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        return Pixels.of_images([self._mask(row)[..., np.newaxis] for row in ids.tolist()])
+        return Pixels.of_images(list(map(self._mask, ids.tolist())))
 
     def known_sizes(self, ids: Integers) -> Integers:
         return self._sizes[ids]
@@ -76,11 +63,8 @@ class ClassMasks(Source):
 
     def _mask(self, row: int) -> Array:
         height, width = self._sizes[row].tolist()
-        if not 0 < height * width <= _MOST_PIXELS:
+        if not 0 < height * width <= MOST_PIXELS:
             raise DataError(bad_entry(self._file, row, f"no mask can be drawn at a size of {height}×{width}"))
-        classes = np.zeros((height, width), self.dtype, order="F")  # as the library's masks are
-        for at, mask in _each_mask(self._file, row, height, width):
-            inside = mask.view(bool).T
-            value = self.ignore if self._file.arrays["iscrowd"][at] else int(self._labels[at]) + 1
-            classes.T[inside] = np.where(classes.T[inside], self.ignore, value)
-        return np.ascontiguousarray(classes)
+        crowds, masks = self._file.arrays["iscrowd"], _each_mask(self._file, row, height, width)
+        shapes = ((self.ignore if crowds[at] else int(self._labels[at]) + 1, mask) for at, mask in masks)
+        return self._painted(height, width, shapes)

@@ -8,15 +8,12 @@ import numpy as np
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, Integers
-from imfeed.data.annotations import Annotations
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.source import Source
 from imfeed.data.spatial.object_table import ObjectTable
-from imfeed.data.spatial_field import IGNORE
 from imfeed.formats.targets.coco.coco_shapes import drawn
+from imfeed.formats.targets.drawn_classes import MOST_PIXELS, DrawnClasses
 from imfeed.io.storage.cache import Origin
-
-_MOST_PIXELS = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -37,24 +34,13 @@ class Outlines:
         return masks
 
 
-class OutlineClasses(Source):
-    """0 for the background, a label plus 1 for an object, and `ignore` where objects overlap, as for COCO."""
-
+class OutlineClasses(DrawnClasses):
     def __init__(self, outlines: Outlines, images: Source, classes: int) -> None:
-        super().__init__(Annotations())
+        super().__init__(classes)
         self._outlines, self._images = outlines, images
-        self.ignore = IGNORE if classes < IGNORE else max(classes + 1, np.iinfo(np.uint16).max)
 
     def __len__(self) -> int:
         return len(self._images)
-
-    @property
-    def channels(self) -> int:
-        return 1
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.min_scalar_type(self.ignore) if self.ignore < 1 << 16 else np.dtype(np.int32)
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         return Pixels.of_images(list(map(self._mask, ids.tolist(), *self.sizes(ids).T.tolist())))
@@ -73,10 +59,10 @@ class OutlineClasses(Source):
         return images and Origin(f"the class masks of {images.subject}", (images.version, digest.digest(), self.ignore))
 
     def _mask(self, sample: int, height: int, width: int) -> Array:
-        if not 0 < height * width <= _MOST_PIXELS:
+        if not 0 < height * width <= MOST_PIXELS:
             raise DataError(f"{self._images.describe(sample)} has no size at which a mask can be drawn. Restore it.")
-        table, classes = self._outlines.table, np.zeros((height, width), self.dtype)
-        labels = table.arrays["labels"][table.starts[sample] : table.starts[sample + 1]]
-        for label, inside in zip(labels.tolist(), self._outlines.masks(sample, height, width).view(bool), strict=True):
-            classes[inside] = np.where(classes[inside], self.ignore, label + 1)
-        return classes[..., np.newaxis]
+        table = self._outlines.table
+        values = table.arrays["labels"][table.starts[sample] : table.starts[sample + 1]] + 1
+        return self._painted(
+            height, width, zip(values.tolist(), self._outlines.masks(sample, height, width), strict=True)
+        )
