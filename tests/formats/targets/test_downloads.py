@@ -11,8 +11,10 @@ from paired_files import TOP, assert_samples, index_mask, lay_out, names_in, pho
 import imfeed
 from imfeed import DataWarning
 
+from archives import write_tar
+from image_files import encoded
 from labelled_images import objects_of, stems_by_split, voc_xml, write_yolo
-from support import write
+from support import extra, write
 
 
 def test_drive_gives_the_vessels_and_not_the_field_of_view():
@@ -111,6 +113,22 @@ def test_annotations_in_an_archive_are_warned_of(kind, name, content):
     with pytest.warns(DataWarning, match=f"inside an archive are not read, such as {name}"):
         imfeed.load(archive, "train")
     assert len(imfeed.load(archive, "train", format="archive")) == 1
+
+
+@pytest.mark.parametrize(("suffix", "content"), [("txt", b"0 0.5 0.5 0.2 0.2"), ("xml", b"<annotation/>")])
+def test_a_tar_of_label_files_that_looks_like_a_shard_is_warned_of(tmp_path, suffix, content):
+    path = tmp_path / "set.tar"
+    write_tar(path, [("a.png", encoded(photo(0))), (f"a.{suffix}", content)])
+    with pytest.warns(DataWarning, match=f"The {suffix} members .* are not read as objects"):
+        imfeed.load(path, "train")
+    assert len(imfeed.load(path, "train", format="webdataset")) == 1
+
+
+def test_a_tables_column_of_bare_boxes_is_warned_of():
+    arrow, parquet = extra("pyarrow"), extra("pyarrow.parquet")
+    parquet.write_table(arrow.table({"image": [encoded(photo(0))], "bboxes": [[[2, 2, 9, 9]]]}), "train.parquet")
+    with pytest.warns(DataWarning, match="The column 'bboxes' of .* is not read"):
+        imfeed.load("train.parquet", "train")
 
 
 def test_a_split_within_its_own_folder_is_no_class():

@@ -82,7 +82,10 @@ class MemberFields:
 
     def _caption(self, sample: int) -> str:
         name = f"the txt member beside {self.images.describe(sample)}"
-        return decoded(self._member(sample, self.text_spans) or b"", name, self.encoding).strip()
+        return decoded(self.text(sample), name, self.encoding).strip()
+
+    def text(self, sample: int) -> bytes:
+        return self._member(sample, self.text_spans) or b""
 
     def _entry(self, key: str, kind: str, sample: int) -> Any:
         value = self._entries(sample).get(key)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import spread
 from imfeed.data.sources.source import Source
 from imfeed.data.spatial_field import SpatialField
@@ -20,6 +20,7 @@ from imfeed.formats.tables.object_cells import BOX_KEYS, LABEL_KEYS, holds_objec
 from imfeed.formats.tables.table_maps import MapFiles, MapMaker
 from imfeed.formats.tables.table_objects import ObjectPart, object_classes, objects_field
 from imfeed.formats.tables.target_names import field_names, kind_named
+from imfeed.formats.targets.yolo.yolo_rows import is_yolo_rows
 from imfeed.io.storage.cache import Origin
 
 _PROBES = 32
@@ -51,6 +52,8 @@ class MemberTargets:
         index, members = self._splits[split]()
         kinds = {name: kind_named(name) for name in index.metadata["further_images"]}
         part, fields = _objects_in(members), {}
+        if not (part or self._selection.is_format_chosen):
+            _warn_of_label_files(index, members)
         if box_format and not part and split == next(iter(self._splits)):
             raise TypeError(f"box_format= is for shards with objects, but {members.images.describe(0)} has none.")
         for member, name in field_names([*kinds.items(), *[("objects", "objects")] * bool(part)], taken).items():
@@ -76,6 +79,18 @@ class MemberTargets:
             with suppress(DataError):  # a broken split must not block the others
                 parts += filter(None, [_objects_in(opened().members)])
         return object_classes(parts)
+
+
+def _warn_of_label_files(index: Index, members: MemberFields) -> None:
+    """A tar of images with VOC's or YOLO's files beside them looks like a shard."""
+    holders = np.flatnonzero(members.text_spans[:, 0] >= 0)
+    texts = list(filter(None, (members.text(at) for at in holders[:_PROBES].tolist())))
+    are_rows = 2 * sum(map(is_yolo_rows, texts)) > len(texts)
+    if are_rows or "xml" in index.metadata["fields"]:
+        warn(
+            f"The {'txt' if are_rows else 'xml'} members beside images such as {members.images.describe(0)} are not "
+            'read as objects. For those, unpack it and load the folder. To do without them, pass format="webdataset".'
+        )
 
 
 def _files(opened: Callable[[], OpenedShards], member: str) -> MapFiles:

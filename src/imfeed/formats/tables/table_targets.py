@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from imfeed.core.errors import DataError
+from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.file_blobs import ListedFiles
 from imfeed.data.sources.source import Source
 from imfeed.data.spatial_field import SpatialField
 from imfeed.formats.joined_blobs import JoinedBlobs
-from imfeed.formats.tables.object_cells import ObjectRows, holds_objects
+from imfeed.formats.tables.object_cells import BOX_KEYS, ObjectRows, holds_objects, key_among
 from imfeed.formats.tables.table import Options, Share, Table
 from imfeed.formats.tables.table_maps import MapFiles, MapMaker
 from imfeed.formats.tables.table_objects import ObjectPart, object_classes, objects_field
@@ -79,6 +79,8 @@ class TableTargets:
         first = self._shares[split][0].table.path
         if self._options.box_format and not any("objects" in each.values() for each in self._kinds.values()):
             raise TypeError(f"box_format= is for a table with a column of objects, but {first} has none. Leave it out.")
+        if self._options.selection.files and "objects" not in kinds.values():  # `from_table` has its own warning
+            self._warn_of_bare_boxes(self._shares[split][0].table)
         for column, name in field_names(kinds.items(), columns).items():
             text = f"the column {column!r} of {first.name}"
             if kinds[column] == "objects":
@@ -92,6 +94,13 @@ class TableTargets:
             account.field_from(name, text, split=split)
             self.used.add(column)
         return fields
+
+    def _warn_of_bare_boxes(self, table: Table) -> None:
+        if (name := key_among(BOX_KEYS, table.lists)) and not (self._options.label_key or self._options.label_type):
+            warn(
+                f"The column {name!r} of {table.path} is not read, since objects need their boxes and classes in one "
+                "column of dicts. Add it with imfeed.fields.Objects, or choose labels with label_key=."
+            )
 
     @cached_property
     def _kinds(self) -> dict[str, dict[str, str]]:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from imfeed.core.errors import warn
 from imfeed.data.sources.file_blobs import FileGroup
-from imfeed.formats.folder_tree import Folder, plainly_images
+from imfeed.formats.folder_tree import Folder
 from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence
 from imfeed.formats.targets.pairing.role_words import stem_of_file
 
@@ -15,7 +15,7 @@ _FOLDERS, _PROBES = 4, 16
 
 def warn_of_unmarked_masks(folders: Iterable[Folder]) -> None:
     for folder in islice((each for each in folders if each.images.count > 1), _FOLDERS):
-        if plainly_images(folder.images) or not (pairs := _png_beside_jpeg(folder.images)):
+        if not (pairs := _png_beside_jpeg(folder.images)):
             continue
         paths = [(str(folder.path / image), str(folder.path / partner)) for image, partner in pairs]
         if PixelEvidence(paths).shows_maps:
@@ -30,12 +30,15 @@ def warn_of_unmarked_masks(folders: Iterable[Folder]) -> None:
 
 def _png_beside_jpeg(files: FileGroup) -> list[tuple[str, str]]:
     """Some JPEGs, each with a PNG whose name begins with its stem. Empty unless most PNGs have such a one."""
-    names = files.names.split("\0")
+    count = files.names.count(".png\0") + files.names.count(".PNG\0") + files.names.endswith((".png", ".PNG"))
+    if not files.count <= 3 * count < 3 * files.count:
+        return []
+    names = set(files.names.split("\0"))
     maps = sorted(name for name in names if name.endswith((".png", ".PNG")))
-    photos = {stem_of_file(name): name for name in names if name.lower().endswith((".jpg", ".jpeg"))} if maps else {}
     probes, pairs = maps[:: len(maps) // _PROBES + 1], []
     for name in probes:
         starts = [name[: found.start()] for found in re.finditer(r"[-_. ]", name)]
-        if stem := next(filter(photos.__contains__, reversed(starts)), None):
-            pairs.append((photos[stem], name))
-    return pairs if 2 * len(pairs) > len(probes) and 2 * len(maps) >= len(photos) else []
+        photos = (f"{start}.{suffix}" for start in reversed(starts) for suffix in ("jpg", "JPG", "jpeg"))
+        if photo := next(filter(names.__contains__, photos), None):
+            pairs.append((photo, name))
+    return pairs if 2 * len(pairs) > len(probes) else []

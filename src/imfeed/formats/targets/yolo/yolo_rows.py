@@ -25,7 +25,7 @@ def is_yolo_rows(start: bytes) -> bool:
 
 def count_of_bare_keypoints(starts: Iterable[bytes]) -> int:
     """How many keypoints of x and y follow a box in each row of these files. It is 0 if they seem to be polygons."""
-    rows = []
+    rows: list[tuple[float, ...]] = []
     for line in (line for start in starts for line in start.decode("utf-8-sig", "replace").splitlines()[:16]):
         with suppress(ValueError):
             rows += filter(None, [_numbers(line)])
