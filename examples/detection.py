@@ -53,7 +53,8 @@ def main() -> None:
     # torchvision's detectors take a list of images on 0..1, which they normalise, and count classes from 1.
     for_torchvision = T.FormatObjects(first_label=1)
     options = {"fields": ("image", "objects"), "to": "torch", "ragged": "list"}
-    augmentation = [T.RandomResizedCrop(SIDE, scale=(0.7, 1)), T.RandomHorizontalFlip(), T.SanitizeBoundingBoxes()]
+    sanitize = T.SanitizeBoundingBoxes(drop_crowds=True)  # the models would take a crowd for one object
+    augmentation = [T.RandomResizedCrop(SIDE, scale=(0.7, 1)), T.RandomHorizontalFlip(), sanitize]
     train_loader = imfeed.Loader(train, BATCH, transforms=[*augmentation, for_torchvision], shuffle=True, **options)
     valid_loader = imfeed.Loader(valid, 50, transforms=[for_torchvision], **options)
     train_loader.show().save("detection.png")
