@@ -104,3 +104,12 @@ def test_the_page_shows_them_stretched():
     for colour, band in enumerate((3, 2, 1)):
         assert np.ptp(shown[..., colour]) > 220
         assert np.corrcoef(shown[..., colour].ravel(), images[4, ..., band].ravel())[0, 1] > 0.99
+
+
+def test_large_planar_images_and_chosen_bands_equal_their_interleaved_copies():
+    images = tiles(count=4).repeat(5, 1).repeat(5, 2)
+    planar = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+    train = imfeed.from_arrays(planar, bit_depth="native", layout="NCHW", white=4095, bands=range(12, 0, -2))
+    report = imfeed.check({"train": train, "test": deep(images[2:3, ..., 12:0:-2].copy())})
+    assert found(report) == [("leak", "test", [0])]
+    assert report.to_dict()["findings"][0]["samples"][0]["exact"]

@@ -154,7 +154,7 @@ def test_a_config_windows_and_fits_normalize():
 def test_bench_and_demo_run():
     np.save("a.npy", TILES)
     assert json.loads(run("bench", "a.npy", *NATIVE, "--seconds", 0, "--json").stdout)["images_per_second"] > 0
-    assert "3 images of 32×32×6" in run("demo", "a.npy", *NATIVE).stdout
+    assert f"std {RAMP.std() / 1e9:.3g} " in run("demo", "a.npy", *NATIVE, "--white", 1e9).stdout
 
 
 def test_pack_keeps_the_chosen_bands_and_white():

@@ -1,13 +1,14 @@
 """`imfeed demo`: one data set through split, statistics and an augmented epoch."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 import imfeed
 from imfeed.core.ndarrays import shape_text
-from imfeed.core.printing import decimals, printable
+from imfeed.core.printing import counted, decimals, printable
 from imfeed.tools.cli.default_transforms import usual_augmentation
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.show_command import draw_samples
@@ -24,12 +25,13 @@ def demo(data: Opened, out: Path) -> None:
     shape = shape_text(dataset.shape) if dataset.shape else "varying size"
     unit = "tags" if dataset._fields.label.kind == "tags" else "classes"
     classes = f", {dataset.num_classes} {unit}" if dataset.num_classes else ""
-    _say("data", f"{data.name}, {split}: {len(dataset):,} images of {shape}{classes}")
+    _say("data", f"{data.name}, {split}: {counted(len(dataset))} of {shape}{classes}")
 
     train, valid = dataset.split(len(dataset) // 10, seed=0)
     _say("split", f"{len(train):,} to train, {len(valid):,} to validate")
     mean, std = train.stats()
-    _say("statistics", f"mean {decimals(mean)}, std {decimals(std)}, of the training part alone")
+    listed = _significant if dataset._reader.bit_depth else decimals
+    _say("statistics", f"mean {listed(mean)}, std {listed(std)}, of the training part alone")
 
     augmentation = usual_augmentation(train)
     _say("transforms", ", ".join([*map(repr, augmentation), "Normalize"]))
@@ -43,6 +45,11 @@ def demo(data: Opened, out: Path) -> None:
 
     draw_samples(out, f"{data.name}, {split}", train, augmentation, count=18, seed=0)
     _say("image", str(out))
+
+
+def _significant(values: Sequence[float]) -> str:
+    """Dark bands would be 0 to four decimals."""
+    return " ".join(f"{value:.3g}" for value in values)
 
 
 def _say(step: str, text: str) -> None:

@@ -124,7 +124,7 @@ def _lines(split: str, summary: Summary) -> list[str]:
 
 def _content_lines(split: str, summary: Summary) -> list[str]:
     shape = shape_text(summary["shape"]) if summary["shape"] else "varying size"
-    lines = [f"{split}: {summary['count']:,} images of {shape}", *_statistics_lines(summary)]
+    lines = [f"{split}: {counted(summary['count'])} of {shape}", *_statistics_lines(summary)]
     lines.append(f"  fields   {', '.join(f'{name} ({kind})' for name, kind in summary['fields'].items())}")
     unit, lacking = ("tags", "tags") if summary["label_type"] == "tags" else ("classes", "label")
     unlabeled = f"; {counted(summary['unlabeled'])} with no {lacking}" if summary["unlabeled"] else ""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import imfeed
-from imfeed.core.printing import printable
+from imfeed.core.printing import counted, printable
 from imfeed.formats.catalog.record_sets import RECORD_SETS
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.source_options import parse_shape, takes_source
@@ -38,7 +38,7 @@ def pack(data: Opened, out: str, size: tuple[int, ...] | None, all_splits: bool,
     files = imfeed.pack(dataset, path, size=size, **options)
     written = files[0] if len(files) == 1 else f"{len(files)} shards, from {files[0]}"
     count, megabytes = len(dataset) - len(dataset._reader.skipped), sum(file.stat().st_size for file in files) / 1e6
-    click.echo(printable(f"Packed {count:,} images of {', '.join(splits)} into {written} ({megabytes:,.1f} MB)"))
+    click.echo(printable(f"Packed {counted(count)} of {', '.join(splits)} into {written} ({megabytes:,.1f} MB)"))
     if left := [split for split in data.splits if split not in splits]:
         click.echo(
             printable(f"Not packed: {', '.join(left)}. Choose one with --split, or join them with --all-splits.")
