@@ -10,7 +10,7 @@ from imfeed.engine.augmenting import augment
 from imfeed.formats.detect.plugins import register_format
 from imfeed.formats.loading import load
 from imfeed.loader.image_loader import Loader
-from imfeed.loader.keras_dataset import for_keras
+from imfeed.loader.trainers import for_accelerate, for_keras, for_transformers
 
 __version__ = "0.1.0"
 
@@ -23,7 +23,9 @@ __all__ = [
     "check",
     "concat",
     "fields",
+    "for_accelerate",
     "for_keras",
+    "for_transformers",
     "from_arrays",
     "from_config",
     "from_sequence",

@@ -44,6 +44,7 @@ WITH_EXAMPLES = sorted(
 NOT_RUN = ("python3 -m venv ", "pip install ", "apt-get install ", "pytest ", "python -m benchmarks")
 # These blocks are run by the programs that have already paid for importing their framework.
 IN_PROGRAMS = {"for_keras(": "with_keras.py", "jax.NamedSharding": "with_jax.py", "tf.io": "with_tensorflow.py"}
+IN_PROGRAMS |= dict.fromkeys(("for_transformers(", "for_accelerate("), "with_trainers.py")
 SETTINGS = {}
 
 
@@ -252,19 +253,6 @@ def for_config(page):
     Path("cifar.toml").write_text(toml)
     yield
     assert (page.names["images"].shape, len(page.names["loaders"]["valid"].dataset)) == ((100, 3, 32, 32), 5000)
-
-
-@setting
-def for_distributed(page):
-    accelerate = extra("accelerate")
-    accelerator = accelerate.Accelerator(cpu=True)
-    page.names |= {"imfeed": imfeed, "train": imfeed.load("shapes", "test"), "accelerator": accelerator}
-    yield
-    next(iter(page.names["loader"]))
-    accelerator.save_state("saved")
-    page.names["loader"].set_epoch(5)
-    accelerator.load_state("saved")
-    assert page.names["loader"].state_dict()["delivered"] == 64
 
 
 @setting

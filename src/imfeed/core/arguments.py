@@ -42,7 +42,7 @@ def byte_count(name: str, value: Any) -> int:
     if not (parts := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*", value.upper())):
         raise ValueError(f'{name} must be a number of bytes, or a size such as "50GB", but is {value!r}.')
     number, prefix, is_binary = parts.groups()
-    return round(float(number) * (1024 if is_binary else 1000) ** " KMGT".index(prefix or " "))
+    return round(float(number) * math.pow(1024 if is_binary else 1000, " KMGT".index(prefix or " ")))
 
 
 def flag(name: str, value: Any) -> bool:

@@ -31,6 +31,7 @@ class PixelOptions:
             raise ValueError(
                 f'bit_depth must be "native" or 8, but is {bit_depth!r}. "native" keeps 16-bit and float pixels.'
             )
+        bit_depth = int(bit_depth) if isinstance(bit_depth, np.integer) else bit_depth
         if white is not None and not np.float32(white := real_number("white", white, 0, _LARGEST)):
             raise ValueError(f"white must be above 0, but is {white:g}.")
         if bands is not None:

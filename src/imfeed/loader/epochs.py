@@ -1,6 +1,7 @@
 """What every loader shares: epochs, order, ranks, resuming and working ahead."""
 
 import copy
+import os
 import secrets
 import warnings
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from imfeed.loader.loader_arguments import TORCH_HINTS
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.order.shuffle import Blocks, block_positions, checked_shuffle, shuffled_positions
 from imfeed.loader.order.state import State
+from imfeed.loader.torch_workers import check_worker_may_iterate
 from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.cores import own_cores
 from imfeed.runtime.ranks import Ranks
@@ -46,6 +48,8 @@ class Cursor:
     restores: int = 0
     only_peeked: bool = False
     """The last pass has delivered one batch of several."""
+    was_placed: bool = False
+    """The user has chosen an epoch, or loaded a state."""
     epoch_under_way: int | None = None
     global_size: int | None = None
     """That of the batches that led to `reached`, where it is known. Ranks may come and go in between."""
@@ -88,6 +92,7 @@ class EpochLoader(ABC):
         self._chosen_threads = None if threads is None else min(whole_number("threads", threads), _MOST_THREADS)
         self._cursor = Cursor(Position(0, 0), (0, 0))
         self._spare_workspaces: list[Workspace] = []
+        self._made_in = os.getpid()
 
     @abstractmethod
     def _jobs(self, window: Window) -> Jobs:
@@ -120,6 +125,10 @@ class EpochLoader(ABC):
 
     def __iter__(self) -> Iterator[Any]:
         """A pass over one epoch. It costs and changes nothing until its first batch is asked for."""
+        has_own_rank, is_fixed = self._arguments["rank"] is not None, self._has_one_epoch
+        check_worker_may_iterate(
+            self._made_in, has_own_rank=has_own_rank, has_own_epoch=self._cursor.was_placed or is_fixed
+        )
         self._warn_after_a_peek()
         start = self._cursor.upcoming
         self._check_continues(start)
@@ -149,6 +158,14 @@ class EpochLoader(ABC):
                 yield from self
                 return
 
+    def __getitem__(self, index: object) -> NoReturn:
+        """Here is where a DataLoader or a Trainer comes when it is given a loader for a data set."""
+        raise TypeError(
+            "A loader is no data set: it delivers whole batches, works ahead and resumes through its state_dict, so it "
+            "needs no DataLoader or StatefulDataLoader around it. For one batch, call loader.batch(epoch, step). "
+            "For a Hugging Face Trainer, use imfeed.for_transformers(Trainer)."
+        )
+
     def forever(self) -> Iterator[Any]:
         """The batches of epoch after epoch, without end."""
         while True:
@@ -166,7 +183,7 @@ class EpochLoader(ABC):
         """Choose the epoch of the next pass. If it is the one just restored, the position within it is kept."""
         if whole_number("epoch", epoch) != self._cursor.upcoming.epoch:
             self._cursor.upcoming = Position(int(epoch), 0)
-        self._cursor.only_peeked = False
+        self._cursor.only_peeked, self._cursor.was_placed = False, True
         if epoch != self._cursor.epoch_under_way:
             self._cursor.reached = self._cursor.upcoming
 
@@ -182,7 +199,7 @@ class EpochLoader(ABC):
         self._cursor.reached = self._cursor.upcoming = Position(saved.epoch, saved.delivered)
         self._cursor.global_size = saved.buckets.global_batch_size if saved.buckets else None
         self._cursor.restores += 1
-        self._cursor.only_peeked = False
+        self._cursor.only_peeked, self._cursor.was_placed = False, True
 
     def replace(self, **arguments: Any) -> Self:
         """A new loader with these arguments changed, which goes on where this one would. This one stays as it is.
@@ -200,8 +217,21 @@ class EpochLoader(ABC):
         upcoming = self._cursor.upcoming if self._cursor.epoch_under_way is None else reached
         if (reached.delivered or upcoming.delivered) and other._order() != self._order():
             reached, upcoming = Position(reached.epoch, 0), Position(upcoming.epoch, 0)
-        other._cursor = Cursor(upcoming, reached, global_size=self._cursor.global_size)
+        other._cursor = Cursor(
+            upcoming, reached, was_placed=self._cursor.was_placed, global_size=self._cursor.global_size
+        )
         return other
+
+    def _seek(self, epoch: int, steps: int) -> None:
+        """Make the next pass start after so many steps of an epoch."""
+        schedule = self._schedule()
+        start = Position(epoch, schedule.delivered_after(steps))
+        self._cursor = Cursor(start, start, was_placed=True, global_size=schedule.global_size)
+
+    @property
+    def _has_one_epoch(self) -> bool:
+        """Whether all epochs are alike."""
+        return not self._shuffle
 
     def _order(self) -> State:
         return replace(self._state(), epoch=0, delivered=0)
@@ -308,7 +338,7 @@ class EpochLoader(ABC):
         seed, epoch, schedule, first, end = rest
         steps = rest.first_steps(self._window_samples)
         places, delivered, tail = steps.places, steps.delivered, 0
-        if self._plans_ahead and first + len(delivered) == end - 1 and not schedule.pad_last:
+        if self._plans_ahead and first + len(delivered) == end - 1 and not (schedule.pad_last or schedule.least_tail):
             last = schedule.steps(end - 1, 1)
             places, delivered, tail = np.concatenate([places, last.places]), delivered + last.delivered, last.size
         positions = self._positions(places, seed, epoch)

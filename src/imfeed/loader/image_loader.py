@@ -184,6 +184,17 @@ class Loader(EpochLoader):
     def __repr__(self) -> str:
         return f"<imfeed.Loader: {len(self.dataset):,} images in batches of {self.batch_size}>"
 
+    @property
+    def _has_one_epoch(self) -> bool:
+        return not (
+            self._shuffle or self._weights or self._maker.mixer or any(each.is_random for each in self._maker.recipes)
+        )
+
+    @property
+    def _keeps_order(self) -> bool:
+        """Whether an epoch is the data set, in its order."""
+        return not (self._shuffle or self._weights or self._buckets or self._whole.drop_last)
+
     def _fingerprint(self) -> str:
         return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
 

@@ -33,6 +33,8 @@ class Schedule:
     rank: int = 0
     world_size: int = 1
     start: int = 0
+    least_tail: int = 0
+    """Unless it is 0, the last step has one size on all ranks, at least this. Repeats end its global batch."""
     with_partner: bool = False
     """Each step begins with an extra place: the one before its first in the global batch, cyclically."""
 
@@ -45,7 +47,7 @@ class Schedule:
         full, tail = divmod(self.total - self.start, self.global_size)
         if self.drop_last or not tail:
             return full, []
-        if self.pad_last or tail >= self.world_size:
+        if self.pad_last or self.least_tail or tail >= self.world_size:
             return full, [tail]
         if full and self.batch_size > 1:
             both = self.global_size + tail
@@ -55,6 +57,14 @@ class Schedule:
             f"{self.batch_size} without leaving a rank empty. Pass drop_last=True, or pad_last=True with 'mask' among "
             "the fields."
         )
+
+    @property
+    def real_in_even_tail(self) -> int:
+        """The samples of a last step that `least_tail` has filled up, or 0."""
+        return sum(self._layout()[1]) if self.least_tail else 0
+
+    def delivered_after(self, steps: int) -> int:
+        return self.steps(steps - 1, 1).delivered[0] if steps else self.start
 
     def __len__(self) -> int:
         full, short = self._layout()
@@ -76,9 +86,14 @@ class Schedule:
             size = short[first - full]
             share, extra = divmod(size, self.world_size)
             own, count = self.rank * share + min(self.rank, extra), share + (self.rank < extra)
+            if self.least_tail:
+                count = max(share + (extra > 0), self.least_tail)
+                own = self.rank * count
             starts = np.array([self.start + full * self.global_size + sum(short[: first - full])], np.int64)
         # Padding repeats real samples, so that a model sees nothing strange and every label is valid.
         slots = np.arange(-self.with_partner, self.batch_size if self.pad_last else count, dtype=np.int64)
         places = starts[:, np.newaxis] + (own + slots) % size
         real = slots < count if self.pad_last and first >= full else None
+        if self.least_tail and first >= full:
+            real = own + slots < size
         return Steps(len(slots), places.ravel(), real, (starts + size).tolist(), starts)

@@ -25,7 +25,7 @@ def keras_fits_on_the_loaders_epochs():
         assert loader.state_dict()["epoch"] == 6
         assert np.allclose(model.get_weights()[0], expected, atol=1e-5) != shuffle
     loader = make(10, count=30)
-    run_example("distributed", "for_keras(", imfeed=imfeed, model=model, train_loader=loader, valid_loader=make(10))
+    run_example("trainers", "for_keras(", imfeed=imfeed, model=model, train_loader=loader, valid_loader=make(10))
     assert loader.state_dict()["epoch"] == 10
 
 

@@ -1,0 +1,148 @@
+"""What a Hugging Face Trainer needs to fit, evaluate, predict and resume on loaders."""
+
+import functools
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from transformers import DataCollatorWithPadding, DefaultDataCollator, TrainingArguments, default_data_collator
+
+from imfeed.loader.image_loader import Loader
+from imfeed.loader.trainers.accelerated import AcceleratedLoader
+
+_STATE_FILE = "imfeed_loader.json"
+
+
+class TrainingLoader(AcceleratedLoader):
+    """The Trainer counts epochs and steps itself, and says where each pass starts."""
+
+    steps_done = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader._seek(epoch, self.steps_done)
+        self.steps_done = 0
+
+
+def taking_loaders(trainer_class: Any) -> Any:
+    if issubclass(trainer_class, LoaderTrainer):
+        return trainer_class
+    return _subclass(trainer_class)
+
+
+@functools.cache
+def _subclass(trainer_class: type) -> type:
+    return type(trainer_class.__name__, (LoaderTrainer, trainer_class), {"__module__": __name__})
+
+
+class LoaderTrainer:
+    """Stands before a Trainer class among the bases. Data sets that are no loaders go the usual way."""
+
+    accelerator: Any
+    args: Any
+    data_collator: Any
+    eval_dataset: Any
+    train_dataset: Any
+    _training_loader: TrainingLoader | None = None
+    _resumed_state: dict[str, Any] | None = None
+
+    @property
+    def _base(self) -> Any:
+        return super()
+
+    def get_train_dataloader(self) -> Any:
+        if not isinstance(self.train_dataset, Loader):
+            self._training_loader = None
+            return self._base.get_train_dataloader()
+        if self.args.auto_find_batch_size:
+            raise ValueError("auto_find_batch_size cannot change a loader's batch_size. Leave it out.")
+        loader = self._taken(self.train_dataset, "per_device_train_batch_size")
+        self._train_batch_size = loader.batch_size
+        given = TrainingLoader(loader, self.accelerator, least_tail=0)
+        if not getattr(self, "is_in_train", False) or self._training_loader is None:
+            self._training_loader = given  # and not one that a callback asks for
+        return given
+
+    def train(self, *arguments: Any, **options: Any) -> Any:
+        self._training_loader = None
+        return self._base.train(*arguments, **options)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if not isinstance(dataloader, TrainingLoader):
+            return self._base.get_resumed_dataloader(dataloader, num_batches)
+        saved, delivered = self._resumed_state, dataloader.loader._schedule().delivered_after(num_batches)
+        if saved and saved["delivered"] != delivered:
+            raise ValueError(
+                f"The checkpoint is {saved['delivered']:,} samples into its epoch, but its step count now means "
+                f"{delivered:,}. Keep the product of batch_size, processes and gradient_accumulation_steps as it was, "
+                "or pass ignore_data_skip=True to start the epoch again."
+            )
+        dataloader.steps_done = num_batches
+        return dataloader
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        given = self.eval_dataset if eval_dataset is None else eval_dataset
+        given = self.eval_dataset[given] if isinstance(given, str) else given
+        return self._scoring(given) if isinstance(given, Loader) else self._base.get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if not isinstance(test_dataset, Loader):
+            return self._base.get_test_dataloader(test_dataset)
+        if not test_dataset._keeps_order:
+            raise ValueError(
+                "predict returns its rows in the data set's order, which this loader does not keep. "
+                "Leave out shuffle, weights, buckets and drop_last."
+            )
+        return self._scoring(test_dataset)
+
+    def _scoring(self, loader: Loader) -> AcceleratedLoader:
+        """The Trainer weighs each step's loss by the batch size, so a last step that is shared is filled up to it."""
+        loader = self._taken(loader, "per_device_eval_batch_size")
+        least_tail = loader.batch_size if loader._schedule().world_size > 1 else 1
+        return AcceleratedLoader(loader, self.accelerator, least_tail)
+
+    def _taken(self, loader: Loader, size_argument: str) -> Loader:
+        """The loader with dicts for batches. The arguments get its batch size, which the Trainer reckons with."""
+        if loader._whole.pad_last:
+            raise ValueError("The Trainer would count padding as samples, and needs none. Leave out pad_last.")
+        collator = self.data_collator
+        if collator is not default_data_collator and not isinstance(
+            collator, DefaultDataCollator | DataCollatorWithPadding
+        ):
+            warnings.warn("A loader makes whole batches, so data_collator is not called for it.", stacklevel=4)
+        # Without DDP, one process divides its batch among all GPUs.
+        size, stated = max(loader.batch_size // max(self.args.n_gpu, 1), 1), getattr(self.args, size_argument)
+        taken = vars(self.args).setdefault("_imfeed_batch_sizes", {})
+        if stated not in (size, getattr(TrainingArguments, size_argument), taken.get(size_argument)):
+            warnings.warn(f"{size_argument} is {stated}, but the loader's batch_size of {size} counts.", stacklevel=4)
+        setattr(self.args, size_argument, size)
+        taken[size_argument] = size
+        return _with_dicts(loader)
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        self._base._save_optimizer_and_scheduler(output_dir)
+        if self._training_loader is not None and self.args.should_save:
+            Path(output_dir, _STATE_FILE).write_text(json.dumps(self._training_loader.state_dict()), encoding="utf-8")
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """The saved state brings the seed, and refuses other data."""
+        self._base._load_optimizer_and_scheduler(checkpoint)
+        self._resumed_state = None
+        if not checkpoint or self._training_loader is None or self.args.ignore_data_skip:
+            return
+        if (path := Path(checkpoint, _STATE_FILE)).exists():
+            self._resumed_state = state = json.loads(path.read_bytes())
+            self._training_loader.load_state_dict(state)
+
+
+def _with_dicts(loader: Loader) -> Loader:
+    choice = loader._maker.collator.choice
+    if choice.keys is not None:
+        return loader
+    if choice.names not in (("image", "label"), ("image",)):
+        example = {"pixel_values": "image", "labels": choice.names[-1]}
+        raise ValueError(
+            f"The Trainer passes a batch to the model by name, so give fields as a dict, such as {example}."
+        )
+    has_labels = "label" in choice.names and "label" in loader.dataset.fields
+    return loader.replace(fields={"pixel_values": "image"} | ({"labels": "label"} if has_labels else {}), to="torch")
