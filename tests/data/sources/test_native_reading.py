@@ -318,3 +318,14 @@ def test_cells_of_a_table_in_memory():
     data = imfeed.from_table(table, bands=[12, 0])
     assert_images(data, [image[..., [12, 0]] for image in images])
     np.testing.assert_array_equal(data.sample(1)["edited_image"], targets[1], strict=True)
+
+
+@pytest.mark.parametrize(("bands", "dtype"), [(1, "uint16"), (1, "float32"), (13, "uint16")])
+def test_pixels_settle_doubtful_pairs_of_deep_images(tmp_path, bands, dtype):
+    images = [(image % 200).astype(dtype) for image in several(bands, size=(16, 16))]
+    mask = np.arange(256, dtype=np.uint16).reshape(16, 16, 1) // 100
+    for folder, contents in {"a/input": images, "a/target": [mask] * 3, "b/noisy": images, "b/clean": images}.items():
+        folder_of(tmp_path / folder, map(tiff_of, contents))
+    masked, paired = (imfeed.load(tmp_path / name, "train", bit_depth="native").sample(1) for name in "ab")
+    np.testing.assert_array_equal(masked["segmentation"], mask[..., 0])
+    np.testing.assert_array_equal(paired["target"], images[1])

@@ -10,7 +10,7 @@ from typing import TypeVar
 from imfeed.data.split_names import split_of_folder
 from imfeed.formats.targets.pairing.file_series import FileSeries, NamePairs
 from imfeed.formats.targets.pairing.pair_lists import ListedPairs
-from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence, look_of
+from imfeed.formats.targets.pairing.pixel_evidence import MAP_LOOKS, PixelEvidence, look_of
 from imfeed.formats.targets.pairing.role_words import Mark, roles_of
 from imfeed.formats.targets.target_options import PAIR_FIELDS
 
@@ -147,7 +147,7 @@ def possible_links(series: Sequence[FileSeries], listed: ListedPairs, stated: Ma
             return True
         if (key := tuple(link.partner_marks)) not in are_maps:
             looks = (look_of(link.partners.path(name)) for name in link.partners.names[:3])
-            are_maps[key] = bool(roles_of(key) & _MAPS) and next(filter(None, looks), None) == "map"
+            are_maps[key] = bool(roles_of(key) & _MAPS) and next(filter(None, looks), None) in MAP_LOOKS
         return are_maps[key]
 
     def best(partners: FileSeries) -> list[Link]:

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.ndarrays import Array, spread
-from imfeed.io.decoding import ImageError, decode
+from imfeed.io.decoding import ImageError, decode, losses, native
 from imfeed.io.decoding.stored_values import decode_values
 
 _PROBES = 5
 _CELLS = 8
 _ALIKE = 0.7
+MAP_LOOKS = ("map", "deep")
+_MAPS_BESIDE: dict[str | None, tuple[str, ...]] = {"map": (), "deep": ("map",)}
+"""What counts as a map beside an image of each look. Deep values beside a photo are depths."""
 
 
 class PixelEvidence:
@@ -31,7 +34,7 @@ class PixelEvidence:
     def shows_maps(self) -> bool:
         """Whether the partners look like masks or depth maps, and the images do not."""
         known = ((look, image) for look, (image, _) in zip(self._partners, self._pairs, strict=True) if look)
-        return _most(look == "map" and look_of(image) != "map" for look, image in known)
+        return _most(look in _MAPS_BESIDE.get(look_of(image), MAP_LOOKS) for look, image in known)
 
     @cached_property
     def _partners(self) -> list[str | None]:
@@ -58,27 +61,38 @@ def _most(votes: Iterable[bool]) -> bool:
 
 
 def look_of(path: str) -> str | None:
-    """`map`, `photo`, `grey`, or None where that cannot be told."""
+    """`map`, `deep`, `photo`, `grey`, or None where that cannot be told."""
     try:
         stored = decode_values(Path(path).read_bytes())
     except (OSError, ImageError):
         return "photo" if path.lower().endswith(("jpg", "jpeg")) else None
-    return "map" if _is_map(stored.values) else "photo" if stored.is_lossy or stored.values.ndim == 3 else "grey"
+    if _is_map(stored.values):
+        return "map"
+    if stored.values.dtype != np.uint8:
+        return "deep"
+    return "photo" if stored.is_lossy or stored.values.ndim == 3 else "grey"
 
 
 def _is_map(values: Array) -> bool:
-    if values.dtype != np.uint8:
-        return True
     rows = np.atleast_3d(values[:: max(len(values) // 64, 1)])
-    colours = rows.astype(np.int64) @ 256 ** np.arange(rows.shape[2])
+    colours = rows[..., 0] if values.ndim == 2 else rows.astype(np.int64) @ 256 ** np.arange(rows.shape[2])
     is_flat = 10 * (colours[:, 1:] == colours[:, :-1]).sum() > 9 * colours[:, 1:].size
-    is_black_and_white = values.ndim == 2 and ((rows < 32) | (rows > 223)).mean() > 0.95
+    is_black_and_white = values.dtype == np.uint8 and values.ndim == 2 and ((rows < 32) | (rows > 223)).mean() > 0.95
     return bool(is_flat or is_black_and_white or len(np.unique(colours)) <= min(32, colours.size // 4))
+
+
+def _brightness(data: bytes) -> Array:
+    if not losses.may_lose(data[:32]) or not (losses.lacks_eight_bit_reading(data) or losses.few_levels(data)):
+        return decode(data, 1)[..., 0].astype(np.float32)
+    with native.opened(data) as image:
+        grey = np.nan_to_num(native.decode(image), posinf=0, neginf=0).mean(axis=2, dtype=np.float64)
+    levels: Array = grey * (255 / (np.ptp(grey) or 1))
+    return levels
 
 
 def _cells(path: str) -> Array:
     """The mean brightness on a coarse grid, as a centred vector of length 1."""
-    grey = decode(Path(path).read_bytes(), 1)[..., 0].astype(np.float32)
+    grey = _brightness(Path(path).read_bytes())
     for _ in range(2):
         starts = np.arange(_CELLS) * len(grey) // _CELLS
         grey = (np.add.reduceat(grey, starts) / np.diff(starts, append=len(grey)).clip(1)[:, np.newaxis]).T
