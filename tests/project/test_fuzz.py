@@ -22,7 +22,7 @@ def test_mutated_files_give_data_or_a_documented_error(tmp_path):
     status, output, errors = fuzz(tmp_path, "all", 30)
     assert status == 0, output + errors
     read = list(map(int, re.findall(r"30 inputs in .* s, (\d+) of them read", output)))
-    assert len(read) == 22
+    assert len(read) == output.count(" inputs in ") >= 25
     assert min(read) > 0
 
 
