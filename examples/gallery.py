@@ -30,6 +30,10 @@ CALLS = [
     "RandomRotate90()",
     "RandomRotation(45)",
     "RandomAffine(20, (0.2, 0.2), (0.6, 1.2), 20, 'bilinear')",
+    "RandomPerspective(0.6, 0.9)",
+    "FiveCrop(20)",
+    "TenCrop(20)",
+    "RandomChannelPermutation()",
     "ColorJitter(0.4, 0.4, 0.4, 0.2)",
     "RandomPhotometricDistort()",
     "Grayscale(3)",
@@ -63,6 +67,8 @@ def strip(dataset: imfeed.Dataset, transforms: list[T.Transform]) -> Image.Image
     ragged = None if kinds & {T.ToBucket, T.MixUp, T.CutMix} else "list"
     loader = imfeed.Loader(dataset, DRAWS, transforms=transforms, seed=1, ragged=ragged, buckets=buckets)
     images = loader.batch(0, 0).image
+    if isinstance(images, tuple):  # views of the first sample
+        images = [view[0] for view in images[:DRAWS]]
     result = Image.new("RGB", (DRAWS * (SIDE * ZOOM + GAP), SIDE * ZOOM), "white")
     for number, image in enumerate(images):
         levels = np.rint(image * 255).astype(np.uint8)

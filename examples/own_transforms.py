@@ -11,6 +11,7 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 
 import albumentations
 import numpy as np
+import torch
 from PIL import Image
 from torchvision.transforms.v2 import functional
 
@@ -20,13 +21,12 @@ from imfeed import transforms as T
 _threads_own = threading.local()
 
 
-def perspective(image: np.ndarray, rng: np.random.Generator) -> Image.Image:
+def elastic(image: np.ndarray, rng: np.random.Generator) -> Image.Image:
     """torchvision's random classes draw from torch's global generator, so draw here and call the function instead."""
-    height, width = image.shape[:2]
-    corners = np.array([(0, 0), (width, 0), (width, height), (0, height)])
-    moved = corners + rng.uniform(-0.15, 0.15, (4, 2)) * (width, height)
+    coarse = torch.from_numpy(rng.uniform(-0.1, 0.1, (2, 4, 4))).float()
+    displacement = functional.resize(coarse, image.shape[:2]).permute(1, 2, 0)[None]
     pillow_image = Image.fromarray(image if image.shape[2] > 1 else image[..., 0])
-    return functional.perspective(pillow_image, corners.tolist(), moved.tolist())
+    return functional.elastic(pillow_image, displacement)
 
 
 def motion_blur(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -38,7 +38,7 @@ def motion_blur(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def make_loader(dataset: imfeed.Dataset, **options: object) -> imfeed.Loader:
-    transforms = [T.Resize((32, 32)), T.Map(perspective), T.Map(motion_blur), T.Normalize(0.5, 0.5)]
+    transforms = [T.Resize((32, 32)), T.Map(elastic), T.Map(motion_blur), T.Normalize(0.5, 0.5)]
     return imfeed.Loader(dataset, 64, transforms=transforms, shuffle=True, **options)
 
 

@@ -66,6 +66,7 @@ def random_moves(rng, interpolation="nearest", *, exact=False, repeating=False, 
     choices = [
         lambda: T.Pad([rng.randint(0, 9) for _ in range(4)], OUTSIDE),
         lambda: T.RandomCrop(size(), rng.randint(0, 5), True, OUTSIDE),
+        lambda: T.Compose([T.Pad(3, OUTSIDE), T.Pad((-3, -2, 4, -4), OUTSIDE), T.Pad((0, 0, -5, 0))]),
         lambda: T.RandomHorizontalFlip(),
         lambda: T.RandomVerticalFlip(),
         lambda: T.RandomRotation((rng.choice((90, 180, 270)),) * 2, expand=True, fill=OUTSIDE),
@@ -84,6 +85,7 @@ def random_moves(rng, interpolation="nearest", *, exact=False, repeating=False, 
             lambda: T.RandomResize(45, 70, interpolation),
             lambda: T.RandomShortestSize((45, 60), 90, interpolation),
             lambda: T.ScaleJitter(70, (0.8, 1.3), interpolation),
+            lambda: T.RandomPerspective(0.25, 0.8, **warp),
         ]
     if repeating:
         choices += [T.RandomRoll, lambda: T.Pad(rng.choice((3, 95)), 0, rng.choice(("edge", "reflect", "symmetric")))]
@@ -97,6 +99,11 @@ def delivered(dataset, transforms, names=FIELDS, batch_size=4, **options):
     options = {"fields": {name: name for name in names}, "ragged": "list", "dtype": "uint8"} | options
     for batch in imfeed.Loader(dataset, batch_size, transforms=transforms, **options):
         yield from (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
+
+
+def traced_back(matrix, x, y):
+    points = np.linalg.solve(matrix, [x, y, np.ones_like(x)])
+    return points[:2] / points[2]
 
 
 def hull(where):

@@ -9,7 +9,7 @@ import imfeed
 from imfeed import fields
 from imfeed import transforms as T
 
-from painted import FIELDS, OUTSIDE, delivered, depth_of, hull, painted, random_moves
+from painted import FIELDS, OUTSIDE, delivered, depth_of, hull, painted, random_moves, traced_back
 from support import extra, noise
 
 
@@ -65,7 +65,7 @@ def test_boxes_and_keypoints_lie_on_their_pixels_under_resizing_and_warps():
                 for x, y, _ in keypoints[keypoints[:, 2] > 0]:
                     shown = image[min(int(y), len(image) - 1), min(int(x), image.shape[1] - 1)]
                     if shown[0] != OUTSIDE:
-                        errors.append(shown[1:] + 0.5 - np.linalg.solve(sample["geometry"], (x, y, 1))[:2])
+                        errors.append(shown[1:] + 0.5 - traced_back(sample["geometry"], x, y))
     offsets, errors = np.array(offsets), np.array(errors)
     assert min(len(offsets), len(errors)) > 500
     assert np.quantile(np.abs(offsets), 0.99) < 2.5
@@ -84,7 +84,7 @@ def test_geometry_depth_and_a_second_image_agree_with_a_bilinear_image():
             outside = np.pad(sample["segmentation"] == OUTSIDE, 4, constant_values=True)
             rows, columns = np.nonzero(~np.lib.stride_tricks.sliding_window_view(outside, (9, 9)).any(axis=(2, 3)))
             shown, depth = image[rows, columns, 1:].astype(float), sample["depth"][rows, columns] - 1
-            source = np.linalg.solve(sample["geometry"], [columns + 0.5, rows + 0.5, np.ones(len(rows))])[:2].T
+            source = traced_back(sample["geometry"], columns + 0.5, rows + 0.5).T
             errors["geometry"].append(source - 0.5 - shown)
             errors["depth"].append(np.stack([depth // 256, depth % 256], axis=1) - shown)
             halved = sample["target"].reshape(height, 2, width, 2, 3).mean(axis=(1, 3))

@@ -1,3 +1,6 @@
+import random
+
+import numpy as np
 import pytest
 
 from support import extra
@@ -12,3 +15,11 @@ def v2():
     torch.manual_seed(0)
     yield extra("torchvision.transforms.v2")
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def timm(v2):
+    """`timm.data`, with the generators that it draws from seeded."""
+    random.seed(0)
+    np.random.seed(0)
+    return extra("timm.data")

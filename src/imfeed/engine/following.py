@@ -20,7 +20,7 @@ MAP_OUTPUTS = {"segmentation": "int64", "depth": "float32"}
 
 def map_renderer(geometry: Geometry, name: str) -> MapRenderer:
     field = geometry.targets.fields[name]
-    return MapRenderer(geometry, geometry.targets.maps[name], field.fill, MAP_OUTPUTS[field.kind])
+    return MapRenderer(geometry, geometry.targets.maps[name], geometry.fill_of(name), MAP_OUTPUTS[field.kind])
 
 
 def followed_objects(geometry: Geometry, name: str) -> list[dict[str, Array]]:
@@ -102,9 +102,12 @@ def _own_fill(fill: tuple[float, ...], units: Units, builder: PlanBuilder, name:
 
 
 def _scaled_warp(parameters: Array, scale: int) -> Array:
-    a, b, c, d, e, f, height, width = parameters.T
-    c, f = scale * c + (scale - 1) * (1 - a - b) / 2, scale * f + (scale - 1) * (1 - d - e) / 2
-    return np.stack([a, b, c, d, e, f, height * scale, width * scale], axis=1)
+    a, b, c, d, e, f, height, width, g, h = parameters.T
+    shift, g, h = (scale - 1) / 2, g / scale, h / scale
+    last = 1 - (g + h) * shift
+    c, f = scale * c + shift * (last - a - b), scale * f + shift * (last - d - e)
+    a, b, c, d, e, f, g, h = np.array([a + shift * g, b + shift * h, c, d + shift * g, e + shift * h, f, g, h]) / last
+    return np.stack([a, b, c, d, e, f, height * scale, width * scale, g, h], axis=1)
 
 
 def _for_channels(

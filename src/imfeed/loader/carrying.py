@@ -64,7 +64,9 @@ class Cargo:
         for name, field in self.fields.items():
             if name not in self._choice.names:
                 continue
-            if field.kind == "image":
+            if field.kind == "segmentation":
+                geometry.fill_of(name)
+            elif field.kind == "image":
                 plan = second_image_plan(geometry, name, to_float=True)
                 if not to_float and normalises(plan):
                     raise ValueError(f'dtype="uint8" cannot hold the normalised {name!r}. Choose a float dtype.')

@@ -102,6 +102,18 @@ class Draws:
         difference = self._log_gamma(f"{slot}a", alpha) - self._log_gamma(f"{slot}b", alpha)
         return 0.5 + 0.5 * np.tanh(difference / 2)
 
+    def symmetric_dirichlet(self, slot: int, alpha: float, count: int) -> NDArray[np.float64]:
+        """`count` rows of shares that add up to 1 for each sample."""
+        logs = np.array([self._log_gamma(f"{slot}/{row}", alpha) for row in range(count)])
+        gammas: NDArray[np.float64] = np.exp(logs - logs.max(axis=0))
+        gammas /= gammas.sum(axis=0)
+        return gammas
+
+    def normal(self, slot: int) -> NDArray[np.float64]:
+        radius, angle = self.uniforms(slot, 2)
+        values: NDArray[np.float64] = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)
+        return values
+
     def _log_gamma(self, slot: str, alpha: float) -> NDArray[np.float64]:
         """Marsaglia and Tsang's method for alpha + 1, scaled down to alpha. A try fails less than once in twenty."""
         own = Draws(self._keys, f"{self._name[0]}/{slot}", self._name[1])

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 
 from imfeed.engine.transform import Transform
 from imfeed.engine.transform import missing_name as _missing_name
-from imfeed.transforms.color import ColorJitter, Grayscale, Normalize, RandomGrayscale, RandomPhotometricDistort
+from imfeed.transforms.color import (
+    ColorJitter,
+    Grayscale,
+    Normalize,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RandomPhotometricDistort,
+)
 from imfeed.transforms.containers import Compose, RandomApply, RandomChoice
 from imfeed.transforms.crops import CenterCrop, Crop, Pad, RandomCrop, RandomZoomOut
 from imfeed.transforms.custom import CustomTransform
@@ -19,12 +26,13 @@ from imfeed.transforms.intensity import GaussianNoise, IntensityWindow, Standard
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
 from imfeed.transforms.object_selection import RandomIoUCrop, SanitizeBoundingBoxes
+from imfeed.transforms.perspective import RandomPerspective
 from imfeed.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from imfeed.transforms.resizing import RandomResizedCrop, Resize
 from imfeed.transforms.scales import RandomResize, RandomShortestSize, ScaleJitter
 from imfeed.transforms.tones import RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize
 from imfeed.transforms.user_function import Map, MapSample
-from imfeed.transforms.views import Views
+from imfeed.transforms.views import FiveCrop, TenCrop, Views
 from imfeed.transforms.warps import RandomAffine, RandomRotate90, RandomRotation
 
 __all__ = [
@@ -36,6 +44,7 @@ __all__ = [
     "CustomTransform",
     "CutMix",
     "Cutout",
+    "FiveCrop",
     "FormatObjects",
     "GaussianBlur",
     "GaussianNoise",
@@ -52,6 +61,7 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
@@ -60,6 +70,7 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomIoUCrop",
+    "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomResize",
@@ -75,6 +86,7 @@ __all__ = [
     "SanitizeBoundingBoxes",
     "ScaleJitter",
     "Standardize",
+    "TenCrop",
     "ToBucket",
     "Transform",
     "TrivialAugmentWide",

@@ -100,6 +100,15 @@ class RandomGrayscale(WithProbability):
 
 
 @dataclass(frozen=True, repr=False)
+class RandomChannelPermutation(RandomTransform):
+    """Put the colours, or all the bands of deep pixels, in a uniformly drawn order."""
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        partners = np.floor(draws.uniforms(0, plan.channels).T * np.arange(1, plan.channels + 1))
+        plan.in_place(Step(operations.PERMUTE_COLOURS, partners))
+
+
+@dataclass(frozen=True, repr=False)
 class ColorJitter(RandomTransform):
     """Change brightness, contrast, saturation and hue, each by a uniformly drawn amount, in a drawn order.
 

@@ -13,9 +13,9 @@ from imfeed.engine.plan.stages import Numbers, as_numbers, clamp, shortfall
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
+from imfeed.transforms.fills import Fill, checked_fill, image_fill
 from imfeed.transforms.parameters import (
     PADDING_MODES,
-    channel_values,
     four_sides,
     optional,
     pair,
@@ -25,16 +25,23 @@ from imfeed.transforms.parameters import (
 )
 
 
-def _pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
+def pad(plan: PlanBuilder, sides: Sequence[Numbers], mode: str = "constant", fill: Any = 0) -> None:
+    """Negative sides are cut off first."""
+    if any(np.any(side < 0) for side in sides):
+        left, top, right, bottom = (as_numbers(np.maximum(-side, 0)) for side in sides)
+        height, width = plan.height - top - bottom, plan.width - left - right
+        plan.require((height > 0) & (width > 0), "would cut off everything", "Choose a less negative padding.")
+        plan.crop(top, left, height, width)
+        sides = [as_numbers(np.maximum(side, 0)) for side in sides]
     if any(np.any(side) for side in sides):
-        plan.pad(sides, mode, as_tuple(fill))
+        plan.pad(sides, mode, image_fill(plan, fill) or (0,))
 
 
 def pad_to(plan: PlanBuilder, size: Size, top: Numbers, left: Numbers, fill: Any, mode: str = "constant") -> None:
     """Put the image at `top` and `left` of a frame of this size."""
     sides = left, top, size[1] - plan.width - left, size[0] - plan.height - top
     if any(np.any(side) or not np.size(side) for side in sides):  # a plan for no samples is to show the padding
-        plan.pad(sides, mode, as_tuple(fill))
+        plan.pad(sides, mode, image_fill(plan, fill) or (0,))
     plan.crop(0, 0, *size)  # cuts nothing, but a size that all samples share is one number again
 
 
@@ -49,22 +56,22 @@ class Pad(Transform):
     """Extend the image on each side.
 
     Args:
-        padding: One number, (left and right, top and bottom), or (left, top, right, bottom).
+        padding: One number, (left and right, top and bottom), or (left, top, right, bottom). Negative ones cut.
         fill: The colour of a constant border: on 0..255, or in normalised units after `Normalize`.
         padding_mode: `constant`, `edge`, `reflect` or `symmetric`.
     """
 
     padding: int | Sequence[int]
-    fill: float | Sequence[float] = 0
+    fill: Fill = 0
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
         self._check("padding", four_sides)
-        self._check("fill", channel_values)
+        self._check("fill", checked_fill)
         self._check("padding_mode", one_of, PADDING_MODES)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        _pad(plan, as_tuple(self.padding), self.padding_mode, self.fill)
+        pad(plan, as_tuple(self.padding), self.padding_mode, self.fill)
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,12 +81,12 @@ class RandomZoomOut(RandomTransform):
     Both sides grow by one factor, which is uniform on `side_range`.
     """
 
-    fill: float | Sequence[float] = 0
+    fill: Fill = 0
     side_range: Sequence[float] = (1.0, 4.0)
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._check("fill", channel_values)
+        self._check("fill", checked_fill)
         self._check("side_range", positive_range)
         self._check("side_range", pair, 1)
         self._check("p", real_number, 0, 1)
@@ -102,14 +109,14 @@ class RandomCrop(RandomTransform):
     size: int | Sequence[int]
     padding: int | Sequence[int] | None = None
     pad_if_needed: bool | str = False
-    fill: float | Sequence[float] = 0
+    fill: Fill = 0
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)
         self._check("padding", optional(four_sides))
         self._check("pad_if_needed", _flag_or_end)
-        self._check("fill", channel_values)
+        self._check("fill", checked_fill)
         self._check("padding_mode", one_of, PADDING_MODES)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
@@ -118,7 +125,7 @@ class RandomCrop(RandomTransform):
         if self.pad_if_needed is True:
             rows, columns = shortfall(height, plan.height + top + bottom), shortfall(width, plan.width + left + right)
             left, top, right, bottom = left + columns, top + rows, right + columns, bottom + rows
-        _pad(plan, (left, top, right, bottom), self.padding_mode, self.fill)
+        pad(plan, (left, top, right, bottom), self.padding_mode, self.fill)
         if self.pad_if_needed == "end":  # cutting first spares a resize the pixels that are cut off
             crop_at_random(plan, draws, clamp(plan.height, height), clamp(plan.width, width))
             pad_to(plan, (height, width), 0, 0, self.fill, self.padding_mode)
@@ -145,10 +152,14 @@ class CenterCrop(Transform):
         self._check("size", size_pair)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
-        height, width = as_tuple(self.size)
-        rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
-        _pad(plan, (columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2))
-        crop_centre(plan, height, width)
+        crop_or_pad_centre(plan, self.size)
+
+
+def crop_or_pad_centre(plan: PlanBuilder, size: Any, mode: str = "constant", fill: Any = 0) -> None:
+    height, width = size
+    rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
+    pad(plan, (columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2), mode, fill)
+    crop_centre(plan, height, width)
 
 
 def crop_centre(plan: PlanBuilder, height: int, width: int) -> None:

@@ -56,7 +56,9 @@ class PlannedImages:
     def resize(self, height: Numbers, width: Numbers, interpolation: str = "bilinear") -> None:
         height, width = self._whole("height", height), self._whole("width", width)
         self._plan.require((height > 0) & (width > 0), "resizes to nothing")
-        self._plan.resize(height, width, one_of("interpolation", interpolation, ("nearest", "bilinear", "bicubic")))
+        self._plan.resize(
+            height, width, one_of("interpolation", interpolation, ("nearest", "bilinear", "bicubic", "lanczos"))
+        )
 
     def flip(self, direction: str, where: bool | Flags = True) -> None:
         """Mirror the images for which `where` is true, `horizontal` or `vertical`."""

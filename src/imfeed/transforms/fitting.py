@@ -12,7 +12,8 @@ from imfeed.engine.plan.stages import as_numbers
 from imfeed.engine.transform import Transform
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.crops import crop_at_random, crop_centre, pad_to
-from imfeed.transforms.parameters import channel_values, size_pair
+from imfeed.transforms.fills import Fill, checked_fill
+from imfeed.transforms.parameters import size_pair
 from imfeed.transforms.resizing import check_filter, filter_of
 
 
@@ -29,14 +30,14 @@ class Letterbox(Transform):
     """
 
     size: int | Sequence[int]
-    fill: float | Sequence[float] = 0
+    fill: Fill = 0
     pad: str = "center"
     interpolation: Any = "bilinear"
     antialias: bool | None = True
 
     def __post_init__(self) -> None:
         self._check("size", size_pair)
-        self._check("fill", channel_values)
+        self._check("fill", checked_fill)
         self._check("pad", one_of, ("center", "end"))
         check_filter(self)
 

@@ -27,7 +27,7 @@ def size_pair(name: str, value: Any) -> tuple[int, int]:
 
 
 def four_sides(name: str, value: Any) -> tuple[int, ...]:
-    sides = tuple(pixel_count(name, side) for side in as_tuple(value))
+    sides = tuple(pixel_count(name, side, -MAX_SIDE) for side in as_tuple(value))
     if len(sides) not in (1, 2, 4):
         raise ValueError(
             f"{name} must be one number, (left and right, top and bottom) or (left, top, right, bottom), "
@@ -89,5 +89,5 @@ def optional(check: Callable[..., Any]) -> Callable[..., Any]:
 def interpolation_name(name: str, value: Any, choices: tuple[str, ...]) -> str:
     """Takes torchvision's InterpolationMode and Pillow's constants as well as names."""
     plain = getattr(value, "value", value)
-    text = {0: "nearest", 2: "bilinear", 3: "bicubic"}.get(plain, plain) if type(plain) is int else plain
+    text = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}.get(plain, plain) if type(plain) is int else plain
     return one_of(name, text.lower().removesuffix("-exact") if isinstance(text, str) else value, choices)

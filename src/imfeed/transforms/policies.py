@@ -1,7 +1,6 @@
 """Transforms that draw their operations from a fixed set: RandAugment, TrivialAugment and AutoAugment."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.bases import RandomTransform
+from imfeed.transforms.fills import Fill
 from imfeed.transforms.policy_tables import INDEX, OPERATIONS, POLICIES
 from imfeed.transforms.warps import WARPS, check_warp, warp, warp_parameters
 
@@ -102,7 +102,7 @@ class RandAugment(RandomTransform):
     magnitude: int = 9
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
-    fill: float | Sequence[float] | None = None
+    fill: Fill = None
 
     def __post_init__(self) -> None:
         self._check("num_ops", whole_number)
@@ -132,7 +132,7 @@ class TrivialAugmentWide(RandomTransform):
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
-    fill: float | Sequence[float] | None = None
+    fill: Fill = None
 
     def __post_init__(self) -> None:
         self._check("num_magnitude_bins", _bins)
@@ -153,7 +153,7 @@ class AutoAugment(RandomTransform):
 
     policy: Any = "imagenet"
     interpolation: Any = "nearest"
-    fill: float | Sequence[float] | None = None
+    fill: Fill = None
 
     def __post_init__(self) -> None:
         self._check("policy", _policy_name)

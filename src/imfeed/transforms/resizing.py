@@ -11,11 +11,12 @@ from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Numbers, as_numbers
 from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
+from imfeed.runtime.kernels import codes
 from imfeed.transforms.bases import RandomTransform
 from imfeed.transforms.boxes import random_boxes
 from imfeed.transforms.parameters import interpolation_name, pair, pixel_count, positive_range, size_pair
 
-_INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
+_INTERPOLATIONS = ("bilinear", "bicubic", "nearest", "lanczos")
 
 
 def _shorter_side_or_pair(name: str, value: Any) -> int | Unabridged:
@@ -23,8 +24,8 @@ def _shorter_side_or_pair(name: str, value: Any) -> int | Unabridged:
     return sides[0] if len(as_tuple(value)) == 1 else Unabridged(sides)
 
 
-def check_filter(transform: Transform) -> None:
-    transform._check("interpolation", interpolation_name, _INTERPOLATIONS)
+def check_filter(transform: Transform, *further: str) -> None:
+    transform._check("interpolation", interpolation_name, (*_INTERPOLATIONS, *further))
     filter_of(transform)
 
 
@@ -33,9 +34,13 @@ def filter_of(transform: Any) -> str:
     name, kind = type(transform).__name__, str(transform.interpolation)
     if transform.antialias is None or flag(f"{name}'s antialias", transform.antialias) or kind == "nearest":
         return kind
-    if kind == "bicubic":
-        raise ValueError(f"{name} has no bicubic filter without antialiasing. Leave out antialias.")
+    if kind != "bilinear":
+        raise ValueError(f"{name} has no {kind} filter without antialiasing. Leave out antialias.")
     return "bilinear without antialiasing"
+
+
+def drawn_filter(kind: str, draws: Draws, slot: int) -> str | Numbers:
+    return np.where(draws.chance(slot, 0.5), codes.BICUBIC, codes.BILINEAR) if kind == "random" else kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +49,7 @@ class Resize(Transform):
 
     Args:
         size: (height, width), or one number for the shorter side, which keeps the aspect ratio.
-        interpolation: `bilinear`, `bicubic` or `nearest`. torchvision's and Pillow's constants serve too.
+        interpolation: `bilinear`, `bicubic`, `lanczos` or `nearest`, or torchvision's or Pillow's constant.
         max_size: A limit for the longer side, when `size` is one number or None.
     """
 
@@ -84,6 +89,7 @@ class RandomResizedCrop(RandomTransform):
 
     The part's share of the area is uniform on `scale`, and the logarithm of its aspect ratio is uniform on `ratio`.
     If ten tries do not fit the image, the largest central part with an allowed ratio is taken.
+    `interpolation` may also be `random`, which draws `bilinear` or `bicubic` for each sample, as timm does.
     """
 
     size: int | Sequence[int]
@@ -96,7 +102,7 @@ class RandomResizedCrop(RandomTransform):
         self._check("size", size_pair)
         self._check("scale", pair, 0)
         self._check("ratio", positive_range)
-        check_filter(self)
+        check_filter(self, "random")
         if self.scale[0] > min(self.scale[1], 1) or not self.scale[1]:
             raise ValueError(
                 "RandomResizedCrop's scale must be shares of the area with low <= high, low <= 1 and high > 0, "
@@ -112,7 +118,7 @@ class RandomResizedCrop(RandomTransform):
             box = [np.where(found, drawn, fallback) for drawn, fallback in zip(box, central, strict=True)]
         plan.crop(*box)
         height, width = as_tuple(self.size)
-        plan.resize(height, width, filter_of(self))
+        plan.resize(height, width, drawn_filter(filter_of(self), draws, 4))
 
     def _central_box(self, height: Numbers, width: Numbers) -> tuple[Numbers, ...]:
         narrowest, widest = self.ratio

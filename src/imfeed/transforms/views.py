@@ -1,10 +1,15 @@
 """Several augmentations of each sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from imfeed.core.arguments import as_tuple, flag
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Transforms, checked_transforms
 from imfeed.runtime.draws import Draws
+from imfeed.transforms.crops import crop_centre
+from imfeed.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
+from imfeed.transforms.parameters import size_pair
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -29,3 +34,53 @@ class Views(Transform):
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         raise ValueError("Views can stand only once, and directly in the list of transforms.")
+
+
+@dataclass(frozen=True, repr=False)
+class FiveCrop(Transform):
+    """Make five views of `size`: the top left, top right, bottom left and bottom right corners, and the centre."""
+
+    size: int | Sequence[int]
+
+    def __post_init__(self) -> None:
+        self._check("size", size_pair)
+
+    def _views(self) -> tuple[tuple[Transform, ...], ...]:
+        return tuple((_OneCrop(self, corner),) for corner in ((0, 0), (0, 1), (1, 0), (1, 1), None))
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        raise ValueError(f"{self!r} makes views, so it must stand directly in the list, with no others that do.")
+
+
+@dataclass(frozen=True, repr=False)
+class TenCrop(FiveCrop):
+    """Make the views of `FiveCrop`, and then those of the mirrored image."""
+
+    vertical_flip: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("vertical_flip", flag)
+
+    def _views(self) -> tuple[tuple[Transform, ...], ...]:
+        views, flip = super()._views(), RandomVerticalFlip(1) if self.vertical_flip else RandomHorizontalFlip(1)
+        return (*views, *((flip, *view) for view in views))
+
+
+@dataclass(frozen=True, repr=False)
+class _OneCrop(Transform):
+    whole: FiveCrop
+    corner: tuple[int, int] | None
+    """Whether it lies at the bottom, and at the right. None is the centre."""
+
+    def __repr__(self) -> str:
+        return repr(self.whole)
+
+    def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
+        height, width = as_tuple(self.whole.size)
+        fits = (plan.height >= height) & (plan.width >= width)
+        plan.require(fits, "is larger than the image", "Choose a smaller size, or put Resize before it.")
+        if self.corner is None:
+            crop_centre(plan, height, width)
+        else:
+            plan.crop((plan.height - height) * self.corner[0], (plan.width - width) * self.corner[1], height, width)

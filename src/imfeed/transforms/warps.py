@@ -14,14 +14,15 @@ from imfeed.engine.transform import Transform, Unabridged
 from imfeed.runtime.draws import Draws
 from imfeed.runtime.kernels import operations
 from imfeed.transforms.bases import RandomTransform
-from imfeed.transforms.parameters import channel_values, interpolation_name, optional, pair, positive_range, span
+from imfeed.transforms.fills import Fill, checked_fill, image_fill
+from imfeed.transforms.parameters import interpolation_name, optional, pair, positive_range, span
 
 WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
 
 
 def check_warp(transform: Transform) -> None:
     transform._check("interpolation", interpolation_name, tuple(WARPS))
-    transform._check("fill", optional(channel_values))
+    transform._check("fill", checked_fill)
 
 
 def warp_parameters(plan: PlanBuilder, inverse: Sequence[Any], centre: Sequence[Any], shift: Sequence[Any]) -> Array:
@@ -32,12 +33,14 @@ def warp_parameters(plan: PlanBuilder, inverse: Sequence[Any], centre: Sequence[
     a, b, d, e = inverse
     x, y = 0.5 - centre[0] - shift[0], 0.5 - centre[1] - shift[1]
     c, f = a * x + b * y + (centre[0] - 0.5), d * x + e * y + (centre[1] - 0.5)
-    return np.stack(np.broadcast_arrays(a, b, c, d, e, f, plan.height, plan.width), axis=1)
+    return np.stack(np.broadcast_arrays(a, b, c, d, e, f, plan.height, plan.width, 0, 0), axis=1)
 
 
-def warp(plan: PlanBuilder, operation: Numbers, parameters: Array, fill: Any) -> None:
+def warp(plan: PlanBuilder, operation: Numbers, parameters: Array, fill: Any, reach: int = 0) -> None:
+    """`reach` is for the samples whose operation is a blur."""
     plan.require(plan.height * plan.width < 2**31, "takes images of fewer than 2**31 pixels")
-    plan.warp(Step(operation, parameters, () if fill is None else plan.colour("fill", fill)))
+    colour = image_fill(plan, fill)
+    plan.warp(Step(operation, parameters, colour and plan.colour("fill", colour), (reach, reach)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +59,7 @@ class RandomRotation(RandomTransform):
     interpolation: Any = "nearest"
     expand: bool = False
     center: Sequence[float] | None = None
-    fill: float | Sequence[float] | None = 0
+    fill: Fill = 0
 
     def __post_init__(self) -> None:
         self._check("degrees", span, 0)
@@ -138,7 +141,7 @@ class RandomAffine(RandomTransform):
     scale: Sequence[float] | None = None
     shear: float | Sequence[float] | None = None
     interpolation: Any = "nearest"
-    fill: float | Sequence[float] | None = 0
+    fill: Fill = 0
     center: Sequence[float] | None = None
 
     def __post_init__(self) -> None:

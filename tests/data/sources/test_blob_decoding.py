@@ -38,6 +38,8 @@ RECIPES = [
     [T.Pad(200), T.RandomHorizontalFlip(), T.RandomCrop(20)],
     [T.RandomRoll(), T.RandomCrop(20)],
     [T.RandomHorizontalFlip(), T.RandomVerticalFlip(), T.RandomResizedCrop(9, interpolation="bicubic")],
+    [T.Resize(30, "lanczos"), T.RandomCrop(2)],
+    [T.RandomResizedCrop(30, interpolation="random"), T.RandomCrop(2)],
     [T.RandomVerticalFlip(), T.Resize(30, "bicubic"), T.RandomHorizontalFlip(), T.RandomCrop(2)],
     [T.Resize(200, "nearest"), T.RandomCrop(1)],
     [T.Resize(25, antialias=False), T.RandomCrop(3)],

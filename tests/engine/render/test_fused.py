@@ -23,18 +23,20 @@ from imfeed.runtime.work_queue import WorkQueue
 from support import assert_close_floats, fenced, noise, run_python
 
 MODES = ("constant", "constant", "edge", "reflect", "symmetric")
-FILTERS = ("bilinear", "bicubic", "nearest")
+FILTERS = ("bilinear", "bicubic", "nearest", "lanczos")
 
 
 def random_in_place(rng, fill, normalised):
     """A transform that works on whole images."""
-    warp = {"interpolation": rng.choice(FILTERS), "fill": rng.choice((None, fill))}
+    warp = {"interpolation": rng.choice(FILTERS[:3]), "fill": rng.choice((None, fill))}
     paint, p = rng.choice((fill, "random")), rng.choice((0.5, 1))
     anywhere = [
         lambda: T.RandomRotation(180, center=rng.choice((None, (3, 5.5))), **warp),
         lambda: T.RandomAffine(40, (0.3, 0.6), (0.3, 3), (-30, 30, -50, 10), **warp),
         lambda: T.GaussianBlur((rng.choice((1, 3, 23)), rng.choice((1, 5, 9))), (0.1, 3)),
         lambda: T.RandomGrayscale(p),
+        lambda: T.RandomPerspective(rng.choice((0.3, 1)), p, **warp),
+        T.RandomChannelPermutation,
         lambda: T.RandomErasing(p, value=paint),
         lambda: T.Cutout((rng.randint(1, 30), rng.randint(1, 30)), p, paint),
     ]
@@ -88,6 +90,7 @@ def random_transform(rng, channels, normalised):
             lambda: T.Pad(padding(), fill, rng.choice(MODES)),
             lambda: T.RandomCrop(size(), padding(), True, fill, rng.choice(MODES)),
             lambda: T.RandomCrop(size(), None, True, fill),
+            lambda: T.Compose([T.Pad(3, None), T.Pad([rng.randint(-3, 3) for _ in range(4)], fill, rng.choice(MODES))]),
             lambda: T.RandomCrop(size(), rng.choice((None, padding())), "end", fill, rng.choice(MODES)),
             lambda: T.Letterbox(size(), fill, rng.choice(("center", "end")), rng.choice(FILTERS)),
             lambda: T.CenterCrop(size()),
@@ -95,7 +98,7 @@ def random_transform(rng, channels, normalised):
             lambda: T.RandomVerticalFlip(),
             lambda: T.Normalize(parameters(0, 1), parameters(0.2, 1)[:1]),
             lambda: T.Resize(rng.choice((size(), rng.randint(4, 30))), rng.choice(FILTERS)),
-            lambda: T.RandomResizedCrop(size(), interpolation=rng.choice(FILTERS)),
+            lambda: T.RandomResizedCrop(size(), interpolation=rng.choice((*FILTERS, "random"))),
             lambda: T.RandomRoll(),
             lambda: T.Crop(0, 0, 1, 1) if rng.random() < 0.1 else T.RandomRoll(),
             lambda: T.Grayscale(rng.choice((1, 3))),

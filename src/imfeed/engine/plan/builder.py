@@ -13,6 +13,7 @@ from imfeed.engine.plan.stages import AnyStage, Axis, Hole, InPlace, Numbers, Pl
 from imfeed.engine.plan.tracking import TrackedObjects
 from imfeed.engine.plan.units import EIGHT_BIT, Units
 from imfeed.runtime.kernels import operations
+from imfeed.runtime.kernels.codes import FILTERS
 from imfeed.runtime.kernels.operations import NOTHING
 
 MAX_SIDE = 1 << 20
@@ -98,7 +99,9 @@ class PlanBuilder:
         """Move the content `shift` columns to the left, around the seam."""
         self._set_window(self._with_border("wrap", ()), 0, shift, self.height, self.width, "wrap")
 
-    def resize(self, height: Numbers, width: Numbers, kind: str) -> None:
+    def resize(self, height: Numbers, width: Numbers, kind: str | Numbers) -> None:
+        """`kind` is one of `codes.FILTERS`, or for each sample the index of one."""
+        kind = FILTERS.index(kind) if isinstance(kind, str) else kind
         self._require_size(height, width)
         before = self.height, self.width
         if all(isinstance(side, int) for side in (height, width, *before)) and (height, width) == before:

@@ -7,7 +7,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.data.spatial.batch_targets import Targets
-from imfeed.engine.plan.moves import ChangeOfUnits, Flip, Move, Reframe, Size, size_rows
+from imfeed.engine.plan.moves import ChangeOfUnits, Flip, Move, Reframe, Size, Warp, size_rows
 from imfeed.engine.plan.stages import sides_of
 from imfeed.engine.plan.tracking import TrackedObjects
 
@@ -28,6 +28,8 @@ class Geometry:
         self.without_matrix: str | None = None
         """The transform after which no matrix leads back to the original."""
         self.flipped_by: str | None = None
+        self.mask_fills: dict[str, int] = {}
+        """The transforms that have a fill of their own for segmentations."""
         self.start_from(targets, values)
 
     def start_from(self, targets: Targets, values: list[dict[str, Any]] | None) -> None:
@@ -74,6 +76,18 @@ class Geometry:
     def require_unformatted(self, name: str) -> None:
         if self.formatter:
             raise ValueError(f"{name} follows FormatObjects, which must be the last to touch the objects. Swap them.")
+
+    def fill_of(self, name: str) -> int:
+        """What a map shows beyond its image."""
+        field = self.targets.fields[name]
+        if field.kind != "segmentation" or not self.mask_fills:
+            return field.fill
+        framing = (move for move in self.moves if isinstance(move, Warp) or getattr(move, "border", "") == "constant")
+        fills = {self.mask_fills.get(move.name, field.fill): move.name for move in framing}
+        if len(fills) > 1:
+            found = " and ".join(f"{fill} by {transform}" for fill, transform in fills.items())
+            raise ValueError(f"The field {name!r} would be filled with {found}. Give them all one fill for masks.")
+        return next(iter(fills), field.fill)
 
     def matrices(self) -> Array:
         """For each sample, the float32 matrix from the upright original to the coordinates that it has now."""

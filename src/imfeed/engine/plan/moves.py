@@ -16,6 +16,9 @@ from imfeed.runtime.kernels.operations import WARP_NEAREST
 
 Size: TypeAlias = tuple[Numbers, Numbers]
 
+TO_CONTINUOUS, TO_INDICES = (np.array([[1, 0, half], [0, 1, half], [0, 0, 1]]) for half in (0.5, -0.5))
+_UNMOVED = (1, 0, 0, 0, 1, 0, 0, 0, 0, 0)
+
 
 @dataclass(frozen=True)
 class Move:
@@ -25,7 +28,7 @@ class Move:
     after: Size
 
     def matrices(self, count: int) -> Array:
-        """For each sample, the 3×3 matrix that takes (x, y, 1) from before the move to after it."""
+        """For each sample, the 3×3 matrix that takes (x, y, 1) from before the move to a multiple of that after it."""
         return _matrices(count, 1, 0, 0, 0, 1, 0)
 
 
@@ -57,7 +60,7 @@ class Flip(Move):
 
 @dataclass(frozen=True)
 class Scale(Move):
-    kind: str
+    kind: Numbers
 
     def matrices(self, count: int) -> Array:
         return _matrices(count, self.after[1] / self.before[1], 0, 0, 0, self.after[0] / self.before[0], 0)
@@ -75,8 +78,13 @@ class Warp(Move):
         return np.asarray(self.step.operation >= WARP_NEAREST)
 
     def matrices(self, count: int) -> Array:
-        a, b, c, d, e, f = np.where(self.where[..., np.newaxis], self.step.parameters[:, :6], (1, 0, 0, 0, 1, 0)).T
+        a, b, c, d, e, f, _, _, g, h = np.where(self.where[..., np.newaxis], self.step.parameters, _UNMOVED).T
         # The step maps the centres of the result's pixels, at whole numbers, back to the source.
+        if g.any() or h.any():
+            backward = _matrices(count, a, b, c, d, e, f)
+            backward[:, 2, 0], backward[:, 2, 1] = g, h
+            forward = TO_CONTINUOUS @ np.linalg.inv(backward) @ TO_INDICES
+            return np.asarray(forward / forward[:, 2:, 2:])
         c, f, determinant = c + (1 - a - b) / 2, f + (1 - d - e) / 2, a * e - b * d
         return _matrices(count, *(each / determinant for each in (e, -b, b * f - c * e, -d, a, c * d - a * f)))
 

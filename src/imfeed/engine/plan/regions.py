@@ -7,6 +7,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Integers
 from imfeed.engine.plan.stages import Axis, Numbers, Plan, Stage
+from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR, LANCZOS
 
 _LEAST_SHRINKING = 2  # what is left to the resize after a reduced decode, so that its filter still decides the result
 _MOST_REDUCTION = 8
@@ -45,20 +46,20 @@ def regions_read(plans: list[Plan], sizes: Integers, *, may_reduce: bool) -> Int
     return union
 
 
-def _under_the_filter(axis: Axis, scaled: Numbers, kind: str, may_reduce: bool) -> Axis:
+def _under_the_filter(axis: Axis, scaled: Numbers, kind: Numbers, may_reduce: bool) -> Axis:
     """The part of the window that a crop after the resize needs."""
     if isinstance(axis.size, int) and isinstance(scaled, int) and axis.size == scaled:
         return axis
     step, first = axis.length / np.asarray(scaled), axis.shift + (axis.direction - 1) // 2 * (axis.size - 1)
     # At the window's edge all of a filter's taps lie to one side, and reduced pixels round both ends outwards.
-    margin = np.maximum(step, 1) * ((4 if kind == "bicubic" else 2) + may_reduce) + 2
+    margin = np.maximum(step, 1) * (2 + 2 * (kind == BICUBIC) + 4 * (kind == LANCZOS) + may_reduce) + 2
     low = np.maximum(first * step - margin, 0).astype(np.int64)
     high = np.minimum((first + axis.size) * step + margin + 1, axis.length).astype(np.int64)
     return axis._replace(start=axis.start + axis.step * low, length=high - low)
 
 
 def _reduction(stage: Stage) -> Numbers:
-    if not stage.resampling or stage.resampling.kind not in ("bilinear", "bicubic"):
+    if not stage.resampling or not np.isin(stage.resampling.kind, (BILINEAR, BICUBIC, LANCZOS)).all():
         return 1
     ratio = np.minimum(stage.y.length // stage.resampling.height, stage.x.length // stage.resampling.width)
     reduction: Integers = 1 << np.log2(np.clip(ratio // _LEAST_SHRINKING, 1, _MOST_REDUCTION)).astype(np.int64)

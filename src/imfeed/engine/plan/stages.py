@@ -73,7 +73,8 @@ def as_numbers(values: Any) -> Numbers:
 class Resampling(NamedTuple):
     """The filter, and the size that the window is scaled to."""
 
-    kind: str
+    kind: Numbers
+    """Its index in `codes.FILTERS`."""
     height: Numbers
     width: Numbers
     insets: tuple[Numbers, ...] = (0, 0, 0, 0)
@@ -91,6 +92,8 @@ class Hole(NamedTuple):
     """A row for each channel, in the units of the output. Its length is a power of two, up to 2**16."""
     pattern: Numbers = 0
     """Hashed with a pixel's place in the hole, it picks that pixel's entries of the palette."""
+    is_plain: bool = False
+    """All of the hole gets the entries that a hole of one pixel would."""
 
 
 @dataclass(frozen=True)

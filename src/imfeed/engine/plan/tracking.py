@@ -63,15 +63,19 @@ class TrackedObjects:
         own = matrices[self.owners]
         linear, shifts = own[:, :2, :2].transpose(0, 2, 1), own[:, np.newaxis, :2, 2]
         determinants = own[:, 0, 0] * own[:, 1, 1] - own[:, 0, 1] * own[:, 1, 0]
-        keypoints = self.keypoints.copy()
+        keypoints, outlines = self.keypoints.copy(), self.outlines @ linear + shifts
         keypoints[..., :2] = keypoints[..., :2] @ linear + shifts
+        if is_projective := own[:, 2, :2].any():  # no horizon crosses an image, so all divisors are positive
+            outlines /= self.outlines @ own[:, 2, :2, np.newaxis] + 1
+            keypoints[..., :2] /= self.keypoints[..., :2] @ own[:, 2, :2, np.newaxis] + 1
+            determinants = np.sign(np.linalg.det(own)) * polygons.areas(outlines) / polygons.areas(self.outlines)
         return replace(
             self,
-            outlines=self.outlines @ linear + shifts,
+            outlines=outlines,
             whole_areas=self.whole_areas * np.abs(determinants),
             keypoints=keypoints,
             is_mirrored=self.is_mirrored ^ (determinants < 0),
-            is_upright=self.is_upright and not (own[:, 0, 1].any() or own[:, 1, 0].any()),
+            is_upright=self.is_upright and not (is_projective or own[:, 0, 1].any() or own[:, 1, 0].any()),
         )._within(sizes)
 
     def kept(self, where: Flags) -> "TrackedObjects":

@@ -1,4 +1,4 @@
-"""Affine warps of a planar image, in place.
+"""Warps of a planar image as torchvision does them on tensors, in place.
 
 The image is first copied with each pixel's channels in one 32-bit word, so that one look-up serves them all. A word
 holds only one float, so floats are warped plane by plane. Everything but the look-ups is a vector loop over a row.
@@ -11,6 +11,7 @@ import numpy as np
 from imfeed.runtime.kernels.codes import NO_FILL
 from imfeed.runtime.kernels.levels import clamped, nearest_value
 from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
+from imfeed.runtime.kernels.points import point_at, row_of_points
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 
@@ -30,19 +31,19 @@ def _value_in(words: int, at: int, channel: int) -> Any:
 
 
 @helper
-def _fill_value(fill: int, channel: int) -> Any:
+def fill_value(fill: int, channel: int) -> Any:
     if fill == NO_FILL:
         return np.float32(0)
     return np.float32(float32_at(fill)[0] if IS_FLOAT else _byte(fill, channel))
 
 
 @helper
-def _pack(image: int, area: int, channels: int, target: int) -> None:
+def pack(image: int, count: int, area: int, channels: int, target: int) -> None:
     """Pack each pixel into a 32-bit word. Channels that the image lacks repeat its last channel."""
     last = channels - 1
     first, second = uint8_at(image), uint8_at(image + min(1, last) * area)
     third, fourth = uint8_at(image + min(2, last) * area), uint8_at(image + last * area)
-    for at in range(area):
+    for at in range(count):
         uint32_at(target)[at] = first[at] | second[at] << 8 | third[at] << 16 | fourth[at] << 24
 
 
@@ -54,15 +55,14 @@ def _look_up(
 
     A point outside the source reads the word that follows the image's last pixel.
     """
-    f, found = float32_at(parameters), uint32_at(target)
-    x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
+    f, found, points = float32_at(parameters), uint32_at(target), row_of_points(parameters, row)
     rows, columns = np.uint32(min(int(f[6]), height)), np.uint32(min(int(f[7]), width))
     nudge, down, across = nudges
     farthest = np.float32(1 << 22)
     for at in range(width):
-        along = np.float32(np.int32(at))
-        x = np.uint32(np.int32(clamped(along * x_step + x_start + nudge, farthest)) + across)
-        y = np.uint32(np.int32(clamped(along * y_step + y_start + nudge, farthest)) + down)
+        point = point_at(points, at)
+        x = np.uint32(np.int32(clamped(point[0] + nudge, farthest)) + across)
+        y = np.uint32(np.int32(clamped(point[1] + nudge, farthest)) + down)
         found[at] = np.uint32(y * width + x) if (x < columns) & (y < rows) else np.uint32(height * width)
     for at in range(width):
         found[at] = uint32_at(words)[found[at]]
@@ -71,13 +71,12 @@ def _look_up(
 @helper
 def _weigh(width: int, parameters: int, row: int, fill: int, target: int) -> None:
     """Write three rows: each point's distance from the pixels left of and above it, and the image's weight there."""
-    f, weights = float32_at(parameters), float32_at(target)
-    x_step, x_start, y_step, y_start = f[0], f[1] * np.float32(row) + f[2], f[3], f[4] * np.float32(row) + f[5]
+    f, weights, points = float32_at(parameters), float32_at(target), row_of_points(parameters, row)
     one, two, farthest = np.float32(1), np.float32(2), np.float32(1 << 22)
     bottom, right = f[6] + two, f[7] + two
     for at in range(width):
-        along = np.float32(np.int32(at))
-        x, y = clamped(along * x_step + x_start + two, farthest), clamped(along * y_step + y_start + two, farthest)
+        point = point_at(points, at)
+        x, y = clamped(point[0] + two, farthest), clamped(point[1] + two, farthest)
         weights[at], weights[width + at] = x - np.float32(np.int32(x)), y - np.float32(np.int32(y))
         cover = clamped(x - one, clamped(right - x, one)) * clamped(y - one, clamped(bottom - y, one))
         weights[2 * width + at] = one if fill == NO_FILL else cover
@@ -106,9 +105,9 @@ def warp(
     weights = corners + 16 * width
     if IS_FLOAT:
         copy_bytes(image, words, 4 * area)
-        float32_at(words)[area] = 0 if bilinear else _fill_value(fill, 0)
+        float32_at(words)[area] = 0 if bilinear else fill_value(fill, 0)
     else:
-        _pack(image, area, channels, words)
+        pack(image, area, area, channels, words)
         uint32_at(words)[area] = 0 if bilinear or fill == NO_FILL else fill
     # Points are moved by 2, so that dropping the fraction rounds down wherever the image shows.
     nudge = np.float32(2 if bilinear else 2.5)
@@ -121,36 +120,7 @@ def warp(
         for channel in range(channels):
             line = image + (channel * area + row * width) * VALUE_BYTES
             if bilinear:
-                _blend(corners, weights, width, channel, _fill_value(fill, channel), line)
+                _blend(corners, weights, width, channel, fill_value(fill, channel), line)
             else:
                 for at in range(width):
                     value_at(line)[at] = _value_in(corners, at, channel)
-
-
-@helper
-def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
-    """Of four neighbours, for a point `t` past the second. Pillow's warps use a sharper cubic than its resizes."""
-    s = np.float32(1) - t
-    return -t * s * s, s + t * s * s, t + t * t * s, -t * t * s
-
-
-@helper
-def warp_bicubic(image: int, height: int, width: int, channels: int, parameters: int, fill: int, copy: int) -> None:
-    """As Pillow does it: the image's edge is hard, and neighbours beyond it repeat the last pixel."""
-    f, half, area = float32_at(parameters), np.float32(0.5), height * width
-    rows, columns = min(int(f[6]), height), min(int(f[7]), width)
-    copy_bytes(image, copy, area * channels * VALUE_BYTES)
-    for row in range(height):
-        for column in range(width):
-            x = np.float32(column) * f[0] + (f[1] * np.float32(row) + f[2])
-            y = np.float32(column) * f[3] + (f[4] * np.float32(row) + f[5])
-            inside = -half <= x < np.float32(columns) - half and -half <= y < np.float32(rows) - half
-            left, top = (int(x) - (x < 0), int(y) - (y < 0)) if inside else (0, 0)
-            across, down = _cubic_weights(x - np.float32(left)), _cubic_weights(y - np.float32(top))
-            for channel in range(channels):
-                value = np.float32(0) if inside else _fill_value(fill, channel)
-                for i in range(4 if inside else 0):
-                    line = value_at(copy + (channel * area + min(max(top + i - 1, 0), rows - 1) * width) * VALUE_BYTES)
-                    for j in range(4):
-                        value += down[i] * across[j] * np.float32(line[min(max(left + j - 1, 0), columns - 1)])
-                value_at(image)[channel * area + row * width + column] = nearest_value(value)

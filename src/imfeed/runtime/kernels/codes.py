@@ -43,8 +43,8 @@ RECORD_OFFSET, RECORD_LENGTH, RECORD_IS_EXAMPLE, RECORD_WORDS = range(4)
 # and goes on with these for each key, followed by the key's first numbers.
 FEATURE_KIND, FEATURE_COUNT, FEATURE_START, FEATURE_SIZE, FEATURE_WORDS = range(5)
 
-FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing")
-BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED = range(len(FILTERS))
+FILTERS = ("bilinear", "bicubic", "nearest", "bilinear without antialiasing", "lanczos")
+BILINEAR, BICUBIC, NEAREST, BILINEAR_ALIASED, LANCZOS = range(len(FILTERS))
 WEIGHT_BITS = 22
 
 # Says that a warp has no fill. Otherwise a fill has one byte for each channel, or is the address of its floats.
@@ -58,7 +58,7 @@ LONGEST_PATH = 4096
 
 # A move of the kernel `remap` is a row of float64: its code, the height and width after it, and its parameters.
 REFRAME, FLIP, SCALE, WARP = range(4)
-MOVE_VALUES = 12
+MOVE_VALUES = 14
 MAP_DTYPES = ("uint8", "uint16", "int32", "float32", "int64")
 MAP_UINT8, MAP_UINT16, MAP_INT32, MAP_FLOAT32, MAP_INT64 = range(len(MAP_DTYPES))
 MAP_STREAMED = len(MAP_DTYPES)  # as a target: int64, written past the CPU's cache

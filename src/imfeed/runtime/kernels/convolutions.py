@@ -26,7 +26,9 @@ def sharpen(plane: int, height: int, width: int, factor: Any, scratch: int) -> N
 
 
 @helper
-def _reflected(position: int, length: int) -> int:
+def _shown(position: int, length: int, repeats_edge: bool) -> int:
+    if repeats_edge:
+        return min(max(position, 0), length - 1)
     while not 0 <= position < length:
         position = 0 if length == 1 else -position if position < 0 else 2 * length - 2 - position
     return position
@@ -45,18 +47,21 @@ def blur_bytes(height: int, width: int, rows: int, columns: int) -> int:
 
 
 @helper
-def blur(plane: int, height: int, width: int, weights: int, rows: int, columns: int, scratch: int) -> None:
-    """`rows` and `columns` are the reach of the weights. The image is reflected at its edges."""
+def blur(
+    plane: int, height: int, width: int, weights: int, rows: int, columns: int, repeats_edge: bool, scratch: int
+) -> None:
+    """`rows` and `columns` are the reach of the weights. The image is reflected at its edges, unless they repeat."""
     across = weights + 4 * (rows + 1)
     rows, columns = _needed_reach(weights, rows), _needed_reach(across, columns)
     pitch = width + 2 * columns
     for row in range(height + 2 * rows):
-        source = value_at(plane + _reflected(row - rows, height) * width * VALUE_BYTES)
+        source = value_at(plane + _shown(row - rows, height, repeats_edge) * width * VALUE_BYTES)
         line = float32_at(scratch + 4 * (row * pitch + columns))
         for at in range(width):
             line[at] = np.float32(source[at])
         for at in range(1, columns + 1):
-            line[-at], line[width - 1 + at] = line[_reflected(-at, width)], line[_reflected(width - 1 + at, width)]
+            line[-at] = line[_shown(-at, width, repeats_edge)]
+            line[width - 1 + at] = line[_shown(width - 1 + at, width, repeats_edge)]
     tall = scratch + 4 * (height + 2 * rows) * pitch
     for row in range(height):
         # Down into the spare row, then across into the padded image's top row, which is no longer needed.

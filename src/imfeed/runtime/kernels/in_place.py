@@ -7,13 +7,15 @@ alpha: they are blurred and warped, but keep their levels.
 import numpy as np
 
 from imfeed.runtime.kernels import operations as op
-from imfeed.runtime.kernels.affine import warp, warp_bicubic, warp_bytes
+from imfeed.runtime.kernels.affine import warp, warp_bytes
 from imfeed.runtime.kernels.codes import DONE, NO_FILL
 from imfeed.runtime.kernels.colours import exchange, mean_luma, saturate, to_grey, turn_hue
 from imfeed.runtime.kernels.convolutions import blur, blur_bytes, sharpen
+from imfeed.runtime.kernels.hard_warp import hard_warp, hard_warp_bytes
 from imfeed.runtime.kernels.intensities import add_noise, standardize
-from imfeed.runtime.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, invert_from, keep_bits, stretch
+from imfeed.runtime.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, invert_from, keep_bits, lift, stretch
 from imfeed.runtime.kernels.memory import float32_at, helper, int64_at
+from imfeed.runtime.kernels.mixtures import mix, mixture_bytes
 from imfeed.runtime.kernels.strided import COLUMN_BYTES, number_at
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES
 
@@ -34,6 +36,10 @@ def _change_levels(operation: int, image: int, area: int, colours: int, paramete
             keep_bits(plane, area, int(amount))
         elif operation in (op.INVERT, op.SOLARIZE):
             invert_from(plane, area, np.float32(-np.inf) if operation == op.INVERT else amount)
+        elif operation == op.SOLARIZE_ADD:
+            lift(plane, area, amount)
+        elif operation == op.PERMUTE_COLOURS:
+            exchange(image, area, colours - 1 - channel, int(float32_at(parameters)[colours - 1 - channel]))
         elif operation == op.AUTOCONTRAST:
             low, high = extremes(plane, area)
             if IS_FLOAT:
@@ -76,15 +82,18 @@ def in_place(
     Each step has six of the plan's columns: the operation, the address and stride of the parameters, the fill or the
     table, and the reach along the height and the width.
     """
-    needed = HISTOGRAM_BYTES
+    needed, kept = HISTOGRAM_BYTES, 0
     for sample in range(count):
         layout = int64_at(layouts + sample * layout_stride)
         for step in range(columns, columns + steps * _STEP_BYTES, _STEP_BYTES):
             rows, across = number_at(step + 4 * COLUMN_BYTES, 0), number_at(step + 5 * COLUMN_BYTES, 0)
             needed = max(needed, blur_bytes(layout[0], layout[1], rows, across), warp_bytes(layout[0], layout[1]))
+            if number_at(step, first + sample) == op.MIX_START:
+                kept = max(kept, mixture_bytes(layout[0] * layout[1] * channels))
+        needed = max(needed, hard_warp_bytes(layout[0], layout[1]))
     needed += HISTOGRAM_BYTES * IS_FLOAT
-    if needed > scratch_bytes:
-        return -needed
+    if needed + kept > scratch_bytes:
+        return -needed - kept
 
     for sample in range(count):
         layout, image = int64_at(layouts + sample * layout_stride), int64_at(addresses)[sample]
@@ -97,16 +106,21 @@ def in_place(
                 together = 1 if IS_FLOAT else channels
                 for channel in range(channels // together):
                     plane, own = image + 4 * channel * area, fill + 4 * channel * (fill != NO_FILL)
-                    if operation == op.WARP_BICUBIC:
-                        warp_bicubic(plane, height, width, together, parameters, own, scratch)
+                    if operation >= op.WARP_HARD_BILINEAR:
+                        is_cubic = operation == op.WARP_BICUBIC
+                        hard_warp(plane, height, width, together, parameters, own, is_cubic, scratch)
                     else:
                         warp(plane, height, width, together, parameters, own, operation == op.WARP_BILINEAR, scratch)
             elif IS_FLOAT and operation >= op.CLIP:
                 _change_floats(operation, image, area, channels, parameters, fill, scratch)
-            elif operation == op.BLUR:
+            elif operation >= op.MIX_START:
+                mix(operation, image, area * channels, amount, scratch + needed)
+            elif operation >= op.BLUR:
                 rows, across = number_at(step + 4 * COLUMN_BYTES, 0), number_at(step + 5 * COLUMN_BYTES, 0)
-                for channel in range(channels):
-                    blur(image + channel * area * VALUE_BYTES, height, width, parameters, rows, across, scratch)
+                is_box = operation == op.BOX_BLUR
+                for turn in range(channels * (3 if is_box else 1)):
+                    plane = image + turn % channels * area * VALUE_BYTES
+                    blur(plane, height, width, parameters, rows, across, is_box, scratch)
             elif operation == op.SHARPNESS:
                 for channel in range(colours):
                     sharpen(image + channel * area * VALUE_BYTES, height, width, amount, scratch)

@@ -57,6 +57,15 @@ def invert_from(address: int, count: int, least: Any) -> None:
 
 
 @helper
+def lift(address: int, count: int, amount: Any) -> None:
+    """Add to the levels of the darker half."""
+    values, middle = value_at(address), np.float32(0.5 if IS_FLOAT else 128)
+    for at in range(count):
+        value = np.float32(values[at])
+        values[at] = level(value + amount if value < middle else value)
+
+
+@helper
 def keep_bits(address: int, count: int, bits: int) -> None:
     values, steps = value_at(address), np.float32(1 << bits)
     for at in range(count):

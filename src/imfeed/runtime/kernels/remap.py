@@ -85,9 +85,14 @@ def _trace_warp(move: int, tables: int, table_bytes: int, ys: int, xs: int, widt
     a, b, c = np.float32(values[4]), np.float32(values[5]), np.float32(values[6])
     d, e, f = np.float32(values[7]), np.float32(values[8]), np.float32(values[9])
     bottom, right = np.float32(min(values[10], values[1]) + 2), np.float32(min(values[11], values[2]) + 2)
+    g, h = np.float32(values[12]), np.float32(values[13])
     for output in range(width):
         row, column = np.float32(rows[output]), np.float32(columns[output])
-        x, y = column * a + (row * b + c) + np.float32(2.5), column * d + (row * e + f) + np.float32(2.5)
+        x, y = column * a + (row * b + c), column * d + (row * e + f)
+        if g != 0 or h != 0:
+            divisor = column * g + (row * h + np.float32(1))
+            x, y = x / divisor, y / divisor
+        x, y = x + np.float32(2.5), y + np.float32(2.5)
         if row >= 0 and column >= 0 and 2 <= x < right and 2 <= y < bottom:
             rows[output], columns[output] = int32_at(tables)[int(y) - 2], int32_at(tables + table_bytes)[int(x) - 2]
         else:

@@ -129,10 +129,9 @@ def resample(
     planes: int,
     target_dtype: int,
     affine: int,
-    kind: int,
     source_dtype: int,
 ) -> int:
-    """Render images as `gather` does. After the axes come the height and width scaled to, and the insets.
+    """Render images as `gather` does. After the axes come the height and width scaled to, the insets and the filter.
 
     Return DONE, the first sample whose row does not fit it, or minus the bytes of scratch that a sample needs.
     """
@@ -141,6 +140,7 @@ def resample(
         y, x = axis_at(columns, first + sample), axis_at(columns + AXIS_BYTES, first + sample)
         height = number_at(columns + 2 * AXIS_BYTES, first + sample)
         width = number_at(columns + 2 * AXIS_BYTES + COLUMN_BYTES, first + sample)
+        kind = number_at(columns + 2 * AXIS_BYTES + 6 * COLUMN_BYTES, first + sample)
         layout = layouts + sample * layout_stride
         if not (_inside(y, height) and _inside(x, width)):
             return sample

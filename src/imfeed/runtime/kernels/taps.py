@@ -1,8 +1,9 @@
 """The weights with which each output of a resize reads its source."""
 
+import math
 from typing import NamedTuple
 
-from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR_ALIASED, NEAREST, WEIGHT_BITS
+from imfeed.runtime.kernels.codes import BICUBIC, BILINEAR_ALIASED, LANCZOS, NEAREST, WEIGHT_BITS
 from imfeed.runtime.kernels.memory import float32_at, helper, int32_at, widened
 from imfeed.runtime.kernels.strided import COLUMN_BYTES, AxisRow, number_at
 from imfeed.runtime.kernels.working_type import IS_FLOAT
@@ -19,8 +20,20 @@ class Taps(NamedTuple):
 
 
 @helper
+def _sinc(x: float) -> float:
+    """sin(pi x) / (pi x) for x >= 0, by its series about the nearest whole number. Kernels cannot call libm."""
+    whole = int(x + 0.5)
+    square, total = (math.pi * (x - whole)) * (math.pi * (x - whole)), 1.0
+    for term in range(10, 0, -1):
+        total = 1.0 - total * square * (1.0 / (2 * term * (2 * term + 1)))
+    return total * (1 - whole % 2 * 2) * (x - whole) / x if whole else total
+
+
+@helper
 def _filter(distance: float, kind: int) -> float:
     x = abs(distance)
+    if kind == LANCZOS:
+        return _sinc(x) * _sinc(x / 3.0) if x < 3.0 else 0.0
     if kind != BICUBIC:
         return max(1.0 - x, 0.0)
     return (1.5 * x - 2.5) * x * x + 1.0 if x < 1.0 else (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5 if x < 2.0 else 0.0
@@ -30,7 +43,7 @@ def _filter(distance: float, kind: int) -> float:
 def reach(length: int, scaled: int, kind: int, inset: float) -> tuple[float, float, int]:
     """How much the filter is widened, its radius, and the taps that an output needs at most."""
     widening = 1.0 if kind == BILINEAR_ALIASED else max((length - inset) / scaled, 1.0)
-    radius = widening * (2.0 if kind == BICUBIC else 1.0)
+    radius = widening * (3.0 if kind == LANCZOS else 2.0 if kind == BICUBIC else 1.0)
     whole = int(2.0 * radius)
     return widening, radius, 1 if kind == NEAREST else min(whole + (whole < 2.0 * radius), length)
 

@@ -142,7 +142,7 @@ class ResamplePass(Pass):
         super().__init__(stage, output)
         assert stage.resampling
         kind, height, width, insets = stage.resampling
-        self._columns = NumberTable((*stage.y, *stage.x, height, width, *insets), count)
+        self._columns = NumberTable((*stage.y, *stage.x, height, width, *insets, kind), count)
         planes = stage.channels if output.planar else 1
         self._affine = affine_patterns(stage.scale, stage.bias, planes)
         self._kernel = kernel_for(stage, source_dtype)
@@ -151,7 +151,6 @@ class ResamplePass(Pass):
             planes,
             _target_code(output),
             address_of(self._affine),
-            codes.FILTERS.index(kind),
             codes.SOURCE_DTYPES.index(source_dtype),
         )
 
@@ -210,7 +209,7 @@ class PaintPass(Pass):
         ]
         numbers = list(stage.size)
         for hole, palette in zip(stage.holes, self._palettes, strict=True):
-            numbers += [*hole[:4], hole.pattern, address_of(palette), palette.shape[1]]
+            numbers += [*hole[:4], hole.pattern, address_of(palette), palette.shape[1], int(hole.is_plain)]
         self._columns = NumberTable(tuple(numbers), count)
         self._settings = (len(stage.holes), stage.channels, rest.output.planar, self._palettes[0].itemsize)
 

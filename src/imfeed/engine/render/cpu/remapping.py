@@ -71,7 +71,7 @@ def _packed(moves: Sequence[Move], count: int) -> Array:
         elif isinstance(move, Flip):
             row = codes.FLIP, *move.after, move.where & (move.axis == "y"), move.where & (move.axis == "x")
         elif isinstance(move, Scale):
-            row = codes.SCALE, *move.after, *[move.kind == "nearest"] * 2
+            row = codes.SCALE, *move.after, *[move.kind == codes.NEAREST] * 2
         else:
             assert isinstance(move, Warp)
             row = codes.WARP, *move.after, move.where, *move.step.parameters.T

@@ -3,18 +3,35 @@
 Floats count on 0..1, and keep their precision. 8-bit pixels are worked on in float32, and rounded as torchvision does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.stages import Step
-from imfeed.engine.render.reference.numpy_spatial import blurred, smoothed, warped, warped_bicubic
+from imfeed.engine.render.reference.numpy_spatial import blurred, smoothed, warped, warped_hard
 from imfeed.runtime.kernels import operations as op
 
 
-def with_step_applied(image: Array, operation: int, parameters: Array, step: Step, colours: int) -> Array:
+def with_steps_applied(image: Array, steps: Iterable[Step], colours: int) -> Array:
+    """Each step has this image's operation and row of parameters."""
+    original = total = image
+    for step in steps:
+        if step.operation not in (op.MIX_START, op.MIX_ADD, op.MIX_END):
+            image = _with_step_applied(image, int(step.operation), step.parameters, step, colours)
+            continue
+        weighted = image * np.float32(step.parameters[0])
+        original, total = (image, weighted) if step.operation == op.MIX_START else (original, total + weighted)
+        image = _stored(total, image.dtype) if step.operation == op.MIX_END else original
+    return image
+
+
+def _stored(values: Array, dtype: Any) -> Array:
+    return np.asarray(np.clip(values + 0.5, 0, 255) if dtype == np.uint8 else values, dtype)
+
+
+def _with_step_applied(image: Array, operation: int, parameters: Array, step: Step, colours: int) -> Array:
     if operation == op.NOTHING or (
         operation in (op.GREY, op.SATURATION, op.HUE, op.SHUFFLE_COLOURS) and image.shape[2] == 1
     ):
@@ -32,12 +49,18 @@ def with_step_applied(image: Array, operation: int, parameters: Array, step: Ste
     elif operation == op.NOISE:
         values = values + _noise(values.shape, parameters, np.asarray(step.table))
     elif operation == op.BLUR:
-        values = blurred(values, parameters, step.reach)
-    elif operation == op.WARP_BICUBIC:
-        values = warped_bicubic(values, parameters, step.fill)
+        values = blurred(values, parameters, step.reach, "reflect")
+    elif operation == op.BOX_BLUR:
+        for _ in range(3):
+            values = _stored(blurred(values, parameters, step.reach, "edge"), image.dtype).astype(values.dtype)
+    elif operation == op.PERMUTE_COLOURS:
+        for place, other in reversed(list(enumerate(map(int, parameters[:colours])))):
+            values[..., [place, other]] = values[..., [other, place]]
+    elif operation >= op.WARP_HARD_BILINEAR:
+        values = warped_hard(values, parameters, step.fill, cubic=operation == op.WARP_BICUBIC)
     else:
         values = warped(values, parameters, step.fill, bilinear=operation == op.WARP_BILINEAR)
-    return np.asarray(np.clip(values + 0.5, 0, 255) if white == 255 else values, image.dtype)
+    return _stored(values, image.dtype)
 
 
 def random_bits(seed: int, words: int) -> Array:
@@ -134,6 +157,7 @@ _OF_COLOURS: dict[int, Callable[[Array, Any, int], Any]] = {
     op.SHARPNESS: _sharpness,
     op.HUE: _hue,
     op.SOLARIZE: lambda values, threshold, white: np.where(values >= threshold, white - values, values),
+    op.SOLARIZE_ADD: lambda values, amount, white: np.clip(values + amount * (values < white / 2), 0, white),
     op.POSTERIZE: _posterize,
     op.SHUFFLE_COLOURS: _shuffled,
 }

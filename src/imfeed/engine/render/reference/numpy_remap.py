@@ -10,6 +10,7 @@ from imfeed.data.sources.shrinking import nearest_exact
 from imfeed.engine.plan.moves import Flip, Move, Reframe, Scale, Warp
 from imfeed.engine.render.reference.numpy_resize import resized
 from imfeed.engine.render.reference.numpy_spatial import warped
+from imfeed.runtime.kernels.codes import NEAREST
 
 
 def remapped(moves: Sequence[Move], index: int, values: Array, fill: int) -> Array:
@@ -25,7 +26,7 @@ def remapped(moves: Sequence[Move], index: int, values: Array, fill: int) -> Arr
             values = _reframed(values, own(move.top), own(move.left), height, width, move.border, fill)
         elif isinstance(move, Flip) and own(move.where):
             values = np.flip(values, "yx".index(move.axis))
-        elif isinstance(move, Scale) and move.kind == "nearest":
+        elif isinstance(move, Scale) and own(move.kind) == NEAREST:
             values = resized(values, "nearest", height, width)
         elif isinstance(move, Scale):
             values = nearest_exact(values, height, width)

@@ -7,8 +7,9 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Flags, Integers
 from imfeed.engine.plan.stages import AnyStage, Axis, InPlace, Numbers, Plan, normalises
 from imfeed.engine.render.output import Output, stored_as
-from imfeed.engine.render.reference.numpy_in_place import random_bits, with_step_applied
+from imfeed.engine.render.reference.numpy_in_place import random_bits, with_steps_applied
 from imfeed.engine.render.reference.numpy_resize import resized
+from imfeed.runtime.kernels.codes import FILTERS
 
 
 def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
@@ -24,15 +25,13 @@ def render(plan: Plan, images: Sequence[Array], output: Output) -> Array:
 
 def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> Array:
     if isinstance(stage, InPlace):
-        for step in stage.steps:
-            image = with_step_applied(
-                image,
-                _of_sample(step.operation, index),
-                step.parameters[index % len(step.parameters)],
-                step,
-                stage.colours,
+        own = (
+            step._replace(
+                operation=_of_sample(step.operation, index), parameters=step.parameters[index % len(step.parameters)]
             )
-        return image
+            for step in stage.steps
+        )
+        return with_steps_applied(image, own, stage.colours)
     image = image[..., np.minimum(np.arange(stage.channels), image.shape[2] - 1)]
     if image.dtype.kind != "f" and (stage.filters_floats or (to_float and not stage.resampling)):
         image = image.astype(np.float32)
@@ -42,7 +41,7 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
             _of_sample(each, index) for each in (*stage.resampling[1:3], *stage.resampling.insets)
         )
         window = image[np.ix_(*(axis.start + axis.step * np.arange(int(axis.length)) for axis in (y, x)))]
-        image = resized(window, stage.resampling.kind, height, width, insets)
+        image = resized(window, FILTERS[_of_sample(stage.resampling.kind, index)], height, width, insets)
         y, x = y._replace(start=0, step=1, length=height), x._replace(start=0, step=1, length=width)
     rows, rows_inside = _source_positions(y, stage.border)
     columns, columns_inside = _source_positions(x, stage.border)
@@ -58,7 +57,8 @@ def render_stage(stage: AnyStage, index: int, image: Array, to_float: bool) -> A
         result[border] = stage.fill
     for hole in stage.holes:
         top, left, height, width, pattern = (_of_sample(value, index) for value in (*hole[:4], hole.pattern))
-        result[top : top + height, left : left + width] = _painted(height, width, hole.palette, pattern)
+        sides = (1, 1) if hole.is_plain else (height, width)
+        result[top : top + height, left : left + width] = _painted(*sides, hole.palette, pattern)
     return result
 
 

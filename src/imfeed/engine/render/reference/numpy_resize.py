@@ -26,10 +26,12 @@ def _weights(length: int, size: int, kind: str, before: float, after: float) -> 
         centres = np.cumsum([step / 2] + [step] * (size - 1))
         chosen: Array = np.minimum(centres.astype(int), length - 1)[:, np.newaxis] == np.arange(length)
         return chosen.astype(np.float64)
-    widening = max(step, 1) if kind in ("bilinear", "bicubic") else 1
+    widening = max(step, 1) if kind in ("bilinear", "bicubic", "lanczos") else 1
     x = np.abs((np.arange(length) - (before + (np.arange(size)[:, np.newaxis] + 0.5) * step) + 0.5) * (1 / widening))
     weights: Array = np.maximum(1 - x, 0)
     if kind == "bicubic":
         weights = np.select([x < 1, x < 2], [(1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5])
+    elif kind == "lanczos":
+        weights = np.sinc(x) * np.sinc(x / 3) * (x < 3)
     normalised: Array = weights / np.cumsum(weights, axis=1)[:, -1:]
     return normalised

@@ -1,6 +1,6 @@
 """Filters and warps in plain NumPy, on one H×W×C image of floats."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,10 +14,10 @@ def smoothed(values: Array) -> Array:
     return smooth
 
 
-def blurred(values: Array, parameters: Array, reach: tuple[int, int]) -> Array:
+def blurred(values: Array, parameters: Array, reach: tuple[int, int], edges: Literal["reflect", "edge"]) -> Array:
     for axis, weights in enumerate(np.split(parameters, [reach[0] + 1])):
         length = values.shape[axis]
-        positions = np.pad(np.arange(length), reach[axis], "reflect")
+        positions = np.pad(np.arange(length), reach[axis], edges)
         total = values * weights[0]
         for tap in range(1, reach[axis] + 1):
             before, after = (values.take(positions[reach[axis] + by :][:length], axis) for by in (-tap, tap))
@@ -26,16 +26,23 @@ def blurred(values: Array, parameters: Array, reach: tuple[int, int]) -> Array:
     return values
 
 
-def warped(values: Array, parameters: Array, fill: tuple[float, ...], *, bilinear: bool) -> Array:
-    a, b, c, d, e, f, height, width = parameters
+def _points(values: Array, parameters: Array) -> Array:
+    """The x and the y that each pixel shows."""
+    a, b, c, d, e, f, _, _, g, h = parameters
     rows, columns = np.indices(values.shape[:2], values.dtype)
+    with np.errstate(all="ignore"):  # on the horizon
+        points = np.array([columns * a + (rows * b + c), columns * d + (rows * e + f)]) / (columns * g + (rows * h + 1))
+    return np.asarray(np.where(np.isfinite(points), points, -9))
+
+
+def warped(values: Array, parameters: Array, fill: tuple[float, ...], *, bilinear: bool) -> Array:
+    (x, y), (height, width) = _points(values, parameters), parameters[6:8]
     colour = np.array(fill or 0, values.dtype)
     # Positions count in the source with a margin of two pixels, and anything farther out shows that margin.
     source = np.full((int(height) + 5, int(width) + 5, values.shape[2]), 0 if bilinear else colour, values.dtype)
     source[2:-3, 2:-3] = values[: int(height), : int(width)]
     nudge = 2 if bilinear else 2.5
-    x = np.clip(columns * a + (rows * b + c) + nudge, 0, width + 3)
-    y = np.clip(columns * d + (rows * e + f) + nudge, 0, height + 3)
+    x, y = np.clip(x + nudge, 0, width + 3), np.clip(y + nudge, 0, height + 3)
     top, left = y.astype(int), x.astype(int)
     if not bilinear:
         return np.asarray(source[top, left])
@@ -48,15 +55,14 @@ def warped(values: Array, parameters: Array, fill: tuple[float, ...], *, bilinea
     return result
 
 
-def warped_bicubic(values: Array, parameters: Array, fill: tuple[float, ...]) -> Array:
-    a, b, c, d, e, f, height, width = parameters
-    rows, columns = np.indices(values.shape[:2], values.dtype)
-    x, y = columns * a + (rows * b + c), columns * d + (rows * e + f)
+def warped_hard(values: Array, parameters: Array, fill: tuple[float, ...], *, cubic: bool) -> Array:
+    (x, y), (height, width) = _points(values, parameters), parameters[6:8]
 
     def taps(points: Array, size: Any) -> list[tuple[Array, Array]]:
         first = np.floor(np.clip(points, -1, size))
         t = np.clip(points - first, 0, 1)
         weights = -t * (1 - t) * (1 - t), (1 - t) + t * (1 - t) * (1 - t), t + t * t * (1 - t), -t * t * (1 - t)
+        weights = weights if cubic else (0 * t, 1 - t, t, 0 * t)
         return [(np.clip(first + i - 1, 0, size - 1).astype(int), weight) for i, weight in enumerate(weights)]
 
     total = sum(
