@@ -50,6 +50,15 @@ def extra(module):
         lacking(f"the package {module}")
 
 
+def pretrained(name, monkeypatch):
+    """The name of a timm model whose weights have been downloaded. The test then runs offline."""
+    hub = extra("huggingface_hub")
+    if not isinstance(hub.try_to_load_from_cache(f"timm/{name}", "model.safetensors"), str):
+        lacking(f"hf download timm/{name} model.safetensors")
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    return name
+
+
 def assert_matches_expected(path):
     """Compare with what an independent reader found in every split of this real data."""
     rows = [row for row in json.loads(real("expected.json").read_text()) if row["path"] == path]

@@ -122,7 +122,9 @@ def test_ssds_crop_leaves_exact_boxes_and_its_colours_no_trace_in_the_targets():
                 np.testing.assert_allclose(box, hull(image[..., 0] == label + 1), atol=1e-4, err_msg=case)
 
 
-@pytest.mark.parametrize("policy", [T.RandAugment(3, 20), T.TrivialAugmentWide(), T.AutoAugment()])
+@pytest.mark.parametrize(
+    "policy", [T.RandAugment(3, 20), T.TrivialAugmentWide(), T.AutoAugment(), T.TimmAugment("rand", "nearest")]
+)
 def test_policies_move_the_targets_and_recolour_only_the_image(policy):
     dataset, moved, recoloured = painted(80, scale=1), 0, 0
     for sample in delivered(dataset, [policy], (*FIELDS, "target")):

@@ -95,8 +95,9 @@ def for_torchvision(page):
     write_cifar10(30)
     write_photos()
     yield
-    assert len(page.after) == 4
-    for theirs, ours in (page.after[:2], page.after[2:]):
+    assert len(page.after) == 5
+    assert page.names["loader"].batch(0, 0).image.shape == (4, 3, 224, 224)
+    for theirs, ours in (page.after[:2], page.after[2:4]):
         assert isinstance(theirs["test_loader"], torch.utils.data.DataLoader)
         theirs["train_loader"].num_workers = theirs["test_loader"].num_workers = 0
         assert list(ours["train_loader"].dataset.classes) == theirs["train"].classes
@@ -105,6 +106,16 @@ def for_torchvision(page):
         forms = [[(value.shape, value.dtype) for batch in epoch for value in batch] for epoch in epochs]
         assert forms[0] == forms[1]
         torch.testing.assert_close(*(torch.cat([labels for _, labels in epoch]).sort().values for epoch in epochs))
+
+
+@setting
+def for_timm(page):
+    extra("timm")
+    write_photos()
+    yield
+    first, second = (after["loader"].batch(0, 0) for after in page.after)
+    assert first.label.shape == (4, 2)
+    extra("torch").testing.assert_close(tuple(first), tuple(second))
 
 
 @setting
@@ -397,6 +408,6 @@ def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monk
 
 def test_the_gallery_shows_every_transform():
     script = runpy.run_path(str(PROJECT / "examples" / "gallery.py"))
-    names = set(imfeed.transforms.__all__) - {"Transform", "CustomTransform"}
+    names = set(imfeed.transforms.__all__) - {"Transform", "CustomTransform", "from_torchvision"}
     unseen = {"FormatObjects", "Map", "MapSample", "Normalize", "SanitizeBoundingBoxes", "Standardize", "Views"}
     assert names - {call.partition("(")[0] for call in script["CALLS"]} == unseen

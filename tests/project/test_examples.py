@@ -12,7 +12,7 @@ import imfeed
 
 from image_files import encoded
 from launching import torchrun
-from support import PROJECT, extra, noise, real, write
+from support import PROJECT, extra, noise, pretrained, real, write
 
 
 @pytest.fixture
@@ -120,3 +120,19 @@ def test_masks_and_boxes_are_learned_from_the_generated_scenes(example, script, 
     before, after = (float(line.split()[-1]) for line in example(script, f"--steps={steps}"))
     assert (before < 0.2, after > least) == (True, True), (before, after)
     assert Path(script).with_suffix(".png").exists()
+
+
+def test_a_pretrained_timm_model_is_fine_tuned_from_a_folder(example, monkeypatch):
+    """One class has stripes across, and the other down."""
+    torch, model = extra("torch"), pretrained("resnet18.a1_in1k", monkeypatch)
+    extra("timm")
+    for number, speckles in enumerate(noise(80, 40, 40, 3)):
+        stripes = (np.indices((40, 40, 3))[number % 2] + number) // 5 % 2 * 150
+        write(
+            Path(f"stripes/{('across', 'down')[number % 2]}/{number}.png"), encoded(np.uint8(stripes + speckles // 4))
+        )
+    torch.manual_seed(0)
+    lines = example("finetune_timm.py", "stripes", f"--model={model}", "--size=32", "--batch-size=16", "--epochs=6")
+    assert float(re.fullmatch(r"epoch 6: accuracy (.*)% on 16 images", lines[-1])[1]) > 90
+    assert torch.load("finetuned.pt")["classes"] == ["across", "down"]
+    assert len((PROJECT / "examples" / "finetune_timm.py").read_text().splitlines()) < 50

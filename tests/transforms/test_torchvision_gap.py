@@ -137,7 +137,7 @@ def test_no_perspective_folds_an_image_over(size):
 )
 def test_every_order_of_the_channels_is_equally_likely(channels, dtype, orders):
     images = np.tile(np.arange(channels, dtype=dtype) * (np.iinfo(dtype).max // 3), (2400, 2, 2, 1))
-    data = imfeed.from_arrays(images, layout="NHWC", **{"bit_depth": 16} if dtype == "uint16" else {})
+    data = imfeed.from_arrays(images, layout="NHWC", **{"bit_depth": "native"} if dtype == "uint16" else {})
     found = imfeed.Loader(data, 2400, transforms=[T.RandomChannelPermutation()]).batch(0, 0).image
     counts = Counter(map(tuple, np.rint(found[:, 1, 1] * 3).tolist()))
     assert {tuple(sorted(order)) for order in counts} == {tuple(range(channels))}

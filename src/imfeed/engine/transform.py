@@ -126,6 +126,8 @@ def _remedy(stranger: object) -> str:
     # Other libraries share names but not arguments: Albumentations' RandomCrop(32, 32) would pad by 32 here.
     if type(stranger).__module__.startswith("torchvision.") and name in _names_below(Transform):
         return f"Write imfeed.transforms.{name}, with the same arguments."
+    if type(stranger).__module__.startswith(("torchvision.", "timm.")):
+        return "Translate it with imfeed.transforms.from_torchvision."
     return f"Give a plain list of members of imfeed.transforms. {WRAP}"
 
 

@@ -204,8 +204,8 @@ class EpochLoader(ABC):
     def replace(self, **arguments: Any) -> Self:
         """A new loader with these arguments changed, which goes on where this one would. This one stays as it is.
 
-        If the data, `shuffle`, `seed` or `weights` change, the order is another, and so the epoch starts afresh.
-        With `buckets`, that holds for them, the global batch size and `drop_last` too.
+        If the data, `shuffle`, `seed`, `weights` or `repeats` change, the order is another, and so the epoch starts
+        afresh. With `buckets`, that holds for them, the global batch size and `drop_last` too.
         """
         other = copy.copy(self)
         # A subclass of the user's may take other arguments, and keeps what its own __init__ has set.

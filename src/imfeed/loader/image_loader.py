@@ -1,7 +1,7 @@
 """The Loader: batches of images from a data set."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.sources.source import Source
 from imfeed.engine.chains import taken_apart
-from imfeed.engine.transform import Transforms, are_built_in, checked_transforms, seen_by
+from imfeed.engine.transform import Transforms, are_built_in, seen_by
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.bucketing import Buckets, checked_buckets
 from imfeed.loader.epochs import EpochLoader, Position
@@ -23,11 +23,13 @@ from imfeed.loader.field_choice import FieldChoice, warn_if_segmentation_is_mean
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.aspect_order import EpochOrder
+from imfeed.loader.order.repeats import checked_repeats, unrepeated
 from imfeed.loader.order.schedule import Schedule
 from imfeed.loader.order.state import State
 from imfeed.loader.order.weights import Weights
 from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.ranks import Ranks
+from imfeed.transforms.foreign.translation import native_transforms
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -41,13 +43,14 @@ class Loader(EpochLoader):
     Args:
         dataset: The samples.
         batch_size: Samples in each batch, on each rank.
-        transforms: Members of `imfeed.transforms`, applied in order.
+        transforms: Members of `imfeed.transforms`, applied in order, or torchvision's or timm's.
         shuffle: Give every epoch its own full shuffle. For data larger than memory, `blocks` shuffles runs of 64
             neighbours in the files, and then the samples within each 256 such runs.
         seed: Decides order and draws. None draws one, and shows it as `loader.seed`.
         drop_last: Leave out the samples that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
+        repeats: Repeated augmentation. An epoch keeps its length, and shows fewer samples so many times each.
         fields: What a batch holds, out of the data set's fields, `id` and `mask`. `{key: field}` gives dicts.
             `geometry` is the matrix from the original's coordinates to the delivered ones.
         ragged: Let images differ in size. `list` delivers a list of them. `pad` pads them at the right and the bottom
@@ -78,12 +81,13 @@ class Loader(EpochLoader):
         dataset: Dataset,
         batch_size: int = 1,
         *,
-        transforms: Transforms = (),
+        transforms: Transforms | Callable[..., Any] = (),
         shuffle: bool | str = False,
         seed: int | None = 0,
         drop_last: bool = False,
         pad_last: bool = False,
         weights: Any = None,
+        repeats: int = 1,
         fields: Sequence[str] | Mapping[Any, str] = ("image", "label"),
         ragged: str | None = None,
         buckets: Sequence[Sequence[int]] | None = None,
@@ -110,7 +114,7 @@ class Loader(EpochLoader):
             ranks=Ranks(rank, world_size),
         )
         ragged = None if ragged is None else one_of("ragged", ragged, ("list", "pad"))
-        transforms = checked_transforms(transforms)
+        transforms = self._transforms = native_transforms(transforms)
         sizes = None if buckets is None else checked_buckets(buckets, transforms, ragged)
         seen = seen_by(transform for chain in taken_apart(transforms)[0] for transform in chain.transforms)
         choice = FieldChoice.checked(fields, dataset, ragged, is_open="samples" in seen)
@@ -127,6 +131,8 @@ class Loader(EpochLoader):
         if weights is not None and self._shuffle == "blocks":
             raise ValueError('weights draw from all the data at once, so shuffle="blocks" cannot hold. Choose one.')
         self._weights = None if weights is None else Weights(weights, dataset)
+        is_drawn = bool(self._shuffle or self._weights)
+        self._repeats = checked_repeats(repeats, is_drawn=is_drawn, has_buckets=bool(sizes))
         stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
         shared = dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
         make = partial(BatchMaker, *shared, ragged)
@@ -156,6 +162,7 @@ class Loader(EpochLoader):
         if self._shuffle == "blocks":
             order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
         order = "drawn by weight, with replacement" if self._weights else order
+        order += f"; each sample comes {self._repeats} times" * (self._repeats > 1)
         schedule, steps, maker = self._schedule(), None, self._maker
         if self._buckets:
             buckets = self._bucket_order(self._seed, 0, schedule).buckets
@@ -178,7 +185,7 @@ class Loader(EpochLoader):
         from imfeed.loader.drawing.batch_image import arguments_for_drawing, draw_batch  # it needs Pillow
 
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # this loader has given them already
-            loader = self.replace(**arguments_for_drawing(self._maker, self._arguments["transforms"]))
+            loader = self.replace(**arguments_for_drawing(self._maker, self._transforms))
         return draw_batch(loader._maker, Loader.batch(loader, epoch, step), f"Epoch {epoch}, step {step}", bands)
 
     def __repr__(self) -> str:
@@ -196,7 +203,8 @@ class Loader(EpochLoader):
         return not (self._shuffle or self._weights or self._buckets or self._whole.drop_last)
 
     def _fingerprint(self) -> str:
-        return self.dataset._fingerprint + (f"-weights-{self._weights.fingerprint}" if self._weights else "")
+        weights = f"-weights-{self._weights.fingerprint}" if self._weights else ""
+        return self.dataset._fingerprint + weights + f"-repeats-{self._repeats}" * (self._repeats > 1)
 
     def _state(self) -> State:
         state = super()._state()
@@ -232,6 +240,7 @@ class Loader(EpochLoader):
         return super()._useful_threads(cores) if all(maker.host.is_bound_by_memory for maker in self._makers) else cores
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
+        places = unrepeated(places, self._repeats)
         positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
         # Blocks are neighbours in the files, which a split data set's positions are not.
         stored = self.dataset._stored_order if self._shuffle == "blocks" else None
@@ -253,8 +262,8 @@ class Loader(EpochLoader):
         return PlannedWindow(steps.delivered, (job for run, bucket in runs for job in self._jobs(run, bucket)))
 
     def _jobs(self, window: Window, bucket: int = 0) -> Jobs:
-        # Drawn by weight, a sample can stand anywhere any number of times, so its place tells the times apart.
-        if self._weights:
+        # Drawn by weight or repeated, a sample can stand anywhere many times, so its place tells the times apart.
+        if self._weights or self._repeats > 1:
             return self._makers[bucket].jobs(window, window.places)
         repeats = self.dataset._repeats
         return self._makers[bucket].jobs(window, None if repeats is None else repeats[window.positions])

@@ -38,6 +38,11 @@ class Mixer:
         if labelled and kind != "class" and stated not in (None, dataset.num_classes):
             found = f"{dataset.num_classes} tags" if kind == "tags" else "values"
             raise ValueError(f"{transform!r} has num_classes={stated}, but the labels are {found}. Leave it out.")
+        self._smoothing, *others = {mixing.label_smoothing for mixing in transform._mixings()}
+        if others:
+            raise ValueError(f"The members of {transform!r} disagree about label_smoothing. Give all the same.")
+        if labelled and self._smoothing and kind not in ("class", "tags"):
+            raise ValueError(f"{transform!r} has label_smoothing, but the labels are values. Leave it out.")
         self._classes = stated or (dataset.num_classes if labelled else None) or 0
         if labelled and kind == "class" and not self._classes:
             raise ValueError(f'{transform!r} mixes labels, and the data has none. Pass fields=("image",).')
@@ -48,10 +53,15 @@ class Mixer:
     def mixed(self, kind: str, ids: Integers, labels: Array, shares: Array) -> Array:
         """For one step, whose arrays start with the extra partner."""
         if kind == "class":
-            return self._soft_labels(ids, labels, shares)
+            return self._smoothed(self._soft_labels(ids, labels, shares), self._classes)
         own, partners, share = labels[1:], labels[:-1], shares[1:].reshape(-1, *[1] * (labels.ndim - 1))
         # A partner that has no share must not bring in its NaN.
-        return np.where(share < 1, own * share + partners * (1 - share), own).astype(np.float32)
+        mixed = np.where(share < 1, own * share + partners * (1 - share), own).astype(np.float32)
+        return self._smoothed(mixed, 2) if kind == "tags" else mixed
+
+    def _smoothed(self, shares: Array, outcomes: int) -> Array:
+        """A tag has two outcomes, so it is drawn towards a half."""
+        return shares * (1 - self._smoothing) + self._smoothing / outcomes if self._smoothing else shares
 
     def _soft_labels(self, ids: Integers, labels: Integers, shares: Array) -> Array:
         wrong = (labels < 0) | (labels >= self._classes)

@@ -66,6 +66,10 @@ class Draws:
         self._seen[name] += 1
         return Draws(self._keys, name, self._seen[name] - 1, self._seen)
 
+    def of_part(self, number: int) -> "Draws":
+        """Independent draws, for one of the like parts of a transform."""
+        return Draws(self._keys, f"{self._name[0]}/part {number}", self._name[1])
+
     def of_samples(self, places: Integers) -> "Draws":
         """The same draws, for only some of the samples."""
         return Draws(self._keys[places], *self._name)

@@ -22,6 +22,7 @@ from imfeed.transforms.erasing import Cutout, RandomErasing
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.fitting import Letterbox, ToBucket
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomRoll, RandomVerticalFlip
+from imfeed.transforms.foreign.translation import from_torchvision
 from imfeed.transforms.intensity import GaussianNoise, IntensityWindow, Standardize
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.object_formats import FormatObjects
@@ -30,6 +31,7 @@ from imfeed.transforms.perspective import RandomPerspective
 from imfeed.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from imfeed.transforms.resizing import RandomResizedCrop, Resize
 from imfeed.transforms.scales import RandomResize, RandomShortestSize, ScaleJitter
+from imfeed.transforms.timm_policies import TimmAugment
 from imfeed.transforms.tones import RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize
 from imfeed.transforms.user_function import Map, MapSample
 from imfeed.transforms.views import FiveCrop, TenCrop, Views
@@ -87,10 +89,12 @@ __all__ = [
     "ScaleJitter",
     "Standardize",
     "TenCrop",
+    "TimmAugment",
     "ToBucket",
     "Transform",
     "TrivialAugmentWide",
     "Views",
+    "from_torchvision",
 ]
 
 if not TYPE_CHECKING:  # a type checker would take every name to exist

@@ -20,12 +20,13 @@ def random_boxes(
     ratio: tuple[float, float],
     shortest: int = 0,
     margin: int = 0,
+    parts: Numbers = 1,
 ) -> tuple[Integers, Integers, Flags]:
     """Draw up to ten boxes for each sample whose index is in `wanted`, and keep the first that fits.
 
     Sides are in the order of `image`, and `ratio` bounds the second over the first. A side fits if it is between
     `shortest` and the image's side minus `margin`. Returns the two sides, which are 0 where no box was found,
-    and whether one was. Uses slots 2 and 3.
+    and whether one was. Areas are divided by `parts`. Uses slots 2 and 3.
     """
     sides, found = np.zeros((2, len(draws)), np.int64), np.zeros(len(draws), bool)
     # Most samples need only their first try. For a few samples, another round costs more than the tries it saves.
@@ -33,6 +34,7 @@ def random_boxes(
         some = draws.of_samples(wanted)
         whole = [side if isinstance(side, int) else side[wanted] for side in image]
         area = some.uniforms(2, tries, *scale) * (whole[0] * whole[1])
+        area /= parts if isinstance(parts, int) else parts[wanted]
         aspect = np.exp(some.uniforms(3, tries, math.log(ratio[0]), math.log(ratio[1])))
         first, second = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
         fitting = (np.minimum(first, second) >= shortest) & (first <= whole[0] - margin) & (second <= whole[1] - margin)

@@ -1,12 +1,12 @@
 """Transforms that blend each sample with a partner: the one before it in the global batch, cyclically."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from imfeed.core.arguments import whole_number
+from imfeed.core.arguments import real_number, whole_number
 from imfeed.core.ndarrays import Array
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Blend
@@ -20,10 +20,12 @@ from imfeed.transforms.parameters import divisor, optional
 class Mixing(RandomTransform):
     alpha: float = 1.0
     num_classes: int | None = None
+    label_smoothing: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         self._check("alpha", divisor)
         self._check("num_classes", optional(whole_number), 1)
+        self._check("label_smoothing", real_number, 0, 1)
 
     @abstractmethod
     def _blend(self, share: Array, draws: Draws, height: int, width: int) -> Blend: ...
@@ -43,6 +45,7 @@ class MixUp(Mixing):
     """Average each image with its partner, keeping a share of its own that is drawn from Beta(alpha, alpha).
 
     Labels become float32 rows of `num_classes` shares. By default that is the data set's number of classes.
+    `label_smoothing` spreads that share of each row evenly over the classes, also where a container leaves it unmixed.
     """
 
     def _blend(self, share: Array, draws: Draws, height: int, width: int) -> Blend:

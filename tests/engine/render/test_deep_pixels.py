@@ -55,7 +55,7 @@ def random_transforms(rng, channels, white):
         lambda: T.RandomRotation(180, expand=rng.random() < 0.3, **warp()),
         lambda: T.RandomAffine(40, (0.3, 0.6), (0.3, 3), (-30, 30, -50, 10), **warp()),
         lambda: T.GaussianBlur((rng.choice((1, 3, 23)), rng.choice((1, 5, 9))), (0.1, 3)),
-        lambda: T.Cutout(size(), 0.8, rng.choice(("random", each(0, white)))),
+        lambda: T.Cutout(size(), 0.8, rng.choice(("random", "random_color", each(0, white)))),
         lambda: T.GaussianNoise(0.1, 0.2, clip=False),
     ]
     on_levels = [

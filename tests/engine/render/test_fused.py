@@ -29,7 +29,7 @@ FILTERS = ("bilinear", "bicubic", "nearest", "lanczos")
 def random_in_place(rng, fill, normalised):
     """A transform that works on whole images."""
     warp = {"interpolation": rng.choice(FILTERS[:3]), "fill": rng.choice((None, fill))}
-    paint, p = rng.choice((fill, "random")), rng.choice((0.5, 1))
+    paint, p = rng.choice((fill, "random", "random_color")), rng.choice((0.5, 1))
     anywhere = [
         lambda: T.RandomRotation(180, center=rng.choice((None, (3, 5.5))), **warp),
         lambda: T.RandomAffine(40, (0.3, 0.6), (0.3, 3), (-30, 30, -50, 10), **warp),
@@ -37,7 +37,7 @@ def random_in_place(rng, fill, normalised):
         lambda: T.RandomGrayscale(p),
         lambda: T.RandomPerspective(rng.choice((0.3, 1)), p, **warp),
         T.RandomChannelPermutation,
-        lambda: T.RandomErasing(p, value=paint),
+        lambda: T.RandomErasing(p, value=paint, count=rng.choice((1, (1, 3)))),
         lambda: T.Cutout((rng.randint(1, 30), rng.randint(1, 30)), p, paint),
     ]
     on_levels = [
@@ -51,6 +51,8 @@ def random_in_place(rng, fill, normalised):
         lambda: T.RandomAdjustSharpness(rng.uniform(0, 3), p),
         lambda: T.RandAugment(rng.randint(0, 3), rng.randint(0, 30), **warp),
         lambda: T.TrivialAugmentWide(**warp),
+        lambda: T.TimmAugment(rng.choice(("rand-p1-mstd3", "rand-inc1-n4", "3a", "v0", "augmix-w2")), fill=fill),
+        lambda: T.TimmAugment("rand-p1-tweights", **warp),
         lambda: T.AutoAugment(rng.choice(("imagenet", "cifar10", "svhn")), **warp),
     ]
     return rng.choice(anywhere + on_levels * (not normalised))()

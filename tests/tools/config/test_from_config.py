@@ -224,6 +224,31 @@ def test_a_split_that_was_forgotten_when_train_was_normalised_gets_a_warning(dig
     from_tables(train=train, valid={"transforms": []})["test"]
 
 
+def test_a_config_says_timms_recipe_and_the_rest_of_torchvisions_transforms(digits):
+    loaders = from_text(
+        HEAD
+        + """[train]
+        batch_size = 24
+        shuffle = true
+        repeats = 3
+        transforms = [
+            { Pad = { padding = [-1, 2], fill = { image = 9, mask = 0 } } },
+            { RandomResizedCrop = { size = 8, interpolation = "random" } },
+            "RandomPerspective",
+            "RandomChannelPermutation",
+            { TimmAugment = { config = "rand-m9-mstd0.5-inc1" } },
+            { RandomErasing = { value = "random_color", count = [1, 2] } },
+            { TenCrop = { size = 6 } },
+            { MixUp = { label_smoothing = 0.1 } },
+        ]"""
+    )
+    transforms = [T.Pad((-1, 2), 9), T.RandomResizedCrop(8, interpolation="random"), T.RandomPerspective()]
+    transforms += [T.RandomChannelPermutation(), T.TimmAugment("rand-m9-mstd0.5-inc1")]
+    transforms += [T.RandomErasing(value="random_color", count=(1, 2)), T.TenCrop(6), T.MixUp(label_smoothing=0.1)]
+    expected = imfeed.Loader(loaders["train"].dataset, 24, shuffle=True, repeats=3, transforms=transforms)
+    np.testing.assert_equal(*(tuple(each.batch(0, 0)) for each in (loaders["train"], expected)))
+
+
 def test_containers_nest(digits):
     choice = {"RandomChoice": {"transforms": ["RandomRoll", {"Compose": {"transforms": ["RandomVerticalFlip"]}}]}}
     views = {"Views": [[{"RandomApply": {"transforms": [choice], "p": 0.8}}], ["Normalize"]]}

@@ -15,7 +15,9 @@ Fit: TypeAlias = Callable[[Location], T.Normalize]
 _EXAMPLE = '[{ RandomCrop = { size = 32, padding = 4 } }, "Normalize"]'
 _DEEPEST = 16
 _KINDS: dict[str, Callable[..., T.Transform]] = {
-    name: getattr(T, name) for name in T.__all__ if name not in ("Map", "MapSample", "Transform", "CustomTransform")
+    name: getattr(T, name)
+    for name in T.__all__
+    if name not in ("Map", "MapSample", "Transform", "CustomTransform", "from_torchvision")
 }
 
 
