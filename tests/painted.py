@@ -48,7 +48,7 @@ class Trim(T.CustomTransform):
     """Each of the public operations that move whole pixels."""
 
     def plan(self, images):
-        images.pad(images.integers(5), 2, 0, images.integers(4), fill=OUTSIDE)
+        images.pad(images.integers(5), 2, 2, images.integers(4), fill=OUTSIDE)
         images.crop(images.integers(3), 0, images.height - 2, images.width - images.integers(3))
         images.flip("horizontal", images.uniform() < 0.5)
 

@@ -180,11 +180,13 @@ def test_float16_is_used_to_its_end():
 def test_torchvisions_transforms_are_told_what_to_write():
     v1 = extra("torchvision.transforms")
     with pytest.raises(TypeError, match=r"imfeed\.transforms\.RandomCrop"):
-        imfeed.Loader(numbered(4), transforms=[v1.RandomCrop(4)])
+        T.Compose([v1.RandomCrop(4)])
     with pytest.raises(TypeError, match=r"imfeed\.transforms\.MixUp"):
         T.RandomChoice([extra("torchvision.transforms.v2").MixUp()])
     with pytest.raises(TypeError, match="Leave it out"):
-        imfeed.Loader(numbered(4), transforms=[v1.ToTensor()])
+        T.Compose([v1.ToTensor()])
+    with pytest.raises(TypeError, match="from_torchvision"):
+        imfeed.augment(np.zeros((1, 4, 4, 3)), v1.Lambda(abs), step=0)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +217,11 @@ def test_other_code_is_pointed_to_map():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(T.__all__) - {"Transform", "CustomTransform", "Normalize", "MixUp", "CutMix"})
+    "name",
+    sorted(
+        set(T.__all__)
+        - {"Transform", "CustomTransform", "Normalize", "MixUp", "CutMix", "TimmAugment", "from_torchvision"}
+    ),
 )
 def test_arguments_and_defaults_are_torchvisions(name):
     def arguments(kind):
@@ -228,6 +234,7 @@ def test_arguments_and_defaults_are_torchvisions(name):
         assert not hasattr(v2, name)
     else:
         added = [("min_visibility", 0), ("drop_crowds", False)] * (name == "SanitizeBoundingBoxes")
+        added += [("count", 1)] * (name == "RandomErasing")
         assert arguments(getattr(T, name)) == arguments(getattr(v2, name)) + added
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import imfeed
 from imfeed import transforms as T
-from imfeed.transforms.timm_configs import Candidate, TimmPolicy, policy_of
+from imfeed.transforms.timm_configs import PolicyOperation, TimmPolicy, policy_of
 from imfeed.transforms.timm_operations import NUMBERS
 
 from image_files import scenery
@@ -61,7 +61,7 @@ def test_each_operation_gives_timms_pixels(timm, name, monkeypatch):
             for chance in (0, 1):  # both signs
                 monkeypatch.setattr(random, "random", lambda chance=chance: chance)
                 expected.append(operation(Image.fromarray(image)))
-            policy = TimmPolicy(((Candidate(name, 1, magnitude, 0, 20),),))
+            policy = TimmPolicy(((PolicyOperation(name, 1, magnitude, 0, 20),),))
             found = ours(np.stack([image] * 12), T.TimmAugment(policy, interpolation, FILL))
             is_exact = name.startswith(("Equalize", "Invert", "Posterize", "Solarize"))
             wrong = np.abs(found[:, None].astype(int) - np.stack(expected)) > (0 if is_exact else 2 + ("Blur" in name))

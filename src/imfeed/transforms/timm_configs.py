@@ -71,7 +71,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Candidate(NamedTuple):
+class PolicyOperation(NamedTuple):
     """An operation that a policy may draw."""
 
     name: str
@@ -87,7 +87,7 @@ class Candidate(NamedTuple):
 class TimmPolicy(NamedTuple):
     """`layers` times, one of the `groups` is drawn and its operations are applied."""
 
-    groups: tuple[tuple[Candidate, ...], ...]
+    groups: tuple[tuple[PolicyOperation, ...], ...]
     layers: int | None = 1
     """None draws 1, 2 or 3."""
     weights: tuple[float, ...] | None = None
@@ -110,17 +110,23 @@ def policy_of(name: str, config: Any) -> TimmPolicy:
     if kind in _PAIRS:
         groups = (re.findall(r"(\w+) +(\d+) +(\d+)", group) for group in re.split(r"[|\n]", _PAIRS[kind].strip()))
         return TimmPolicy(
-            tuple(tuple(Candidate(op, int(p) / 10, int(m), given["mstd"]) for op, p, m in group) for group in groups)
+            tuple(
+                tuple(PolicyOperation(op, int(p) / 10, int(m), given["mstd"]) for op, p, m in group) for group in groups
+            )
         )
     if kind == "augmix":
-        chain = tuple((Candidate(op, 1, given["m"], given["mstd"], shift=0.3),) for op in _increasing(_AUGMIX).split())
+        chain = tuple(
+            (PolicyOperation(op, 1, given["m"], given["mstd"], shift=0.3),) for op in _increasing(_AUGMIX).split()
+        )
         return TimmPolicy(chain, given["d"] or None, mixture=(given["w"], given["a"]))
     words = (_increasing(_SETS.get(given["t"], _PLAIN)) if given["t"] or given["inc"] else _PLAIN).split()
     weights = tuple(float(word) for word in words if word.isdigit())
     if weights and given["n"] > len(weights):
         raise ValueError(f"{name} {config!r} draws {given['n']} of {len(weights)} operations without replacement.")
     shared = given["p"], given["m"], math.inf if given["mstd"] > _UNIFORM_ABOVE else given["mstd"], given["mmax"] or 10
-    return TimmPolicy(tuple((Candidate(op, *shared),) for op in words if not op.isdigit()), given["n"], weights or None)
+    return TimmPolicy(
+        tuple((PolicyOperation(op, *shared),) for op in words if not op.isdigit()), given["n"], weights or None
+    )
 
 
 def _increasing(names: str) -> str:

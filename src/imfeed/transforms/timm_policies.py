@@ -47,7 +47,7 @@ class TimmAugment(RandomTransform):
 
     @cached_property
     def _table(self) -> Array:
-        """Groups × their operations × the numbers of a Candidate."""
+        """Groups × their operations × the numbers of a PolicyOperation."""
         return np.array([[(NUMBERS[each.name], *each[1:]) for each in group] for group in self._policy.groups])
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
@@ -72,8 +72,8 @@ class TimmAugment(RandomTransform):
         policy = self._policy
         depth = 1 + draws.below(0, _DEEPEST_CHAIN) if policy.layers is None else np.full(len(draws), policy.layers)
         for layer, groups in enumerate(self._groups(draws, _DEEPEST_CHAIN if policy.layers is None else policy.layers)):
-            for place, candidates in enumerate(self._table[groups].transpose(1, 2, 0)):
-                self._plan_operation(plan, draws.of_part(layer).of_part(place), candidates, layer < depth)
+            for place, operations in enumerate(self._table[groups].transpose(1, 2, 0)):
+                self._plan_operation(plan, draws.of_part(layer).of_part(place), operations, layer < depth)
 
     def _groups(self, draws: Draws, layers: int) -> Integers:
         """A row for each layer."""
@@ -85,8 +85,8 @@ class TimmAugment(RandomTransform):
             times = -np.log1p(-draws.uniforms(1, count)) / np.array(weights)[:, np.newaxis]
         return np.argsort(times, axis=0, kind="stable")[:layers]
 
-    def _plan_operation(self, plan: PlanBuilder, draws: Draws, candidates: Array, where: Flags) -> None:
-        number, probability, magnitude, noise, highest, shift = candidates
+    def _plan_operation(self, plan: PlanBuilder, draws: Draws, operations: Array, where: Flags) -> None:
+        number, probability, magnitude, noise, highest, shift = operations
         applied, chance, evenly, cubic = draws.uniforms(0, 4)
         noisy = np.where(np.isinf(noise), magnitude * evenly, magnitude + np.minimum(noise, 1e9) * draws.normal(1))
         kernels, rows = step_of(plan, number.astype(np.int64), np.clip(noisy, 0, highest), shift, chance)

@@ -18,7 +18,7 @@ from imfeed.data.sources import blob_decoding, source_reader
 from imfeed.data.sources.blob_decoding import BlobDecoder
 from imfeed.io.decoding.jpeg_boxes import JpegBoxes
 from imfeed.io.storage.inventory import items
-from imfeed.loader.host_jobs import HostRenderer
+from imfeed.loader.run_planning import RunPlanner
 from imfeed.runtime import native
 from imfeed.runtime.kernels import jpeg_layout as layout
 
@@ -243,7 +243,7 @@ def test_once_sizes_are_known_a_window_is_planned_once_and_gives_the_same(transf
     dataset = imfeed.concat([in_folder(every_kind()), imfeed.from_arrays(noise(3, 70, 80, 3))])
     loader = imfeed.Loader(dataset, 4, transforms=transforms, shuffle=True, threads=0)
     by_tasks = list(loader)
-    monkeypatch.setattr(HostRenderer, "_planned_then_read", None)
+    monkeypatch.setattr(RunPlanner, "_planned_then_read", None)
     loader.set_epoch(0)
     for batch, expected in zip(loader, by_tasks, strict=True):
         np.testing.assert_array_equal(batch.image, expected.image)

@@ -11,7 +11,7 @@ import numpy as np
 from imfeed.runtime.kernels.codes import NO_FILL
 from imfeed.runtime.kernels.levels import clamped, nearest_value
 from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
-from imfeed.runtime.kernels.points import point_at, row_of_points
+from imfeed.runtime.kernels.warp_points import point_at, row_of_points
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 

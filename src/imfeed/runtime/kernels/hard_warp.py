@@ -28,7 +28,7 @@ from imfeed.runtime.kernels.memory import (
     store,
     uint32_at,
 )
-from imfeed.runtime.kernels.points import point_at, row_of_points
+from imfeed.runtime.kernels.warp_points import point_at, row_of_points
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 _LANES, _MARGIN = 8, 2

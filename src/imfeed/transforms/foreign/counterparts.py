@@ -60,7 +60,8 @@ class CenterCropOrPad(Transform):
 class RandomCropOrPad(CenterCropOrPad, RandomTransform):
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         height, width = self.size
-        down, across = draws.below(0, abs(plan.height - height) + 1), draws.below(1, abs(plan.width - width) + 1)
+        spare = plan.height - height, plan.width - width
+        down, across = (draws.below(slot, as_numbers(np.abs(each) + 1)) for slot, each in enumerate(spare))
         rows, columns = shortfall(height, plan.height), shortfall(width, plan.width)
         top, left = np.minimum(down, rows), np.minimum(across, columns)
         pad(plan, (left, top, columns - left, rows - top), self.padding_mode, self.fill)

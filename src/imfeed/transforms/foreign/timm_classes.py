@@ -15,7 +15,7 @@ from imfeed.transforms.foreign.torchvision_classes import alike
 from imfeed.transforms.mixing import CutMix, MixUp
 from imfeed.transforms.parameters import interpolation_name, size_pair
 from imfeed.transforms.resizing import RandomResizedCrop
-from imfeed.transforms.timm_configs import Candidate, TimmPolicy
+from imfeed.transforms.timm_configs import PolicyOperation, TimmPolicy
 from imfeed.transforms.timm_operations import NUMBERS
 from imfeed.transforms.timm_policies import TimmAugment
 
@@ -28,17 +28,17 @@ def _interpolation(given: Any) -> str:
     return "random" if len(names) > 1 else names[0]
 
 
-def _candidate(operation: Any) -> Candidate:
+def _operation(operation: Any) -> PolicyOperation:
     known_name(operation, ("timm.AugmentOp",))
     if operation.name not in NUMBERS or not operation.aug_fn.__module__.startswith("timm."):
         raise NoEquivalent(f"its operation {operation.name} has none")
     noise, highest = max(operation.magnitude_std, 0), operation.magnitude_max or 10
     shift = operation.hparams.get("translate_pct", 0.45)
-    return Candidate(operation.name, operation.prob, operation.magnitude, noise, highest, shift)
+    return PolicyOperation(operation.name, operation.prob, operation.magnitude, noise, highest, shift)
 
 
 def _policy(groups: Sequence[Sequence[Any]], *settings: Any) -> Transform:
-    policy = TimmPolicy(tuple(tuple(map(_candidate, group)) for group in groups), *settings)
+    policy = TimmPolicy(tuple(tuple(map(_operation, group)) for group in groups), *settings)
     warps = {
         (_interpolation(op.kwargs["resample"]), as_tuple(op.kwargs["fillcolor"])) for each in groups for op in each
     }
