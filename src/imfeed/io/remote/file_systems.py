@@ -106,6 +106,7 @@ def _web_options(address: Address, given: Mapping[str, Any]) -> dict[str, Any]:
 
 async def _with_valid_url(request: Any, send: Any) -> Any:
     """Careless servers redirect to links with spaces or accents in them."""
-    valid = quote(str(request.url), string.punctuation, errors="surrogateescape")
-    request.url = type(request.url)(valid, encoded=True)
+    url = request.url
+    if (valid := quote(url.raw_path_qs, string.punctuation, errors="surrogateescape")) != url.raw_path_qs:
+        request.url = type(url)(f"{url.origin()}{valid}", encoded=True)
     return await send(request)
