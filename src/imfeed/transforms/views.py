@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from imfeed.core.arguments import as_tuple, flag
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.transform import Transform, Transforms, checked_transforms
 from imfeed.runtime.draws import Draws
 from imfeed.transforms.crops import crop_centre
-from imfeed.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
 from imfeed.transforms.parameters import size_pair
+
+_CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1), None)
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -46,7 +49,7 @@ class FiveCrop(Transform):
         self._check("size", size_pair)
 
     def _views(self) -> tuple[tuple[Transform, ...], ...]:
-        return tuple((_OneCrop(self, corner),) for corner in ((0, 0), (0, 1), (1, 0), (1, 1), None))
+        return tuple((_OneCrop(self, corner),) for corner in _CORNERS)
 
     def _plan(self, plan: PlanBuilder, draws: Draws) -> None:
         raise ValueError(f"{self!r} makes views, so it must stand directly in the list, with no others that do.")
@@ -63,8 +66,8 @@ class TenCrop(FiveCrop):
         self._check("vertical_flip", flag)
 
     def _views(self) -> tuple[tuple[Transform, ...], ...]:
-        views, flip = super()._views(), RandomVerticalFlip(1) if self.vertical_flip else RandomHorizontalFlip(1)
-        return (*views, *((flip, *view) for view in views))
+        axes = None, "y" if self.vertical_flip else "x"
+        return tuple((_OneCrop(self, corner, axis),) for axis in axes for corner in _CORNERS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +75,7 @@ class _OneCrop(Transform):
     whole: FiveCrop
     corner: tuple[int, int] | None
     """Whether it lies at the bottom, and at the right. None is the centre."""
+    flipped_axis: str | None = None
 
     def __repr__(self) -> str:
         return repr(self.whole)
@@ -80,6 +84,8 @@ class _OneCrop(Transform):
         height, width = as_tuple(self.whole.size)
         fits = (plan.height >= height) & (plan.width >= width)
         plan.require(fits, "is larger than the image", "Choose a smaller size, or put Resize before it.")
+        if self.flipped_axis:
+            plan.flip(self.flipped_axis, np.ones(len(draws), bool))
         if self.corner is None:
             crop_centre(plan, height, width)
         else:

@@ -132,6 +132,21 @@ def test_timms_evaluation_transforms(timm, arguments):
     assert_same_batch(timm.create_transform(**arguments))
 
 
+def test_a_transform_for_timms_prefetcher_gets_a_warning_unless_it_is_completed(timm):
+    theirs = timm.create_transform(24, use_prefetcher=True)
+    with pytest.warns(imfeed.DataWarning, match="use_prefetcher=False"):
+        T.from_torchvision(theirs)
+    assert T.from_torchvision([theirs, T.Normalize(0.5, 0.5)])[-2:] == [T.CenterCrop(24), T.Normalize(0.5, 0.5)]
+
+
+def test_a_loader_that_is_replaced_follows_timms_switch_for_mixing(timm):
+    mixup, data = timm.Mixup(num_classes=2, label_smoothing=0.2), imfeed.from_arrays(noise(2, 4, 4, 3), [0, 1])
+    loader = imfeed.Loader(data, 2, transforms=mixup)
+    assert loader.batch(0, 0).label.max() < 0.9
+    mixup.mixup_enabled = False
+    np.testing.assert_allclose(loader.replace(transforms=mixup).batch(0, 0).label, [[0.9, 0.1], [0.1, 0.9]], 1e-6)
+
+
 def test_what_has_no_equivalent_is_named_with_how_to_wrap_it(v2, timm):
     v1, torch = extra("torchvision.transforms"), extra("torch")
 

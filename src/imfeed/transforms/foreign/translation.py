@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from imfeed.core.arguments import as_tuple
+from imfeed.core.errors import warn
 from imfeed.engine.transform import Transform, checked_transforms, with_members
 from imfeed.transforms.containers import Compose, RandomApply, RandomChoice
 from imfeed.transforms.foreign.counterparts import Identity, ToFloats
@@ -29,13 +30,19 @@ def from_torchvision(transform: Any) -> list[Transform]:
     It also takes a list, which may hold imfeed's own transforms among the others. What has no equivalent, a subclass
     that overrides a method included, raises a TypeError that names it.
     """
-    translator = _Translator(list(map(library_name, _in_sequence([transform]))))
+    names = list(map(library_name, _in_sequence([transform])))
+    translator = _Translator(names)
     translated = [*translator.start, *translator.translated([transform])]
     if translator.missing:
         raise TypeError(
             f"imfeed has no equivalent of {', nor of '.join(translator.missing)}. In its place, before any ToTensor or "
             "Normalize, write T.Map(lambda image, rng: transform(PIL.Image.fromarray(image))), with T for "
             "imfeed.transforms. Its draws are repeatable only if they are seeded from rng."
+        )
+    if "timm.MaybePILToTensor" in names and not translator.is_normalised:
+        warn(
+            "This transform of timm's neither normalises nor erases, since it leaves that to timm's prefetcher. Make "
+            "it with use_prefetcher=False, or put imfeed's Normalize after it."
         )
     return [each for each in translated if not any(each is unneeded for unneeded in translator.unneeded)]
 
@@ -60,7 +67,7 @@ class _Translator:
     def __init__(self, names: list[str | None]) -> None:
         self.missing: list[str] = []
         self.unneeded: list[Transform] = []
-        self._is_normalised, self._in_container = False, False
+        self.is_normalised, self._in_container = False, False
         self._floats: Transform | None = None
         """The conversion to 0..1 that holds at this point."""
         conversions = [name for name in names if name in _CONVERSIONS]
@@ -97,8 +104,8 @@ class _Translator:
 
     def _followed(self, ours: Transform, *, is_translated: bool) -> list[Transform]:
         for each in with_members([ours]):
-            self._is_normalised |= each._normalises
-            if self._floats and not self._is_normalised and _has_levels(each):
+            self.is_normalised |= each._normalises
+            if self._floats and not self.is_normalised and _has_levels(each):
                 if not is_translated:
                     raise NoEquivalent("after ToTensor it is unclear whether its levels are on 0..1 or on 0..255")
                 self.unneeded = [other for other in self.unneeded if other is not self._floats]
@@ -118,15 +125,15 @@ class _Translator:
         self._is_pillow = name == "torchvision.ToPILImage"
         dtype = "float" if name in _TO_UNIT_FLOATS else "uint8" if self._is_pillow else ""
         dtype = _dtype_of_images(theirs.dtype) if name in _TO_DTYPE else dtype
-        scales, is_float = getattr(theirs, "scale", name != "timm.ToTensor"), self._floats or self._is_normalised
+        scales, is_float = getattr(theirs, "scale", name != "timm.ToTensor"), self._floats or self.is_normalised
         if getattr(theirs, "mode", None) not in (None, "L", "RGB", "RGBA"):
             raise NoEquivalent(f"it makes images of the mode {theirs.mode}")
         if not dtype or ("float" in dtype if is_float else dtype == "uint8"):
             return []
         if "float" in dtype:
-            self._is_normalised = not scales
+            self.is_normalised = not scales
             return [self._to_floats() if scales else ToFloats(scale=False)]
-        if dtype != "uint8" or self._is_normalised or not (scales and any(self._floats is x for x in self.unneeded)):
+        if dtype != "uint8" or self.is_normalised or not (scales and any(self._floats is x for x in self.unneeded)):
             raise NoEquivalent(f"it makes {dtype} here")
         self._floats = None
         return []

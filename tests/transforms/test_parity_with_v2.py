@@ -166,3 +166,4 @@ def test_targets_follow_each_of_ten_crops():
     ):
         assert objects["boxes"].tolist() == [hull(image[..., 0] == label + 1) for label in objects["labels"]]
     assert loader.show().width > 0
+    assert "random_evaluation" not in [each.kind for each in imfeed.check({"valid": loader}).findings]
