@@ -11,13 +11,13 @@ import numpy as np
 from imfeed.runtime.kernels.codes import NO_FILL
 from imfeed.runtime.kernels.levels import clamped, nearest_value
 from imfeed.runtime.kernels.memory import copy_bytes, float32_at, helper, uint8_at, uint32_at
-from imfeed.runtime.kernels.warp_points import point_at, row_of_points
+from imfeed.runtime.kernels.warp_points import write_points
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 
 @helper
 def warp_bytes(height: int, width: int) -> int:
-    return 4 * (height * width + 1 + 7 * width)
+    return 4 * (height * width + 1 + 9 * width)
 
 
 @helper
@@ -49,34 +49,32 @@ def pack(image: int, count: int, area: int, channels: int, target: int) -> None:
 
 @helper
 def _look_up(
-    words: int, height: int, width: int, parameters: int, row: int, nudges: tuple[Any, ...], target: int
+    words: int, height: int, width: int, parameters: int, points: int, nudges: tuple[Any, ...], target: int
 ) -> None:
     """For each pixel of the row, the word at `floor(point + nudge)`, moved down and across by the other nudges.
 
     A point outside the source reads the word that follows the image's last pixel.
     """
-    f, found, points = float32_at(parameters), uint32_at(target), row_of_points(parameters, row)
+    f, found, xs, ys = float32_at(parameters), uint32_at(target), float32_at(points), float32_at(points + 4 * width)
     rows, columns = np.uint32(min(int(f[6]), height)), np.uint32(min(int(f[7]), width))
     nudge, down, across = nudges
     farthest = np.float32(1 << 22)
     for at in range(width):
-        point = point_at(points, at)
-        x = np.uint32(np.int32(clamped(point[0] + nudge, farthest)) + across)
-        y = np.uint32(np.int32(clamped(point[1] + nudge, farthest)) + down)
+        x = np.uint32(np.int32(clamped(xs[at] + nudge, farthest)) + across)
+        y = np.uint32(np.int32(clamped(ys[at] + nudge, farthest)) + down)
         found[at] = np.uint32(y * width + x) if (x < columns) & (y < rows) else np.uint32(height * width)
     for at in range(width):
         found[at] = uint32_at(words)[found[at]]
 
 
 @helper
-def _weigh(width: int, parameters: int, row: int, fill: int, target: int) -> None:
+def _weigh(width: int, parameters: int, points: int, fill: int, target: int) -> None:
     """Write three rows: each point's distance from the pixels left of and above it, and the image's weight there."""
-    f, weights, points = float32_at(parameters), float32_at(target), row_of_points(parameters, row)
+    f, weights, xs, ys = float32_at(parameters), float32_at(target), float32_at(points), float32_at(points + 4 * width)
     one, two, farthest = np.float32(1), np.float32(2), np.float32(1 << 22)
     bottom, right = f[6] + two, f[7] + two
     for at in range(width):
-        point = point_at(points, at)
-        x, y = clamped(point[0] + two, farthest), clamped(point[1] + two, farthest)
+        x, y = clamped(xs[at] + two, farthest), clamped(ys[at] + two, farthest)
         weights[at], weights[width + at] = x - np.float32(np.int32(x)), y - np.float32(np.int32(y))
         cover = clamped(x - one, clamped(right - x, one)) * clamped(y - one, clamped(bottom - y, one))
         weights[2 * width + at] = one if fill == NO_FILL else cover
@@ -102,7 +100,7 @@ def warp(
 ) -> None:
     area = height * width
     corners = words + 4 * (area + 1)
-    weights = corners + 16 * width
+    weights, points = corners + 16 * width, corners + 28 * width
     if IS_FLOAT:
         copy_bytes(image, words, 4 * area)
         float32_at(words)[area] = 0 if bilinear else fill_value(fill, 0)
@@ -112,11 +110,12 @@ def warp(
     # Points are moved by 2, so that dropping the fraction rounds down wherever the image shows.
     nudge = np.float32(2 if bilinear else 2.5)
     for row in range(height):
+        write_points(parameters, row, width, points)
         for corner in range(4 if bilinear else 1):
             nudges = nudge, corner // 2 - 2, corner % 2 - 2
-            _look_up(words, height, width, parameters, row, nudges, corners + 4 * corner * width)
+            _look_up(words, height, width, parameters, points, nudges, corners + 4 * corner * width)
         if bilinear:
-            _weigh(width, parameters, row, fill, weights)
+            _weigh(width, parameters, points, fill, weights)
         for channel in range(channels):
             line = image + (channel * area + row * width) * VALUE_BYTES
             if bilinear:

@@ -28,7 +28,7 @@ from imfeed.runtime.kernels.memory import (
     store,
     uint32_at,
 )
-from imfeed.runtime.kernels.warp_points import point_at, row_of_points
+from imfeed.runtime.kernels.warp_points import write_points
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 _LANES, _MARGIN = 8, 2
@@ -114,9 +114,9 @@ def hard_warp(
     corners, across, down = uint32_at(table), float32_at(table + stride), float32_at(table + 2 * stride)
     shows, bottom, right = int32_at(table + 7 * stride), np.float32(rows) - half, np.float32(columns) - half
     for row in range(height):
-        points = row_of_points(parameters, row)
+        write_points(parameters, row, width + _LANES, table + stride)
         for at in range(width + _LANES):
-            x, y = point_at(points, at)
+            x, y = across[at], down[at]
             inside = (x >= -half) & (x < right) & (y >= -half) & (y < bottom)
             x, y = x if inside else half, y if inside else half
             left, top = np.int32(np.int32(x) - (x < 0)), np.int32(np.int32(y) - (y < 0))
