@@ -31,6 +31,7 @@ from image_files import encoded, scenery, write_images
 from launching import PROGRAMS, needs
 from manual import PAGES, blocks_of, prose_of
 from scenes import write_blender
+from served_shards import served, write_shards
 from support import PROJECT, everything, extra, idx_bytes, loopback_server, noise, real, write, write_cifar_batch
 from tfrecords import flip_byte, write_records
 
@@ -236,6 +237,19 @@ def for_remote(page):
         page.replacements["https://example.org"] = address
         yield
     assert [len(page.loaded[0]["test"].labels), len(page.loaded[1]["valid"]), len(page.loaded[2])] == [3, 16, 1]
+
+
+@setting
+def for_streaming(page):
+    needs("aiohttp")
+    write_shards(Path("web/shards"), [16] * 16)
+    write_shards(Path("shards"), [2] * 2)
+    CliRunner().invoke(main, ["index", "web/shards"])
+    with served(Path("web").absolute()) as web:
+        page.replacements |= {"https://example.org": web.url, "224": "8"}
+        yield
+    assert (page.names["images"].shape, page.names["loader"].state_dict()["version"]) == ((240, 8, 8, 3), 3)
+    assert Path("imfeed-index.json").read_text() == Path("web/shards/imfeed-index.json").read_text()
 
 
 @setting

@@ -30,6 +30,7 @@ CONSTANTS = {
     "Levels of folders searched for files of data": "searches:_DEPTH",
     "Levels of folders searched for a table's images": "locating:_DEPTH",
     "Folders searched for a table's images": "locating:_MOST_FOLDERS",
+    "A streamed shard that is unpacked in memory": "remote_shards:_UNPACKED_IN_MEMORY",
     "Levels of a web server's index pages": "remote_files:_DEEPEST",
     "Names that braces stand for": "braces:_MOST_NAMES",
     "A named download of unknown size": "download:_MOST_OF_UNKNOWN_SIZE",

@@ -14,3 +14,8 @@ def decimals(values: Iterable[float]) -> str:
 
 def counted(number: int, noun: str = "image") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: int) -> str:
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / unit:,.1f} {name}"

@@ -269,7 +269,7 @@ class Dataset:
     def _statistics(self) -> ChannelStatistics:
         if not len(self):
             raise ValueError("An empty data set has no statistics.")
-        return channel_statistics(self._reader, np.sort(self._ids))
+        return channel_statistics([(self._reader, np.sort(self._ids))])
 
     @cached_property
     def _repeats(self) -> Integers | None:
@@ -292,6 +292,11 @@ class Dataset:
     @cached_property
     def _fingerprint(self) -> str:
         return self._with_ids(self._reader.fingerprint())
+
+    def _shard_counts(self) -> Integers:
+        """How many of its samples each shard holds, for those that hold any."""
+        counts = np.diff(self._ids.searchsorted(self._reader.shard_starts(), sorter=self._stored_order))
+        return counts[counts > 0]
 
     def _with_ids(self, fingerprint: bytes) -> str:
         return hashlib.sha256(fingerprint + self._ids.astype("<i8").tobytes()).hexdigest()[:16]

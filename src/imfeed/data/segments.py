@@ -11,9 +11,19 @@ _Part = TypeVar("_Part", bound=Sized, covariant=True)
 
 
 class Segments(Generic[_Part]):
-    def __init__(self, parts: Iterable[_Part]) -> None:
+    """With `starts`, the parts begin at those ascending numbers, and the numbers between parts are never used."""
+
+    def __init__(self, parts: Iterable[_Part], starts: Integers | None = None) -> None:
         self.parts = tuple(parts)
         self._starts = np.cumsum([0, *map(len, self.parts)], dtype=np.int64)
+        if starts is not None:
+            self._starts = np.append(starts, starts[-1] + len(self.parts[-1]))
+        self.is_one_part = len(self.parts) == 1 and not self._starts[0]
+        """Whether one part has all the items, under its own numbers."""
+
+    @property
+    def starts(self) -> Integers:
+        return self._starts[:-1]
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -35,7 +45,7 @@ class Segments(Generic[_Part]):
 
     def gather(self, numbers: Integers, read: Callable[[_Part, Integers], Array]) -> Array:
         """The rows that `read` gives for each part's share of the items, in the order of `numbers`."""
-        if len(self.parts) == 1:
+        if self.is_one_part:
             return read(self.parts[0], numbers)
         if not len(numbers):
             return np.concatenate([read(part, numbers) for part in self.parts])

@@ -1,7 +1,7 @@
 """The mean and standard deviation of each channel, from sums that lose nothing when they are added up."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
@@ -42,9 +42,8 @@ class _Sums(NamedTuple):
         return _Sums(self.pixels + other.pixels, self.values + other.values, self.squares + other.squares, ranges)
 
 
-def channel_statistics(reader: Reader, ids: Integers) -> ChannelStatistics:
-    depth = reader.bit_depth
-    moments, channels = None if depth else native.kernel("moments"), reader.channels
+def _measured(reader: Reader, ids: Integers) -> _Sums:
+    moments, channels = None if reader.bit_depth else native.kernel("moments"), reader.channels
 
     def measure(_: Integers, pixels: Pixels) -> _Sums:
         if moments is None:
@@ -56,8 +55,14 @@ def channel_statistics(reader: Reader, ids: Integers) -> ChannelStatistics:
     parts = scan(reader, ids, measure, "Measuring pixels")
     if (first := next(parts, None)) is None:
         raise DataError(f"None of the {len(ids)} samples can be read. {reader.skipped[int(ids[0])]}")
-    count, sums, squares, ranges = reduce(_Sums.plus, parts, first)
-    whole = Fraction(depth.white if depth else 255) * count
+    return reduce(_Sums.plus, parts, first)
+
+
+def channel_statistics(parts: Iterable[tuple[Reader, Integers]]) -> ChannelStatistics:
+    """Of these ids of each reader. The readers agree in their channels and their white."""
+    measured, depths = zip(*((_measured(reader, ids), reader.bit_depth) for reader, ids in parts), strict=True)
+    count, sums, squares, ranges = reduce(_Sums.plus, measured)
+    whole = Fraction(depths[0].white if depths[0] else 255) * count
     return ChannelStatistics(
         tuple(float(total / whole) for total in sums),
         tuple(math.sqrt(max(count * b - a * a, 0) / whole**2) for a, b in zip(sums, squares, strict=True)),

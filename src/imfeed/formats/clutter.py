@@ -22,7 +22,7 @@ _FILES = (
     r"(.*[-_])?(mean|means|std|stats|statistics)([-_].*)?\.(np[yz]|json|txt|binaryproto)",
     # What downloads and data libraries leave
     rf"(md5|sha\d*|check)sums?{_TEXT}|.*\.(md5|sha\d*|torrent|lock|tmp|bak|cache|index|tfindex)|lock\.mdb|.*~",
-    r"(dataset_infos?|dataset_dict|features|state|sizes)\.json|cache-\w+\.arrow",
+    r"(dataset_infos?|dataset_dict|features|state|sizes|imfeed-index)\.json|cache-\w+\.arrow",
     # Lists of class names say nothing of any one sample
     r"(classes|class_names|classnames|wnids|words|synsets|synset_words)\.txt",
 )

@@ -33,6 +33,9 @@ class JoinedBlobs(Blobs):
             owners.append(owner)
         return FileContents(spans, owners)
 
+    def shard_counts(self) -> Sequence[int]:
+        return [count for part in self._segments.parts for count in part.shard_counts()]
+
     def path(self, sample: int) -> str:
         part, own = self._segments.locate(sample)
         return part.path(own)

@@ -42,6 +42,8 @@ def load(
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
     reduced_decoding: bool = False,
+    stream: bool = False,
+    cache_size: int | str | None = None,
     **options: Any,
 ) -> Mapping[str, Dataset]: ...
 @overload
@@ -55,6 +57,8 @@ def load(
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
     reduced_decoding: bool = False,
+    stream: bool = False,
+    cache_size: int | str | None = None,
     **options: Any,
 ) -> Dataset: ...
 def load(
@@ -67,6 +71,8 @@ def load(
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
     reduced_decoding: bool = False,
+    stream: bool = False,
+    cache_size: int | str | None = None,
     **options: Any,
 ) -> Mapping[str, Dataset] | Dataset:
     """Open a data set, as a read-only mapping from split name to `Dataset`, or as the one that `split` names.
@@ -82,6 +88,8 @@ def load(
         storage_options: For fsspec, where the source has URLs: credentials, an endpoint or headers.
         reduced_decoding: Decode a JPEG at 1/2, 1/4 or 1/8 scale where the loader then shrinks it by 2 or more
             again. That is faster, and changes its pixels a little.
+        stream: Fetch the WebDataset, Parquet or TFRecord shards at a URL as they are needed, and not all at first.
+        cache_size: The most that streaming keeps on disk, in bytes or as text. By default `"50GB"`.
         options: The format's own, such as `shape`, `image_key`, `label_key` and `quantize`.
 
     >>> data = load("shapes")
@@ -96,6 +104,11 @@ def load(
         raise TypeError(f"{option!r} is not an option of load. {MISPLACED_OPTIONS[option]}")
     if is_url(root):
         raise ValueError("root must be a local folder. Give the whole URL as the source.")
+    if flag("stream", stream):
+        streamed = _streamed(source, download, cache_size, storage_options, format, options, skip_errors, reduces)
+        return streamed if split is None else streamed[split]
+    if cache_size is not None:
+        raise ValueError("cache_size= bounds what streaming keeps on disk. Pass stream=True too, or leave it out.")
     folder = None if root is None else Path(root).expanduser()
     name = name_meant(source, folder, format, options.get("variant"))
     unfetched: Callable[[], list[str]] = list
@@ -164,6 +177,35 @@ def _dataset(
         opened = Dataset(opened)
     agreement.check(split, opened)
     return opened
+
+
+def _streamed(
+    source: Any,
+    download: bool,
+    cache_size: int | str | None,
+    storage_options: Mapping[str, Any] | None,
+    format: str | None,
+    options: dict[str, Any],
+    skip_errors: bool,
+    reduces: bool,
+) -> Splits[Dataset]:
+    from imfeed.formats.streaming.streamed_source import StreamedSource
+
+    listed: list[Any] = (
+        [source] if isinstance(source, str | set | Mapping) or not isinstance(source, Iterable) else list(source)
+    )
+    if not (listed and all(map(is_url, listed))):
+        raise ValueError(
+            'stream=True is for URLs. Local shards are read where they lie, and shuffle="shards" gives them the '
+            "same order."
+        )
+    if not flag("download", download):
+        raise ValueError("stream=True fetches shards all the time, so download=False cannot hold. Choose one.")
+    urls = source if isinstance(source, str) else [each for url in listed for each in with_braces_expanded(url)]
+    streamed = StreamedSource(
+        urls, cache_size, storage_options, format, options, skip_errors=skip_errors, reduced_decoding=reduces
+    )
+    return Splits(streamed.openers(), "use data['train'].split(0.1)")
 
 
 def _remote(urls: str | list[str], download: bool, storage_options: Mapping[str, Any] | None) -> "RemoteData":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from imfeed.core.ndarrays import Array, Integers
@@ -20,6 +21,7 @@ from imfeed.loader.host_jobs import CACHED_BATCH_BYTES, HostRenderer
 from imfeed.loader.mixer import Mixer, check_can_mix
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.sample_jobs import SampleRenderer
+from imfeed.loader.stand_ins import Candidates
 from imfeed.loader.view_steps import StepForm
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.draws import sample_keys
@@ -40,7 +42,7 @@ class BatchMaker:
         dtype: str,
         layout: str,
         batch_size: int,
-        stand_ins: Integers | None,
+        stand_ins: Candidates,
         ragged: str | None = None,
         bucket: tuple[int, int] | None = None,
     ) -> None:
@@ -81,7 +83,9 @@ class BatchMaker:
 
             self.device = device_batches.DeviceShare(dataset, self.recipes, output, layout, self.collator, adapter)
         recipes, output = self.device.left_to_the_host if self.device else (self.recipes, output)
-        self.host = HostRenderer(dataset, recipes, output, batch_size, self.collator, self._delivered, stand_ins)
+        # Not a method, since a cycle would keep streamed shards mapped after their eviction.
+        deliver = partial(_delivered, adapter, self.device, dtype, layout, self._may_overflow)
+        self.host = HostRenderer(dataset, recipes, output, batch_size, self.collator, deliver, stand_ins)
 
     def jobs(self, window: Window, repeats: Integers | None) -> Jobs:
         ids = self.dataset._ids_at(window.positions)
@@ -93,11 +97,20 @@ class BatchMaker:
             return iter([job])
         return self.host.jobs(window._replace(pool=self.adapter.pool(window.pool)), ids, keys)
 
-    def _delivered(self, view: int, images: Array) -> Iterable[Any]:
-        if self._may_overflow:
-            check_no_overflow(images)
-        if self.device and self.device.endings:
-            return self.device.finished(view, images)
-        if self.layout == "channels_last":
-            images = images.transpose(0, 1, 4, 2, 3)
-        return self.adapter.each(images, self.dtype)
+
+def _delivered(
+    adapter: FrameworkAdapter,
+    device: "DeviceShare | None",
+    dtype: str,
+    layout: str,
+    may_overflow: bool,
+    view: int,
+    images: Array,
+) -> Iterable[Any]:
+    if may_overflow:
+        check_no_overflow(images)
+    if device and device.endings:
+        return device.finished(view, images)
+    if layout == "channels_last":
+        images = images.transpose(0, 1, 4, 2, 3)
+    return adapter.each(images, dtype)

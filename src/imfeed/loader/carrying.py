@@ -20,6 +20,7 @@ from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.stages import normalises
 from imfeed.loader.collation import values_at
 from imfeed.loader.field_choice import FieldChoice
+from imfeed.loader.stand_ins import Candidates
 from imfeed.runtime.draws import Keys
 
 _NONE = np.empty(0, np.int64)
@@ -49,7 +50,7 @@ class Cargo:
         """For no samples."""
         return Geometry(self.reader.read(_NONE, _NONE.reshape(0, 2)))
 
-    def with_stand_ins(self, positions: Integers, candidates: Integers | None) -> tuple[Integers, Pixels, Targets]:
+    def with_stand_ins(self, positions: Integers, candidates: Candidates) -> tuple[Integers, Pixels, Targets]:
         """The samples, with another position for each whose image or target is bad."""
         try:
             return positions, *self._read(positions)
@@ -78,10 +79,11 @@ class Cargo:
         pixels = self._images.read(self._dataset._ids_at(positions))
         return pixels, self.reader.read(positions, pixels.size_rows())
 
-    def _valid(self, position: int, candidates: Integers | None) -> Iterator[int]:
+    def _valid(self, position: int, candidates: Candidates) -> Iterator[int]:
         ids = self._dataset._ids
-        order = stand_in_order(int(ids[position]), len(ids if candidates is None else candidates))
-        for each in chain([position], order if candidates is None else (int(candidates[at]) for at in order)):
+        among = candidates(position) if candidates else None
+        order = stand_in_order(int(ids[position]), len(ids if among is None else among))
+        for each in chain([position], order if among is None else (int(among[at]) for at in order)):
             try:
                 self._read(np.array([each]))
             except DataError as error:

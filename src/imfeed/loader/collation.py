@@ -53,6 +53,7 @@ class Collator:
         `mapped` has each sample's fields as a MapSample left them.
         """
         first = 1 if blend else 0
+        size = window.size - (window.partner_count if blend else 0)
 
         def by_step(name: str) -> Iterator[Any]:
             kind = self._kinds.get(name)
@@ -65,7 +66,8 @@ class Collator:
                 values = self.mixer.mixed(kind, self._values("id", window), values, blend.label_share)
             else:
                 values = values[first:]
-            steps = values.reshape(len(window.positions) // window.size, window.size - first, *values.shape[1:])
+            values = values if window.partners is None else values[~window.partners[1:]]
+            steps = values.reshape(len(window.positions) // window.size, size, *values.shape[1:])
             return iter(self._adapter.each_text(steps) if kind == "text" else self._adapter.each(steps))
 
         return [None if name in self._made else by_step(name) for name in self.names]

@@ -10,6 +10,7 @@ import torch
 
 from imfeed.core.ndarrays import Array, Integers, Shape
 from imfeed.data import Dataset
+from imfeed.data.streamed.held_shards import HeldShards
 from imfeed.engine.chains import Chain
 from imfeed.engine.plan.stages import Plan, Stage
 from imfeed.engine.planning import NO_KEYS, ImageForm, planned
@@ -65,6 +66,8 @@ class DeviceShare:
         reader = self._dataset._reader
         if "image" not in self._collator.names:
             return False, "no images are asked for"
+        if isinstance(self._dataset, HeldShards):
+            return False, "it is streamed"
         if any(recipe.runs_user_code for recipe in self._recipes):
             return False, "your own function runs in Python"
         if self._collator.mixer:

@@ -6,11 +6,11 @@ import secrets
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,9 @@ _WINDOW_SAMPLES = 16384
 _JOBS_BEFORE_PLANNING = 3  # or the planning worker would keep the GIL from the first batch
 _WORTH_PLANNING_AHEAD = 4096  # samples: a shorter window is over before the worker is done
 _MOST_THREADS = 1024
+
+JobMaker: TypeAlias = Callable[[StepRange, Workspace, deque[int]], Jobs]
+"""It also appends the count of samples delivered after each step, before that step's job."""
 
 
 class Position(NamedTuple):
@@ -65,6 +68,7 @@ class EpochLoader(ABC):
     _plans_ahead = False
     """Whether `_jobs` takes windows with a tail, also on a worker's thread and before they are asked for."""
     _blocks = Blocks(samples=64, in_a_window=256)
+    _shuffles: tuple[str, ...] = ("blocks",)
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class EpochLoader(ABC):
         if drop_last and pad_last:
             raise ValueError("drop_last and pad_last are two ways to end an epoch. Choose one.")
         self._check_has_steps(self._whole)
-        self._shuffle = checked_shuffle(shuffle)
+        self._shuffle = checked_shuffle(shuffle, self._shuffles)
         self._seed_was_drawn = seed is None
         self._seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
         adapter.check_device_exists()
@@ -195,6 +199,9 @@ class EpochLoader(ABC):
         """Make the next pass continue where the state was saved, with the state's seed."""
         saved = State.from_dict(state)
         self._check_resumes(saved)
+        self._restore(saved)
+
+    def _restore(self, saved: State) -> None:
         self._seed, self._seed_was_drawn = saved.seed, False
         self._cursor.reached = self._cursor.upcoming = Position(saved.epoch, saved.delivered)
         self._cursor.global_size = saved.buckets.global_batch_size if saved.buckets else None
@@ -307,34 +314,43 @@ class EpochLoader(ABC):
         self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
     ) -> Generator[tuple[int, Any], None, None]:
         """The batches of steps first..end-1, each with the count of samples delivered after it."""
-        self._adapter.prepare(schedule)
+        return self._delivered(StepRange(seed, epoch, schedule, first, end), self._windowed_jobs)
+
+    def _delivered(self, steps: StepRange, jobs_of: JobMaker) -> Generator[tuple[int, Any], None, None]:
+        self._adapter.prepare(steps.schedule)
         cores = own_cores()
         threads = self._threads(cores)
         spare = self._spare_workspaces.pop() if self._spare_workspaces else None
         workspace = spare if spare and spare.threads == threads else Workspace(threads)
         delivered: deque[int] = deque()
-
-        def jobs() -> Jobs:
-            steps = StepRange(seed, epoch, schedule, first, end)
-            while steps.epoch == epoch:
-                self._prepare()
-                window = workspace.planned(steps, self._planned_window)
-                delivered.extend(window.delivered)
-                steps = steps.after(len(window.delivered))
-                yield from islice(window.jobs, _JOBS_BEFORE_PLANNING)
-                if self._plans_ahead and len(window.delivered) * schedule.batch_size >= _WORTH_PLANNING_AHEAD:
-                    workspace.plan_ahead(steps, self._planned_window)
-                yield from window.jobs
-
         try:
-            with closing(work_ahead(jobs(), threads, consumer_works=threads < cores)) as results:
+            with closing(
+                work_ahead(jobs_of(steps, workspace, delivered), threads, consumer_works=threads < cores)
+            ) as results:
                 for batch in chain.from_iterable(results):
                     yield delivered.popleft(), batch
         finally:
             workspace.end_pass()
             self._spare_workspaces = [workspace]
 
+    def _windowed_jobs(self, steps: StepRange, workspace: Workspace, delivered: deque[int]) -> Jobs:
+        epoch = steps.epoch
+        while steps.epoch == epoch:
+            self._prepare()
+            window = workspace.planned(steps, self._planned_window)
+            delivered.extend(window.delivered)
+            steps = steps.after(len(window.delivered))
+            yield from islice(window.jobs, _JOBS_BEFORE_PLANNING)
+            if self._plans_ahead and len(window.delivered) * steps.schedule.batch_size >= _WORTH_PLANNING_AHEAD:
+                workspace.plan_ahead(steps, self._planned_window)
+            yield from window.jobs
+
     def _planned_window(self, rest: StepRange, workspace: Workspace) -> PlannedWindow:
+        delivered, window = self._window(rest, workspace)
+        return PlannedWindow(delivered, self._jobs(window))
+
+    def _window(self, rest: StepRange, workspace: Workspace) -> tuple[list[int], Window]:
+        """The first of some steps, and the count of samples delivered after each."""
         seed, epoch, schedule, first, end = rest
         steps = rest.first_steps(self._window_samples)
         places, delivered, tail = steps.places, steps.delivered, 0
@@ -343,7 +359,7 @@ class EpochLoader(ABC):
             places, delivered, tail = np.concatenate([places, last.places]), delivered + last.delivered, last.size
         positions = self._positions(places, seed, epoch)
         window = Window(seed, epoch, steps.size, places, positions, steps.real, workspace.pool, workspace.queue, tail)
-        return PlannedWindow(delivered, self._jobs(window))
+        return delivered, window._replace(partners=steps.partners)
 
 
 class Sampler:

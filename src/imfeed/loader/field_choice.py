@@ -27,11 +27,7 @@ class FieldChoice:
         cls, fields: Sequence[str] | Mapping[Any, str], dataset: Dataset, ragged: str | None, *, is_open: bool
     ) -> "FieldChoice":
         """With `is_open`, a MapSample may add fields."""
-        if isinstance(fields, set | frozenset):
-            raise TypeError("fields is a set, which has no order. Give a tuple, a list or a dict.")
-        listed = (
-            (fields,) if isinstance(fields, str) else tuple(fields.values() if isinstance(fields, Mapping) else fields)
-        )
+        listed = listed_fields(fields)
         stored, spatial = dataset._fields.by_name(), dataset._fields.spatial
         own = ("geometry", *{None: (), "list": ("size",), "pad": ("size", "pixel_mask")}[ragged])
         made = {name: name for name in own if name not in stored} | {name: each.kind for name, each in spatial.items()}
@@ -65,6 +61,12 @@ class FieldChoice:
     def with_mask(self) -> tuple[str, ...] | dict[Any, str]:
         """The argument that would add `mask`."""
         return (*self.names, "mask") if self.keys is None else self.as_dict(*self.names) | {"mask": "mask"}
+
+
+def listed_fields(fields: Sequence[str] | Mapping[Any, str]) -> tuple[str, ...]:
+    if isinstance(fields, set | frozenset):
+        raise TypeError("fields is a set, which has no order. Give a tuple, a list or a dict.")
+    return (fields,) if isinstance(fields, str) else tuple(fields.values() if isinstance(fields, Mapping) else fields)
 
 
 def is_mixed(name: str, kind: str) -> bool:

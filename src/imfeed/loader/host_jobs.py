@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array, Integers, keep_freed_pages, spread
+from imfeed.core.ndarrays import Array, Flags, Integers, keep_freed_pages, spread
 from imfeed.data import Dataset
 from imfeed.engine.plan.stages import Blend
-from imfeed.engine.render.cpu.blending import blend_in_place, cast_into
+from imfeed.engine.render.cpu.blending import blend_in_place, cast_into, close_gaps
 from imfeed.engine.render.cpu.fused import kernels_of, load_kernels
 from imfeed.engine.render.output import STORAGE, Output, Target
 from imfeed.loader.collation import Collator
 from imfeed.loader.planned_reads import PlannedReads
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.run_planning import RunPlanner
+from imfeed.loader.stand_ins import Candidates
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
 from imfeed.runtime.draws import Keys
@@ -44,8 +45,6 @@ _Render: TypeAlias = Callable[[slice, list[Target], int], dict[int, int]]
 
 
 class HostRenderer:
-    """`candidates` are the positions that may stand in for a skipped sample, where not all may."""
-
     def __init__(
         self,
         dataset: Dataset,
@@ -54,7 +53,7 @@ class HostRenderer:
         batch_size: int,
         collator: Collator,
         deliver: Deliver,
-        candidates: Integers | None,
+        candidates: Candidates,
     ) -> None:
         self.recipes, self.output, self._collator, self._deliver = recipes, output, collator, deliver
         self._dataset, self._reader, self._mixer = dataset, dataset._reader, collator.mixer
@@ -171,7 +170,7 @@ class HostRenderer:
                 part = slice(before + start, before + min(start + task_size, span.stop))
                 replaced = render(part, targets, start - span.start)
                 if own_blend and next(finished) == len(starts):  # the last to finish has every partner at hand
-                    self._blend(own_blend, targets, finals)
+                    self._blend(own_blend, window.partners, targets, finals)
                 return replaced
 
             own = window._replace(
@@ -181,9 +180,10 @@ class HostRenderer:
 
         return (job(slice(start, min(start + job_size, total))) for start in range(0, total, job_size))
 
-    def _blend(self, blend: Blend, targets: list[Target], finals: list[Target]) -> None:
+    def _blend(self, blend: Blend, partners: Flags | None, targets: list[Target], finals: list[Target]) -> None:
         for target, final in zip(targets, finals, strict=True):
             blend_in_place(target.array[0], blend, self.output.planar)
+            close_gaps(target.array[0], partners)
             if final is not target:
                 cast_into(target.array[0], self.output, final)
 
@@ -191,5 +191,6 @@ class HostRenderer:
         self, window: Window, blend: Blend | None, targets: list[Target], results: list[dict[int, int]]
     ) -> Iterable[Any]:
         window = self.planner.with_stand_ins(window, {place: at for result in results for place, at in result.items()})
-        views = [self._deliver(view, target.array[:, 1 if blend else 0 :]) for view, target in enumerate(targets)]
+        first = window.partner_count if blend else 0
+        views = [self._deliver(view, target.array[:, first:]) for view, target in enumerate(targets)]
         return self._collator.batches(views, len(targets[0].array), self._collator.values_of(window, blend))

@@ -1,9 +1,8 @@
 """The Loader: batches of images from a data set."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,20 +12,24 @@ from imfeed.core.errors import DataWarning, warn
 from imfeed.core.ndarrays import Integers
 from imfeed.data import Dataset
 from imfeed.data.sources.source import Source
-from imfeed.engine.chains import taken_apart
-from imfeed.engine.transform import Transforms, are_built_in, seen_by
+from imfeed.data.streamed.streamed_dataset import StreamedDataset
+from imfeed.engine.transform import Transforms, are_built_in
+from imfeed.loader.batch_settings import BatchSettings
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.bucketing import Buckets, checked_buckets
 from imfeed.loader.epochs import EpochLoader, Position
 from imfeed.loader.explanation import explain
-from imfeed.loader.field_choice import FieldChoice, warn_if_segmentation_is_meant
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
 from imfeed.loader.loader_arguments import remembering_arguments
 from imfeed.loader.order.aspect_order import EpochOrder
 from imfeed.loader.order.repeats import checked_repeats, unrepeated
 from imfeed.loader.order.schedule import Schedule
+from imfeed.loader.order.sharding import Sharding
+from imfeed.loader.order.shuffle import checked_shuffle
 from imfeed.loader.order.state import State
 from imfeed.loader.order.weights import Weights
+from imfeed.loader.stand_ins import Candidates, FromAmong, FromItsShard
+from imfeed.loader.streamed_batches import StreamedBatches
 from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.ranks import Ranks
 from imfeed.transforms.foreign.translation import native_transforms
@@ -45,7 +48,10 @@ class Loader(EpochLoader):
         batch_size: Samples in each batch, on each rank.
         transforms: Members of `imfeed.transforms`, applied in order, or torchvision's or timm's.
         shuffle: Give every epoch its own full shuffle. For data larger than memory, `blocks` shuffles runs of 64
-            neighbours in the files, and then the samples within each 256 such runs.
+            neighbours in the files, and then the samples within each 256 such runs. `shards` shuffles the shards, deals
+            them to lanes, and mixes samples within and across those. On streamed data, True means that.
+        lanes: How many streams of shards there are, for `shards` and for streamed data. Machines should divide them,
+            and they the global batch. By default up to 8, going by the number of shards, or 1 without a shuffle.
         seed: Decides order and draws. None draws one, and shows it as `loader.seed`.
         drop_last: Leave out the samples that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
@@ -75,6 +81,8 @@ class Loader(EpochLoader):
     (20, (100, 32, 32, 3), (100,))
     """
 
+    _shuffles = ("blocks", "shards")
+
     @remembering_arguments
     def __init__(
         self,
@@ -83,6 +91,7 @@ class Loader(EpochLoader):
         *,
         transforms: Transforms | Callable[..., Any] = (),
         shuffle: bool | str = False,
+        lanes: int | None = None,
         seed: int | None = 0,
         drop_last: bool = False,
         pad_last: bool = False,
@@ -102,6 +111,8 @@ class Loader(EpochLoader):
         world_size: int | None = None,
     ) -> None:
         _check_dataset(dataset)
+        if isinstance(dataset, StreamedDataset) and checked_shuffle(shuffle, self._shuffles) is True:
+            shuffle = "shards"
         super().__init__(
             len(dataset),
             batch_size,
@@ -115,15 +126,9 @@ class Loader(EpochLoader):
         )
         ragged = None if ragged is None else one_of("ragged", ragged, ("list", "pad"))
         transforms = self._transforms = native_transforms(transforms)
+        refused = {"weights": weights, "buckets": buckets}
+        self._dataset, self._sharding = dataset, Sharding.of(dataset, self._shuffle, lanes, refused)
         sizes = None if buckets is None else checked_buckets(buckets, transforms, ragged)
-        seen = seen_by(transform for chain in taken_apart(transforms)[0] for transform in chain.transforms)
-        choice = FieldChoice.checked(fields, dataset, ragged, is_open="samples" in seen)
-        if not (pad_last or dataset._reader.skips_errors):
-            warn_if_segmentation_is_meant(choice, dataset)
-        if pad_last and "mask" not in choice.names:
-            raise ValueError(
-                f"pad_last=True needs a way to tell padding from samples. Pass fields={choice.with_mask()}."
-            )
         layout = ("NCHW" if to == "torch" else "NHWC") if layout is None else one_of("layout", layout, LAYOUTS)
         if layout == "channels_last" and to != "torch":
             raise ValueError('layout="channels_last" is torch\'s memory format. Pass to="torch", or layout="NHWC".')
@@ -133,27 +138,52 @@ class Loader(EpochLoader):
         self._weights = None if weights is None else Weights(weights, dataset)
         is_drawn = bool(self._shuffle or self._weights)
         self._repeats = checked_repeats(repeats, is_drawn=is_drawn, has_buckets=bool(sizes))
-        stand_ins = self._weights.drawable() if self._weights and dataset._reader.skips_errors else None
-        shared = dataset, transforms, choice, self._adapter, dtype_name(dtype), layout, self.batch_size, stand_ins
-        make = partial(BatchMaker, *shared, ragged)
+        if self._sharding and self._repeats > 1:
+            raise ValueError(
+                "repeats= cannot be combined with an order by shards, nor with streamed data. Leave it out."
+            )
+        output = self._adapter, dtype_name(dtype), layout, self.batch_size
+        settings = BatchSettings(transforms, fields, ragged, pad_last, *output)
+        self._whole = replace(
+            self._whole, with_partner=settings.mixes, lanes=self._sharding.lanes if self._sharding else 1
+        )
+        self._is_random = settings.is_random
+        self._streamed = StreamedBatches(dataset, settings) if isinstance(dataset, StreamedDataset) else None
+        if self._streamed:  # it must not fetch a shard that a state may show to be used up
+            self._buckets, self._window_samples, self._plans_ahead = None, type(self)._window_samples, False
+            return
+        stand_ins: Candidates = FromItsShard(dataset) if self._sharding else None
+        if self._weights and dataset._reader.skips_errors:
+            stand_ins = FromAmong(self._weights.drawable())
+        make = settings.making(dataset, stand_ins)
         self._buckets = Buckets(dataset, sizes, make) if sizes else None
-        self._makers = self._buckets.makers if self._buckets else [make()]
-        self._maker = self._makers[0]
-        self._whole = replace(self._whole, with_partner=self._maker.mixer is not None)
+        self._local_makers = self._buckets.makers if self._buckets else [make()]
         # Where memory is the limit, plans are small, and yet making them takes a good part of the time.
         is_light = self._maker.host.is_bound_by_memory and not sizes
         self._window_samples = type(self)._window_samples * (4 if is_light else 1)
         # A transform of the user's own may be changed between epochs.
         is_constant = all(are_built_in(recipe.chain.transforms) for recipe in self._maker.recipes)
-        self._plans_ahead = is_light and is_constant and not self._maker.device
+        has_even_steps = not (settings.mixes and self._whole.lanes > 1)
+        self._plans_ahead = is_light and is_constant and has_even_steps and not self._maker.device
 
     @property
     def dataset(self) -> Dataset:
-        return self._maker.dataset
+        return self._dataset
+
+    @property
+    def _makers(self) -> list[BatchMaker]:
+        """For streamed data, one that is made for the occasion."""
+        return [self._streamed.any_maker()] if self._streamed else self._local_makers
+
+    @property
+    def _maker(self) -> BatchMaker:
+        return self._makers[0]
 
     @property
     def skipped(self) -> dict[int, str]:
         """The id of each sample that `on_error="skip"` has passed over on this rank so far, with the reason."""
+        if self._streamed:
+            return self._streamed.skipped.copy()
         return {sample: why for maker in self._makers for sample, why in maker.host.planner.skipped.copy().items()}
 
     def explain(self) -> str:
@@ -161,7 +191,7 @@ class Loader(EpochLoader):
         order = "a full shuffle in each epoch" if self._shuffle else "as in the data set"
         if self._shuffle == "blocks":
             order = f"blocks of {self._blocks.samples} shuffled, and then windows of {self._blocks.in_a_window} blocks"
-        order = "drawn by weight, with replacement" if self._weights else order
+        order = "drawn by weight, with replacement" if self._weights else str(self._sharding or order)
         order += f"; each sample comes {self._repeats} times" * (self._repeats > 1)
         schedule, steps, maker = self._schedule(), None, self._maker
         if self._buckets:
@@ -193,14 +223,12 @@ class Loader(EpochLoader):
 
     @property
     def _has_one_epoch(self) -> bool:
-        return not (
-            self._shuffle or self._weights or self._maker.mixer or any(each.is_random for each in self._maker.recipes)
-        )
+        return not (self._shuffle or self._weights or self._is_random)
 
     @property
     def _keeps_order(self) -> bool:
         """Whether an epoch is the data set, in its order."""
-        return not (self._shuffle or self._weights or self._buckets or self._whole.drop_last)
+        return not (self._shuffle or self._weights or self._buckets or self._whole.drop_last or self._whole.lanes > 1)
 
     def _fingerprint(self) -> str:
         weights = f"-weights-{self._weights.fingerprint}" if self._weights else ""
@@ -208,6 +236,8 @@ class Loader(EpochLoader):
 
     def _state(self) -> State:
         state = super()._state()
+        if self._sharding and (self._sharding.shuffles or self._sharding.lanes > 1):
+            return replace(state, lanes=self._sharding.lanes, shards=self._sharding.fingerprint)
         if not self._buckets:
             return state
         size = (state.delivered and self._cursor.global_size) or self._schedule().global_size
@@ -220,9 +250,11 @@ class Loader(EpochLoader):
     def _check_resumes(self, saved: State) -> None:
         """Where only the labels are read differently now, the state of an earlier release fits too."""
         current, data = self._state(), self.dataset
+        if self._sharding and self._arguments["lanes"] is None:
+            current = replace(current, lanes=saved.lanes, shards=saved.shards and self._sharding.fingerprint)
         if self._buckets:
             current = replace(current, buckets=self._buckets.state(self._schedule().global_size, self._whole.drop_last))
-        sources = data._reader.opened.parts
+        sources = () if self._streamed else data._reader.opened.parts
         call = next(filter(None, (source.provenance.earlier_call for source in sources)), None)
         if saved.fingerprint != current.fingerprint and any(source.earlier_annotations for source in sources):
             earlier = data._with_ids(data._reader.fingerprint(earlier=True))
@@ -232,18 +264,38 @@ class Loader(EpochLoader):
                     warn(f"The state was saved when the classes had other numbers. To keep those, pass {call} to load.")
         saved.check_resumes_on(current, call)
 
+    def _restore(self, saved: State) -> None:
+        """Lanes that were not chosen are the state's, as the seed is."""
+        if self._sharding and self._arguments["lanes"] is None and (lanes := saved.lanes or 1) != self._sharding.lanes:
+            self._sharding, self._whole = replace(self._sharding, lanes=lanes), replace(self._whole, lanes=lanes)
+            self._arguments = self._arguments | {"lanes": lanes}
+            self._plans_ahead = False
+        super()._restore(saved)
+
+    def _batches(
+        self, seed: int, epoch: int, schedule: Schedule, first: int, end: int
+    ) -> Generator[tuple[int, Any], None, None]:
+        if not (self._streamed and self._sharding):
+            return super()._batches(seed, epoch, schedule, first, end)
+        steps = StepRange(seed, epoch, schedule, first, end)
+        return self._streamed.batches(steps, self._sharding, self._window, self._delivered)
+
     def _prepare(self) -> None:
         self._maker.host.prepare()
 
     def _useful_threads(self, cores: int) -> int:
         """Heavier work takes every core, so that none idles while the consumer waits for its GPU or for the GIL."""
-        return super()._useful_threads(cores) if all(maker.host.is_bound_by_memory for maker in self._makers) else cores
+        is_light = not self._streamed and all(maker.host.is_bound_by_memory for maker in self._makers)
+        return super()._useful_threads(cores) if is_light else cores
 
     def _positions(self, places: Integers, seed: int, epoch: int) -> Integers:
         places = unrepeated(places, self._repeats)
-        positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
-        # Blocks are neighbours in the files, which a split data set's positions are not.
-        stored = self.dataset._stored_order if self._shuffle == "blocks" else None
+        if self._sharding:
+            positions = self._sharding.order(seed, epoch).positions(places)
+        else:
+            positions = (self._weights.positions if self._weights else super()._positions)(places, seed, epoch)
+        # Blocks and shards are neighbours in the files, which a split data set's positions are not.
+        stored = self.dataset._stored_order if self._shuffle in self._shuffles and not self._streamed else None
         return positions if stored is None else stored[positions]
 
     def _bucket_order(self, seed: int, epoch: int, schedule: Schedule) -> EpochOrder:

@@ -18,6 +18,7 @@ from imfeed.engine.plan.units import Units
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
 from imfeed.loader.carrying import Cargo
+from imfeed.loader.stand_ins import Candidates
 from imfeed.runtime.draws import Keys, sample_keys
 
 _EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224), or pass ragged=."
@@ -70,7 +71,7 @@ class Recipe:
     def geometry(self, targets: Targets | None, positions: Integers, keys: Keys) -> Geometry | None:
         return self.cargo.geometry(targets, positions, keys) if self.cargo and targets else None
 
-    def read_valid(self, positions: Integers, candidates: Integers | None) -> tuple[Integers, Pixels, Targets | None]:
+    def read_valid(self, positions: Integers, candidates: Candidates) -> tuple[Integers, Pixels, Targets | None]:
         """The samples, and their positions once each bad one has a stand-in from the candidates, or else from all."""
         if self.cargo:
             return self.cargo.with_stand_ins(positions, candidates)
@@ -78,11 +79,12 @@ class Recipe:
         with suppress(DataError):
             return positions, self._reader.read(ids), None
         pixels, replaced = read_with_stand_ins(
-            self._reader, ids, self._ids if candidates is None else self._ids[candidates]
+            self._reader, ids, lambda slot: self._ids[candidates(positions[slot])] if candidates else self._ids
         )
-        positions, indices = positions.copy(), list(replaced.values())
-        positions[list(replaced)] = indices if candidates is None else candidates[indices]
-        return positions, pixels, None
+        valid = positions.copy()
+        for slot, index in replaced.items():
+            valid[slot] = candidates(positions[slot])[index] if candidates else index
+        return valid, pixels, None
 
     def planned(
         self, ids: Integers, keys: Keys, images: Pixels | ImageForm, geometry: Geometry | None = None

@@ -12,14 +12,13 @@ from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.plan.regions import regions_read
 from imfeed.engine.planning import ImageForm, Planned
 from imfeed.loader.recipe import Recipe
+from imfeed.loader.stand_ins import Candidates
 from imfeed.loader.windows import Window
 from imfeed.runtime.draws import Keys
 
 
 class RunPlanner:
-    """`candidates` are the positions that may stand in for a skipped sample, where not all may."""
-
-    def __init__(self, dataset: Dataset, recipes: list[Recipe], candidates: Integers | None) -> None:
+    def __init__(self, dataset: Dataset, recipes: list[Recipe], candidates: Candidates) -> None:
         self._dataset, self._reader, self._recipes, self._candidates = dataset, dataset._reader, recipes, candidates
         self._cargo = recipes[0].cargo
         self.runs_user_code = any(recipe.runs_user_code for recipe in recipes)

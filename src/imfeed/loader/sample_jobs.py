@@ -15,6 +15,7 @@ from imfeed.engine.sample_function import Sample
 from imfeed.loader.collation import Collator
 from imfeed.loader.recipe import Recipe
 from imfeed.loader.run_planning import RunPlanner
+from imfeed.loader.stand_ins import Candidates
 from imfeed.loader.view_steps import StepForm, ViewStep
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
@@ -30,7 +31,7 @@ class SampleRenderer:
     is_bound_by_memory = False
 
     def __init__(
-        self, dataset: Dataset, recipes: list[Recipe], form: StepForm, collator: Collator, candidates: Integers | None
+        self, dataset: Dataset, recipes: list[Recipe], form: StepForm, collator: Collator, candidates: Candidates
     ) -> None:
         self.recipes, self.output, self._form, self._collator = recipes, form.output, form, collator
         self._dataset, self._reader, self._cargo = dataset, dataset._reader, recipes[0].cargo
@@ -76,7 +77,7 @@ class SampleRenderer:
                     view.render(plans.pop(0), int(own[0]), len(own))
             if next(finished) == len(parts):  # the last to finish has the whole step at hand
                 for view in views:
-                    view.complete(blend)
+                    view.complete(blend, step.partners)
 
         def finish(_: object) -> Iterable[Any]:
             delivered = [view.delivered() for view in views]

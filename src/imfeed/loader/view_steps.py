@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.core.ndarrays import Array
+from imfeed.core.ndarrays import Array, Flags
 from imfeed.engine.following import MAP_OUTPUTS, followed_objects, map_renderer, second_image_plan
 from imfeed.engine.plan.geometry import Formatter
 from imfeed.engine.plan.stages import Blend
 from imfeed.engine.planning import Planned
 from imfeed.engine.render.buffers import BufferPool
-from imfeed.engine.render.cpu.blending import blend_in_place
+from imfeed.engine.render.cpu.blending import blend_in_place, close_gaps
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target, check_no_overflow, stored_as
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
@@ -81,7 +81,7 @@ class ViewStep:
             if self.values is not None and geometry.values is not None:
                 self.values[run] = geometry.values
 
-    def complete(self, blend: Blend | None) -> None:
+    def complete(self, blend: Blend | None, partners: Flags | None) -> None:
         """The work that needs all the samples."""
         form, sizes = self._form, self._sizes
         canvases = np.broadcast_to(sizes.max(axis=0), sizes.shape) if form.ragged == "pad" else sizes
@@ -99,7 +99,9 @@ class ViewStep:
             elif form.ragged == "pad":
                 value = _padded(value, self._recipe.fill_of(name))
             elif blend:
-                value = self._mixed(value, kind, blend, self._recipe.shape_of(name)[0] // self._recipe.shape[0])
+                value = self._mixed(
+                    value, kind, blend, partners, self._recipe.shape_of(name)[0] // self._recipe.shape[0]
+                )
             for images in value if kind == "image" and form.may_overflow else ():
                 check_no_overflow(images)
             if kind != "objects":
@@ -116,16 +118,18 @@ class ViewStep:
         plan = second_image_plan(planned.geometry, name, to_float=output.dtype != "uint8")
         return FusedRenderer(plan, planned.geometry.targets.maps[name], output)
 
-    def _mixed(self, values: Array, kind: str, blend: Blend, scale: int) -> Array:
-        """Without the first sample, which is only a partner."""
+    def _mixed(self, values: Array, kind: str, blend: Blend, partners: Flags | None, scale: int) -> Array:
+        """Without the samples that are only partners."""
         form = self._form
         if kind == "image":
             blend_in_place(values, blend._replace(box=blend.box * scale), form.output.planar)
-            return values[1:] if form.rendered == form.output else stored_as(values[1:], form.output.dtype)
-        for sample in range(len(values) - 1, 0, -1):
-            top, left, bottom, right = blend.box[sample]
-            values[sample, top:bottom, left:right] = values[sample - 1, top:bottom, left:right]
-        return values[1:]
+        else:
+            for sample in range(len(values) - 1, 0, -1):
+                top, left, bottom, right = blend.box[sample]
+                values[sample, top:bottom, left:right] = values[sample - 1, top:bottom, left:right]
+        close_gaps(values, partners)
+        values = values[1 if partners is None else np.count_nonzero(partners) :]
+        return stored_as(values, form.output.dtype) if kind == "image" and form.rendered != form.output else values
 
     def _delivered(self, value: Any, kind: str) -> Any:
         form = self._form

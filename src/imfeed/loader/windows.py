@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from imfeed.core.ndarrays import Flags, Integers
 from imfeed.engine.render.buffers import BufferPool
 from imfeed.loader.order.schedule import Schedule, Steps
@@ -33,6 +35,13 @@ class Window(NamedTuple):
     queue: WorkQueue
     tail: int = 0
     """The samples of a last, shorter step, which cost less to plan with the others than by themselves."""
+    partners: Flags | None = None
+    """As in `Steps`."""
+
+    @property
+    def partner_count(self) -> int:
+        """In each step of a loader that mixes, the samples that are rendered but not delivered."""
+        return 1 if self.partners is None else int(np.count_nonzero(self.partners))
 
     def even_parts(self) -> list[tuple["Window", int]]:
         """Windows without a tail, each with the number of samples before it."""

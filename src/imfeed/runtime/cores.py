@@ -49,7 +49,12 @@ def own_cores() -> int:
         # Slurm may have bound each task to cores of its own, which must not be divided again.
         granted = variable("SLURM_CPUS_PER_TASK", 0) or variable("SLURM_CPUS_ON_NODE", cores) // tasks
         return max(min(cores, granted), 1)
-    return max(cores // max(variable("LOCAL_WORLD_SIZE", 0) or _likely_local_ranks(), 1), 1)
+    return max(cores // local_ranks(), 1)
+
+
+def local_ranks() -> int:
+    """How many ranks run on this machine."""
+    return max(variable("LOCAL_WORLD_SIZE", 0) or _slurm_tasks() or _likely_local_ranks(), 1)
 
 
 def _slurm_tasks() -> int:

@@ -13,6 +13,10 @@ from imfeed.data.labels.raw_labels import RawLabels
 from imfeed.io.text import is_decoded
 
 
+class FoundNames(tuple[str, ...]):
+    """Classes that nothing declares, but that were found among the labels. More samples might have shown more."""
+
+
 def spoiled_text(name: str) -> str | None:
     """What is wrong with a name's characters. One such name in any split would change the numbers of all."""
     if not is_decoded(name):
@@ -74,7 +78,7 @@ def sorted_names(splits: Sequence[RawLabels]) -> tuple[str, ...]:
             _check_typing(raw, column, names)
     if splits and splits[0].policy.is_table:
         warn_of_spellings(names, splits[0])
-    return tuple(names)
+    return FoundNames(names)
 
 
 def warn_of_spellings(names: Sequence[str], first: RawLabels) -> None:

@@ -15,7 +15,7 @@ from imfeed.core.errors import DataError, warn
 from imfeed.core.ndarrays import Array
 from imfeed.core.number_text import GAP_WORDS, is_number
 from imfeed.data.annotations import NO_LABEL, Annotations
-from imfeed.data.labels.class_labels import spoiled_text, warn_of_spellings
+from imfeed.data.labels.class_labels import FoundNames, spoiled_text, warn_of_spellings
 from imfeed.data.labels.raw_labels import RawLabels, object_array, plain_cell
 from imfeed.data.labels.value_labels import as_numbers, stacked
 
@@ -166,7 +166,7 @@ class TagLists:
                 "Check that they are tags, and list their names in classes=."
             )
         if self._are_numbers:
-            return tuple(map(str, range(int(count))))
+            return FoundNames(map(str, range(int(count))))
         names = sorted(map(str, items))
         words = {name for name in names if not is_number(name)}
         for cell, (raw, row) in self._places.items():
@@ -179,7 +179,7 @@ class TagLists:
                 raise raw.error(row, cell, "but most tags are numbers. Fix it, or list their names in classes=.")
         warn_of_spellings(names, first)
         self._warn_of_second_separator(set(names))
-        return tuple(names)
+        return FoundNames(names)
 
     def _warn_of_second_separator(self, names: set[str]) -> None:
         for cell, (raw, row) in self._places.items():

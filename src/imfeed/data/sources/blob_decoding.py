@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -17,6 +18,7 @@ from imfeed.io.decoding.jpeg_boxes import JpegBoxes
 from imfeed.io.decoding.native import read_header as read_native_header
 from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.record_log import RecordLog
+from imfeed.io.storage.shard_cache import slot_of
 from imfeed.runtime import native
 from imfeed.runtime.kernels import jpeg_layout as layout
 
@@ -35,6 +37,11 @@ class BlobDecoder:
         self._sizes = np.zeros((len(blobs), 2), np.int32)
         """As last seen. They only steer planning: `decode` says what each size really is."""
         self._log: RecordLog | None = None
+
+    @cached_property
+    def _keeps_indexes(self) -> bool:
+        """A streamed shard is gone before its indexes would serve."""
+        return self._blobs.has_paths and not slot_of(self._blobs.describe(0))
 
     @property
     def has_kernels(self) -> bool:
@@ -92,7 +99,7 @@ class BlobDecoder:
 
     def _decoded(self, ids: Integers, files: FileContents, boxes: JpegBoxes) -> Bytes:
         indexes, spans = boxes.blank_indexes(), boxes.index_spans * (files.spans[:, 1:] >= _WORTH_AN_INDEX)
-        if self._log is None and self._blobs.has_paths:
+        if self._log is None and self._keeps_indexes:
             last = len(self._blobs) - 1
             self._log = RecordLog("jpeg-index", self._blobs.describe(0), self._blobs.describe(last), last + 1)
         if self._log:

@@ -1,6 +1,7 @@
 """What a container of image files provides, be it a folder, a database or a file of records."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Bytes, Integers
@@ -32,6 +33,9 @@ class Blobs(ABC):
     def path(self, sample: int) -> str:
         """Where a sample is stored, ending in its file or member name."""
         return self.describe(sample)
+
+    def shard_counts(self) -> Sequence[int]:
+        return [len(self)]
 
     def start(self, sample: int) -> bytes | memoryview | Bytes:
         """The first few kilobytes, where they cost less than the whole."""

@@ -1,7 +1,7 @@
 """A source over JPEG, PNG and other image files, wherever they are kept."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -143,6 +143,14 @@ class EncodedSource(Source):
         if not self._decoder.may_use_kernels:
             return 0
         return self._decoder.fast_count(ids, self._decoded_channels) if self._decoder.has_kernels else None
+
+    def shard_counts(self) -> Sequence[int]:
+        return self._blobs.shard_counts()
+
+    def assume_channels(self, channels: int) -> None:
+        """For one shard of a data set whose others have decided between grey and colour. The user's choice stands."""
+        if channels in (1, 3) and not (self._chosen_channels or self._reading) and self._options.bands is None:
+            self._channels = self._decoded_channels = channels
 
     def task_size(self) -> int:
         return self._task_size

@@ -1,6 +1,6 @@
 """Reading around bad samples, for data that was opened with `on_error="skip"`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -23,14 +23,16 @@ def read_valid(reader: Reader, ids: Integers) -> tuple[Pixels | None, Flags]:
     return _joined([pixels for pixels in each if pixels is not None]), np.array([one is not None for one in each])
 
 
-def read_with_stand_ins(reader: Reader, ids: Integers, among: Integers) -> tuple[Pixels, dict[int, int]]:
-    """The samples' pixels, with one of the ids `among` for each bad one, and for those slots its index there."""
+def read_with_stand_ins(
+    reader: Reader, ids: Integers, among: Callable[[int], Integers]
+) -> tuple[Pixels, dict[int, int]]:
+    """The samples' pixels, with one of the ids `among(slot)` for each bad one, and for those slots its index there."""
     pixels, valid = read_valid(reader, ids)
     if pixels is not None and valid.all():
         return pixels, {}
     replaced, parts = {}, [] if pixels is None else [(pixels, np.flatnonzero(valid))]
     for slot in np.flatnonzero(~valid).tolist():
-        replaced[slot], stand_in = _stand_in(reader, int(ids[slot]), among)
+        replaced[slot], stand_in = _stand_in(reader, int(ids[slot]), among(slot))
         parts.append((stand_in, np.array([slot])))
     return Pixels.merged(parts), replaced
 

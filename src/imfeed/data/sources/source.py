@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -96,6 +96,10 @@ class Source(ABC):
     def task_size(self) -> int:
         """How many samples that are not ready a thread should read in one go: some milliseconds' worth."""
         return 8
+
+    def shard_counts(self) -> Sequence[int]:
+        """The samples in each of its shards, in order. Data that has no shards is one."""
+        return [len(self)]
 
     def fields(self) -> Fields:
         fields, computed = Fields.of(self.annotations, len(self)), self.computed_columns or {}

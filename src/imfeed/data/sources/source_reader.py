@@ -33,10 +33,19 @@ class Reader:
         self.reduced_decoding = any(source.reduced_decoding for source in serving)
         self.skipped: dict[int, str] = {}
         """Why each sample that was passed over could not be read."""
+        self.leases: Sequence[object] = ()
+        """What keeps streamed shards on disk for as long as this reader lives."""
 
     @classmethod
     def of(cls, source: Source) -> "Reader":
         return cls([source], [source], [("open", 0)])
+
+    @classmethod
+    def spaced(cls, sources: Sequence[Source], starts: Integers) -> "Reader":
+        """Some shards of a larger whole, each with the ids that it has there."""
+        reader = cls(sources, sources, [*[("open", 0)] * len(sources), ("join", len(sources))])
+        reader.opened = reader.serving = Segments(sources, starts)
+        return reader
 
     @classmethod
     def joined(cls, parts: Sequence["Reader"]) -> "Reader":
@@ -83,7 +92,7 @@ class Reader:
         return any(source.skip_errors for source in self.opened.parts)
 
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
-        if len(self.serving.parts) == 1:
+        if self.serving.is_one_part:
             return self.serving.parts[0].read(ids, regions)
         pieces = []
         for source, own, places in self.serving.route(ids):
@@ -125,12 +134,18 @@ class Reader:
         return (int(sizes[0, 0]), int(sizes[0, 1]), self.channels) if len(sizes) == 1 else None
 
     def is_ready(self, ids: Integers) -> bool:
-        if len(self.serving.parts) == 1:
+        if self.serving.is_one_part:
             return self.serving.parts[0].is_ready(ids)
         return all(source.is_ready(own) for source, own, _ in self.serving.route(ids))
 
     def task_size(self) -> int:
         return min(source.task_size() for source in self.serving.parts)
+
+    def shard_starts(self) -> Integers:
+        """The first id of each file that holds samples, and then the end of the last."""
+        each = zip(self.opened.starts, self.opened.parts, strict=True)
+        starts = [start + np.cumsum([0, *source.shard_counts()[:-1]]) for start, source in each]
+        return np.concatenate([*starts, [len(self)]])
 
     def describe(self, sample: int) -> str:
         source, own = self.opened.locate(sample)

@@ -51,6 +51,9 @@ class StoredSource(Source):
     def dtype(self) -> np.dtype[np.generic]:
         return self._arrays[0].dtype
 
+    def shard_counts(self) -> Sequence[int]:
+        return list(map(len, self._arrays))
+
     def is_ready(self, ids: Integers) -> bool:
         return True
 

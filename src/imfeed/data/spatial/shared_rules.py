@@ -21,6 +21,12 @@ def mask_rows(fields: Mapping[str, SpatialField]) -> list[tuple[str, str]]:
     return [("masks", rule) for rule in dict.fromkeys(rules)]
 
 
+def mask_numbering(field: SpatialField) -> list[str]:
+    """Equal for fields that turn the same stored value into the same class."""
+    rules = (source.masks.rule for source in _mask_sources(field))
+    return ["values as stored" if rule.kind in ("indices", "levels") else str(rule) for rule in rules]
+
+
 def share_rules(own: Mapping[str, object], splits: Mapping[str, Mapping[str, object]]) -> None:
     """Have one split's fields decide from the masks of all, before any mask is read."""
     for name, field in own.items():

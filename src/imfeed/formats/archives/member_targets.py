@@ -38,8 +38,8 @@ class MemberTargets:
     def __init__(
         self, splits: Mapping[str, Callable[[], OpenedShards]], selection: Selection, exif_rotate: bool
     ) -> None:
-        self._splits, self._selection, self._exif_rotate = splits, selection, exif_rotate
-        self._maker: Callable[[str], MapMaker] = cache(self._new_maker)
+        self._splits, self._selection = splits, selection
+        self._maker: Callable[[str], MapMaker] = cache(partial(_new_maker, splits, selection, exif_rotate))
 
     def fields(
         self,
@@ -65,10 +65,6 @@ class MemberTargets:
                 fields[name] = field
             self._selection.account.field_from(name, text, split=split)
         return fields
-
-    def _new_maker(self, member: str) -> MapMaker:
-        files = {split: partial(_files, opened, member) for split, opened in self._splits.items()}
-        return MapMaker(kind_named(member), files, self._selection, self._exif_rotate)
 
     def _classes(self, own: ObjectPart) -> tuple[str, ...] | None:
         if not own.rows.names:
@@ -144,3 +140,10 @@ def _keys_of_objects(document: Any) -> list[str]:
     lists: list[Any] = [document.get(key_among(each, document)) for each in (BOX_KEYS, LABEL_KEYS)]
     are_parallel = all(isinstance(each, list) and each for each in lists) and isinstance(lists[0][0], list)
     return keys or [_WHOLE] * are_parallel
+
+
+def _new_maker(
+    splits: Mapping[str, Callable[[], OpenedShards]], selection: Selection, exif_rotate: bool, member: str
+) -> MapMaker:
+    files = {split: partial(_files, opened, member) for split, opened in splits.items()}
+    return MapMaker(kind_named(member), files, selection, exif_rotate)

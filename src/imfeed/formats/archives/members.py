@@ -120,6 +120,11 @@ class MemberBlobs(Blobs):
         names = Names.of(b"the %b beside %b" % (encoded_name(field), self._names[at]) for at in samples.tolist())
         return MemberBlobs(self._archives, names, rows, f"{self._subject}, {field}")
 
+    def shard_counts(self) -> Sequence[int]:
+        """Archives of folders are read class by class, and so their members may take turns."""
+        numbers = self.rows[:, 0]
+        return np.bincount(numbers).tolist() if len(self) and (np.diff(numbers) >= 0).all() else [len(self)]
+
     def archive_of(self, sample: int) -> Archive:
         archive: Archive = self._archives[self.rows[sample, 0]]
         return archive

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import re
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -99,10 +100,11 @@ def open_splits(
 
     def all_splits() -> list[Callable[[], RawLabels | None]]:
         selection.require_all_splits()
-        return [partial(shards.raw_labels, split) for split in shards.files]
+        return [partial(opened.raw_labels, split) for split in opened.files]
 
     labels = LabelReader(classes, label_type_for(label_key, label_type), all_splits)
     shards = _Shards(selection.by_split(), image_key, label_key, labels, selection)
+    opened = weakref.proxy(shards)  # a cycle would keep an evicted shard mapped
     targets = MemberTargets({split: partial(shards.opened, split) for split in shards.files}, selection, exif_rotate)
 
     def open_split(split: str) -> Source:

@@ -29,6 +29,9 @@ from imfeed.io.file_names import has_heif_suffix, has_image_suffix
 from imfeed.io.storage.compressed import head
 from imfeed.io.text import checked_encoding
 
+GENERAL_OPTIONS = ("text_encoding", "config_name", "include_heif", *PIXEL_OPTIONS)
+"""The options that are no one format's."""
+
 
 def open_path(
     source: Path | Iterable[Path] | Selection,
@@ -143,10 +146,9 @@ def check_options(options: dict[str, Any], known: list[str], owner: str) -> None
                     "download",
                     "format",
                     "on_error",
-                    "text_encoding",
-                    "config_name",
-                    "include_heif",
-                    *PIXEL_OPTIONS,
+                    "stream",
+                    "cache_size",
+                    *GENERAL_OPTIONS,
                 ],
             )
             raise TypeError(f"{option!r} is not an option of {owner}, which has {', '.join(known) or 'none'}.{close}")

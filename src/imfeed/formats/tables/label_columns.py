@@ -1,5 +1,6 @@
 """Which column of the tables holds the labels."""
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -37,7 +38,8 @@ class LabelColumns:
         targets_in: Callable[[Table], Mapping[str, str]] = lambda _: {},
     ) -> None:
         self._tables, self._relatives, self._options, self._targets_in = tables, relatives, options, targets_in
-        self._reader = LabelReader(options.classes, options.label_type, self._all_splits)
+        own = weakref.proxy(self)  # a cycle would keep an evicted shard mapped
+        self._reader = LabelReader(options.classes, options.label_type, lambda: own._all_splits())
 
     def columns_in(self, table: Table) -> list[str]:
         """Empty for a table without labels."""

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -86,7 +87,8 @@ class _TableSplits:
         self._shares, self._broken, self._read, self._options = shares, broken, read, options
         self._tables = list(dict.fromkeys(share.table for each in shares.values() for share in each))
         self.targets = TableTargets(shares, options)
-        self._labels = LabelColumns(self._tables, lambda: self._relatives, options, self.targets.kinds_in)
+        own = weakref.proxy(self)  # a cycle would keep an evicted shard mapped
+        self._labels = LabelColumns(self._tables, lambda: own._relatives, options, self.targets.kinds_in)
 
     def source(self, split: str) -> Source:
         source = self._without_targets(split)

@@ -69,7 +69,7 @@ class TableTargets:
         self._shares, self._options = shares, options
         self.kinds_in: Callable[[Table], dict[str, str]] = cache(target_columns)
         self._objects: Callable[[Table, str], ObjectRows] = cache(lambda table, name: table.objects(name))
-        self._files: Callable[[str, str], MapFiles] = cache(self._read_files)
+        self._files: Callable[[str, str], MapFiles] = cache(partial(_read_files, shares))
         self.used: set[str] = set()
         """The columns that have given a field."""
 
@@ -123,17 +123,6 @@ class TableTargets:
         files = {name: {split: partial(self._files, split, name) for split in self._having(name)} for name in every}
         return {name: MapMaker(every[name], files[name], options.selection, options.exif_rotate) for name in every}
 
-    def _read_files(self, split: str, column: str) -> MapFiles:
-        parts: list[Blobs] = []
-        problems: dict[int, str] = {}
-        for table, rows, _ in self._shares[split]:
-            is_embedded = column in table.image_columns
-            blobs, own = table.files_in(column, rows) if is_embedded else named_files(table, column, rows)
-            start = sum(map(len, parts))
-            problems |= {start + at: problem for at, problem in own.items()}
-            parts.append(blobs)
-        return MapFiles(parts[0] if len(parts) == 1 else JoinedBlobs(parts), problems)
-
     def _parts(self, split: str, column: str) -> list[ObjectPart]:
         parts = []
         for table, rows, _ in self._shares[split]:
@@ -158,3 +147,15 @@ class TableTargets:
 
 def _where(table: Table, rows: Integers, at: int) -> str:
     return table.where(int(rows[at]))
+
+
+def _read_files(shares: Mapping[str, Sequence[Share]], split: str, column: str) -> MapFiles:
+    parts: list[Blobs] = []
+    problems: dict[int, str] = {}
+    for table, rows, _ in shares[split]:
+        is_embedded = column in table.image_columns
+        blobs, own = table.files_in(column, rows) if is_embedded else named_files(table, column, rows)
+        start = sum(map(len, parts))
+        problems |= {start + at: problem for at, problem in own.items()}
+        parts.append(blobs)
+    return MapFiles(parts[0] if len(parts) == 1 else JoinedBlobs(parts), problems)

@@ -58,6 +58,9 @@ class _RecordSource(Source):
         fields = Fields.of(self.annotations, len(self), self._require_known if can_refuse else None)
         return fields.with_paths(self._records.path_of)
 
+    def shard_counts(self) -> list[int]:
+        return self._records.counts
+
     def _require_known(self, ids: Integers) -> None:
         if len(damaged := ids[self._records.damaged[ids]]):
             raise self._records.error(int(damaged[0]))

@@ -1,6 +1,7 @@
 """From the files that the user pointed at to a source for each split."""
 
 import re
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -65,7 +66,7 @@ def open_splits(
     if sides and channels and sides[2:] not in ((), (channels,)):
         raise ValueError(f"shape={sides} and channels={channels} disagree. Give one of them.")
     label_key = checked_keys(image_key, label_key, "a feature")
-    labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: data.all_labels())
+    labels = LabelReader(classes, label_type_for(label_key, label_type), lambda: opened.all_labels())
     files = [file for file in selection.files if not file.name.endswith(side_files.PROGAN_LABELS)]
     if not files:
         raise DataError(f"{selection.files[0]} holds only labels. Open the .tfrecords files that belong beside it.")
@@ -75,7 +76,7 @@ def open_splits(
     by_split = replace(selection, files=files).by_split()
     if tfds:
         by_split = {name: split.files for name, split in tfds.items() if split.files or selection.origin == "folder"}
-    data: _RecordSplits = _RecordSplits(
+    data = _RecordSplits(
         selection,
         by_split,
         {name: split.counts for name, split in (tfds or {}).items()},
@@ -89,6 +90,7 @@ def open_splits(
         exif_rotate,
         None if dtype is None else _checked_dtype(dtype),
     )
+    opened: _RecordSplits = weakref.proxy(data)  # a cycle would keep an evicted shard mapped
     return {split: partial(data.source, split) for split in by_split}
 
 

@@ -43,8 +43,7 @@ class Copy:
 
     @classmethod
     def of(cls, addresses: Sequence[Address], is_list: bool, options: Mapping[str, Any]) -> "Copy":
-        identities = [(address.identity, _endpoint(address, options)) for address in addresses]
-        return cls(home() / "remote" / _short_hash((_VERSION, is_list, identities)))
+        return cls(home() / "remote" / source_key(addresses, is_list, options))
 
     def listing(self) -> Listing | None:
         """What the server held when it was last asked."""
@@ -134,6 +133,11 @@ class Copy:
             return dict(json.loads((self.folder / "record.json").read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
+
+
+def source_key(addresses: Sequence[Address], is_list: bool, options: Mapping[str, Any]) -> str:
+    """What the folders under IMFEED_HOME know a remote source by."""
+    return _short_hash((_VERSION, is_list, [(each.identity, _endpoint(each, options)) for each in addresses]))
 
 
 def copies() -> list[Item]:

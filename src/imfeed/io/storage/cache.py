@@ -25,6 +25,7 @@ from imfeed.core.home import atomic_write, exclusive, home
 from imfeed.core.ndarrays import Bytes
 from imfeed.io.storage.machines import forget_users, is_idle, is_used_elsewhere, mark_used
 from imfeed.io.storage.mapped import FileBytes
+from imfeed.io.storage.shard_cache import bounded, require_room, slot_of
 
 ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.partial)?")
 """IMFEED_HOME may be a folder with other things in it, so only files named as entries are ever touched."""
@@ -97,6 +98,8 @@ def cached(
     """
     if (entry := existing(kind, subject, version)) and suffices(entry):
         return entry
+    if slot := slot_of(subject):
+        require_room(slot)
     path = entry_path(kind, subject, version)
     with exclusive(lock_of(path)):
         if (entry := existing(kind, subject, version)) and suffices(entry):
@@ -105,7 +108,7 @@ def cached(
         _clear_way_for(path)
         path = next(itertools.filterfalse(os.path.exists, _build_paths(kind, subject, version)))
         with atomic_write(path) as file:
-            metadata = build(file) or {}
+            metadata = build(bounded(file, slot)) or {}
             _seal(file, {"kind": kind, "subject": subject, **metadata}, bulky)
         mark_used(path)
         if entry := read_entry(path):
@@ -203,7 +206,7 @@ def require_space(size: int) -> None:
 
 
 def entry_path(kind: str, subject: str, version: object) -> Path:
-    return cache_folder() / f"{kind}-{_short_hash(subject)}-{_short_hash((_VERSION, version))}"
+    return (slot_of(subject) or cache_folder()) / f"{kind}-{_short_hash(subject)}-{_short_hash((_VERSION, version))}"
 
 
 def _short_hash(value: object) -> str:

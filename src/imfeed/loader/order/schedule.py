@@ -20,6 +20,8 @@ class Steps(NamedTuple):
     """After each step, how many samples of the epoch all ranks together have had."""
     starts: Integers
     """The same before each step."""
+    partners: Flags | None = None
+    """For one step in which more than the first place is only a partner: which are."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Schedule:
     """Unless it is 0, the last step has one size on all ranks, at least this. Repeats end its global batch."""
     with_partner: bool = False
     """Each step begins with an extra place: the one before its first in the global batch, cyclically."""
+    lanes: int = 1
+    """Places go round the lanes, and a global batch is sorted by lane before it is dealt. Partners share a lane."""
 
     @property
     def global_size(self) -> int:
@@ -70,6 +74,15 @@ class Schedule:
         full, short = self._layout()
         return full + len(short)
 
+    @property
+    def full_steps(self) -> int:
+        return self._layout()[0]
+
+    def by_lane(self, starts: Integers, size: int) -> Integers:
+        """For global batches that start at these places, how far from the start each of their samples stands."""
+        phases, rows = np.unique(starts % self.lanes, return_inverse=True)
+        return np.argsort((phases[:, np.newaxis] + np.arange(size)) % self.lanes, kind="stable")[rows]
+
     def global_sizes(self) -> list[int]:
         """The sizes that global batches come in, padding included."""
         full, short = self._layout()
@@ -78,6 +91,7 @@ class Schedule:
     def steps(self, first: int, most: int) -> Steps:
         """Up to `most` steps from step `first`: as many as have the same size."""
         full, short = self._layout()
+        most = 1 if self.with_partner and self.lanes > 1 else most  # steps may differ in their number of partners
         if first < full:
             size, count = self.global_size, self.batch_size
             own = self.rank * count
@@ -92,8 +106,22 @@ class Schedule:
             starts = np.array([self.start + full * self.global_size + sum(short[: first - full])], np.int64)
         # Padding repeats real samples, so that a model sees nothing strange and every label is valid.
         slots = np.arange(-self.with_partner, self.batch_size if self.pad_last else count, dtype=np.int64)
-        places = starts[:, np.newaxis] + (own + slots) % size
         real = slots < count if self.pad_last and first >= full else None
         if self.least_tail and first >= full:
             real = own + slots < size
+        if self.lanes > 1:  # and it keeps to the rank's own lanes
+            return self._in_lanes(starts, size, (own + slots % max(count, 1)) % size, real)
+        places = starts[:, np.newaxis] + (own + slots) % size
         return Steps(len(slots), places.ravel(), real, (starts + size).tolist(), starts)
+
+    def _in_lanes(self, starts: Integers, size: int, slots: Integers, real: Flags | None) -> Steps:
+        """`slots` count through a global batch once it is sorted."""
+        places, delivered = starts[:, np.newaxis] + self.by_lane(starts, size)[:, slots], (starts + size).tolist()
+        if not self.with_partner:
+            return Steps(len(slots), places.ravel(), real, delivered, starts)
+        own, end = places[0, 1:], delivered[0]
+        before = np.where(own - self.lanes >= starts[0], own - self.lanes, end - 1 - (end - 1 - own) % self.lanes)
+        gaps = np.flatnonzero(np.append(True, before[1:] != own[:-1]))
+        partners = np.insert(np.zeros(len(own), bool), gaps, True)
+        real = None if real is None else np.insert(real[1:], gaps, True)
+        return Steps(len(partners), np.insert(own, gaps, before[gaps]), real, delivered, starts, partners)

@@ -1,6 +1,7 @@
 """The order of an epoch: which position of the data set stands at which place."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,18 +24,19 @@ class Blocks(NamedTuple):
     in_a_window: int
 
 
-def checked_shuffle(shuffle: object) -> bool | str:
+def checked_shuffle(shuffle: object, kinds: Sequence[str]) -> bool | str:
     if isinstance(shuffle, bool | np.bool_):
         return bool(shuffle)
-    if isinstance(shuffle, str) and shuffle == "blocks":
-        return "blocks"
+    if isinstance(shuffle, str) and shuffle in kinds:
+        return str(shuffle)
     kind = ValueError if isinstance(shuffle, str) else TypeError
-    raise kind(f"shuffle must be True, False or 'blocks', but is {shuffle!r}.{suggestion(shuffle, ['blocks'])}")
+    *others, last = map(repr, (True, False, *kinds))
+    raise kind(f"shuffle must be {', '.join(others)} or {last}, but is {shuffle!r}.{suggestion(shuffle, kinds)}")
 
 
 def shuffled_positions(places: Integers, size: int, seed: int, epoch: int) -> Integers:
     """The positions at these places of a full shuffle of 0..size-1. It needs no table, so any size costs the same."""
-    return _permuted(places, size, key("order", seed, epoch))
+    return permuted(places, size, key("order", seed, epoch))
 
 
 def block_positions(places: Integers, size: int, seed: int, epoch: int, blocks: Blocks) -> Integers:
@@ -48,17 +50,17 @@ def block_positions(places: Integers, size: int, seed: int, epoch: int, blocks: 
     for window in np.unique(windows).tolist():
         inside, start = windows == window, window * span
         length = size - start if window == last else span
-        slots[inside] = start + _permuted(places[inside] - start, length, key("window", seed, epoch, window))
+        slots[inside] = start + permuted(places[inside] - start, length, key("window", seed, epoch, window))
     block, within = np.divmod(slots, blocks.samples)
     if whole := size // blocks.samples:
         moves = block < whole
-        block[moves] = _permuted(block[moves], whole, key("blocks", seed, epoch))
+        block[moves] = permuted(block[moves], whole, key("blocks", seed, epoch))
     # Cut elsewhere in each epoch, so that a sample's companions change, and the short block's samples too.
     positions: Integers = (block * blocks.samples + within + int(key("cut", seed, epoch)) % size) % size
     return positions
 
 
-def _permuted(places: Integers, size: int, base: np.uint64) -> Integers:
+def permuted(places: Integers, size: int, base: np.uint64) -> Integers:
     columns = max(math.isqrt(size - 1) + 1, _SMALLEST_SIDE)
     rows = max(-(-size // columns), _SMALLEST_SIDE)
     keys = keys_for(np.arange(_ROUNDS, dtype=np.int64), base).astype(np.uint32)

@@ -1,11 +1,11 @@
 """A loader's saved state. Users store it, so every version ever written must stay readable."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-PLAIN_VERSION, VERSION = 1, 2
-"""Version 2 adds `buckets`. A state without them stays version 1, which earlier releases read too."""
+PLAIN_VERSION, BUCKET_VERSION, VERSION = 1, 2, 3
+"""Version 2 has `buckets`, and version 3 `lanes` and `shards`. Others stay version 1, which earlier releases read."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,13 @@ class State:
     samples: int
     fingerprint: str
     buckets: BucketState | None = None
+    lanes: int | None = None
+    shards: str | None = None
+    """A fingerprint of how many samples each shard holds."""
 
     def to_dict(self) -> dict[str, Any]:
         values = {name: value for name, value in asdict(self).items() if value is not None}
-        return {"version": VERSION if self.buckets else PLAIN_VERSION, **values}
+        return {"version": VERSION if self.lanes else BUCKET_VERSION if self.buckets else PLAIN_VERSION, **values}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "State":
@@ -47,20 +50,25 @@ class State:
             raise TypeError(f"A state is the dict that state_dict() returned, but this is a {type(saved).__name__}.")
         if "version" not in saved:
             raise ValueError(f"This is not the state of an imfeed loader: its keys are {list(saved)}.")
-        if saved["version"] not in (PLAIN_VERSION, VERSION):
+        if saved["version"] not in (PLAIN_VERSION, BUCKET_VERSION, VERSION):
             raise ValueError(
                 f"The state has version {saved['version']!r}, and this imfeed reads up to {VERSION}. Upgrade imfeed."
             )
-        plain = fields(cls)[:-1]
+        plain = fields(cls)[:-3]
         for field in plain:
             value = saved.get(field.name)
             valid = type(value) is field.type and not (isinstance(value, int) and value < 0)
             if field.name == "shuffle":
-                valid = isinstance(value, bool) or value == "blocks"
+                valid = isinstance(value, bool) or value == ("shards" if saved["version"] == VERSION else "blocks")
             if not valid:
                 raise ValueError(f"The state is damaged: its {field.name!r} is {value!r}.")
-        buckets = BucketState.from_dict(saved.get("buckets")) if saved["version"] == VERSION else None
+        buckets = BucketState.from_dict(saved.get("buckets")) if saved["version"] == BUCKET_VERSION else None
         state = cls(**{field.name: saved[field.name] for field in plain}, buckets=buckets)
+        if saved["version"] == VERSION:
+            lanes, shards = saved.get("lanes"), saved.get("shards")
+            if type(lanes) is not int or not 0 < lanes <= state.samples or type(shards) is not str:
+                raise ValueError(f"The state is damaged: its 'lanes' is {lanes!r}, and its 'shards' is {shards!r}.")
+            state = replace(state, lanes=lanes, shards=shards)
         if state.delivered >= max(state.samples, 1):
             raise ValueError(f"The state is damaged: it has delivered {state.delivered} of {state.samples} samples.")
         return state
@@ -78,6 +86,12 @@ class State:
             raise ValueError(
                 f"The state was saved with shuffle={self.shuffle!r}, and this loader has shuffle={current.shuffle!r}, "
                 "so resuming would repeat some samples and skip others."
+            )
+        if self.delivered and (self.lanes, self.shards) != (current.lanes, current.shards):
+            then = "shards of other sizes" if self.lanes == current.lanes else f"lanes={self.lanes or 1}"
+            raise ValueError(
+                f"The state was saved in mid-epoch with {then}, so resuming would repeat some samples and skip others. "
+                f"Make the loader as before, or call set_epoch({self.epoch + 1}) to go on with the next epoch."
             )
         if self.delivered and self.buckets != current.buckets:
             then, now = _difference(self.buckets, current.buckets)

@@ -23,7 +23,7 @@ def for_keras(loader: Loader) -> Any:
     if loader._adapter.to != "numpy":
         raise ValueError(f"Keras converts batches itself, so leave out to={loader._adapter.to!r}.")
     fields = loader._maker.collator.names
-    texts = [name for name, field in loader.dataset._fields.by_name().items() if field.kind == "text"]
+    texts = [name for name, field in loader._maker.dataset._fields.by_name().items() if field.kind == "text"]
     is_misread = len(fields) > 3 or "mask" in fields[:2] or {"id", "label", "image", *texts} & set(fields[2:])
     if is_misread and loader._maker.collator.choice.keys is None:
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any
 from imfeed.data import Dataset
 from imfeed.data.split_names import canonical
 from imfeed.data.splits import splits_at_hand
+from imfeed.data.streamed.streamed_dataset import at_hand
 from imfeed.loader.image_loader import Loader
 from imfeed.tools.audit.band_findings import band_findings
 from imfeed.tools.audit.class_findings import class_findings
@@ -61,7 +62,7 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
             split = data[name]
             if isinstance(split, Loader):
                 settings[name], split = LoaderSettings.of_loader(split), split.dataset
-            splits[name] = _opened(name, split)
+            splits[name] = _opened(name, at_hand(split, 1 / len(names)))
         except (*READ_ERRORS, ValueError) as error:
             findings.append(Finding("unopened", name, str(error)))
     survey = Survey(splits)

@@ -12,6 +12,7 @@ from imfeed.tools.cli.cache_command import cache
 from imfeed.tools.cli.check_command import check
 from imfeed.tools.cli.demo_command import demo
 from imfeed.tools.cli.download_command import download
+from imfeed.tools.cli.index_command import index
 from imfeed.tools.cli.info_command import info
 from imfeed.tools.cli.pack_command import pack
 from imfeed.tools.cli.show_command import show
@@ -32,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, cache, check, demo, download, info, pack, show],
+    commands=[bench, cache, check, demo, download, index, info, pack, show],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(imfeed.__version__, prog_name="imfeed")

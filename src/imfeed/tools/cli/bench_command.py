@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 import imfeed
 from imfeed import transforms as T
+from imfeed.data.streamed.streamed_dataset import StreamedDataset
 from imfeed.tools.cli.default_transforms import usual_augmentation
 from imfeed.tools.cli.opened import Opened
 from imfeed.tools.cli.source_options import takes_source
@@ -32,9 +33,11 @@ def bench(data: Opened, seconds: float, as_json: bool, **options: Any) -> None:
         typed = {name: value for name, value in options.items() if origin(name) is not ParameterSource.DEFAULT}
         loader = data.config.loader(split, **typed)
     else:
-        transforms = usual_augmentation(dataset) + [T.Normalize(0.5, 0.5)] * (options["dtype"] != "uint8")
-        dataset = with_usable_targets(dataset, dataset._fields.spatial)
-        fields = ("image", "label", *dataset._fields.spatial)
+        seen = dataset._probe(None) if isinstance(dataset, StreamedDataset) else dataset
+        transforms = usual_augmentation(seen) + [T.Normalize(0.5, 0.5)] * (options["dtype"] != "uint8")
+        if seen is dataset:
+            seen = dataset = with_usable_targets(dataset, dataset._fields.spatial)
+        fields = ("image", "label", *seen._fields.spatial)
         loader = imfeed.Loader(dataset, transforms=transforms, shuffle=True, fields=fields, **options)
     first, rate = measure(loader, seconds)
     if as_json:

@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from imfeed.core.home import home
-from imfeed.core.printing import counted, printable
+from imfeed.core.printing import counted, printable, size_text
 from imfeed.formats.catalog.entries import ENTRIES
 from imfeed.formats.catalog.places import download_folder
 from imfeed.io.remote.address import Address, is_url
 from imfeed.io.remote.copies import copies
 from imfeed.io.storage.inventory import Item, items
+from imfeed.io.storage.shard_cache import ShardCache
 
 
 @click.group(invoke_without_command=True)
@@ -25,14 +26,15 @@ def cache(context: click.Context) -> None:
 def list_all() -> None:
     """Show each item's size, kind and source."""
     rows = [(item.size, item.kind, item.subject) for item in (*items(), *copies())]
+    rows += [(size, "streamed", each.subject) for each in ShardCache.existing() if (size := each.bytes_kept())]
     rows += [(file.stat().st_size, "download", str(file)) for file in _downloads()]
     if kernels := _kernels():
         size = sum(file.stat().st_size for file in kernels)
         rows.append((size, "kernels", f"{len(kernels)} compiled for this machine"))
     width = max((len(kind) for _, kind, _ in rows), default=0)
     for size, kind, subject in rows:
-        click.echo(printable(f"{_size_text(size):>9}  {kind:<{width}}  {subject}"))
-    click.echo(f"{_size_text(sum(size for size, *_ in rows)):>9}  in all, in {home()}")
+        click.echo(printable(f"{size_text(size):>9}  {kind:<{width}}  {subject}"))
+    click.echo(f"{size_text(sum(size for size, *_ in rows)):>9}  in all, in {home()}")
 
 
 @cache.command()
@@ -40,7 +42,7 @@ def list_all() -> None:
 @click.option("--kernels", is_flag=True, help="Also remove compiled kernels.")
 @click.option("--downloads", is_flag=True, help="Also remove the data sets that were downloaded into IMFEED_HOME.")
 def clear(text: str | None, kernels: bool, downloads: bool) -> None:
-    """Remove decoded images and indexes, or only those whose source contains TEXT. They are made again when needed.
+    """Remove decoded images, indexes and streamed shards that are not in use, or those whose source contains TEXT.
 
     If TEXT is a URL, or the start of one, the files that were fetched from there are removed too.
     """
@@ -59,6 +61,9 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
     for copy in copies() if downloads or by_url else ():
         if (text or "") in copy.subject and remove(copy):
             spellings.append(copy.path.name)
+    for shards in ShardCache.existing():
+        if (text or "") in shards.subject and (size := shards.clear()):
+            freed.append(size)
     for item in items():
         if any(spelling in item.subject for spelling in spellings):
             remove(item)
@@ -66,7 +71,7 @@ def clear(text: str | None, kernels: bool, downloads: bool) -> None:
     for file in (*asked, *(_kernels() if kernels else ())):
         freed.append(file.stat().st_size)
         file.unlink()
-    click.echo(f"Removed {counted(len(freed), 'item')}, {_size_text(sum(freed))}.")
+    click.echo(f"Removed {counted(len(freed), 'item')}, {size_text(sum(freed))}.")
 
 
 def _downloads() -> list[Path]:
@@ -82,8 +87,3 @@ def _downloads() -> list[Path]:
 
 def _kernels() -> list[Path]:
     return sorted((home() / "kernels").glob("*.bin"))
-
-
-def _size_text(size: int) -> str:
-    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
-    return f"{size / unit:,.1f} {name}"

@@ -12,6 +12,7 @@ from imfeed.core.ndarrays import shape_text
 from imfeed.core.printing import counted, decimals, printable
 from imfeed.data.labels.counting import class_counts
 from imfeed.data.splits import splits_at_hand
+from imfeed.data.streamed.streamed_dataset import StreamedDataset
 from imfeed.nerf.scene import Scene
 from imfeed.tools.cli.count_bars import count_bars
 from imfeed.tools.cli.opened import Opened
@@ -62,6 +63,9 @@ def _print(
 
 
 def _summary(dataset: imfeed.Dataset, stats: bool) -> Summary:
+    if isinstance(dataset, StreamedDataset):
+        excerpt, sample = dataset._excerpt(1)
+        return _summary(excerpt, stats) | {"count": len(dataset), "sample": sample, "explanation": dataset.explain()}
     mean, std = dataset.stats() if stats and len(dataset) else (None, None)
     depth = dataset._reader.bit_depth
     return {
@@ -124,7 +128,9 @@ def _lines(split: str, summary: Summary) -> list[str]:
 
 def _content_lines(split: str, summary: Summary) -> list[str]:
     shape = shape_text(summary["shape"]) if summary["shape"] else "varying size"
-    lines = [f"{split}: {counted(summary['count'])} of {shape}", *_statistics_lines(summary)]
+    lines = [f"{split}: {counted(summary['count'])} of {shape}"]
+    lines += [f"  sample   all but the count is from {summary['sample']}"] if "sample" in summary else []
+    lines += _statistics_lines(summary)
     lines.append(f"  fields   {', '.join(f'{name} ({kind})' for name, kind in summary['fields'].items())}")
     unit, lacking = ("tags", "tags") if summary["label_type"] == "tags" else ("classes", "label")
     unlabeled = f"; {counted(summary['unlabeled'])} with no {lacking}" if summary["unlabeled"] else ""

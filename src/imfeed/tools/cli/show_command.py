@@ -13,6 +13,7 @@ from imfeed.core.home import atomic_write
 from imfeed.core.ndarrays import in_parts
 from imfeed.core.printing import counted
 from imfeed.data.sources.skipping import read_valid
+from imfeed.data.streamed.streamed_dataset import at_hand
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.grid import Tile, draw_grid
 from imfeed.loader.drawing.overlays import Painter
@@ -58,6 +59,7 @@ def _show_scene(data: OpenedScene, out: Path, count: int, seed: int, show_bands:
 def show(data: Opened, out: Path, count: int, seed: int, show_bands: list[int] | None) -> None:
     """Draw a labelled grid of samples with their targets, originals beside augmented."""
     split, dataset = data.first()
+    dataset = at_hand(dataset)
     transforms = data.config.transforms(split) if data.config else usual_augmentation(dataset)
     settings = data.config.settings(split) if data.config else {}
     if data.config:  # its transforms need not suit the targets that it does not deliver

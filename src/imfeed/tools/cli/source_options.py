@@ -11,7 +11,7 @@ import click
 
 from imfeed.formats.detect.scene_files import IsAScene
 from imfeed.io.remote.address import is_url
-from imfeed.tools.cli.opened import Opened, names_config, open_source
+from imfeed.tools.cli.opened import names_config, open_source
 from imfeed.tools.cli.opened_scene import OpenedScene
 from imfeed.tools.config.mask_mapping import with_parsed_mapping
 
@@ -80,6 +80,8 @@ _OPTIONS = {
     "root": click.option("--root", metavar="FOLDER", help="Where to look for a name, and to download it."),
     "download": click.option("--download/--no-download", default=None, help="Whether anything may be downloaded."),
     "storage_options": storage_option,
+    "stream": click.option("--stream", is_flag=True, default=None, help="Fetch a URL's shards as they are needed."),
+    "cache_size": click.option("--cache-size", metavar="SIZE", help="The most that streaming keeps, such as 50GB."),
     "format": click.option("--format", help="The format, where it cannot be recognised."),
     "shape": click.option("--shape", callback=parse_shape, metavar="HxWxC", help="The shape of raw pixels."),
     "image_key": click.option("--image-key", help="The key that holds the images."),
@@ -134,7 +136,7 @@ def takes_source(
     default: str | None = None,
     for_scenes: Callable[..., None] | None = None,
     configs: bool = False,
-    opener: Callable[..., Opened] = open_source,
+    opener: Callable[..., Any] = open_source,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command SOURCE, --split and the options of `imfeed.load`, and pass it the opened data instead.
 

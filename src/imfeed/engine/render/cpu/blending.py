@@ -1,8 +1,10 @@
 """Blends the samples of a rendered batch."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from imfeed.core.ndarrays import Array, address_of
+from imfeed.core.ndarrays import Array, Flags, address_of
 from imfeed.data.pixels import Pixels
 from imfeed.engine.plan.builder import PlanBuilder
 from imfeed.engine.plan.stages import Blend
@@ -24,6 +26,14 @@ def blend_in_place(images: Array, blend: Blend, planar: bool) -> None:
         raise RuntimeError("A blend does not fit its batch. This is a fault in imfeed.")
     addresses = map(address_of, (images, shares, boxes))
     native.kernel("blend")(count, *addresses, planes, height, width, depth, images.itemsize)
+
+
+def close_gaps(values: Array, partners: Flags | None) -> None:
+    """Move the samples that are delivered to the end, over those that were only partners. None stands for the first."""
+    places = [] if partners is None else np.flatnonzero(partners).tolist()
+    for shift, (before, partner) in enumerate(reversed(list(pairwise(places))), 1):
+        for sample in range(partner - 1, before, -1):  # NumPy would copy an overlapping run twice
+            values[sample + shift] = values[sample]
 
 
 def cast_into(images: Array, output: Output, target: Target) -> None:

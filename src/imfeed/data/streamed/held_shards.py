@@ -1,0 +1,121 @@
+"""The shards that are at hand, joined into a data set once they are found to agree with those before them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Integers
+from imfeed.data.dataset import Dataset
+from imfeed.data.field import Field, FieldInfo, Fields
+from imfeed.data.labels.class_labels import FoundNames
+from imfeed.data.sources.encoded import EncodedSource
+from imfeed.data.sources.source_reader import Reader
+from imfeed.data.spatial.shared_rules import mask_numbering
+from imfeed.data.spatial_field import SpatialField
+from imfeed.data.streamed.shard_feed import ShardFeed
+from imfeed.data.streamed.shard_store import ShardStore
+
+
+class HeldShards(Dataset):
+    """Its samples have the ids that they have in the whole split, so they get the same draws."""
+
+    _store: ShardStore
+
+    @property
+    def num_classes(self) -> int | None:
+        label = self._fields.label
+        if label.classes is not None or label.kind != "class":
+            return super().num_classes
+        if self._store.survey:
+            return self._store.survey.highest_label + 1 or None
+        raise ValueError(
+            f"{self._store.subject} is streamed, and does not say how many classes it has. Pass num_classes= to the "
+            "transform that mixes labels, or classes= to load, or write a manifest with `imfeed index`."
+        )
+
+
+@dataclass
+class ShardForm:
+    """What all shards must have in common, as the first that were opened have it."""
+
+    first: str
+    channels: int
+    dtype: np.dtype[np.generic]
+    fields: Mapping[str, FieldInfo]
+    meanings: dict[str, tuple[Any, ...]]
+    """That of each field, from when it was first asked for."""
+
+
+class ShardJoiner:
+    def __init__(self, store: ShardStore, counts: Integers) -> None:
+        self.store, self.counts, self.starts = store, counts, np.cumsum(counts) - counts
+        self.form: ShardForm | None = None
+
+    def opened(self, feed: ShardFeed, shards: Sequence[int]) -> list[Dataset]:
+        """Labels that are names can be numbered only once those of all shards are known."""
+        parts = feed.get(shards)
+        if self.form is None and any(isinstance(part._fields.label.classes, FoundNames) for part in parts):
+            del parts
+            feed.start_over_after(self.store.make_survey)
+            return feed.get(shards)
+        return parts
+
+    def joined(
+        self, shards: Sequence[int], parts: Sequence[Dataset], counts: Sequence[int], names: Collection[str] | None
+    ) -> HeldShards:
+        """The first `counts` samples of each shard. Of the fields it has these `names`, or else all that they share."""
+        if self.form is None:
+            channels = max(part._reader.channels for part in parts)
+            self.form = ShardForm(self.store.names[shards[0]], channels, parts[0].dtype, dict(parts[0].fields), {})
+        fields = [self._agreeing(self.store.names[at], part, names) for at, part in zip(shards, parts, strict=True)]
+        held, starts = HeldShards.__new__(HeldShards), self.starts[list(shards)]
+        held._reader = Reader.spaced([part._reader.opened.parts[0] for part in parts], starts)
+        held._ids = np.concatenate([np.arange(at, at + count) for at, count in zip(starts, counts, strict=True)])
+        held._fields = Fields.joined(
+            [
+                own if count == len(part) else own.at(np.arange(count))
+                for own, part, count in zip(fields, parts, counts, strict=True)
+            ]
+        )
+        held._store, held._is_whole = self.store, False
+        return held
+
+    def _agreeing(self, url: str, part: Dataset, names: Collection[str] | None) -> Fields:
+        form, own, source = self.form, part._fields, part._reader.opened.parts[0]
+        assert form
+        if isinstance(source, EncodedSource) and form.channels == 3:
+            source.assume_channels(3)
+        if (source.channels, source.dtype) != (form.channels, form.dtype):
+            raise DataError(
+                f"{url} has images with {source.channels} channels of {source.dtype}, and {form.first} with "
+                f"{form.channels} of {form.dtype}. If some are grey and some have colour, pass channels=3."
+            )
+        present: dict[str, Field | SpatialField] = {**own.by_name(), **own.spatial}
+        wanted = {name: each for name, each in present.items() if names is None or name in names or name == "label"}
+        if lacking := [name for name in names or () if name in form.fields and name not in (*present, "image")]:
+            raise DataError(f"{url} has no field {lacking[0]!r}, unlike {form.first}.")
+        for name, field in wanted.items():
+            if form.meanings.setdefault(name, meaning := _meaning(field)) != meaning:
+                raise DataError(
+                    f"The field {name!r} means another thing in {url} than in the shards before it: "
+                    f"{_difference(meaning, form.meanings[name])}. Where the classes differ, list all in classes=."
+                )
+        kept = {id(field) for field in wanted.values()}
+        columns = {name: field for name, field in own.columns.items() if id(field) in kept}
+        return replace(
+            own, columns=columns, spatial={name: own.spatial[name] for name in own.spatial if name in wanted}
+        )
+
+
+def _meaning(field: Field | SpatialField) -> tuple[Any, ...]:
+    if isinstance(field, Field):
+        return field.kind, field.classes, field.empty.shape[1:]
+    return field.kind, field.classes, field.keypoints, mask_numbering(field)
+
+
+def _difference(one: tuple[Any, ...], other: tuple[Any, ...]) -> str:
+    own, theirs = next((own, theirs) for own, theirs in zip(one, other, strict=False) if own != theirs)
+    return f"it has {own!r:.200}, and they have {theirs!r:.200}"

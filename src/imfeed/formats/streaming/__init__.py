@@ -1,0 +1,1 @@
+"""`load(url, stream=True)`: lists and counts remote shards, which the formats then read one by one."""
