@@ -288,7 +288,7 @@ class PlanBuilder:
     def _start(self, channels: int) -> None:
         """Begin a plan that reads stored pixels."""
         self._done: list[AnyStage] = []
-        self._stage: Stage = _identity_stage(self.height, self.width, channels)
+        self._stage = _identity_stage(self.height, self.width, channels)
         if self.units.needs_scaling:
             self._stage = replace(self._stage, scale=(1 / self.units.divisor,) * channels, normalises=True)
 
