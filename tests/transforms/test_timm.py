@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,7 +77,8 @@ def test_a_string_means_what_it_means_to_timm(timm, config):
         timm.create_transform(32, True, auto_augment=config, separate=True, color_jitter=None)[1]
     )
     found = policy_of("", config)
-    assert found._replace(weights=None) == theirs.config._replace(weights=None)
+    assert replace(found, weights=None) == replace(theirs.config, weights=None)
+    assert len(repr(theirs)) < 130
     if found.weights or theirs.config.weights:
         np.testing.assert_allclose(np.divide(found.weights, sum(found.weights)), theirs.config.weights)
     images = noise(50, 9, 9, 3)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from imfeed.core.arguments import one_of, real_number
@@ -84,7 +85,8 @@ class PolicyOperation(NamedTuple):
     """The share of a side that a translation moves by at magnitude 10."""
 
 
-class TimmPolicy(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class TimmPolicy:
     """`layers` times, one of the `groups` is drawn and its operations are applied."""
 
     groups: tuple[tuple[PolicyOperation, ...], ...]
@@ -96,8 +98,10 @@ class TimmPolicy(NamedTuple):
     """For AugMix, the number of such chains that are mixed with the image, and the alpha of their shares."""
 
     def __repr__(self) -> str:
-        count = sum(map(len, self.groups))
-        return f"<{self.layers or '1 to 3'} of {len(self.groups)} choices, with {count} operations>"
+        magnitudes = {operation.magnitude for group in self.groups for operation in group}
+        strength = f" at magnitude {magnitudes.pop():g}" if len(magnitudes) == 1 else ""
+        chains = f"{self.mixture[0]} chains of " if self.mixture else ""
+        return f"<{chains}{self.layers or '1 to 3'} of {len(self.groups)} choices{strength}>"
 
 
 def policy_of(name: str, config: Any) -> TimmPolicy:
