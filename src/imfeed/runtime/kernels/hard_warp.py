@@ -1,6 +1,6 @@
 """Warps as Pillow does them, in place: the image's edge is hard, and neighbours beyond it repeat the last pixel.
 
-The image is first copied with a margin and, as in `affine`, with each pixel in one 32-bit word. A point's four
+The image is first copied with a margin, with each pixel in one 32-bit word. A point's four
 neighbours in a row are then one load, and eight points are weighed at once.
 """
 
@@ -8,47 +8,33 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from imfeed.runtime.kernels.affine import fill_value, pack
 from imfeed.runtime.kernels.levels import nearest_value
 from imfeed.runtime.kernels.memory import (
-    F32,
     I32,
     I64,
     branch_on,
-    copy_bytes,
     float32_at,
     helper,
     instructions,
     int32_at,
     load,
     offset,
-    pick,
     store,
     uint32_at,
 )
+from imfeed.runtime.kernels.strips import four_columns
 from imfeed.runtime.kernels.warp_points import write_points
+from imfeed.runtime.kernels.words import FLOATS, LANES, MARGIN, emit_value, fill_value, pack
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
-
-_LANES, _MARGIN = 8, 2
-_FLOATS, _WORDS = ir.VectorType(F32, _LANES), ir.VectorType(I32, _LANES)
-
-
-@helper
-def hard_warp_bytes(height: int, width: int) -> int:
-    return 4 * ((height + 2 * _MARGIN) * (width + 2 * _MARGIN) + 8 * (width + _LANES))
 
 
 @helper
 def _copy_with_margin(image: int, area: int, width: int, rows: int, columns: int, channels: int, target: int) -> None:
-    for row in range(rows + 2 * _MARGIN):
-        source = image + min(max(row - _MARGIN, 0), rows - 1) * width * VALUE_BYTES
-        line = target + 4 * (row * (columns + 2 * _MARGIN) + _MARGIN)
-        if IS_FLOAT:
-            copy_bytes(source, line, 4 * columns)
-        else:
-            pack(source, columns, area, channels, line)
+    for row in range(rows + 2 * MARGIN):
+        source = image + min(max(row - MARGIN, 0), rows - 1) * width * VALUE_BYTES
+        line = target + 4 * (row * (columns + 2 * MARGIN) + MARGIN)
+        pack(source, columns, area, channels, line)
         words = uint32_at(line)
         words[-2] = words[-1] = words[0]
         words[columns] = words[columns + 1] = words[columns - 1]
@@ -56,28 +42,10 @@ def _copy_with_margin(image: int, area: int, width: int, rows: int, columns: int
 
 def _emit_weights(builder: Any, t: Any, is_cubic: Any) -> list[Any]:
     """Of four neighbours, for a point `t` past the second. Pillow's warps use a sharper cubic than its resizes."""
-    s, times, zero = builder.fsub(_FLOATS([1] * _LANES), t), builder.fmul, _FLOATS(None)
+    s, times, zero = builder.fsub(FLOATS([1] * LANES), t), builder.fmul, FLOATS(None)
     first, last = times(times(t, s), s), times(times(t, t), s)
     cubic = builder.fneg(first), builder.fadd(s, first), builder.fadd(t, last), builder.fneg(last)
     return [builder.select(is_cubic, *pair) for pair in zip(cubic, (zero, s, t, zero), strict=True)]
-
-
-def _emit_neighbours(builder: Any, corners: list[Any], down: Any) -> list[Any]:
-    """The four words of each corner's row, transposed into a vector for each neighbour."""
-    fours = [load(builder, builder.add(corner, down), ir.VectorType(I32, 4)) for corner in corners]
-    a, b, c, d = (pick(builder, [fours[lane], fours[lane + 4]], list(range(_LANES))) for lane in range(4))
-    halves = [
-        [pick(builder, pair, [half + lane for lane in (0, 8, 1, 9, 4, 12, 5, 13)]) for pair in ([a, b], [c, d])]
-        for half in (0, 2)
-    ]
-    return [pick(builder, pair, [half + at for at in (0, 1, 8, 9, 4, 5, 12, 13)]) for pair in halves for half in (0, 2)]
-
-
-def _emit_value(builder: Any, words: Any, channel: int) -> Any:
-    if IS_FLOAT:
-        return builder.bitcast(words, _FLOATS)
-    shifted = builder.lshr(words, _WORDS([8 * channel] * _LANES))
-    return builder.sitofp(builder.and_(shifted, _WORDS([255] * _LANES)), _FLOATS)
 
 
 @instructions
@@ -85,16 +53,18 @@ def _weigh_eight(builder: Any, source: Any, pitch: Any, table: Any, stride: Any,
     """The table's rows are each point's first word and its distances across and down, and then get its values."""
     rows = [offset(builder, table, row, stride) for row in range(7)]
     is_cubic = builder.icmp_signed("!=", is_cubic, I64(0))
-    across, down = (_emit_weights(builder, load(builder, row, _FLOATS), is_cubic) for row in rows[1:3])
-    places = (builder.zext(load(builder, offset(builder, rows[0], lane, 4), I32), I64) for lane in range(_LANES))
+    across, down = (_emit_weights(builder, load(builder, row, FLOATS), is_cubic) for row in rows[1:3])
+    places = (builder.zext(load(builder, offset(builder, rows[0], lane, 4), I32), I64) for lane in range(LANES))
     corners = [offset(builder, source, place, 4) for place in places]
 
     def emit(count: int) -> None:
-        sums = [_FLOATS(None)] * count
+        sums = [FLOATS(None)] * count
         for i in range(4):
-            for j, words in enumerate(_emit_neighbours(builder, corners, builder.mul(pitch, I64(i)))):
+            for j, words in enumerate(
+                four_columns(builder, [offset(builder, corner, i, pitch) for corner in corners], I32)
+            ):
                 weight = builder.fmul(down[i], across[j])
-                terms = (builder.fmul(weight, _emit_value(builder, words, channel)) for channel in range(count))
+                terms = (builder.fmul(weight, emit_value(builder, words, channel)) for channel in range(count))
                 sums = list(map(builder.fadd, sums, terms))
         for row, total in zip(rows[3:], sums, strict=False):
             store(builder, row, total)
@@ -108,21 +78,21 @@ def hard_warp(
 ) -> None:
     f, half, area = float32_at(parameters), np.float32(0.5), height * width
     rows, columns = min(int(f[6]), height), min(int(f[7]), width)
-    pitch, stride = columns + 2 * _MARGIN, 4 * (width + _LANES)
+    pitch, stride = columns + 2 * MARGIN, 4 * (width + LANES)
     _copy_with_margin(image, area, width, rows, columns, channels, copy)
-    table = copy + 4 * pitch * (rows + 2 * _MARGIN)
+    table = copy + 4 * pitch * (rows + 2 * MARGIN)
     corners, across, down = uint32_at(table), float32_at(table + stride), float32_at(table + 2 * stride)
     shows, bottom, right = int32_at(table + 7 * stride), np.float32(rows) - half, np.float32(columns) - half
     for row in range(height):
-        write_points(parameters, row, width + _LANES, table + stride)
-        for at in range(width + _LANES):
+        write_points(parameters, row, width + LANES, table + stride)
+        for at in range(width + LANES):
             x, y = across[at], down[at]
             inside = (x >= -half) & (x < right) & (y >= -half) & (y < bottom)
             x, y = x if inside else half, y if inside else half
             left, top = np.int32(np.int32(x) - (x < 0)), np.int32(np.int32(y) - (y < 0))
             corners[at], shows[at] = (top + 1) * pitch + left + 1, inside
             across[at], down[at] = x - np.float32(left), y - np.float32(top)
-        for at in range(0, width, _LANES):
+        for at in range(0, width, LANES):
             _weigh_eight(copy, 4 * pitch, table + 4 * at, stride, channels, is_cubic)
         for channel in range(channels):
             line = value_at(image + (channel * area + row * width) * VALUE_BYTES)

@@ -7,16 +7,18 @@ alpha: they are blurred and warped, but keep their levels.
 import numpy as np
 
 from imfeed.runtime.kernels import operations as op
-from imfeed.runtime.kernels.affine import warp, warp_bytes
 from imfeed.runtime.kernels.codes import DONE, NO_FILL
 from imfeed.runtime.kernels.colours import exchange, mean_luma, saturate, to_grey, turn_hue
 from imfeed.runtime.kernels.convolutions import blur, blur_bytes, sharpen
-from imfeed.runtime.kernels.hard_warp import hard_warp, hard_warp_bytes
+from imfeed.runtime.kernels.hard_warp import hard_warp
 from imfeed.runtime.kernels.intensities import add_noise, standardize
 from imfeed.runtime.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, invert_from, keep_bits, lift, stretch
 from imfeed.runtime.kernels.memory import float32_at, helper, int64_at
 from imfeed.runtime.kernels.mixtures import mix, mixture_bytes
+from imfeed.runtime.kernels.nearest_warp import nearest_warp
+from imfeed.runtime.kernels.soft_warp import soft_warp
 from imfeed.runtime.kernels.strided import COLUMN_BYTES, number_at
+from imfeed.runtime.kernels.words import warp_bytes
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES
 
 _STEP_BYTES = 6 * COLUMN_BYTES
@@ -90,7 +92,6 @@ def in_place(
             needed = max(needed, blur_bytes(layout[0], layout[1], rows, across), warp_bytes(layout[0], layout[1]))
             if number_at(step, first + sample) == op.MIX_START:
                 kept = max(kept, mixture_bytes(layout[0] * layout[1] * channels))
-        needed = max(needed, hard_warp_bytes(layout[0], layout[1]))
     needed += HISTOGRAM_BYTES * IS_FLOAT
     if needed + kept > scratch_bytes:
         return -needed - kept
@@ -109,8 +110,10 @@ def in_place(
                     if operation >= op.WARP_HARD_BILINEAR:
                         is_cubic = operation == op.WARP_BICUBIC
                         hard_warp(plane, height, width, together, parameters, own, is_cubic, scratch)
+                    elif operation == op.WARP_BILINEAR:
+                        soft_warp(plane, height, width, together, parameters, own, scratch)
                     else:
-                        warp(plane, height, width, together, parameters, own, operation == op.WARP_BILINEAR, scratch)
+                        nearest_warp(plane, height, width, together, parameters, own, scratch)
             elif IS_FLOAT and operation >= op.CLIP:
                 _change_floats(operation, image, area, channels, parameters, fill, scratch)
             elif operation >= op.MIX_START:

@@ -17,7 +17,7 @@ from imfeed.runtime.kernels.strided import (
     number_at,
     window_of,
 )
-from imfeed.runtime.kernels.strips import LANES, VECTOR_BYTES, transpose, weigh
+from imfeed.runtime.kernels.strips import LANES, VECTOR_BYTES, transpose, weigh, weigh_outputs
 from imfeed.runtime.kernels.taps import Taps, reach, taps_for
 from imfeed.runtime.kernels.widening import widen_block
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, WORKING_DTYPE
@@ -92,7 +92,13 @@ def _widen_strip(
     first = window.address + top * window.row + lowest * window.column
     source = Strided(first, window.row, window.column * direction, window.channel)
     widen_block(source, Strided(floats, pitch, column, channel), rows, width, channels, dtype)
+    # The next strip's rows, a little with each square, so that the transposing hides the wait for them.
+    size, below = bytes_in(dtype), first + LANES * window.row
+    is_packed = abs(window.column) == size * channels
     for at in range(0, 4 * width * channels, VECTOR_BYTES):
+        square = at // VECTOR_BYTES
+        for row in range(square % 2 * 4, square % 2 * 4 + 4 * is_packed):
+            prefetch(below + row * window.row + square * LANES * size)
         transpose(floats + at, pitch, rows - 1, strip + at * LANES, VECTOR_BYTES)
     step = column * direction * LANES
     return Strided(strip - lowest * step, 0, step, channel * LANES)
@@ -175,11 +181,16 @@ def resample(
                 vectors = _widen_strip(window, top, rows, across, channels, strip, source_dtype, shortened)
             else:
                 vectors = _read_strip(window, top, rows, across, channels, strip)
-            for column in range(x.size):
-                row = across.address + 4 * column * (across.each + 1)
-                source = vectors.address + int32_at(row)[0] * vectors.column
-                goal, step = narrowed + column * depth * VECTOR_BYTES, (1 if planes == 1 else x.size) * VECTOR_BYTES
-                weigh(source, vectors.channel, goal, step, channels, vectors.column, row + 4, across.each)
+            step, pixel = (1 if planes == 1 else x.size) * VECTOR_BYTES, depth * VECTOR_BYTES
+            if IS_FLOAT:  # with few bands, a call for each column would cost more than its sums
+                for channel in range(channels):
+                    source, goal = vectors.address + channel * vectors.channel, narrowed + channel * step
+                    weigh_outputs(source, vectors.column, goal, pixel, x.size, across.address, across.each)
+            else:
+                for column in range(x.size):
+                    row = across.address + 4 * column * (across.each + 1)
+                    source, goal = vectors.address + int32_at(row)[0] * vectors.column, narrowed + column * pixel
+                    weigh(source, vectors.channel, goal, step, channels, vectors.column, row + 4, across.each)
             for block in range(vectors_in_row):
                 goal = between + number * LANES * pitch + block * VECTOR_BYTES
                 transpose(narrowed + block * LANES * VECTOR_BYTES, VECTOR_BYTES, LANES - 1, goal, pitch)
