@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import compare, rate_table
-from benchmarks.workloads import cifar
+from benchmarks.workloads import cifar, gpu_streaming
 
 BATCH, PADDING = 512, 4
 Epoch = Callable[[], Iterable[Any]]
@@ -174,3 +174,5 @@ def run(folder: Path, rounds: int, device: str = "cuda") -> None:
     compare(medians, "imfeed", "GPU-resident torch", at_least=2)
     memory = {f"{name}'s device memory": figure for name, figure in megabytes.items()}
     compare(memory, "imfeed's device memory", "GPU-resident torch's device memory", at_most=0.5)
+    print()
+    gpu_streaming.run(rounds, device, rate)

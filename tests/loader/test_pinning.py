@@ -22,6 +22,8 @@ CASES = [
     {"fields": ("image", "segmentation", "target")},
     {"fields": ("image", "segmentation", "pixel_mask"), "transforms": [], "ragged": "pad"},
     {"fields": ("image", "segmentation"), "transforms": [], "ragged": "list", "layout": "channels_last"},
+    {"fields": ("image", "depth", "objects", "geometry")},
+    {"deep": True, "dtype": "float16"},
 ]
 
 
@@ -54,12 +56,15 @@ class Allocator:
 
 
 def tensors(value):
+    value = list(value.values()) if isinstance(value, dict) else value
     return [value] if isinstance(value, torch.Tensor) else [tensor for each in value for tensor in tensors(each)]
 
 
 def loader_for(options):
     data = painted(12) if "fields" in options else numbered(40)
     options = {"transforms": CROP, "fields": ("image",)} | options
+    if options.pop("deep", False):
+        data = imfeed.from_arrays(noise(40, 6, 6, 3) * np.uint16(257), bit_depth="native", layout="NHWC")
     return imfeed.Loader(data, 4, shuffle=True, to="torch", threads=64, **options)  # so the consumer renders nothing
 
 
@@ -69,7 +74,8 @@ def test_the_consumer_copies_no_pixels(options, monkeypatch):
     expected, allocator = tensors(list(loader.replace())), Allocator(monkeypatch)
     pinned = tensors(list(loader.replace(pin_memory=True)))
     assert all(map(allocator.owns, pinned))
-    assert not allocator.copied_by_consumer
+    objects = [batch.objects for batch in loader] if "objects" in options.get("fields", ()) else []
+    assert len(allocator.copied_by_consumer) == len(tensors(objects))
     for ours, theirs in zip(pinned, expected, strict=True):
         assert torch.equal(ours, theirs)
         assert (ours.dtype, ours.is_contiguous()) == (theirs.dtype, theirs.is_contiguous())
@@ -93,7 +99,7 @@ def test_memory_is_not_used_again_before_a_late_copy_has_read_it(options):
     loader, sent = loader_for(options), []
     torch.cuda._sleep(200_000_000)
     for batch in loader.replace(pin_memory=True):
-        assert all(tensor.is_pinned() for tensor in tensors(batch))
+        assert all(tensor.is_pinned() or not tensor.numel() for tensor in tensors(batch))
         sent += [tensor.cuda(non_blocking=True) for tensor in tensors(batch)]
     for ours, theirs in zip(sent, tensors(list(loader)), strict=True):
         assert torch.equal(ours.cpu(), theirs)
