@@ -236,6 +236,11 @@ class EpochLoader(ABC):
         self._cursor = Cursor(start, start, was_placed=True, global_size=schedule.global_size)
 
     @property
+    def _is_drawn(self) -> bool:
+        """Whether chance decides the order, as it does for training."""
+        return bool(self._shuffle) or self._arguments.get("weights") is not None
+
+    @property
     def _has_one_epoch(self) -> bool:
         """Whether all epochs are alike."""
         return not self._shuffle

@@ -33,6 +33,10 @@ class AcceleratedLoader(DataLoaderStateMixin):  # type: ignore[misc]
         return self.loader._schedule().global_size
 
     @property
+    def total_dataset_length(self) -> int:
+        return self.loader._whole.total
+
+    @property
     def sampler(self) -> Sampler:
         return self.loader.sampler
 
@@ -91,8 +95,7 @@ class PreparableLoader(AcceleratedLoader, DataLoader):  # type: ignore[misc, ove
         if accelerator.device_placement and accelerator.device.type != "cpu" and loader._adapter.device is None:
             loader = loader.replace(to="torch", device=accelerator.device)
         # Scripts weigh a step's loss by the batch size, so evaluation keeps that. Training repeats as little as it can.
-        is_training = loader._shuffle or loader._arguments.get("weights") is not None
-        least_tail = 1 if is_training or world_size == 1 else loader.batch_size
+        least_tail = 1 if loader._is_drawn or world_size == 1 else loader.batch_size
         super().__init__(loader, accelerator, least_tail if accelerator.even_batches else 0)
 
     def __len__(self) -> int:
@@ -103,6 +106,13 @@ class PreparableLoader(AcceleratedLoader, DataLoader):  # type: ignore[misc, ove
         if not self._is_prepared():
             raise ValueError("Pass this loader through accelerator.prepare first, as you would a DataLoader.")
         return super().__iter__()
+
+    def state_dict(self) -> dict[str, Any]:
+        """An evaluation that was left early starts afresh. Training that was left, to save and stop, goes on."""
+        loader = copy.copy(self.loader)
+        if not loader._is_drawn and loader._cursor.epoch_under_way is None:
+            loader.set_epoch(loader._cursor.upcoming.epoch)
+        return loader.state_dict()
 
     def _is_prepared(self) -> bool:
         self._was_prepared |= self in self._accelerator._dataloaders  # free_memory empties that list

@@ -20,6 +20,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import imfeed
+from imfeed import transforms as T
 
 from common import PIXELS, make, run
 
@@ -78,8 +79,10 @@ def the_trainer_fits_and_resumes_anywhere():
         torch.testing.assert_close(resumed.seen, whole.seen[steps:])
         torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
     torch.testing.assert_close(fitted("again", "whole/checkpoint-5", ignore_data_skip=True).seen[:6], whole.seen[7:13])
-    with pytest.raises(ValueError, match=r"16 samples into its epoch, but .* means 8"):
+    with pytest.raises(ValueError, match=r"16 samples into epoch 0, but .* means 8 into"):
         fitted("other", "whole/checkpoint-1", gradient_accumulation_steps=1)
+    with pytest.raises(ValueError, match=r"0 samples into epoch 1, but .* means 0 into epoch 2"):
+        fitted("other", "whole/checkpoint-4", gradient_accumulation_steps=4)
     with pytest.raises(ValueError, match="49"):
         new_trainer("other", make(BATCH, count=49)).train("whole/checkpoint-1")
 
@@ -91,18 +94,33 @@ def the_trainer_scores_each_sample_once():
     with torch.no_grad():
         logits = Linear()(torch.from_numpy(PIXELS).permute(0, 3, 1, 2) / 255)["logits"]
     trainer = new_trainer("scores", metrics=counted, logging_strategy="no")
-    for count, batch_size in ((1, 4), (41, 4), (48, 4), (47, 5)):
+    for count, batch_size in ((1, 4), (17, 4), (16, 4), (27, 5)):
         loader = make(batch_size, count, shuffle=False, transforms=[])
         result = trainer.predict(loader)
         np.testing.assert_allclose(result.predictions, logits[:count], atol=1e-5)
         assert result.label_ids.tolist() == result.metrics["test_ids"] == list(range(count))
         assert trainer.evaluate({"a": loader.replace(shuffle=True)})["eval_a_ids"] == list(range(count))
-    for count in (44, 48):  # no rank's step is partly repeats, so the mean of the steps' losses is exact
+    for count in (20, 24):  # no rank's step is partly repeats, so the mean of the steps' losses is exact
         loss = trainer.evaluate(make(4, count, shuffle=False, transforms=[]))["eval_loss"]
         assert loss == pytest.approx(nn.functional.cross_entropy(logits[:count], torch.arange(count)).item(), 1e-5)
     unlabelled = trainer.predict(imfeed.Loader(imfeed.from_arrays(PIXELS), 7))
     np.testing.assert_allclose(unlabelled.predictions, logits, atol=1e-5)
     assert unlabelled.label_ids is None
+
+
+def the_trainer_scores_every_object():
+    class Detector(Linear):
+        def forward(self, pixel_values, labels):
+            return {"loss": pixel_values.mean(), "logits": pixel_values[:, 0, 0]}
+
+    def boxes(result):
+        return {"boxes": [len(sample["boxes"]) for batch in result.label_ids for sample in batch]}
+
+    rows = [{"boxes": [[0, 0, 4, 4]] * count, "labels": [0] * count} for count in range(5)]
+    data = imfeed.from_arrays(PIXELS[:5]).with_fields(objects=imfeed.fields.Objects(rows, ["a"]))
+    loader = imfeed.Loader(data, 2, fields={"pixel_values": "image", "labels": "objects"})
+    trainer = Trainer(Detector(), new_trainer("objects", eval_do_concat_batches=False).args, compute_metrics=boxes)
+    assert trainer.evaluate(loader)["eval_boxes"] == [0, 1, 2, 3, 4]
 
 
 def the_trainer_is_told_what_does_not_count():
@@ -122,6 +140,23 @@ def the_trainer_is_told_what_does_not_count():
     trainer.data_collator = print
     with pytest.warns(UserWarning, match="data_collator"):
         trainer.evaluate(make(5))
+    for rank in range(WORLD):
+        Path(f"broken{RANK}").mkdir(exist_ok=True)
+        Image.fromarray(PIXELS[0]).save(good := Path(f"broken{RANK}/{rank}a.png"))
+        Path(f"broken{RANK}/{rank}b.png").write_bytes(good.read_bytes()[:70])
+    with pytest.warns(imfeed.DataWarning) as caught:
+        new_trainer("skipped").predict(imfeed.Loader(imfeed.load(f"broken{RANK}", "train", on_error="skip"), 2))
+    assert any("1 sample(s) are those of stand-ins" in str(each.message) for each in caught)
+
+    class Balanced(Trainer):
+        def _get_train_sampler(self, *_):
+            raise AssertionError
+
+    surprised = Balanced(Linear(), trainer.args, train_dataset=make(8, shuffle=False, transforms=[T.MixUp()]))
+    surprised.model.config = transformers.ViTConfig()
+    with pytest.warns(UserWarning, match="shuffles a data set|_get_train_sampler|binary cross-entropy") as caught:
+        surprised.get_train_dataloader()
+    assert len(caught) == 3
     plain = transformers.Trainer(Linear(), trainer.args)
     with pytest.raises(TypeError, match="for_transformers"):
         plain.evaluate(make(4))
@@ -136,10 +171,16 @@ def the_manual_and_the_example_train_a_vit():
         transformers.ViTConfig(image_size=8, patch_size=4, num_labels=50, **sizes)
     )
     loaders = {"train_loader": make(2), "valid_loader": make(8, shuffle=False)}
-    assert run_example("trainers", "for_transformers(", imfeed=imfeed, model=model, **loaders)["scores"].shape == (
-        50,
-        50,
-    )
+    names = run_example("trainers", "for_transformers(", imfeed=imfeed, model=model, **loaders)
+    assert names["scores"].shape == (50, 50)
+    names["trainer"].accelerator.wait_for_everyone()
+    resumed = Trainer(type(model)(model.config), names["arguments"], train_dataset=loaders["train_loader"])
+    resumed.train(resume_from_checkpoint=True)
+    torch.testing.assert_close(resumed.model.state_dict(), model.state_dict())
+    resumed.model.vit.layers[0].layernorm_before.weight.data.zero_()
+    resumed.state.best_model_checkpoint = f"run/checkpoint-{resumed.state.global_step}"
+    resumed._load_best_model()
+    torch.testing.assert_close(resumed.model.state_dict(), model.state_dict())
     if RANK == 0:
         model.save_pretrained("small")
         transformers.ViTImageProcessor().save_pretrained("small")
@@ -147,7 +188,7 @@ def the_manual_and_the_example_train_a_vit():
             Path(f"photos/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
             Image.fromarray(image // 4 + number % 2 * np.uint8(190)).save(f"photos/{'ab'[number % 2]}/{number}.png")
     Accelerator().wait_for_everyone()
-    sys.argv = ["", "photos", "--model=small", "--epochs=10", "--learning-rate=0.01"]
+    sys.argv = ["", "photos", "--model=small", "--epochs=8", "--learning-rate=0.01"]
     with redirect_stdout(StringIO()) as output:
         runpy.run_path(str(PROJECT / "examples" / "vit_trainer.py"), run_name="__main__")
     assert RANK or output.getvalue().endswith("accuracy 100.0% on 10 held-out photos\n"), output.getvalue()
@@ -205,14 +246,17 @@ def accelerate_gathers_each_sample_once_and_resumes():
         model, accelerator = Linear(), new_accelerator()
         names = {"model": model, "optimizer": torch.optim.SGD(model.parameters()), "accelerator": accelerator}
         names |= {"imfeed": imfeed, "torch": torch, "train_loader": make(BATCH), "epochs": 2}
-        return accelerator, run_example("trainers", "for_accelerate(", **names)["loader"]
+        loader = run_example("trainers", "for_accelerate(", **names)["loader"]
+        return accelerator, loader, accelerator.prepare(imfeed.for_accelerate(make(BATCH, shuffle=False), accelerator))
 
-    accelerator, loader = prepared()
+    accelerator, loader, valid = prepared()
+    next(iter(valid))
     assert len([*loader, *itertools.islice(loader, 3)]) == 10
     accelerator.save_state("state")
     accelerator.wait_for_everyone()
-    accelerator, loader = prepared()
+    accelerator, loader, valid = prepared()
     accelerator.load_state("state")
+    assert len(list(valid)) == 7
     with pytest.raises(AttributeError, match="leave out skip_first_batches"):
         accelerator.skip_first_batches(loader, 3)
     torch.testing.assert_close(list(loader), epochs(make(BATCH, to="torch"), 2)[10:])
@@ -222,6 +266,7 @@ run(
     [
         the_trainer_fits_and_resumes_anywhere,
         the_trainer_scores_each_sample_once,
+        the_trainer_scores_every_object,
         the_trainer_is_told_what_does_not_count,
         the_manual_and_the_example_train_a_vit,
         accelerate_gives_the_learning_rates_of_a_dataloader,
