@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from imfeed.core.printing import printable
+
 _BAR_WIDTH = 24
 
 
@@ -12,6 +14,7 @@ def count_bars(
     """Rows have a `name` and a `count`. Of more than `most`, only the rarest and the commonest are listed."""
     if not rows:
         return
+    rows = [{**row, "name": printable(row["name"])} for row in rows]  # as wide as they are printed
     ranked = sorted(rows, key=lambda row: row["count"])
     shown = rows if len(rows) <= most else [*ranked[:3], None, *ranked[-3:]]
     names, notes = (max(len(text(row)) for row in shown if row) for text in (lambda row: row["name"], note))

@@ -141,7 +141,7 @@ def _content_lines(split: str, summary: Summary) -> list[str]:
         return [*lines, "  labels   none"]
     ranked = sorted(summary["balance"], key=lambda row: row["count"])
     lines.append(
-        f"  {unit:<8} {len(ranked)}, with {ranked[0]['count']:,} to {ranked[-1]['count']:,} images each{unlabeled}"
+        f"  {unit:<8} {len(ranked)}, with {ranked[0]['count']:,} to {counted(ranked[-1]['count'])} each{unlabeled}"
     )
     return [*lines, *count_bars(summary["balance"], _MOST_CLASSES_LISTED)]
 
