@@ -108,3 +108,11 @@ def test_what_may_be_one_planar_image_stays_a_batch_with_a_warning():
     np.testing.assert_array_equal(
         flipped, imfeed.augment(noise(3, 6, 8), [T.RandomHorizontalFlip()], step=0, layout="NHW")
     )
+
+
+@pytest.mark.parametrize("bands", [2, 13])
+def test_floats_may_have_any_number_of_bands(bands):
+    torch, images = extra("torch"), np.random.default_rng(0).normal(0, 500, (2, bands, 8, 10)).astype(np.float32)
+    result = imfeed.augment(images, [T.RandomHorizontalFlip(1), T.Resize((4, 5))], step=0, layout="NCHW")
+    expected = torch.nn.functional.interpolate(torch.tensor(images).flip(3), (4, 5), mode="bilinear", antialias=True)
+    np.testing.assert_allclose(result, expected, atol=1e-3)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.arguments import as_tuple, real_number, whole_number
+from imfeed.core.native_values import is_measured
 from imfeed.core.ndarrays import CHANNEL_COUNTS, Array
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -85,10 +86,13 @@ class PixelOptions:
         """
         view = self.band_view(pixels)
         chosen = pixels[..., list(self.bands_among(pixels.shape[-1]))] if view is None else view
-        if chosen.dtype.kind != "f" or (finite := np.isfinite(chosen)).all():
+        if chosen.dtype.kind != "f" or (finite := is_measured(chosen)).all():
             return chosen
         if self.nan is None:
-            raise ValueError("The pixels hold NaN or infinity. Say what they become with nan=, as in nan=0.")
+            raise ValueError(
+                "The pixels hold NaN or infinity, or a mark for missing data beyond ±3e38. "
+                "Say what they become with nan=, as in nan=0."
+            )
         return np.where(finite, chosen, chosen.dtype.type(self.nan))
 
     def check_quantize(self, quantize: bool) -> None:

@@ -43,7 +43,8 @@ def augment(
     A tensor on a GPU is cropped, padded, flipped, rolled and normalised there. Other transforms go through the host.
 
     Args:
-        images: A NumPy array or a torch tensor, uint8 or floating-point.
+        images: A NumPy array or a torch tensor, uint8 or floating-point. Floats with a `layout` may have any
+            number of channels.
         transforms: Members of `imfeed.transforms`.
         step: The training step. The same step gives the same draws.
         seed: Together with the step and the rank, decides the draws.
@@ -65,8 +66,8 @@ def augment(
         result = augment(held[None], transforms, step=step, seed=seed, rank=rank, layout=f"N{layout}")
         return cast(_Batch, tuple(view[0] for view in result) if isinstance(result, tuple) else result[0])
     _check_is_a_batch(tuple(held.shape), layout)
-    layout = batch_layout(tuple(held.shape), layout, channels_first=is_tensor(held))
-    _check_values(held)
+    has_bands = _checked_dtype(held) != "uint8" and held.ndim == 4 and layout in ("NHWC", "NCHW")
+    layout = batch_layout(tuple(held.shape), layout, channels_first=is_tensor(held), any_channels=has_bands)
     rank = detect_ranks()[0] if rank is None else whole_number("rank", rank)
     ids = np.arange(len(held), dtype=np.int64)
     keys = sample_keys(whole_number("seed", seed), whole_number("step", step), ids, np.full_like(ids, rank))
@@ -98,12 +99,13 @@ def _check_is_a_batch(shape: tuple[int, ...], layout: str | None) -> None:
         )
 
 
-def _check_values(held: Any) -> None:
+def _checked_dtype(held: Any) -> str:
     dtype = str(held.dtype).removeprefix("torch.") if is_tensor(held) else held.dtype.name
     if dtype != "uint8" and "float" not in dtype:
         raise TypeError(f"images must be uint8 or floating-point, but are {dtype}.")
     if is_tensor(held) and held.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("images requires a gradient, which augment cannot carry. Pass images.detach().")
+    return dtype
 
 
 def _check_units(array: Array, chains: list[Chain]) -> None:
@@ -123,6 +125,8 @@ def _on_its_device(tensor: Any, layout: str, chains: list[Chain], keys: Keys) ->
     from imfeed.engine.render.device.transfer import transfer_to
 
     batch = tensor[..., None] if layout == "NHW" else tensor.permute(0, 2, 3, 1) if layout == "NCHW" else tensor
+    if batch.shape[3] not in CHANNEL_COUNTS:
+        return None
     dtype = str(tensor.dtype).removeprefix("torch.")
     form = ImageForm(batch.shape[1], batch.shape[2], batch.shape[3])
     units = EIGHT_BIT if dtype == "uint8" else HELD_FLOATS

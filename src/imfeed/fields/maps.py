@@ -9,6 +9,7 @@ import numpy as np
 
 from imfeed.core.arguments import as_tuple, real_number, whole_number
 from imfeed.core.errors import DataError
+from imfeed.core.ndarrays import Array
 from imfeed.data.added_fields import StatedSpatialField
 from imfeed.data.annotations import Annotations
 from imfeed.data.dataset import Dataset
@@ -22,7 +23,7 @@ from imfeed.data.spatial.held_images import held_images
 from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.map_sources import DepthSource, MaskSet, MaskSource, maps_of
 from imfeed.data.spatial.stored_maps import ChosenMaps, EncodedMaps, HeldMaps, StoredMaps
-from imfeed.data.spatial_field import IGNORE, ScaleAndBias, SpatialField
+from imfeed.data.spatial_field import IGNORE, SpatialField
 from imfeed.fields.map_inputs import checked_source, given_files
 
 
@@ -173,23 +174,35 @@ class Image(_MapField):
 
     def __init__(self, source: Any = None, normalize: Any = None) -> None:
         super().__init__(source)
-        is_deep = isinstance(source, Dataset) and source._reader.bit_depth is not None
-        self._normalize = None if normalize is None else _scale_and_bias(normalize, is_deep=is_deep)
+        self._normalize = None if normalize is None else _normalization(normalize)
 
     def _as_field(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
+        field = self._images(name, fields, count, images)
+        if self._normalize is None:
+            return field
+        mean, std, scale = self._normalize
+        is_large = np.abs(mean).max() > scale or std.max() > 8 * scale
+        if is_large and cast(MapColumn, field.columns.parts[0]).reader.bit_depth is None:
+            raise ValueError(
+                f"normalize has mean {mean.tolist()} and std {std.tolist()}, but pixels are on 0..1. "
+                "For values on 0..255, pass Normalize(mean, std, scale=255)."
+            )
+        mean, std = np.broadcast_arrays(mean, std)
+        return replace(field, normalize=(as_tuple(scale / std), as_tuple(-mean / std)))
+
+    def _images(self, name: str, fields: Fields, count: int, images: Reader) -> SpatialField:
         source, first = self._source, images.opened.parts[0]
         if source is None:
             field = self._existing(name, fields)
-            field = field if field.kind == "image" else self._reread(field, partial(_as_images, beside=first))
-            return replace(field, normalize=self._normalize or field.normalize)
+            return field if field.kind == "image" else self._reread(field, partial(_as_images, beside=first))
         if files := given_files(source, name, self._kind, fields, count):
             second = EncodedSource(files.blobs, Annotations(), exif_rotate=_exif_rotate(images), beside=first)
             column = MapColumn.of(second, files.ids, files.problems)
         elif isinstance(source, Dataset):
             column = MapColumn(source._reader, source._ids)
         else:
-            column = MapColumn.of(held_images(source, name))
-        return SpatialField.of("image", column, normalize=self._normalize)
+            column = MapColumn.of(held_images(source, name, images))
+        return SpatialField.of("image", column)
 
 
 def _exif_rotate(images: Reader) -> bool:
@@ -202,7 +215,8 @@ def _as_images(source: Source, beside: Source) -> Source:
     return EncodedSource(maps.blobs, Annotations(), exif_rotate=maps.exif_rotate, beside=beside)
 
 
-def _scale_and_bias(normalize: Any, *, is_deep: bool) -> ScaleAndBias:
+def _normalization(normalize: Any) -> tuple[Array, Array, float]:
+    """The mean, the std and the scale."""
     if hasattr(normalize, "mean") and hasattr(normalize, "std") and not callable(normalize.std):
         given, scale = (normalize.mean, normalize.std), getattr(normalize, "scale", 1)
     elif len(as_tuple(normalize)) == 2:
@@ -214,10 +228,4 @@ def _scale_and_bias(normalize: Any, *, is_deep: bool) -> ScaleAndBias:
         raise ValueError(f"normalize has {len(mean)} means but {len(std)} stds. Give one of each for each channel.")
     if std.min() <= 0:
         raise ValueError(f"The std of normalize must be above 0, but is {std.tolist()}.")
-    if not is_deep and (np.abs(mean).max() > scale or std.max() > 8 * scale):
-        raise ValueError(
-            f"normalize has mean {mean.tolist()} and std {std.tolist()}, but pixels are on 0..1. For values on 0..255, "
-            "pass Normalize(mean, std, scale=255)."
-        )
-    mean, std = np.broadcast_arrays(mean, std)
-    return as_tuple(scale / std), as_tuple(-mean / std)
+    return mean, std, scale

@@ -1,8 +1,12 @@
+import io
 import pickle
+import struct
 import sys
+from functools import partial
 
 import imagecodecs
 import numpy as np
+import PIL.Image
 import pytest
 
 import imfeed
@@ -247,6 +251,42 @@ def test_white_at_zero_is_kept_with_a_warning(tmp_path):
     assert_images(data, images)
     batch = next(iter(imfeed.Loader(data, 3, transforms=[T.RandomInvert(p=1)], layout="NHWC")))[0]
     np.testing.assert_allclose(batch, 1 - np.array(images) / 65535, atol=1e-6)
+
+
+@pytest.mark.parametrize("mark", [np.finfo(np.float32).min, -3.4e38])
+def test_the_usual_mark_for_missing_floats_counts_as_nan(tmp_path, mark):
+    image = np.array([[[mark], [-9999], [2.5]]], np.float32)
+    path = write(tmp_path / "heights.tif", tiff_of(image))
+    for opened in (partial(imfeed.load, path, "train"), partial(imfeed.from_arrays, image[np.newaxis])):
+        with pytest.raises(imfeed.DataError, match=r"mark for missing data.*nan="):
+            opened(bit_depth="native")[0]
+        assert opened(bit_depth="native", nan=0)[0][0].ravel().tolist() == [0, -9999, 2.5]
+
+
+def test_the_bands_of_a_bare_shape_are_warned_of(tmp_path):
+    folder_of(tmp_path, [written(values(16, 17, 13))])
+    with pytest.warns(imfeed.DataWarning, match="13 bands on several pages"):
+        imfeed.load(tmp_path, "train")[0]
+
+
+def test_near_infrared_that_is_called_alpha_is_warned_of(tmp_path):
+    image = values(6, 8, 4, "uint8")
+    path = write(tmp_path / "naip.tif", written(image, photometric="rgb", extrasamples=["unassalpha"]))
+    with pytest.warns(imfeed.DataWarning, match='near-infrared.*bit_depth="native"'):
+        imfeed.load(path, "train")[0]
+    assert_images(imfeed.load(path, "train", channels=4), [image])
+    image[:3, :, 3], image[3:, :, 3] = 0, 255
+    path = write(tmp_path / "logo.tif", written(image, photometric="rgb", extrasamples=["unassalpha"]))
+    np.testing.assert_array_equal(imfeed.load(path, "train")[0][0][3:], image[3:, :, :3])
+
+
+def test_one_band_that_is_called_planar_has_an_eight_bit_reading(tmp_path):
+    image, file = values(6, 8, 1), io.BytesIO()
+    PIL.Image.fromarray(image[..., 0]).save(file, "TIFF")
+    interleaved = struct.pack("<HHIH", 284, 3, 1, 1)
+    assert file.getvalue().count(interleaved) == 1
+    folder_of(tmp_path, [file.getvalue().replace(interleaved, struct.pack("<HHIH", 284, 3, 1, 2))])
+    assert_images(imfeed.load(tmp_path, "train", bit_depth=8), [(image >> 8).astype(np.uint8)])
 
 
 def test_channels_on_further_pages_are_warned_of(tmp_path):

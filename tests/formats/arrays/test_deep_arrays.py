@@ -202,7 +202,7 @@ def test_a_deep_data_set_serves_as_second_images():
     loader = imfeed.Loader(paired, 6, transforms=[T.RandomHorizontalFlip(1)], fields=["image", "target"], layout="NHWC")
     np.testing.assert_allclose(loader.batch(0, 0).target, second[:, :, ::-1] / WHITES["float32"])
     with pytest.raises(ValueError, match=r'wrap them in imfeed.from_arrays\(..., bit_depth="native"\)'):
-        data.with_fields(target=fields.Image(first[..., :3]))
+        imfeed.from_arrays(np.zeros((6, 8, 9, 3), np.uint8)).with_fields(target=fields.Image(first[..., :3]))
 
 
 @pytest.mark.parametrize(

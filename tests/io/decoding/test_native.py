@@ -55,7 +55,7 @@ def test_other_types_become_one_that_is_kept(stored, kept):
 
 @pytest.mark.parametrize("value", [2**24 + 1, 2**32 - 1])
 def test_integers_that_floats_would_round_are_refused(value):
-    with pytest.raises(ImageError, match=f"uint32 values such as {value}"):
+    with pytest.raises(ImageError, match=f"{value}, which float32 cannot hold exactly"):
         decoded(tiff_of(np.array([[[3], [value]]], np.uint32)))
 
 
@@ -70,10 +70,33 @@ def test_pages_are_channels_where_the_file_says_so(axes, options, dtype):
     assert_decodes(written(stored, metadata={"axes": axes}, **options), image)
 
 
-@pytest.mark.parametrize("options", [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "ZYX"}}])
+@pytest.mark.parametrize(
+    "options", [{"metadata": {"axes": "TYX"}}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "ZYX"}}]
+)
 def test_other_stacks_are_refused(options):
     with pytest.raises(ImageError, match=r"stack of shape \(5, 6, 7\).*does not say that its pages are channels"):
         decoded(written(values(5, 6, 7), **options))
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_short_end_of_a_bare_shape_holds_the_bands(axis):
+    image = values(16, 17, 13)
+    assert_decodes(written(np.moveaxis(image, 2, axis)), image)
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 20), (40, 50, 60), (9, 5, 9)])
+def test_other_bare_shapes_are_refused(shape):
+    with pytest.raises(ImageError, match="does not say that its pages are channels"):
+        decoded(written(values(*shape)))
+
+
+def test_tifffile_logs_only_for_its_own_callers(caplog):
+    image = values(6, 7, 1)
+    data = written(image[..., 0], extratags=[(42113, "s", 0, "none", True)])  # a mark for missing data
+    assert_decodes(data, image)
+    assert not caplog.records
+    extra("tifffile").imread(io.BytesIO(data))
+    assert "GDAL_NODATA" in caplog.text
 
 
 @pytest.mark.parametrize("subifds", [None, 1])

@@ -116,6 +116,10 @@ class EncodedSource(Source):
         return self._channels
 
     @property
+    def channels_before_bands(self) -> int:
+        return self._decoded_channels
+
+    @property
     def dtype(self) -> np.dtype[np.generic]:
         return self._reading.dtype if self._reading else super().dtype
 
@@ -227,14 +231,9 @@ class EncodedSource(Source):
 
     @cached_property
     def _options(self) -> PixelOptions:
-        """Second images share `white` with images of their own dtype, and `bands` with those of as many bands too."""
-        options, beside = self.pixel_options, self._beside
-        if beside is None or (options.white is None and options.bands is None):
-            return options
-        if beside.dtype != self.dtype:
-            return replace(options, white=None, bands=None)
-        is_alike = getattr(beside, "_decoded_channels", None) == self._decoded_channels
-        return options if is_alike else replace(options, bands=None)
+        if self._beside is None:
+            return self.pixel_options
+        return self._beside.options_beside(self.dtype, self._decoded_channels)
 
     @property
     def _variant(self) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from imfeed.core.native_values import as_dtype, native_dtype
 from imfeed.core.ndarrays import Array
 from imfeed.data.conversion import doubt_contrast, to_eight_bit, white_level
-from imfeed.data.native_values import native_dtype, native_image
 from imfeed.data.pixel_options import PixelOptions
 
 
@@ -34,4 +34,6 @@ class ImageConversion:
             return self._options.applied(to_eight_bit(image, quantize=self._quantize, white=self._white))
         if native_dtype(image.dtype) != self.dtype:
             raise ValueError(f"Its pixels are {image.dtype}, but the first image's are {self._stored}. Give one type.")
-        return native_image(image, self._options)
+        if self._options.bands:  # first, since the others need not fit the type
+            image = image[..., list(self._options.bands_among(image.shape[2]))]
+        return PixelOptions(nan=self._options.nan).applied(as_dtype(image, self.dtype))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
+from imfeed.core.native_values import as_dtype, is_measured, native_dtype
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.data.native_values import as_dtype, native_dtype
 from imfeed.data.pixel_options import PixelOptions
 from imfeed.data.pixels import Pixels
 
@@ -62,7 +62,7 @@ class LazyConversion:
         values = as_dtype(values, self.dtype)
         if self._finite is None or self._finite.take(ids).all():
             return values
-        finite = np.isfinite(values).reshape(len(ids), -1).all(axis=1)
+        finite = is_measured(values).reshape(len(ids), -1).all(axis=1)
         self._finite[ids] = finite
         return values if finite.all() else self._nan_rule.applied(values)
 

@@ -51,6 +51,10 @@ class NativeArrays(Source):
         return self._conversion.channels
 
     @property
+    def channels_before_bands(self) -> int:
+        return self._stored.channels
+
+    @property
     def dtype(self) -> np.dtype[np.generic]:
         return self._conversion.dtype
 

@@ -28,7 +28,7 @@ class NativeReading(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
-        return np.dtype(self.format.decoded_dtype)
+        return self.format.decoded_dtype
 
     @property
     def is_grey_or_colour(self) -> bool:

@@ -80,6 +80,10 @@ class SequenceSource(Source):
         return self._conversion.channels
 
     @property
+    def channels_before_bands(self) -> int:
+        return self._conversion.stored_channels
+
+    @property
     def dtype(self) -> np.dtype[np.generic]:
         return self._conversion.dtype
 

@@ -65,6 +65,21 @@ class Source(ABC):
         """One of `DEFAULT_WHITES`, in the machine's byte order. Masks and depth maps may also be int32."""
         return np.dtype(np.uint8)
 
+    @property
+    def channels_before_bands(self) -> int | None:
+        """How many `bands` chooses among, where that is known."""
+        return None if self.pixel_options.bands else self.channels
+
+    def options_beside(self, dtype: np.dtype[np.generic], channels: int) -> PixelOptions:
+        """Those of its second images. They share `white` if they have its dtype, and `bands` if its channels too."""
+        options = self.pixel_options
+        if self.white is None and options.bands is None:
+            return options
+        if dtype != self.dtype:
+            return replace(options, white=None, bands=None)
+        is_alike = channels == self.channels_before_bands
+        return replace(options, white=self.white, bands=options.bands if is_alike else None)
+
     @abstractmethod
     def read(self, ids: Integers, regions: Integers | None = None) -> Pixels:
         """The images. With `regions`, it may give just a part that covers each box, and say so in `Pixels.parts`.

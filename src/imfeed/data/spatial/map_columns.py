@@ -18,7 +18,7 @@ from imfeed.data.spatial_field import SpatialColumn
 from imfeed.io.storage.cache import Origin
 
 MAP_DTYPES = ("uint8", "uint16", "int32", "float32")
-"""What the source of masks or depth maps may have as its `dtype`, with one channel. Second images are uint8."""
+"""What the source of masks or depth maps may have as its `dtype`, with one channel."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from imfeed.core.errors import DataError, import_extra
+from imfeed.core.native_values import as_dtype, native_dtype
 from imfeed.core.ndarrays import Array, shape_text
 from imfeed.data.conversion import to_eight_bit
-from imfeed.data.native_values import as_dtype, native_dtype
 from imfeed.formats.arrays.cifar import CIFAR10_CLASSES
 from imfeed.formats.arrays.stored_arrays import Part, array_splits, check_no_copies
 from imfeed.formats.arrays.upright import converted, write_rows

@@ -7,9 +7,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from imfeed.core.errors import DataError
+from imfeed.core.native_values import as_dtype, native_dtype
 from imfeed.core.ndarrays import Array
 from imfeed.data.conversion import KEEP_THEM, to_eight_bit
-from imfeed.data.native_values import as_dtype, native_dtype
 from imfeed.io.storage.derived import Kept, Metadata, kept
 
 _VERSION = 3

@@ -133,7 +133,7 @@ class FrameTable(TypedTable):
             absent = [row for row, cell in enumerate(contents) if cell is None]
             try:
                 cells = object_array(self._as_files(contents, kind_named(name)))
-            except (TypeError, ValueError, DataError):  # they are no images, and a warning says that they are left out
+            except (TypeError, ValueError, DataError):  # they are no 8-bit images, and a warning says they are left out
                 absent = list(range(len(cells)))
         return CellImages(cells, self.home, where), {row: f"There is no image in {where(row)}." for row in absent}
 
@@ -143,6 +143,8 @@ class FrameTable(TypedTable):
             files = [as_map_file(contents[row]) for row in held]
         elif all(is_pillow_image(contents[row]) for row in held):
             files = [as_png(contents[row]) for row in held]
+        elif self._options.is_native and any(to_numpy(contents[row]).dtype != np.uint8 for row in held):
+            raise ValueError("Dark deep pixels would pass for 8-bit ones.")
         else:
             files = list(
                 map(as_png, held_images([contents[row] for row in held], "").read(np.arange(len(held))).images())

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
+from imfeed.core.native_values import native_dtype
 from imfeed.core.ndarrays import Array, to_numpy
 from imfeed.data.labels import object_array
-from imfeed.data.native_values import native_dtype
 from imfeed.formats.format import errors_from
 from imfeed.formats.tables.arrow_table import as_tensors
 from imfeed.formats.tables.extracting import rows_as

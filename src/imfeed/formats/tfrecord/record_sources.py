@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.errors import DataError
+from imfeed.core.native_values import as_dtype
 from imfeed.core.ndarrays import Array, Bytes, Flags, Integers
 from imfeed.data.annotations import Annotations
 from imfeed.data.conversion import to_eight_bit
 from imfeed.data.field import Fields
-from imfeed.data.native_values import as_dtype
 from imfeed.data.pixel_options import PixelOptions
 from imfeed.data.pixels import Pixels
 from imfeed.data.sources.blobs import Blobs
@@ -94,6 +94,10 @@ class RawSource(_RecordSource):
     @property
     def channels(self) -> int:
         return self._conversion.channels
+
+    @property
+    def channels_before_bands(self) -> int:
+        return self._layouts.channels
 
     @property
     def dtype(self) -> np.dtype[np.generic]:

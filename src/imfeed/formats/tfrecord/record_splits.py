@@ -13,12 +13,12 @@ import numpy as np
 
 from imfeed.core.arguments import flag, one_of
 from imfeed.core.errors import DataError
+from imfeed.core.native_values import native_dtype
 from imfeed.core.ndarrays import spread
 from imfeed.data.annotations import Annotations
 from imfeed.data.bit_depth import BitDepth
 from imfeed.data.conversion import doubt_contrast
 from imfeed.data.labels import LabelReader, RawLabels
-from imfeed.data.native_values import native_dtype
 from imfeed.data.sources.encoded import check_decoding
 from imfeed.data.sources.source import Source
 from imfeed.formats.format import Openers, Selection, errors_from

@@ -13,7 +13,7 @@ from imfeed.io.decoding.header import Encoded, ImageError, kind_of
 _FEW_LEVELS = 64  # what 14 bits in 16 keep
 _PNG_DEPTH = 24
 _TIFF_BITS, _TIFF_DESCRIPTION, _TIFF_BANDS, _TIFF_EXTRA_BANDS = 258, 270, 277, 338
-_NAMES_CHANNELS = re.compile(r'^channels=|\bSizeC\s*=|"axes": "', re.MULTILINE)  # ImageJ, OME and tifffile
+_NAMES_CHANNELS = re.compile(r'^channels=|\bSizeC\s*=|"shape": ', re.MULTILINE)  # ImageJ, OME and tifffile
 
 
 def may_lose(start: Encoded) -> bool:
@@ -43,9 +43,17 @@ def dropped_bands(data: Encoded, channels: int | None) -> str | None:
             return f"has {stored} bands, and all but the first {read if read > 1 else 'one'} are dropped"
         if image.mode == "RGBA" and _TIFF_EXTRA_BANDS not in image.tag_v2 and channels != 4:
             return "has a fourth band of unstated meaning, which is taken for transparency (channels=4 keeps it)"
+        if image.mode in ("RGBA", "LA") and channels != 4 and _is_alpha_a_band(data):
+            return "calls its last band transparency, but it looks like a measurement such as near-infrared"
         if image.is_animated and _NAMES_CHANNELS.search(str(image.tag_v2.get(_TIFF_DESCRIPTION))):
             return _dropped_pages(data, stored)
     return None
+
+
+def _is_alpha_a_band(data: Encoded) -> bool:
+    """GDAL calls the fourth of four 8-bit bands alpha unless told otherwise. Real alpha is mostly clear or opaque."""
+    alpha = pillow.decode(data, "TIFF", 4, exif_rotate=False)[..., 3]
+    return bool(alpha.min() < alpha.max() and np.mean((alpha > 0) & (alpha < 255)) > 0.5)
 
 
 def _dropped_pages(data: Encoded, bands_in_a_page: int) -> str | None:
@@ -61,7 +69,7 @@ def few_levels(data: Encoded) -> str | None:
     """What is left of a 16-bit file that uses little of its range, in words that follow its name. Otherwise None."""
     kind = kind_of(data) or ""
     with suppress(ImageError), pillow.opened(data, kind) as image:
-        if not _has_sixteen_bits(image, data, kind):
+        if not _is_deep(image, data, kind):
             return None
         pixels = pillow.decode(data, kind, 4, exif_rotate=False)[..., :3]
         levels = np.count_nonzero(np.bincount(pixels.ravel()))
@@ -72,7 +80,7 @@ def few_levels(data: Encoded) -> str | None:
     return None
 
 
-def _has_sixteen_bits(image: Any, data: Encoded, kind: str) -> bool:
+def _is_deep(image: Any, data: Encoded, kind: str) -> bool:
     if kind == "TIFF":
-        return bool(image.tag_v2.get(_TIFF_BITS, (1,))[0] == 16)
+        return bool(image.tag_v2.get(_TIFF_BITS, (1,))[0] > 8)
     return data[_PNG_DEPTH] == 16 if kind == "PNG" else bool(image.mode == "I")

@@ -8,6 +8,7 @@ from functools import partial
 import imagecodecs
 import numpy as np
 
+from imfeed.core.native_values import as_dtype
 from imfeed.core.ndarrays import Array, Bytes
 from imfeed.io.decoding import decoders, jpeg, native_tiff, pillow, png
 from imfeed.io.decoding.header import Encoded, Header, ImageError, damaged, within_limit
@@ -54,14 +55,10 @@ def stored_bands(data: Encoded | Bytes) -> int:
 def decode(image: NativeImage, *, exif_rotate: bool = True) -> Array:
     """H×W×C values of the format's `decoded_dtype`, with any strides. Call it while the image is open."""
     stored = image.read()
-    with np.errstate(over="ignore", invalid="ignore"):  # what is too large becomes infinite, and is refused as such
-        values = stored.astype(image.format.decoded_dtype, copy=False)
-        is_rounded = stored.dtype.kind in "iu" and values.dtype.kind == "f" and (values.astype(stored.dtype) != stored)
-    if np.any(is_rounded):
-        raise ImageError(
-            f"It holds {stored.dtype} values such as {stored[is_rounded][0]}, which float32 cannot hold exactly. "
-            "Scale them and save it as float32 or with 16 bits."
-        )
+    try:
+        values = as_dtype(stored, image.format.decoded_dtype)
+    except ValueError as error:
+        raise ImageError(str(error)) from None
     if not exif_rotate or image.header.orientation == 1:
         return values
     return upright(np.ascontiguousarray(values).view(np.uint8), image.header.orientation).view(values.dtype)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from imfeed.core.native_values import native_dtype
 from imfeed.core.ndarrays import Array
 from imfeed.io.decoding.header import MAX_PIXELS, Header, TooLarge, within_limit
 
 MAX_VALUES = 4 * MAX_PIXELS
 """As many as the largest RGBA image has."""
-
-_WIDENED = {"int8": "int16"}
 
 
 class PixelFormat(NamedTuple):
@@ -22,8 +23,8 @@ class PixelFormat(NamedTuple):
         return f"{self.bands} band{'s' * (self.bands != 1)} of {self.dtype}{' with white at 0' * self.is_inverted}"
 
     @property
-    def decoded_dtype(self) -> str:
-        return self.dtype if self.dtype in ("uint8", "uint16", "int16") else _WIDENED.get(self.dtype, "float32")
+    def decoded_dtype(self) -> np.dtype[np.generic]:
+        return native_dtype(np.dtype(self.dtype))
 
 
 class NativeImage(NamedTuple):

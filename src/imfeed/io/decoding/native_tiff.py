@@ -1,10 +1,12 @@
 """Reads every band of a TIFF file as it is stored, with tifffile."""
 
 import io
+import logging
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -23,6 +25,11 @@ _BAND_AXES = "CSE"  # tifffile's letters for channels, samples and wavelengths
 _IMAGE_CODECS = (7, 33007, 34892, 34933, 50001)  # three numbers for JPEG, and PNG and WebP
 _OME_COUNTS = re.compile(r"\b(Size[CZT]|PlaneCount)\s*=\s*[\"']\s*(\d+)")
 _MOST_PLANES = 1 << 20
+_MOST_UNNAMED_BANDS = 32
+
+# Damage is reported with the file's name, which tifffile's log lacks. The user's own calls of it still log.
+_is_reading = ContextVar("is_reading", default=False)
+logging.getLogger("tifffile").addFilter(lambda _: not _is_reading.get())
 
 
 @contextmanager
@@ -37,6 +44,7 @@ def opened(data: Encoded) -> Iterator[NativeImage | None]:
         raise ImageError(
             "It is a TIFF image, which needs tifffile to be read natively. Run: pip install tifffile"
         ) from error
+    reading = _is_reading.set(True)
     try:
         # A microscope's metadata may name further files, which must not be looked for.
         with (
@@ -48,6 +56,8 @@ def opened(data: Encoded) -> Iterator[NativeImage | None]:
         raise
     except Exception as error:  # damage raises nearly every type
         raise damaged("TIFF", str(error) or type(error).__name__) from error
+    finally:
+        _is_reading.reset(reading)
 
 
 def _image(tiff: Any, data: Encoded) -> NativeImage | None:
@@ -75,7 +85,7 @@ def _count(attribute: tuple[str, str]) -> int:
 
 def _of_series(series: Any, data: Encoded) -> NativeImage:
     """`series` may also be a single page."""
-    page, axes, shape = series.keyframe, series.axes, series.shape
+    page, axes, shape = series.keyframe, _axes(series), series.shape
     if page.dtype is None or page.dtype.kind not in "uif":
         raise ImageError(
             f"It is a TIFF image of {page.dtype or 'unknown'} values, which imfeed does not read. "
@@ -103,12 +113,24 @@ def _of_series(series: Any, data: Encoded) -> NativeImage:
     return NativeImage(header, PixelFormat(page.dtype.name, bands, is_inverted), read, is_ordinary)
 
 
+def _axes(series: Any) -> str:
+    """scikit-image and a plain `tifffile.imwrite` store only an array's shape. A short end axis holds its bands."""
+    if series.axes == "QYX":
+        first, middle, last = series.shape
+        if last <= _MOST_UNNAMED_BANDS and last < min(first, middle):
+            return "YXC"
+        if first <= _MOST_UNNAMED_BANDS and first < min(middle, last):
+            return "CYX"
+    return str(series.axes)
+
+
 def _values(series: Any, header: Header, data: Encoded) -> Array:
     is_page = not hasattr(series, "levels")
     for page in [series] if is_page else series:
         _check_segments(page, data)
     values: Array = series.asarray(maxworkers=1).reshape(series.shape)  # the loader has its own threads
-    first = [series.axes.index(axis) for axis in "YX" if axis in series.axes]
+    axes = _axes(series)
+    first = [axes.index(axis) for axis in "YX" if axis in axes]
     return np.moveaxis(values, first, range(len(first))).reshape(header.height, header.width, -1)
 
 

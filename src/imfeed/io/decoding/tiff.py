@@ -29,6 +29,8 @@ class TiffImageFile(TiffImagePlugin.TiffImageFile):
     def _setup(self) -> None:
         tags = self.tag_v2
         is_interleaved, bands = tags.get(PLANAR_CONFIGURATION) != 2, tags.get(SAMPLESPERPIXEL, 1)
+        if bands == 1 and not is_interleaved:  # it means nothing for one band, but Pillow would read only bytes
+            tags[PLANAR_CONFIGURATION] = 1
         if (compression := tags.get(COMPRESSION, 1)) not in TiffImagePlugin.COMPRESSION_INFO:
             raise _no_eight_bit_reading(f"TIFF image with compression number {compression}")
         # Pillow would log an error of its own for each such file.

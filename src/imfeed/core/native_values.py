@@ -5,17 +5,22 @@ from typing import Any
 import numpy as np
 
 from imfeed.core.ndarrays import Array
-from imfeed.data.bit_depth import DEFAULT_WHITES
-from imfeed.data.pixel_options import PixelOptions
 
-_WIDENED = {"bool": "uint8", "int8": "int16"}
+_KEPT_AS = {"bool": "uint8", "uint8": "uint8", "uint16": "uint16", "int8": "int16", "int16": "int16"}
+_LARGEST_MEASUREMENT = 3e38  # GDAL, ArcGIS and R mark missing data with about -3.4e38, which overflows in any sum
+
+
+def is_measured(values: Array) -> Array:
+    """False for NaN, infinity and the largest values of float32."""
+    measured: Array = np.abs(values) < _LARGEST_MEASUREMENT
+    return measured
 
 
 def native_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
     """The type decides and never the values, so that all splits agree. Raises TypeError."""
     if stored.kind not in "buif" and "float" not in stored.name:
         raise TypeError(f"Pixels must be real numbers, but are {stored}.")
-    return np.dtype(stored.name if stored.name in DEFAULT_WHITES else _WIDENED.get(stored.name, "float32"))
+    return np.dtype(_KEPT_AS.get(stored.name, "float32"))
 
 
 def as_dtype(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -32,9 +37,3 @@ def as_dtype(values: Array, dtype: np.dtype[Any]) -> Array:
         fault = "missing" if np.isnan(value) else f"{value}, which {dtype} cannot hold exactly"
         raise ValueError(f"A pixel is {fault}. Save the pixels as floats, which are rounded to float32.")
     return result
-
-
-def native_image(values: Array, options: PixelOptions) -> Array:
-    """H×W×C values with the options applied. Raises ValueError or TypeError with the fault."""
-    chosen = values if options.bands is None else values[..., list(options.bands_among(values.shape[-1]))]
-    return PixelOptions(nan=options.nan).applied(as_dtype(chosen, native_dtype(values.dtype)))
