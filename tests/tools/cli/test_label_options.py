@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -138,3 +139,11 @@ def test_include_heif_reaches_load(way):
     Path("run.json").write_text(json.dumps(config))
     arguments = ["pets", "--include-heif"] if way == "flag" else ["run.json"]
     assert json.loads(run("info", "--json", *arguments))["splits"]["train"]["classes"] == ["ant", "bee"]
+
+
+def test_info_aligns_escaped_class_names(tmp_path):
+    for name in ("a\tb", "sea"):
+        write(tmp_path / name / "1.png", encoded(np.zeros((4, 4), np.uint8)))
+    lines = run("info", str(tmp_path)).stdout.splitlines()
+    assert "  classes  2, with 1 to 1 image each" in lines
+    assert [line[:19] for line in lines if line.endswith("#")] == ["    a\\tb         1 ", "    sea          1 "]
