@@ -59,13 +59,13 @@ def _blend_eight(builder: Any, source: Any, pitch: Any, table: Any, stride: Any,
     corners = [offset(builder, source, place, 4) for place in places]
     pairs = [_emit_pair(builder, corners, step) for step in (I64(0), pitch)]
 
-    def between(first: Any, second: Any, share: Any) -> Any:
-        return builder.fadd(first, builder.fmul(builder.fsub(second, first), share))
+    def between(ends: list[Any], share: Any) -> Any:
+        return builder.fadd(ends[0], builder.fmul(builder.fsub(ends[1], ends[0]), share))
 
     def emit(count: int) -> None:
         for channel in range(count):
-            lines = (between(*(emit_value(builder, words, channel) for words in pair), across) for pair in pairs)
-            store(builder, rows[3 + channel], between(*lines, down))
+            lines = [between([emit_value(builder, words, channel) for words in pair], across) for pair in pairs]
+            store(builder, rows[3 + channel], between(lines, down))
 
     branch_on(builder, channels, {count: partial(emit, count) for count in ((1,) if IS_FLOAT else (1, 3, 4))})
 
