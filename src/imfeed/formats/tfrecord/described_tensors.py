@@ -9,13 +9,13 @@ from imfeed.formats.options import MOST_SIDE
 from imfeed.formats.tfrecord.side_files import NOT_AS_DESCRIBED, described_feature
 
 
-class Tensor(NamedTuple):
+class DescribedTensor(NamedTuple):
     shape: tuple[int, ...] | None = None
     """In the stored order of axes. None unless it is an image's, with every side fixed."""
     dtype: str | None = None
 
 
-def described_tensor(folder: Path, key: str) -> Tensor:
+def described_tensor(folder: Path, key: str) -> DescribedTensor:
     with suppress(*NOT_AS_DESCRIBED):
         tensor = described_feature(folder, key)["tensor"]
         if tensor.get("encoding") == "zlib":
@@ -25,5 +25,5 @@ def described_tensor(folder: Path, key: str) -> Tensor:
             )
         shape = tuple(map(int, tensor["shape"]["dimensions"]))
         is_image = len(shape) in (2, 3) and all(0 < side <= MOST_SIDE for side in shape)
-        return Tensor(shape if is_image else None, str(tensor["dtype"]))
-    return Tensor()
+        return DescribedTensor(shape if is_image else None, str(tensor["dtype"]))
+    return DescribedTensor()
