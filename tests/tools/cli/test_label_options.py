@@ -144,6 +144,6 @@ def test_include_heif_reaches_load(way):
 def test_info_aligns_escaped_class_names(tmp_path):
     for name in ("a\tb", "sea"):
         write(tmp_path / name / "1.png", encoded(np.zeros((4, 4), np.uint8)))
-    lines = run("info", str(tmp_path)).stdout.splitlines()
+    lines = run("info", str(tmp_path)).splitlines()
     assert "  classes  2, with 1 to 1 image each" in lines
     assert [line[:19] for line in lines if line.endswith("#")] == ["    a\\tb         1 ", "    sea          1 "]
