@@ -69,7 +69,7 @@ def few_levels(data: Encoded) -> str | None:
     """What is left of a 16-bit file that uses little of its range, in words that follow its name. Otherwise None."""
     kind = kind_of(data) or ""
     with suppress(ImageError), pillow.opened(data, kind) as image:
-        if not _is_deep(image, data, kind):
+        if not _has_sixteen_bits(image, data, kind):
             return None
         pixels = pillow.decode(data, kind, 4, exif_rotate=False)[..., :3]
         levels = np.count_nonzero(np.bincount(pixels.ravel()))
@@ -80,7 +80,7 @@ def few_levels(data: Encoded) -> str | None:
     return None
 
 
-def _is_deep(image: Any, data: Encoded, kind: str) -> bool:
+def _has_sixteen_bits(image: Any, data: Encoded, kind: str) -> bool:
     if kind == "TIFF":
-        return bool(image.tag_v2.get(_TIFF_BITS, (1,))[0] > 8)
+        return bool(image.tag_v2.get(_TIFF_BITS, (1,))[0] == 16)
     return data[_PNG_DEPTH] == 16 if kind == "PNG" else bool(image.mode == "I")
