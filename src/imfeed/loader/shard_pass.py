@@ -13,7 +13,7 @@ from imfeed.data.streamed.shard_feed import ShardFeed
 from imfeed.data.streamed.streamed_dataset import StreamedDataset
 from imfeed.loader.order.lane_order import LaneOrder, mixed_in_a_lane
 from imfeed.loader.order.schedule import Schedule
-from imfeed.loader.order.shard_needs import highest_cost, most_at_once, needs_of
+from imfeed.loader.order.shard_needs import highest_cost, most_at_once, most_together, needs_of
 from imfeed.loader.windows import Jobs, StepRange
 from imfeed.runtime.cores import local_ranks
 from imfeed.runtime.threads import Job
@@ -33,7 +33,8 @@ class ShardPass:
         schedule, store = steps.schedule, dataset._store
         own, machine = range(schedule.rank, schedule.rank + 1), _ranks_on_this_machine(schedule)
         mixed = mixed_in_a_lane(schedule.lanes, shuffles)
-        self._held, together = (most_at_once(schedule, ranks, dataset._counts, mixed) for ranks in (own, machine))
+        self._held = most_at_once(schedule, own, dataset._counts, mixed)
+        together = most_together(schedule, machine, dataset._counts, mixed)
         if (needed := store.size_needed(dataset._shards, together)) > store.cache_size:
             raise ValueError(
                 f"cache_size is {size_text(store.cache_size)}, but this machine holds up to "

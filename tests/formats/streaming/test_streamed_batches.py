@@ -5,10 +5,12 @@ import json
 import os
 import pickle
 import re
+import signal
 import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from imfeed.tools.cli import main
 
 from archives import write_tar
 from served_shards import CLASSES, bytes_kept, numbers_by_shard, pixels, png, write_shards
-from support import noise
+from support import finish, noise, run_python, start_python
 
 UNEVEN = [9, 12, 7, 11, 10, 13, 8, 10, 12, 9, 11, 3, 10, 14, 9, 10, 8, 12]
 AUGMENTED = [T.RandomResizedCrop(6), T.RandomHorizontalFlip(), T.Normalize(0.5, 0.5)]
@@ -330,3 +332,51 @@ def test_a_loader_pickles_explains_and_shows_itself(web):
     assert "18 shards shuffled and dealt to lanes=2" in loader.explain()
     assert loader.show().size > (100, 100)
     assert_same(pickle.loads(pickle.dumps(loader)), loader.replace(threads=0))
+
+
+@pytest.mark.parametrize(("ranks", "lanes"), [(2, 4), (4, 2), (3, 4)])
+def test_the_ranks_of_a_machine_share_the_smallest_cache_that_is_accepted(web, monkeypatch, ranks, lanes):
+    indexed(web, UNEVEN * 2)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
+    arguments = {"batch_size": 12 // ranks, "shuffle": True, "lanes": lanes, "world_size": ranks, "fields": ("id",)}
+    size = needed_size(web, rank=0, **arguments)
+    loaders = [imfeed.Loader(stream(web, cache_size=size), rank=rank, **arguments) for rank in range(ranks)]
+    barrier = threading.Barrier(ranks, timeout=60)
+
+    def epoch(loader):
+        return [(batch.id, barrier.wait(), bytes_kept()) for batch in loader]
+
+    with ThreadPoolExecutor(ranks) as pool:
+        ids, _, kept = zip(*(step for steps in pool.map(epoch, loaders) for step in steps), strict=True)
+    assert sorted(np.concatenate(ids)) == list(range(2 * sum(UNEVEN)))
+    assert max(kept) <= size
+    assert len(web.shards()) <= 1.35 * 36
+
+
+def test_a_forked_child_goes_on_with_the_pass(web):
+    indexed(web, UNEVEN)
+    code = """
+        import os, sys, imfeed
+        data = imfeed.load(sys.argv[1], "train", stream=True)
+        batches = iter(imfeed.Loader(data, 8, shuffle=True, fields=("id",)))
+        ids = list(next(batches).id)
+        child = os.fork()
+        if child:
+            os.waitpid(child, 0)
+        print(sorted(ids + [each for batch in batches for each in batch.id]) == list(range(len(data))), flush=True)
+    """
+    assert run_python(code, f"{web.url}/").split() == ["True", "True"]
+
+
+def test_a_silent_server_holds_up_neither_ctrl_c_nor_the_exit(web):
+    indexed(web, [4] * 3)
+    asked, done = threading.Event(), threading.Event()
+    web.tamper = lambda handler: handler.path.endswith(".tar") and (asked.set(), done.wait(), True)
+    code = "import sys, imfeed; list(imfeed.Loader(imfeed.load(sys.argv[1], 'train', stream=True)))"
+    process = start_python(code, f"{web.url}/")
+    try:
+        asked.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in finish(process, timeout=30)[2]
+    finally:
+        done.set()

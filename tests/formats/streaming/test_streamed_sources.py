@@ -310,3 +310,15 @@ def test_commands_and_configs_work_on_a_sample_that_they_name(web):
         "train": {"shuffle": "shards", "lanes": 2, "batch_size": 22},
     }
     assert imfeed.from_config(config)["train"].state_dict()["lanes"] == 2
+
+
+@pytest.mark.parametrize("format", ["webdataset", "parquet", "tfrecord"])
+def test_an_empty_shard_is_passed_over(web, format):
+    run("index", write_shards(web.folder, [3, 0, 4], format))
+    assert_whole(stream(web), 7)
+
+
+def test_a_wrong_field_is_refused_with_the_right_ones(web):
+    run("index", write_shards(web.folder, [3]))
+    with pytest.raises(ValueError, match="Did you mean 'caption'"):
+        next(iter(imfeed.Loader(stream(web), fields=("image", "captoin"))))

@@ -9,7 +9,7 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Integers
 from imfeed.data.dataset import Dataset
-from imfeed.data.field import Field, FieldInfo, Fields
+from imfeed.data.field import BUILT_IN, Field, FieldInfo, Fields
 from imfeed.data.labels.class_labels import FoundNames
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source_reader import Reader
@@ -17,6 +17,8 @@ from imfeed.data.spatial.shared_rules import mask_numbering
 from imfeed.data.spatial_field import SpatialField
 from imfeed.data.streamed.shard_feed import ShardFeed
 from imfeed.data.streamed.shard_store import ShardStore
+
+_NEVER_STORED = (*BUILT_IN, "geometry", "size", "pixel_mask")
 
 
 class HeldShards(Dataset):
@@ -70,6 +72,8 @@ class ShardJoiner:
         if self.form is None:
             channels = max(part._reader.channels for part in parts)
             self.form = ShardForm(self.store.names[shards[0]], channels, parts[0].dtype, dict(parts[0].fields), {})
+        if names is not None and not all(name in self.form.fields or name in _NEVER_STORED for name in names):
+            names = None  # so that the error about that name can list the others
         fields = [self._agreeing(self.store.names[at], part, names) for at, part in zip(shards, parts, strict=True)]
         held, starts = HeldShards.__new__(HeldShards), self.starts[list(shards)]
         held._reader = Reader.spaced([part._reader.opened.parts[0] for part in parts], starts)

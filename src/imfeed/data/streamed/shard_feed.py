@@ -67,12 +67,13 @@ class _Request:
         self.opened = self.opened or openers.submit(self._open)
 
     def _open(self) -> OpenShard:
-        self._fetched.result()
+        if not self._fetched.cancel():  # it must not queue behind later shards that are waiting for room
+            self._fetched.result()
         return self._store.opened(self._shard, self._stop)
 
     @property
     def has_failed(self) -> bool:
-        return any(each and each.done() and each.exception() for each in (self._fetched, self.opened))
+        return _has_failed(self._fetched) or (self.opened is not None and _has_failed(self.opened))
 
     def close(self) -> None:
         self._stop.set()
@@ -80,6 +81,10 @@ class _Request:
         for future in filter(None, futures):
             future.cancel()
             future.add_done_callback(_give_back)
+
+
+def _has_failed(future: Future[Any]) -> bool:
+    return future.done() and not future.cancelled() and future.exception() is not None
 
 
 def _give_back(future: Future[Any]) -> None:

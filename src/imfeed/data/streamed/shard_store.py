@@ -34,7 +34,7 @@ class ShardStore(ABC):
     """The bytes that each takes in the cache."""
     cache_size: int
     survey: ShardSurvey | None
-    recent: tuple[int, Dataset, list[Lease]] | None = None
+    recent: tuple[int, Dataset, Lease] | None = None
     """The shard that was last read outside a loader. It stays open, since its neighbours are likely to be next."""
 
     @abstractmethod

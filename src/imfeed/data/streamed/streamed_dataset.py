@@ -15,7 +15,7 @@ from imfeed.core.ndarrays import Array, Integers, Shape, read_only, spread
 from imfeed.core.printing import counted, size_text
 from imfeed.core.progress import progress
 from imfeed.data.dataset import Dataset, assembled
-from imfeed.data.field import FieldInfo
+from imfeed.data.field import BUILT_IN, FieldInfo
 from imfeed.data.provenance import Provenance, explanation
 from imfeed.data.splitting import checked_seed, held_out_count
 from imfeed.data.statistics import ChannelStatistics, channel_statistics
@@ -96,8 +96,7 @@ class StreamedDataset(Dataset):
 
     @cached_property
     def columns(self) -> Mapping[str, Array]:
-        probe = self._probe(None)._fields
-        names = dict(zip(probe.columns, list(probe.by_name())[-len(probe.columns) :], strict=False))
+        names = {name: f"column_{name}" if name in BUILT_IN else name for name in self._probe(None)._fields.columns}
         values = self._collected("columns", list(names.values())) if names else {}
         return MappingProxyType({column: values[name] for column, name in names.items()})
 
@@ -229,12 +228,14 @@ class StreamedDataset(Dataset):
         position = self._position(position)
         place = int(self._starts.searchsorted(position, "right")) - 1
         shard, recent = int(self._shards[place]), self._store.recent
-        if not recent or recent[0] != shard:
+        if not recent or recent[0] != shard or not recent[2].folder.exists():
             del recent
             with closing(ShardFeed(self._store)) as feed:
                 feed.want([shard], ())
                 (dataset,) = self._joiner.opened(feed, [shard])
-                recent = self._store.recent = shard, dataset, feed.leases([shard])
+                (lease,) = feed.leases([shard])
+            lease.relax()  # or it could keep a loader of another split from the room that it needs
+            recent = self._store.recent = shard, dataset, lease
         held = self._joiner.joined([shard], [recent[1]], [int(self._counts[place])], names)
         return held, position - int(self._starts[place])
 

@@ -42,7 +42,7 @@ class ShardClient(Client):
             content = self.read(address)
         except Unreachable:
             raise
-        except OSError:
+        except (OSError, ValueError):
             return None
         return None if content.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")) else content
 

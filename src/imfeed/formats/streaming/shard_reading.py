@@ -1,14 +1,17 @@
 """Opens one shard that is on this machine, with its format's own reader, and finds what a manifest says of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from imfeed.core.errors import DataError
+import numpy as np
+
+from imfeed.core.errors import DataError, import_extra
 from imfeed.core.ndarrays import Array, Integers
-from imfeed.data import Dataset
+from imfeed.data import Dataset, from_arrays
 from imfeed.data.columns import ComputedColumn
 from imfeed.data.field import Field
 from imfeed.data.labels import object_array
@@ -20,6 +23,8 @@ from imfeed.formats.detect.opening import open_path
 from imfeed.formats.format import Selection
 from imfeed.formats.streaming.manifest import Manifest, ShardEntry, label_options
 from imfeed.io.storage.mapped import FileBytes
+
+_TAR_RECORD = 10240
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class ShardReading:
     reduced_decoding: bool
 
     def opened(self, path: Path, url: str, survey: ShardSurvey | None, *, may_hold_splits: bool) -> Dataset:
+        if self._is_empty(path):  # as writers leave one where they had more shards than samples
+            return from_arrays(np.empty((0, 1, 1, 1), np.uint8))
         options = dict(self.options)
         if survey and survey.classes and options.get("classes") is None:
             options["classes"] = survey.classes
@@ -58,6 +65,15 @@ class ShardReading:
             column = ComputedColumn(len(source), partial(_urls, paths, str(path), url))
             dataset._fields = replace(dataset._fields, paths=Field.of(column, "text"))
         return dataset
+
+    def _is_empty(self, path: Path) -> bool:
+        if self.format == "parquet":
+            parquet = import_extra("pyarrow.parquet", f"Reading {path}")
+            with suppress(OSError, ValueError):  # its reader says what is wrong
+                return bool(parquet.read_metadata(path).num_rows == 0)
+            return False
+        size = path.stat().st_size
+        return not size if self.format == "tfrecord" else 0 < size <= _TAR_RECORD and not any(path.read_bytes())
 
 
 def _urls(paths: Field, local: str, url: str, ids: Integers) -> Array:

@@ -1,6 +1,7 @@
 """Which shards some ranks need and when, how many at once, and how much more than their share that is."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,16 @@ def most_at_once(schedule: Schedule, ranks: range, counts: Integers, mixed: int)
         for rank in ranks
     ]
     others = np.setdiff1d(np.concatenate([lanes, *last]) % schedule.lanes, lanes)
-    return min(len(lanes) * (mixed + 1 + passed) + len(others) * (mixed + passed), len(counts))
+    lagging = (1 + passed) * (len(ranks) > 1)  # one rank may still need what another has let go of
+    return min(len(lanes) * (mixed + 1 + passed + lagging) + len(others) * (mixed + passed), len(counts))
+
+
+def most_together(schedule: Schedule, ranks: range, counts: Integers, mixed: int) -> int:
+    """The same for ranks that share a cache. Those that read the same lanes hold the same shards."""
+    groups = (
+        list(group) for _, group in groupby(ranks, lambda rank: lanes_of(schedule, range(rank, rank + 1)).tolist())
+    )
+    return min(sum(most_at_once(schedule, range(own[0], own[-1] + 1), counts, mixed) for own in groups), len(counts))
 
 
 def needs_of(order: LaneOrder, starts: Integers, schedule: Schedule, first: int, end: int) -> Needs:
