@@ -1,4 +1,8 @@
-"""Masks, depth maps and second images that the user holds."""
+"""Masks, depth maps and second images that the user holds.
+
+When a field is amended, whatever is left out stays, and a new `ignore` also applies to the values that the old mapping
+ignored. Amended masks are read from their files again, and not from a cache.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""Reads frames into a scene, on all cores."""
+"""Reads frames into a scene, on all cores.
+
+If all images are the same whole number of times smaller than their cameras say, they are read at their own size, with
+the intrinsics scaled to them. A `downscale` above 1 still counts from the camera's size.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress

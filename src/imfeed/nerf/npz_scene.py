@@ -1,4 +1,7 @@
-"""The layout of `tiny_nerf_data.npz`: `images`, `poses` and `focal` in one file."""
+"""The layout of `tiny_nerf_data.npz`: `images`, `poses` and `focal` in one file.
+
+With fewer than 102 views, the last is `test` and the one before it `valid`, as far as that leaves a view for `train`.
+"""
 
 from functools import partial
 from pathlib import Path

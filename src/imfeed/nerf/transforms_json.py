@@ -1,4 +1,9 @@
-"""Blender's `transforms_<split>.json`, and the single `transforms.json` of nerfstudio and instant-ngp."""
+"""Blender's `transforms_<split>.json`, and the single `transforms.json` of nerfstudio and instant-ngp.
+
+The frames of a single `transforms.json` are sorted by path. `train_filenames`, `val_filenames` and `test_filenames`
+give its splits, and without them the training views are evenly spread. It has no bounds, so they are guessed from the
+largest distance of a camera from the cameras' mean.
+"""
 
 import functools
 import json

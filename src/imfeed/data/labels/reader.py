@@ -1,4 +1,8 @@
-"""Reads the labels of one data set, so that each means the same in all of its splits."""
+"""Reads the labels of one data set, so that each means the same in all of its splits.
+
+Where text is all digits and `classes=` has those texts, it is looked up by name. CSV and WebDataset take it as a
+position instead if every number could be one, with a warning unless `label_type="class"` is given.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress

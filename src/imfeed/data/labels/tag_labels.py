@@ -1,4 +1,9 @@
-"""Labels that give each sample any number of classes: rows of 0 and 1, lists, or names in one piece of text."""
+"""Labels that give each sample any number of classes: rows of 0 and 1, lists, or names in one piece of text.
+
+Tags that are class numbers keep the data's own class names, or else are named "0", "1" and so on. One class for each
+sample gives one-hot rows. An empty cell means no tags, and a single column of 0 and 1 is one tag. Among columns or rows
+of 0 and 1, any other value is an error, and so is a blank beside filled cells.
+"""
 
 import ast
 import re

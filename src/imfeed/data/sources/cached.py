@@ -1,4 +1,10 @@
-"""Samples that were decoded once and lie in a memory-mapped file."""
+"""Samples that were decoded once and lie in a memory-mapped file.
+
+A view caches only its own samples, and a cache of the whole split serves every view. Each call of `cache` compares
+every file's size and times, and decodes all again if one differs. Data that needs no decoding is copied only if
+`max_side` shrinks it. Arrays in memory are recognised by a hash of their pixels, and the cache of `from_sequence` is
+built anew at each call.
+"""
 
 from collections import deque
 from typing import Any

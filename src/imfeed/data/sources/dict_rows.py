@@ -1,4 +1,8 @@
-"""Items that are dicts: which entry is the image, which the label, and which are further fields."""
+"""Items that are dicts: which entry is the image, which the label, and which are further fields.
+
+The image is `image`, `img`, or the only entry that looks like one. Entries with text, or with a few numbers of one
+shape, become fields. Labels that are names make every item be read once at the start.
+"""
 
 import os
 import sys

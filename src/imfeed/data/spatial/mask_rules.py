@@ -1,4 +1,7 @@
-"""The ways in which stored values become class numbers. Each refuses a mask that contradicts it."""
+"""The ways in which stored values become class numbers. Each refuses a mask that contradicts it.
+
+With a mapping, each pixel of a JPEG takes the nearest key. Without one, a JPEG of several classes is an error.
+"""
 
 import re
 from collections.abc import Mapping

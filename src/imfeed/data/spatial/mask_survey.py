@@ -1,4 +1,9 @@
-"""Decides how a data set's masks are read, from as few of them as settle the matter."""
+"""Decides how a data set's masks are read, from as few of them as settle the matter.
+
+A few masks of each split settle indices, and black and white ones take more. Colours, palettes that differ between
+files, and masks that are nearly all empty take a pass over every mask. The outcome is kept in the cache. Masks that mix
+0 and 1 with 0 and 255, or that have thin lines of one grey, are read as stored, with a warning.
+"""
 
 import json
 from collections import Counter

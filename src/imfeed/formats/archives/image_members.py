@@ -1,4 +1,8 @@
-"""The images that unpacking an archive would give. Names only ever label bytes: nothing is written under them."""
+"""The images that unpacking an archive would give. Names only ever label bytes: nothing is written under them.
+
+A link to a file stands for that file. A link to a folder, or `..` in a name, is an error. Of a repeated name the last
+counts, with a warning.
+"""
 
 import posixpath
 from collections.abc import Iterable

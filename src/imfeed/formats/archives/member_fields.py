@@ -1,4 +1,8 @@
-"""A sample's `txt` and the entries of its `json` as fields. A member is read only when its value is asked for."""
+"""A sample's `txt` and the entries of its `json` as fields. A member is read only when its value is asked for.
+
+Booleans become 0 or 1, and missing text is empty. Beside a `txt` member, the entry `caption` is the field
+`json.caption`.
+"""
 
 import json
 from collections.abc import Callable, Collection, Iterable

@@ -1,4 +1,8 @@
-"""The masks, depth maps, second images and objects among the members of WebDataset shards."""
+"""The masks, depth maps, second images and objects among the members of WebDataset shards.
+
+Objects lie under `objects` or `annotations` in the `json` member, or are the whole document. They are read once from
+all samples, into the cache. A sample that lacks a target's member is a bad annotation.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""WebDataset: tar shards in which `123.jpg` and `123.cls` make one sample."""
+"""WebDataset: tar shards in which `123.jpg` and `123.cls` make one sample.
+
+Samples keep the order of the shards. A sample with no image, a repeated field or an unreadable label is an error, as is
+a damaged shard, and `on_error="skip"` leaves them out. A sample that only lacks its label gets -1, with a warning.
+"""
 
 import hashlib
 import itertools

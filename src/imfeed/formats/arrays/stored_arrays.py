@@ -1,4 +1,7 @@
-"""From arrays that a format has found in files to a source."""
+"""From arrays that a format has found in files to a source.
+
+Plain files are rendered from their memory map. Pixels that are not uint8 are converted in memory for the 8-bit reading.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress

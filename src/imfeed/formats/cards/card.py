@@ -1,4 +1,7 @@
-"""Reads the `configs` in the YAML at the top of a README."""
+"""Reads the `configs` in the YAML at the top of a README.
+
+Of two names for one split, such as `test` and `eval`, the other becomes `eval_split`.
+"""
 
 import itertools
 import os

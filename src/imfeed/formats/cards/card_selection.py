@@ -1,4 +1,8 @@
-"""Narrows a folder to the config that its card declares."""
+"""Narrows a folder to the config that its card declares.
+
+Tables and shards come in the order of the patterns, and sorted within each. With `data_dir` alone, that folder is read
+by its own names.
+"""
 
 import itertools
 import os

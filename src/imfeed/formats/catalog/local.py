@@ -1,4 +1,9 @@
-"""Opens a named set that is never downloaded: its records if a shape is given, and else its original images."""
+"""Opens a named set that is never downloaded: its records if a shape is given, and else its original images.
+
+It looks in `root`, imfeed's own data folder, `./data` and the current folder, and for records also in `tfrecords`
+within each. The `imfeed pack` command in the error for missing CelebA records has `--all-splits`, since COCO-GAN's file
+holds all faces.
+"""
 
 import glob
 import os

@@ -1,4 +1,10 @@
-"""Opens a data set by name: from a copy that is already here, or else from a download."""
+"""Opens a data set by name: from a copy that is already here, or else from a download.
+
+`svhn`, `stl10`, `qmnist` and EMNIST's names mean a path if a folder of that name holds other data, and `shape-scenes`
+does wherever such a path exists. A copy of MNIST or a look-alike with unknown labels is used only from `root` or a
+folder of its name, with a warning. A copy of another set is used with a warning if it lacks the official number of
+images. A download never overwrites a file of the user's.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

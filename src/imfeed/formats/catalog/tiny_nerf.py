@@ -1,4 +1,7 @@
-"""`tiny-nerf`: 106 small views of the Lego scene, as the authors of NeRF published them."""
+"""`tiny-nerf`: 106 small views of the Lego scene, as the authors of NeRF published them.
+
+The file has no published hash, so a download is checked by its size, its arrays' shapes and its zip checksums.
+"""
 
 import zipfile
 from pathlib import Path

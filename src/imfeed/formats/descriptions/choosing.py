@@ -1,4 +1,10 @@
-"""Which of a folder's files describe its images. Declared beats inferred."""
+"""Which of a folder's files describe its images. Declared beats inferred.
+
+A name with further words, such as `birds_train.txt`, gives a split only beside a `birds_test.txt` or the like, and not
+beside a plain `train.txt`. With only `test.txt`, the other images are `train`. An image in two splits' lists is in
+both. An image with several rows is one sample, and if the rows differ, the table gives no labels or columns. A file is
+not used if it is damaged, or if an entry fits several images.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""The labels of described images: from their tables, from their folders, or from both where those agree."""
+"""The labels of described images: from their tables, from their folders, or from both where those agree.
+
+Where a list gives each class folder a number, the folders remain the class names and the numbers put them in order.
+Images that a table does not label stay, without labels.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Well-known data sets whose files no general rule can read. Each entry turns them into ordinary tables."""
+"""Well-known data sets whose files no general rule can read. Each entry turns them into ordinary tables.
+
+CUB-200's classes are named as its folders are. Flowers-102's have no names, and its `.mat` files need SciPy. Oxford
+Pets are labelled by breed, and have the column `animal`. ImageNet's validation images get WordNet's ids, numbered as
+the training folders are.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Compares an archive with the files that were unpacked from it."""
+"""Compares an archive with the files that were unpacked from it.
+
+Only the names and sizes of the first members are compared: those in a tar's first megabyte, and in a very large zip
+just the first name. So a difference elsewhere goes unnoticed. Where the archive is what is read, as CIFAR's is, the
+start of each file is compared too.
+"""
 
 import io
 import tarfile

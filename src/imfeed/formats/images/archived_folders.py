@@ -1,4 +1,9 @@
-"""Folders of images inside zip and tar archives, read as if they had been unpacked."""
+"""Folders of images inside zip and tar archives, read as if they had been unpacked.
+
+A single top folder is no class. Where no folder names a split, the archive's name does, so `ILSVRC2012_img_val.tar` is
+`valid`. Archives without folders inside are classes by their own names, or by those of the folders that they lie in. A
+name that occurs in two archives of one split is an error.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,8 @@
-"""Which sub-folders of a folder of images are splits, and which are classes."""
+"""Which sub-folders of a folder of images are splits, and which are classes.
+
+Two folders for one split, such as `test_a` and `test_b`, keep their names. `train` and `test` together among other
+classes stay classes, with a warning. `cat/train` beside `cat/test` is an error, since each needs a glob of its own.
+"""
 
 from collections import Counter
 from dataclasses import dataclass

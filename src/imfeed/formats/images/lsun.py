@@ -1,4 +1,8 @@
-"""LSUN: an LMDB database for each category and split, whose values are image files."""
+"""LSUN: an LMDB database for each category and split, whose values are image files.
+
+The keys are listed once and cached, and nothing is written beside the database. `test_lmdb` has no labels. A database
+that LMDB 1.0 wrote needs version 3 of the package.
+"""
 
 import os
 import re

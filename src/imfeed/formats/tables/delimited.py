@@ -1,4 +1,8 @@
-"""Lines and cells of delimited text, for every format that reads CSV."""
+"""Lines and cells of delimited text, for every format that reads CSV.
+
+A BOM, any line ends and blank rows make no difference. A column in which every comma could also separate thousands, as
+in `1,250`, stays text.
+"""
 
 import csv
 import re

@@ -1,4 +1,8 @@
-"""`imfeed.from_table`: a data set from a data frame, or from any other table in memory."""
+"""`imfeed.from_table`: a data set from a data frame, or from any other table in memory.
+
+File names may lack their suffix, and no folder but `root` is searched. Bytes in an Arrow table or a Hugging Face data
+set are read where they lie, while Pillow images and arrays are copied.
+"""
 
 import hashlib
 import inspect

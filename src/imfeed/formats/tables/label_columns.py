@@ -1,4 +1,7 @@
-"""Which column of the tables holds the labels."""
+"""Which column of the tables holds the labels.
+
+`y` is the label unless it is a coordinate beside `x`. For tags, a column named `tags` or `labels` comes first.
+"""
 
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""CSV with a row of pixels in each line, as MNIST is passed around."""
+"""CSV with a row of pixels in each line, as MNIST is passed around.
+
+Columns named `pixel0`, `pixel1` or `1x1` and so on may come in any order. Without a header the label is the first
+column, unless that looks like a pixel and the last does not, which gives a warning. Files named like
+`emnist-letters-train.csv` are turned upright and get EMNIST's class names.
+"""
 
 import itertools
 import json

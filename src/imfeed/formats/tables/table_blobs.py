@@ -1,4 +1,7 @@
-"""The image files that tables hold or name."""
+"""The image files that tables hold or name.
+
+The path of an embedded image is the table's path, followed by the image's stored file name.
+"""
 
 import os
 from collections.abc import Sequence

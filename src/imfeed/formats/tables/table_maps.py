@@ -1,4 +1,8 @@
-"""From the further images in tables or shards to fields: masks, depth maps and second images."""
+"""From the further images in tables or shards to fields: masks, depth maps and second images.
+
+A second image must be a whole number of times as large as the image. A column that fails this in most of a few rows is
+left out.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""From the objects in tables to a field: one numbering of classes, and a box format that tables do not declare."""
+"""From the objects in tables to a field: one numbering of classes, and a box format that tables do not declare.
+
+Class numbers stay as they are, and get the names of a Hugging Face `ClassLabel`. Objects without a class are all 0. In
+a table without labels, `classes=` gives the objects' classes.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

@@ -1,4 +1,8 @@
-"""The masks, depth maps, second images and objects that lie in the columns of tables."""
+"""The masks, depth maps, second images and objects that lie in the columns of tables.
+
+File names start from the table's folder, or from `root`. A column keeps its own name if the usual one for its kind
+belongs to an earlier column of that kind, or to a column of numbers or text.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence

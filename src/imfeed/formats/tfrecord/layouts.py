@@ -1,4 +1,9 @@
-"""The shape of the pixels in each raw record: from the record, from the user, or from the file's name."""
+"""The shape of the pixels in each raw record: from the record, from the user, or from the file's name.
+
+Channels follow from the byte count. Read natively, raw bytes without `dtype=` are uint8, which is refused where nothing
+gives the channel count and a pixel has an even number of bytes. Lists of floats are float32, and so are lists of
+integers without `dtype=`.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""The index of some TFRecord files: where each record and its features lie. It is built once and kept in the cache."""
+"""The index of some TFRecord files: where each record and its features lie. It is built once and kept in the cache.
+
+Labels and columns are served from the index, so files that have them are checked in full while they are indexed. Floats
+are on 0..1 if none in the split reaches 2. With `on_error="skip"`, a file with a cut-off tail or a corrupt length gives
+its earlier records. A damaged gzip or zlib stream is always an error.
+"""
 
 import hashlib
 import io

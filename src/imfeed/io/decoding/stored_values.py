@@ -1,4 +1,8 @@
-"""Decodes masks and depth maps: the numbers that a file stores, with no scaling and no conversion of colours."""
+"""Decodes masks and depth maps: the numbers that a file stores, with no scaling and no conversion of colours.
+
+Transparent pixels count as 0, and a mask that is drawn in black on transparency is its alpha. A GIF with only greys is
+read by its grey levels.
+"""
 
 import io
 import math

@@ -1,4 +1,9 @@
-"""Which of a data set's COCO files give the objects, the keypoints and the captions of which images."""
+"""Which of a data set's COCO files give the objects, the keypoints and the captions of which images.
+
+A file of keypoints is joined to one of instances if all its annotations are there too. Of any other two files for the
+same images, one is used and a warning names the other. Predictions are known by their file's name, or by scores between
+0 and 1.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""One numbering of classes for all the COCO files of a data set, and the names of their keypoints."""
+"""One numbering of classes for all the COCO files of a data set, and the names of their keypoints.
+
+Where the files of two splits give one name different ids, the field's `ids` differ from split to split.
+"""
 
 import re
 from collections import Counter

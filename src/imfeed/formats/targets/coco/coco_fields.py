@@ -1,4 +1,8 @@
-"""The fields that the chosen COCO files give to one split."""
+"""The fields that the chosen COCO files give to one split.
+
+An image that no file lists is not known to be empty, so it is a bad annotation, and its captions are empty. A bad
+annotation spoils only its own image, and only for a loader that needs the objects or masks.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""One COCO file as flat arrays. It is parsed once for each version, and then mapped from the cache."""
+"""One COCO file as flat arrays. It is parsed once for each version, and then mapped from the cache.
+
+The arrays take about 40 bytes for each object, and 12 more for each keypoint. Masks add a copy of the segmentations'
+text.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Well-known data sets whose masks need more than the names of their files can say."""
+"""Well-known data sets whose masks need more than the names of their files can say.
+
+Cityscapes takes `*_labelIds.png` from `gtFine`, or from `gtCoarse` if that is alone, and the masks of its `test` are
+placeholders. DRIVE takes `1st_manual`, since its `mask` marks only the field of view.
+"""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""Files that name the classes of masks, such as Roboflow's `_classes.csv`."""
+"""Files that name the classes of masks, such as Roboflow's `_classes.csv`.
+
+Supervisely's `classes.json` and `meta.json` are not used, since their colours need not be those of the masks.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""Settles what each series of a tree is, and gives the tree that holds only the images."""
+"""Settles what each series of a tree is, and gives the tree that holds only the images.
+
+Of several kinds of masks, as in `masks` and `masks_v2`, the plainly named one is read.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

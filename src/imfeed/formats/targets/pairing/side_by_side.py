@@ -1,4 +1,8 @@
-"""Pairs that share a file, as pix2pix stores them."""
+"""Pairs that share a file, as pix2pix stores them.
+
+Nothing marks such a file, so `input_half=` is always needed. The file is cut at half its width before any transform,
+and an odd width is an error.
+"""
 
 import hashlib
 

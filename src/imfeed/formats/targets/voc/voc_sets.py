@@ -1,4 +1,7 @@
-"""VOC's own layout: which images each split has, by `ImageSets` and the task."""
+"""VOC's own layout: which images each split has, by `ImageSets` and the task.
+
+`trainval.txt` supplies `train` or `valid` where that list is missing, without the images of the other lists.
+"""
 
 import os
 import re

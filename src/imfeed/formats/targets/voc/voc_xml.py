@@ -1,4 +1,7 @@
-"""One XML file of Pascal VOC."""
+"""One XML file of Pascal VOC.
+
+An object's `part` is not read. The `size` must be the image's unless it is 0, and XML that defines entities is refused.
+"""
 
 import math
 import re

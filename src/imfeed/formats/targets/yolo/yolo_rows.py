@@ -1,4 +1,8 @@
-"""One label file of YOLO: a row of numbers for each object, with coordinates on 0..1."""
+"""One label file of YOLO: a row of numbers for each object, with coordinates on 0..1.
+
+Each row is read by itself, so a file may mix boxes and polygons. Without `kpt_shape`, pairs of x and y are a polygon. A
+keypoint that has no visibility gets 2, or 0 if it was not labelled.
+"""
 
 import math
 import re

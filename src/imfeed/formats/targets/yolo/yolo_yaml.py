@@ -1,4 +1,9 @@
-"""YOLO's `data.yaml`. It is read as plain text, lists and maps, so nothing in it is ever run."""
+"""YOLO's `data.yaml`. It is read as plain text, lists and maps, so nothing in it is ever run.
+
+`train`, `val` and `test` are each a folder, a text list of images, an image or a list of those, and start from `path`.
+`names` is a list or a map from numbers, and `nc` must agree with it. `kpt_shape`, `kpt_names` and `flip_idx` describe
+the keypoints. Other keys are ignored, and the file may have any name.
+"""
 
 import re
 from collections.abc import Mapping
