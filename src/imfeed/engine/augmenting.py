@@ -109,7 +109,10 @@ def _checked_dtype(held: Any) -> str:
 
 
 def _check_units(array: Array, chains: list[Chain]) -> None:
-    """Normalize's `scale` is the unit of its mean and std, and is easily taken for that of the pixels."""
+    """Normalize's `scale` is the unit of its mean and std, and is easily taken for that of the pixels.
+
+    Tensors that stay on a device are not checked, since that would wait for the GPU.
+    """
     for chain in chains:
         scale = next((cast(Any, each).scale for each in chain.transforms if each._normalises), 1)
         if scale > _PLAINLY_ABOVE_ONE and array.dtype != np.uint8 and (array > _PLAINLY_ABOVE_ONE).any():

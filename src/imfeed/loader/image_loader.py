@@ -56,21 +56,25 @@ class Loader(EpochLoader):
         drop_last: Leave out the samples that do not fill the last batch.
         pad_last: Fill the last batch with repeats, for which `mask` is false.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
+            When tags are balanced, the samples without any count as one more tag.
         repeats: Repeated augmentation. An epoch keeps its length, and shows fewer samples so many times each.
         fields: What a batch holds, out of the data set's fields, `id` and `mask`. `{key: field}` gives dicts.
-            `geometry` is the matrix from the original's coordinates to the delivered ones.
+            `geometry` is the matrix from the original's coordinates to the delivered ones. A column named
+            `geometry`, `size` or `pixel_mask` wins over the loader's field of that name.
         ragged: Let images differ in size. `list` delivers a list of them. `pad` pads them at the right and the bottom
             to the batch's largest, and the fields `size` and `pixel_mask` tell the real pixels.
         buckets: A list of (height, width). Each batch has one of these sizes, and the samples that are nearest to it in
-            aspect. `ToBucket` among the transforms brings them to it.
+            aspect. `ToBucket` among the transforms brings them to it. An epoch has as many steps as without buckets.
+            Padding and MixUp's partners come from the same batch, but a bad sample's stand-in from any bucket.
         to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.
         device: Where batches arrive: a device of that framework, or a JAX sharding.
         device_cache_size: The most that the loader may keep of the data set on a torch device, in bytes or as "2GB".
-            0 keeps nothing there. By default it is a quarter of the memory that is free at the first batch.
+            0 keeps nothing there. By default it is a quarter of the memory that is free at the first batch. Later
+            changes to an array given to `from_arrays` do not reach the device's copy.
         pin_memory: Put torch tensors in page-locked memory, if there is a GPU.
-        threads: Threads that work ahead. With 0, each batch is made when it is asked for.
+        threads: Threads that work ahead, up to 1,024. With 0, each batch is made when it is asked for.
         rank: This process's number. By default it is detected.
         world_size: The number of processes. By default it is detected; 1 gives this process all the data.
 

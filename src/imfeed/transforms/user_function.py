@@ -52,7 +52,8 @@ class MapSample(RandomTransform):
     """Run `fn(sample, rng)` on each sample: a dict of all its fields, as the transforms before it have left them.
 
     It returns the dict, in which the targets must fit the image. It may add keys, which `fields` can then name.
-    In all else it is like `Map`.
+    Later transforms do not move those, and with `Views` all views must agree on them. The returned objects count as
+    fully visible, so put `SanitizeBoundingBoxes(min_visibility=)` before it. In all else it is like `Map`.
     """
 
     fn: Callable[[dict[str, Any], np.random.Generator], Any]

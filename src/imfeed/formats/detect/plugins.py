@@ -28,12 +28,17 @@ def register_format(
 ) -> None:
     """Teach `imfeed.load` a format. It ranks below every built-in one. This function is provisional, and may change.
 
+    Splits follow from the names of files and folders. In a folder, the files nearest the top are read, and those in
+    the folders of other splits. A glob such as `"mosaics/**/*.tiles"` reads files at every depth.
+
     Args:
         name: What `format=` calls it.
         read: Takes the list of one split's paths, and returns a `Dataset`. Its other named arguments are the format's
             options. If one of them is `on_error`, it is given `"raise"` or `"skip"`; otherwise skipping is refused.
+            Its `ValueError` or `TypeError` becomes a `DataError` that names the files.
         suffixes: The endings of its files' names, such as `".tiles"`, in any case.
         claims: Says whether a file is the format's, from its path and its first 512 bytes, which are decompressed.
+            A file needs to pass only one of `suffixes` and `claims`.
     """
     if not (isinstance(name, str) and name):
         raise TypeError(f"The name of a format must be a word such as 'tiles', but is {name!r}.")

@@ -1,7 +1,8 @@
 """Which machines use an entry of the cache, or a remote source's copy.
 
 A file that one machine deletes on a network file system is gone from the maps of all others, which die of SIGBUS.
-Locks do not reach across machines everywhere, so each machine leaves a dated mark instead.
+Locks do not reach across machines everywhere, so each machine leaves a dated mark instead. A rebuild removes an
+outdated version at once only if no other machine has a recent mark on it. Otherwise a later build of any data does.
 """
 
 import hashlib

@@ -16,7 +16,11 @@ def for_accelerate(loader: EpochLoader, accelerator: Any) -> Any:
 
     Its length is that of one process until it is prepared, so a schedule that is sized before `prepare` ends on time.
     `accumulate` syncs at an epoch's end, `gather_for_metrics` counts each sample once, and `save_state` and
-    `load_state` keep the position.
+    `load_state` keep the position. Batches arrive on the accelerator's device.
+
+    Unless `even_batches` is false, the last step is filled with repeats until all ranks have equally many samples:
+    fewer than one repeat for each rank if the loader shuffles, and otherwise up to whole batches. A loader that does
+    not shuffle is taken to be evaluating, so its state starts afresh if its pass was left early.
     """
     if not isinstance(loader, EpochLoader):
         raise TypeError(f"for_accelerate takes an imfeed.Loader, but got a {type(loader).__name__}.")
@@ -31,7 +35,8 @@ def for_transformers(trainer_class: type[_Trainer]) -> type[_Trainer]:
     """A subclass of a Hugging Face `Trainer` that takes loaders wherever it takes data sets.
 
     The loader decides the batch size, the order and the draws. With its default `fields`, a batch is the dict of
-    `pixel_values` and `labels`.
+    `pixel_values` and `labels`. Batches are torch's, whatever the loader's `to` says. Resuming and
+    `load_best_model_at_end` also restore the weights that a model such as ViT saves under older names.
     """
     transformers = import_extra("transformers", "for_transformers")
     import_extra("accelerate", "for_transformers")

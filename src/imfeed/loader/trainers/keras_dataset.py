@@ -16,7 +16,8 @@ def for_keras(loader: Loader) -> Any:
 
     Its fields become Keras's inputs, targets and sample weights, in that order, so `mask` goes third, and a
     dict batch is the inputs. Pass `shuffle=False` to `fit`: otherwise Keras asks for the batches in an order of its
-    own, and none is made ahead.
+    own, and none is made ahead. Keras looks at up to two batches before it trains, which may use up an epoch that
+    has no more steps than that.
     """
     if not isinstance(loader, Loader):
         raise TypeError(f"for_keras takes an imfeed.Loader, but got a {type(loader).__name__}.")

@@ -1,6 +1,20 @@
 """Decodes the parts of baseline JPEG files that lie under some boxes, with exactly the pixels of libjpeg-turbo.
 
-docs/jpeg.md explains the steps, which have a module each, and why no access leaves its buffer.
+The steps have a module each: `markers`, `unstuffing`, `huffman`, `skimming` (only without a valid index), `lanes`,
+`inverse_dct`, `chroma` and `arranging`. `engine/plan/regions.py` finds the box that a plan reads.
+
+The inner loops check no bounds. These rules keep them inside their buffers:
+
+- Every header field is checked against the file's end before it is read, and each buffer's size against what the
+  headers ask for, in the same call that decodes.
+- Codes are read from the unstuffed copy, which ends in 8 KB of padding. A position is checked after every block of a
+  skim and before every 24 blocks of a lane, and 24 blocks cannot use that much.
+- A lane's place only grows, and cannot pass the end of its block or its chunk. So every loop ends, and every
+  coefficient lands in the lane's own memory.
+- None of this relies on the index. One that is forged, checksum and all, can give wrong pixels but no other harm.
+
+Where coefficients are so large that libjpeg's own variants disagree, the file goes to the library.
+`python -m fuzz.jpeg_kernel` tries damaged headers, codes and indexes against libjpeg-turbo.
 """
 
 from imfeed.runtime.kernels.jpeg_decoder.arranging import arrange
