@@ -8,6 +8,7 @@ from support import PROJECT
 UNITS = {"": 1, "times": 1, "MiB": 2**20, "GiB": 2**30, "GB": 10**9}
 CONSTANTS = {
     "Pixels of an encoded image": "header:MAX_PIXELS",
+    "Values of an image file that is read natively": "native_image:MAX_VALUES",
     "A side that a transform is given or makes": "builder:MAX_SIDE",
     "Any parameter of a transform, either side of 0": "parameters:_LARGEST",
     "`num_magnitude_bins`": "policies:_MOST_BINS",

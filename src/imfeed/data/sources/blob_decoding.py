@@ -15,7 +15,7 @@ from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.native_reading import NativeReading
 from imfeed.io.decoding import ImageError, decode, header_within, read_header
 from imfeed.io.decoding.jpeg_boxes import JpegBoxes
-from imfeed.io.decoding.native import read_header as read_native_header
+from imfeed.io.decoding.native_decoding import read_header as read_native_header
 from imfeed.io.storage.bulk_reads import FileContents
 from imfeed.io.storage.record_log import RecordLog
 from imfeed.io.storage.shard_cache import slot_of

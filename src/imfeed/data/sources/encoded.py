@@ -23,7 +23,7 @@ from imfeed.data.sources.lossy_files import possibly_deep, warn_of_losses
 from imfeed.data.sources.native_reading import NativeReading, has_deep_only_files, native_reading
 from imfeed.data.sources.source import PIXELS_AT_ONCE, Source, even_task_size, label_bytes
 from imfeed.io.decoding import stored_channels
-from imfeed.io.decoding.native import stored_bands
+from imfeed.io.decoding.native_decoding import stored_bands
 from imfeed.io.decoding.native_image import PixelFormat
 from imfeed.io.storage.cache import Origin
 from imfeed.runtime import native

@@ -10,7 +10,7 @@ from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, in_parts, spread
 from imfeed.core.progress import progress
 from imfeed.data.sources.blobs import Blobs
-from imfeed.io.decoding import ImageError, header_within, native, read_header
+from imfeed.io.decoding import ImageError, header_within, native_decoding, read_header
 from imfeed.io.storage.cache import Entry, Origin, cached, existing
 
 _UNREAD, _UNREADABLE, _GREY, _COLOUR, _TURNED = 0, 1, 2, 4, 8
@@ -76,7 +76,7 @@ class Headers:
 
     def _read(self, ids: Integers) -> None:
         """On one thread: the work is nearly all Python's, so more would only fight for its lock."""
-        read = native.read_header if self._is_native else read_header
+        read = native_decoding.read_header if self._is_native else read_header
         for sample in self._unread(ids).tolist():
             try:
                 header = header_within(self._blobs.start(sample)) or read(self._blobs.read(sample))

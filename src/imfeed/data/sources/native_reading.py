@@ -12,7 +12,7 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Bytes, spread
 from imfeed.data.sources.blobs import Blobs
-from imfeed.io.decoding import ImageError, decode, losses, native, read_header
+from imfeed.io.decoding import ImageError, decode, losses, native_decoding, read_header
 from imfeed.io.decoding.header import Encoded
 from imfeed.io.decoding.native_image import PixelFormat
 
@@ -38,13 +38,13 @@ class NativeReading(NamedTuple):
 
     def decode(self, data: Encoded | Bytes, channels: int, *, exif_rotate: bool) -> Array:
         """Raises ImageError with the cause."""
-        with native.opened(data) as image:
+        with native_decoding.opened(data) as image:
             own, is_chosen = image.format, self.chosen_channels is not None
             is_alike = own._replace(bands=self.format.bands) == self.format
             if is_alike and own.bands == channels:
-                return native.decode(image, exif_rotate=exif_rotate)
+                return native_decoding.decode(image, exif_rotate=exif_rotate)
             if is_alike and (own.bands, channels) == (1, 3) and (is_chosen or self.is_grey_or_colour):
-                return native.decode(image, exif_rotate=exif_rotate).repeat(3, axis=2)
+                return native_decoding.decode(image, exif_rotate=exif_rotate).repeat(3, axis=2)
             if is_alike and is_chosen and image.is_ordinary:
                 return decode(data, channels, exif_rotate=exif_rotate)
         if is_alike and is_chosen:
@@ -123,7 +123,7 @@ def _probes(blobs: Blobs, is_asked: bool) -> list[_Probe]:
 
 def _format_of(data: Encoded, needs_native: bool) -> PixelFormat:
     try:
-        with native.opened(data) as image:
+        with native_decoding.opened(data) as image:
             return image.format
     except ImageError:
         if needs_native:

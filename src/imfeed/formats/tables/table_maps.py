@@ -21,7 +21,7 @@ from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.map_sources import MaskSet, depth_field
 from imfeed.data.spatial_field import SpatialField
 from imfeed.formats.format import Selection
-from imfeed.io.decoding import ImageError, losses, native, read_header
+from imfeed.io.decoding import ImageError, losses, native_decoding, read_header
 
 _PROBES = 16
 
@@ -71,7 +71,7 @@ class MapMaker:
         for sample, (height, width) in zip(probes.tolist(), source.sizes(probes).tolist(), strict=True):
             with suppress(DataError, ImageError):
                 content = files.blobs.read(sample if files.ids is None else int(files.ids[sample]))
-                read = native.read_header if losses.lacks_eight_bit_reading(bytes(content)) else read_header
+                read = native_decoding.read_header if losses.lacks_eight_bit_reading(bytes(content)) else read_header
                 size = read(content).size(self._exif_rotate)
                 fitting += size == (height * (scale := size[0] // max(height, 1)), width * scale)
         return 2 * fitting >= len(probes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from imfeed.io.decoding import native, pillow
+from imfeed.io.decoding import native_decoding, pillow
 from imfeed.io.decoding.header import Encoded, ImageError, kind_of
 
 _FEW_LEVELS = 64  # what 14 bits in 16 keep
@@ -59,7 +59,7 @@ def _is_alpha_a_band(data: Encoded) -> bool:
 def _dropped_pages(data: Encoded, bands_in_a_page: int) -> str | None:
     if not find_spec("tifffile"):
         return "has several pages that may be channels, and all but the first are dropped"
-    with native.opened(data) as image:
+    with native_decoding.opened(data) as image:
         if image.format.bands > bands_in_a_page:
             return f"has {image.format.bands} bands on several pages, and all but the first page are dropped"
     return None

@@ -23,9 +23,9 @@ from imfeed.runtime.kernels.memory import (
     store,
     uint32_at,
 )
+from imfeed.runtime.kernels.pixel_words import FLOATS, LANES, MARGIN, emit_value, fill_value, pack
 from imfeed.runtime.kernels.strips import four_columns
 from imfeed.runtime.kernels.warp_points import write_points
-from imfeed.runtime.kernels.words import FLOATS, LANES, MARGIN, emit_value, fill_value, pack
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 

@@ -16,9 +16,9 @@ from imfeed.runtime.kernels.levels import HISTOGRAM_BYTES, equalize, extremes, i
 from imfeed.runtime.kernels.memory import float32_at, helper, int64_at
 from imfeed.runtime.kernels.mixtures import mix, mixture_bytes
 from imfeed.runtime.kernels.nearest_warp import nearest_warp
+from imfeed.runtime.kernels.pixel_words import warp_bytes
 from imfeed.runtime.kernels.soft_warp import soft_warp
 from imfeed.runtime.kernels.strided import COLUMN_BYTES, number_at
-from imfeed.runtime.kernels.words import warp_bytes
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES
 
 _STEP_BYTES = 6 * COLUMN_BYTES

@@ -5,8 +5,8 @@ import numpy as np
 from imfeed.runtime.kernels.codes import NO_FILL
 from imfeed.runtime.kernels.levels import clamped
 from imfeed.runtime.kernels.memory import float32_at, helper, uint32_at
+from imfeed.runtime.kernels.pixel_words import byte_of, fill_value, pack
 from imfeed.runtime.kernels.warp_points import write_points
-from imfeed.runtime.kernels.words import byte_of, fill_value, pack
 from imfeed.runtime.kernels.working_type import IS_FLOAT, VALUE_BYTES, value_at
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from imfeed.core.ndarrays import Array, spread
-from imfeed.io.decoding import ImageError, decode, losses, native
+from imfeed.io.decoding import ImageError, decode, losses, native_decoding
 from imfeed.io.decoding.stored_values import decode_values
 
 _PROBES = 5
@@ -84,8 +84,8 @@ def _is_map(values: Array) -> bool:
 def _brightness(data: bytes) -> Array:
     if not losses.may_lose(data[:32]) or not (losses.lacks_eight_bit_reading(data) or losses.few_levels(data)):
         return decode(data, 1)[..., 0].astype(np.float32)
-    with native.opened(data) as image:
-        grey = np.nan_to_num(native.decode(image), posinf=0, neginf=0).mean(axis=2, dtype=np.float64)
+    with native_decoding.opened(data) as image:
+        grey = np.nan_to_num(native_decoding.decode(image), posinf=0, neginf=0).mean(axis=2, dtype=np.float64)
     levels: Array = grey * (255 / (np.ptp(grey) or 1))
     return levels
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from imfeed.io.decoding import ImageError, native
+from imfeed.io.decoding import ImageError, native_decoding
 
 from image_files import by_pillow, encoded
 from support import extra, noise
@@ -15,8 +15,8 @@ from tiffs import tiff_of, values, written
 
 
 def decoded(data, **options):
-    with native.opened(data) as image:
-        pixels = native.decode(image, **options)
+    with native_decoding.opened(data) as image:
+        pixels = native_decoding.decode(image, **options)
     assert pixels.shape == (*image.header.size(**options), image.format.bands)
     return pixels
 
@@ -171,7 +171,7 @@ def test_bombs_are_refused_on_their_header():
         b"P5 20000 20000 65535\n",
     ):
         with pytest.raises(ImageError, match="above the limit"):
-            native.read_header(data)
+            native_decoding.read_header(data)
 
 
 def test_a_bomb_inside_a_strip_is_refused():
