@@ -4,7 +4,10 @@ import re
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
-PAGES = {path.stem: path for path in (PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md")))}
+PAGES = {"README": PROJECT / "README.md"} | {
+    path.relative_to(PROJECT / "docs").with_suffix("").as_posix(): path for path in sorted(PROJECT.glob("docs/**/*.md"))
+}
+GUIDES = [name for name in PAGES if name.startswith("guides/")]
 _FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 
 

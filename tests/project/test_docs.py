@@ -1,7 +1,7 @@
 """The examples in docstrings and in the manual run as they stand, and the manual's links lead somewhere.
 
 A page's blocks run in order and share their names. The page's function in `SETTINGS`, if it has one, first makes the
-files that they speak of, and after its `yield` looks at what they gave.
+files that they speak of, and after its `yield` looks at what they gave. `test_guides.py` runs the guides.
 """
 
 import doctest
@@ -29,7 +29,7 @@ from imfeed.tools.cli import main
 from archives import write_tar, write_zip
 from image_files import encoded, scenery, write_images
 from launching import PROGRAMS, needs
-from manual import PAGES, blocks_of, prose_of
+from manual import GUIDES, PAGES, blocks_of, prose_of
 from scenes import write_blender
 from served_shards import served, write_shards
 from support import PROJECT, everything, extra, idx_bytes, loopback_server, noise, real, write, write_cifar_batch
@@ -85,8 +85,8 @@ def write_parquet(path):
 def for_quickstart(page):
     write_photos()
     yield
-    assert page.names["state"]["epoch"] == 2
-    assert next(iter(page.names["valid_loader"])).image.shape == (4, 224, 224, 3)
+    assert (page.names["images"].shape, sorted(page.names["labels"])) == ((4, 224, 224, 3), [0, 0, 1, 1])
+    assert Path("batch.png").exists()
 
 
 @setting
@@ -364,7 +364,7 @@ RUNNERS = {
 
 
 @pytest.mark.filterwarnings("ignore:.*not the official", "ignore:This DataLoader will create")
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks_of(name)])
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks_of(name) and name not in GUIDES])
 def test_examples(name, monkeypatch):
     page = SimpleNamespace(name=name, patch=monkeypatch, names={}, replacements={}, output="", after=[], loaded=[])
     load = imfeed.load
@@ -400,11 +400,13 @@ def test_links():
         headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
+    names = {path: name for name, path in PAGES.items()}
     for name, path in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(name)):
-            assert (path.parent / target).exists(), f"{name} links to {target}"
-            assert not anchor or anchor in anchors(Path(target).stem or name), f"{name} links to {target}#{anchor}"
-    assert set(re.findall(r"\(docs/([\w-]+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
+            linked = (path.parent / target).resolve() if target else path
+            assert linked.exists(), f"{name} links to {target}"
+            assert not anchor or anchor in anchors(names[linked]), f"{name} links to {target}#{anchor}"
+    assert set(re.findall(r"\(docs/([\w/-]+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
 
 
 def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monkeypatch):

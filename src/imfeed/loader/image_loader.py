@@ -210,6 +210,8 @@ class Loader(EpochLoader):
 
         It shows up to 64 samples, each under its label and the batch's other fields, or else its caption or file name.
         Masks and objects are drawn over their image, and depth maps and second images beside it.
+        Ignored pixels are striped and hidden keypoints are hollow. Depth runs from yellow (near) to violet (far), and
+        is black where it is 0 or 65535.
         Deep pixels have their contrast stretched, unless an IntensityWindow has chosen it.
 
         Args:
