@@ -154,6 +154,20 @@ def test_five_and_ten_crops(v2, name, further):
         ours(images, getattr(T, name)(13, *further))
 
 
+@pytest.mark.parametrize("vertical", [False, True])
+@pytest.mark.parametrize("is_from_files", [False, True])
+def test_a_loader_makes_ten_crops_though_nothing_is_drawn(v2, tmp_path, is_from_files, vertical):
+    images = [Image.fromarray(each) for each in noise(3, 12, 15, 3)]
+    for number, image in enumerate(images):
+        image.save(tmp_path / f"{number}.png")
+    data = imfeed.load(tmp_path, "train") if is_from_files else imfeed.from_arrays(np.stack(images))
+    for before, after in (([], []), ([v2.Resize(20), v2.Pad(2, 9)], []), ([], [v2.Pad((1, 2, 3, 4)), v2.Resize(5)])):
+        crops = v2.TenCrop((7, 8), vertical)
+        loader = imfeed.Loader(data, 3, transforms=[*before, crops, *after], fields=("image",), dtype="uint8")
+        expected = np.array(list(map(v2.Compose([*before, crops, *after]), images)))
+        np.testing.assert_array_equal(next(iter(loader)).image, expected.swapaxes(0, 1))
+
+
 def test_targets_follow_each_of_ten_crops():
     loader = imfeed.Loader(painted(4), 4, transforms=[T.TenCrop(30)], fields=(*FIELDS, "target"), dtype="uint8")
     batch = loader.batch(0, 0)

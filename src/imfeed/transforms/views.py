@@ -85,7 +85,7 @@ class _OneCrop(Transform):
         fits = (plan.height >= height) & (plan.width >= width)
         plan.require(fits, "is larger than the image", "Choose a smaller size, or put Resize before it.")
         if self.flipped_axis:
-            plan.flip(self.flipped_axis, np.ones(len(draws), bool))
+            plan.flip(self.flipped_axis, np.array(True))
         if self.corner is None:
             crop_centre(plan, height, width)
         else:

@@ -34,7 +34,7 @@ class Axis(NamedTuple):
         return self._replace(shift=self.shift + _times(self.direction, offset), size=size)
 
     def flipped(self, where: Flags) -> "Axis":
-        turn = _times(self.direction, np.asarray(where, np.int64))
+        turn = _times(self.direction, as_numbers(where))
         return self._replace(shift=self.shift + turn * (self.size - 1), direction=self.direction - 2 * turn)
 
     def as_window(self) -> "Axis":
