@@ -129,7 +129,7 @@ class Loader(EpochLoader):
             ranks=Ranks(rank, world_size),
         )
         ragged = None if ragged is None else one_of("ragged", ragged, ("list", "pad"))
-        transforms = self._transforms = native_transforms(transforms)
+        transforms = self._transforms = native_transforms(transforms, dtype_name(dtype))
         refused = {"weights": weights, "buckets": buckets}
         self._dataset, self._sharding = dataset, Sharding.of(dataset, self._shuffle, lanes, refused)
         sizes = None if buckets is None else checked_buckets(buckets, transforms, ragged)

@@ -116,6 +116,38 @@ def test_antialiasing_depends_on_whether_the_image_is_pillows(v2, antialias):
 
 def test_the_transforms_of_pretrained_weights(v2):
     assert_same_batch(extra("torchvision.models").ResNet50_Weights.DEFAULT.transforms())
+    models = extra("torchvision.models")
+    assert_same_batch(models.detection.FasterRCNN_ResNet50_FPN_Weights.DEFAULT.transforms())
+    assert_same_batch(models.segmentation.FCN_ResNet50_Weights.DEFAULT.transforms(resize_size=20))
+    aliased = models.ResNet18_Weights.DEFAULT.transforms(resize_size=12, crop_size=9, antialias=None)
+    assert_same_batch(aliased)
+    assert_same_batch(v2.Compose([v2.ToImage(), aliased]), 0.02)
+
+
+def test_what_the_loader_delivers_otherwise_gets_a_warning(v2):
+    data, modes = imfeed.from_arrays(noise(2, 4, 4, 3)), v2.InterpolationMode
+    with pytest.warns(imfeed.DataWarning, match='end in 8-bit tensors.*float32 on 0..1. Pass dtype="uint8"'):
+        imfeed.Loader(data, transforms=v2.Compose([v2.PILToTensor(), v2.CenterCrop(2)]))
+    imfeed.Loader(data, transforms=v2.PILToTensor(), dtype="uint8")
+    with pytest.warns(imfeed.DataWarning, match="Write NEAREST_EXACT"):
+        T.from_torchvision([v2.ToImage(), v2.Resize(3, modes.NEAREST)])
+    T.from_torchvision([v2.Resize(3, modes.NEAREST), v2.ToImage(), v2.Resize(3, modes.NEAREST_EXACT)])
+
+
+def test_an_attribute_that_was_changed_counts_as_it_does_in_torchvision(v2):
+    v1 = extra("torchvision.transforms")
+    pad, resize = v1.Pad(2), v2.Resize(9)
+    pad.fill, resize.size = 99, 20
+    assert_same_batch(v1.Compose([pad, resize, v1.ToTensor()]))
+    for theirs, name, value in (
+        (v2.Pad(2), "fill", 99),
+        (v2.RandAugment(), "fill", (1, 2, 3)),
+        (v2.RandomResizedCrop(9), "ratio", (1, 1)),
+        (v2.MixUp(), "alpha", 0.2),
+    ):
+        setattr(theirs, name, value)
+        with pytest.raises(TypeError, match=f"its {name} was changed after it was made"):
+            T.from_torchvision(theirs)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +179,12 @@ def test_a_loader_that_is_replaced_follows_timms_switch_for_mixing(timm):
     np.testing.assert_allclose(loader.replace(transforms=mixup).batch(0, 0).label, [[0.9, 0.1], [0.1, 0.9]], 1e-6)
 
 
+def test_timms_mixup_of_tags_needs_no_number_of_classes(timm):
+    data = imfeed.from_arrays(noise(2, 4, 4, 3), np.array([[1, 0, 1], [1, 0, 1]]), label_type="tags")
+    found = imfeed.Loader(data, 2, transforms=timm.Mixup(multi_label=True)).batch(0, 0).label
+    np.testing.assert_allclose(found, [[0.95, 0.05, 0.95]] * 2, 1e-6)
+
+
 def test_what_has_no_equivalent_is_named_with_how_to_wrap_it(v2, timm):
     v1, torch = extra("torchvision.transforms"), extra("torch")
 
@@ -163,6 +201,9 @@ def test_what_has_no_equivalent_is_named_with_how_to_wrap_it(v2, timm):
         (v2.ToDtype(torch.int16, scale=True), "it makes int16 here"),
         ([v1.ToTensor(), v1.Normalize(0.5, 0.5), v1.ToPILImage()], "it makes uint8 here"),
         ([v1.ToTensor(), T.Cutout(3, fill=128)], "on 0..1 or on 0..255"),
+        ([v2.Pad(2, 128), v2.Normalize([0.5], [0.5])], "Pad .before a Normalize with no ToTensor"),
+        ([v1.ToTensor(), T.Map(lambda image, rng: image * 2 - 1)], "Map .it stands after ToTensor"),
+        ([v2.ToDtype(torch.float32), v1.ToTensor()], "ToDtype .it has no effect on Pillow images"),
         (timm.create_transform(32, True, re_prob=0.5, re_num_splits=2), "spares a part"),
         (timm.create_transform(32, patchify=True), "of Patchify"),
     ):

@@ -80,7 +80,7 @@ class State:
             raise ValueError(
                 f"The state belongs to other data: it was saved on {self.samples} samples with fingerprint "
                 f"{self.fingerprint}, and this loader has {current.samples} with fingerprint {current.fingerprint}. "
-                f"Open and split the data as before, or call set_epoch to start an epoch afresh.{advice}"
+                f"Open, split, weigh and repeat the data as before, or call set_epoch to start an epoch afresh.{advice}"
             )
         if self.shuffle != current.shuffle:
             raise ValueError(

@@ -69,7 +69,8 @@ def _erasing(theirs: Any) -> Transform:
 def _mixup(theirs: Any) -> Transform:
     if theirs.mode == "half" or not (theirs.mixup_alpha > 0 or theirs.cutmix_alpha > 0):
         raise NoEquivalent("it halves the batch" if theirs.mode == "half" else "it has no alpha above 0")
-    shared = {"num_classes": theirs.num_classes, "label_smoothing": theirs.label_smoothing}
+    classes = None if getattr(theirs, "multi_label", False) else theirs.num_classes  # timm then ignores it
+    shared = {"num_classes": classes, "label_smoothing": theirs.label_smoothing}
     members: list[Transform] = [MixUp(theirs.mixup_alpha, **shared)] if theirs.mixup_alpha > 0 else []
     if theirs.cutmix_minmax is not None:
         members.append(TimmCutMix(theirs.cutmix_alpha, minmax=as_tuple(theirs.cutmix_minmax), **shared))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from imfeed.engine.transform import Transform
 from imfeed.transforms.color import (
     ColorJitter,
@@ -17,6 +19,7 @@ from imfeed.transforms.color import (
 from imfeed.transforms.containers import Compose
 from imfeed.transforms.crops import CenterCrop, Pad, RandomCrop, RandomZoomOut
 from imfeed.transforms.erasing import RandomErasing
+from imfeed.transforms.fills import checked_fill
 from imfeed.transforms.filters import GaussianBlur, RandomAdjustSharpness
 from imfeed.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
 from imfeed.transforms.foreign.counterparts import RGB
@@ -41,10 +44,7 @@ _ALIKE = (
     *(GaussianBlur, GaussianNoise, RandomAdjustSharpness),
     *(RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize, RandomSolarize),
 )
-RESIZES = {
-    f"torchvision.{kind.__name__}": kind
-    for kind in (Resize, RandomResizedCrop, RandomResize, RandomShortestSize, ScaleJitter)
-}
+_RESIZES = (Resize, RandomResizedCrop, RandomResize, RandomShortestSize, ScaleJitter)
 
 
 def alike(kind: Any, theirs: Any, **given: Any) -> Transform:
@@ -52,6 +52,20 @@ def alike(kind: Any, theirs: Any, **given: Any) -> Transform:
     names = (field.name for field in dataclasses.fields(kind) if not field.kw_only and field.name not in given)
     ours: Transform = kind(**{name: getattr(theirs, name) for name in names}, **given)
     return ours
+
+
+def check_unchanged(theirs: Any) -> None:
+    """v2 goes by private copies of some arguments, and so ignores a later change to the attribute."""
+    own, stale = vars(theirs), None
+    if "_fill" in own:
+        fill = theirs.fill if isinstance(theirs.fill, dict) else {"others": theirs.fill}
+        stale = "fill" if checked_fill("its fill", fill) != checked_fill("its fill", theirs._fill) else None
+    elif "_log_ratio" in own:
+        stale = None if np.allclose(theirs.ratio, np.exp(theirs._log_ratio.tolist())) else "ratio"
+    elif "_dist" in own:
+        stale = None if np.allclose(theirs.alpha, theirs._dist.concentration0.tolist()) else "alpha"
+    if stale:
+        raise NoEquivalent(f"its {stale} was changed after it was made, which torchvision ignores")
 
 
 def _random_crop(theirs: Any) -> Transform:
@@ -71,17 +85,24 @@ def _erasing(theirs: Any) -> Transform:
     return alike(RandomErasing, theirs, value="random" if theirs.value is None else theirs.value, inplace=False)
 
 
-def _pretrained_classifier(theirs: Any) -> Transform:
-    resize = Resize(theirs.resize_size, theirs.interpolation)  # it is documented for Pillow images first
-    return Compose([resize, CenterCrop(theirs.crop_size), Normalize(theirs.mean, theirs.std)])
+def _preset(theirs: Any, *, antialias: bool) -> Transform:
+    resize = [Resize(theirs.resize_size, theirs.interpolation, antialias=antialias)] if theirs.resize_size else []
+    crop = [CenterCrop(theirs.crop_size)] if hasattr(theirs, "crop_size") else []
+    return Compose([*resize, *crop, Normalize(theirs.mean, theirs.std)])
 
 
+# What `weights.transforms()` gives. They take Pillow images as well as tensors.
+PRESETS = ("torchvision.ImageClassification", "torchvision.SemanticSegmentation")
+# These are told whether to antialias.
+RESIZES: dict[str, Callable[..., Transform]] = {
+    **{f"torchvision.{kind.__name__}": partial(alike, kind) for kind in _RESIZES},
+    **dict.fromkeys(PRESETS, _preset),
+}
 TORCHVISION: dict[str, Callable[[Any], Transform]] = {
     **{f"torchvision.{kind.__name__}": partial(alike, kind) for kind in _ALIKE},
     "torchvision.RandomCrop": _random_crop,
     "torchvision.AutoAugment": _auto_augment,
     "torchvision.RandomErasing": _erasing,
-    "torchvision.ImageClassification": _pretrained_classifier,
     "torchvision.Normalize": lambda theirs: Normalize(theirs.mean, theirs.std),
     "torchvision.RandomIoUCrop": lambda theirs: alike(RandomIoUCrop, theirs, sampler_options=theirs.options),
     "torchvision.SanitizeBoundingBoxes": lambda theirs: SanitizeBoundingBoxes(theirs.min_size, theirs.min_area),
