@@ -91,32 +91,22 @@ def for_quickstart(page):
 
 @setting
 def for_torchvision(page):
-    torch = extra("torch")
-    page.patch.setattr(extra("torchvision").datasets.cifar, "check_integrity", lambda *_: True)
-    write_cifar10(30)
-    write_photos()
+    extra("torchvision")
     yield
-    assert len(page.after) == 5
-    assert page.names["loader"].batch(0, 0).image.shape == (4, 3, 224, 224)
-    for theirs, ours in (page.after[:2], page.after[2:4]):
-        assert isinstance(theirs["test_loader"], torch.utils.data.DataLoader)
-        theirs["train_loader"].num_workers = theirs["test_loader"].num_workers = 0
-        assert list(ours["train_loader"].dataset.classes) == theirs["train"].classes
-        torch.testing.assert_close(*([tuple(batch) for batch in side["test_loader"]] for side in (ours, theirs)))
-        epochs = [list(side["train_loader"]) for side in (ours, theirs)]
-        forms = [[(value.shape, value.dtype) for batch in epoch for value in batch] for epoch in epochs]
-        assert forms[0] == forms[1]
-        torch.testing.assert_close(*(torch.cat([labels for _, labels in epoch]).sort().values for epoch in epochs))
+    assert f"# {page.names['T'].from_torchvision(page.names['theirs'])}\n" in blocks_of("torchvision")[0][1]
 
 
 @setting
 def for_timm(page):
-    extra("timm")
+    data = extra("timm.data")
     write_photos()
     yield
-    first, second = (after["loader"].batch(0, 0) for after in page.after)
-    assert first.label.shape == (4, 2)
-    extra("torch").testing.assert_close(tuple(first), tuple(second))
+    deit = {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic", "re_prob": 0.25, "re_mode": "pixel"}
+    mixup = data.Mixup(0.8, 1.0, label_smoothing=0.1, num_classes=2)
+    written = page.names["loader"]
+    translated = written.replace(transforms=[data.create_transform(224, is_training=True, **deit), mixup])
+    assert written.batch(0, 0).label.shape == (4, 2)
+    extra("torch").testing.assert_close(tuple(written.batch(0, 0)), tuple(translated.batch(0, 0)))
 
 
 @setting
@@ -407,6 +397,39 @@ def test_links():
             assert linked.exists(), f"{name} links to {target}"
             assert not anchor or anchor in anchors(names[linked]), f"{name} links to {target}#{anchor}"
     assert set(re.findall(r"\(docs/([\w/-]+)\.md", prose_of("README"))) == set(PAGES) - {"README"}
+
+
+@pytest.mark.filterwarnings("ignore:.*not the official")
+@pytest.mark.parametrize("source", ["cifar10", "photos"])
+def test_torchvisions_usual_scripts_get_the_same_batches(source, monkeypatch):
+    torch, datasets, v2 = extra("torch"), extra("torchvision").datasets, extra("torchvision.transforms.v2")
+
+    def recipes(library, *conversions):
+        finish = [*conversions, library.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+        crop = library.RandomCrop(32, padding=4) if source == "cifar10" else library.RandomResizedCrop(224)
+        centre = [] if source == "cifar10" else [library.Resize(256), library.CenterCrop(224)]
+        return [crop, library.RandomHorizontalFlip(), *finish], centre + finish
+
+    augment, evaluate = map(v2.Compose, recipes(v2, v2.ToImage(), v2.ToDtype(torch.float32, scale=True)))
+    if source == "cifar10":
+        monkeypatch.setattr(datasets.cifar, "check_integrity", lambda *_: True)
+        write_cifar10(30)
+        theirs = datasets.CIFAR10("data", True, augment), datasets.CIFAR10("data", False, evaluate)
+        ours = [imfeed.load("cifar10", split, root="data") for split in ("train", "test")]
+    else:
+        write_photos()
+        theirs = datasets.ImageFolder("photos/train", augment), datasets.ImageFolder("photos/val", evaluate)
+        ours = [imfeed.load("photos", split, channels=3) for split in ("train", "val")]
+    assert list(ours[0].classes) == theirs[0].classes
+    their_train, their_test = (list(torch.utils.data.DataLoader(data, 64)) for data in theirs)
+    train, test = (
+        list(imfeed.Loader(data, 64, transforms=recipe, to="torch"))
+        for data, recipe in zip(ours, recipes(imfeed.transforms), strict=True)
+    )
+    torch.testing.assert_close([tuple(batch) for batch in test], their_test)
+    for (images, labels), (their_images, their_labels) in zip(train, their_train, strict=True):
+        assert (images.shape, images.dtype) == (their_images.shape, their_images.dtype)
+        torch.testing.assert_close(labels, their_labels)
 
 
 def test_wrapped_transforms_of_other_libraries_keep_the_promise_of_the_seed(monkeypatch):

@@ -46,6 +46,7 @@ class MixUp(Mixing):
 
     Labels become float32 rows of `num_classes` shares. By default that is the data set's number of classes.
     `label_smoothing` spreads that share of each row evenly over the classes, also where a container leaves it unmixed.
+    It draws tags towards a half.
     """
 
     def _blend(self, share: Array, draws: Draws, height: int, width: int) -> Blend:

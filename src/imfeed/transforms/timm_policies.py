@@ -27,7 +27,10 @@ class TimmAugment(RandomTransform):
     """Apply a policy that is written as for timm's `auto_augment`, with timm's operations.
 
     Args:
-        config: Such as `rand-m9-mstd0.5-inc1`, `original-mstd0.5`, `v0`, `3a` or `augmix-m5-w4-d2`.
+        config: Such as `rand-m9-mstd0.5-inc1`, `original-mstd0.5`, `v0`, `3a` or `augmix-m5-w4-d2`. In `rand`, an
+            `mstd` above 100 makes the magnitude uniform up to `m`, and `t3a`, `t3aw` and `tweights` choose other sets
+            of operations. In `augmix`, `a` is the alpha of the shares. Without `d` a version has 1 to 3 operations,
+            and without `mstd` its magnitudes are uniform up to `m`.
         interpolation: `nearest`, `bilinear`, `bicubic`, or `random` to draw one of the last two at each use.
         fill: The colour beyond the image, on 0..255. timm's `create_transform` takes the mean colour.
     """

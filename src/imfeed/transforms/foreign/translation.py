@@ -31,6 +31,10 @@ def from_torchvision(transform: Any) -> list[Transform]:
 
     It also takes a list, which may hold imfeed's own transforms among the others. What has no equivalent, a subclass
     that overrides a method included, raises a TypeError that names it.
+
+    After `ToTensor`, a `fill`, `value` or `threshold` keeps its meaning on 0..1. A pipeline with a `Normalize` and no
+    conversion is taken to start from floats on 0..1. Resizes before the conversion antialias, as Pillow's do, and
+    those after it follow `antialias`.
     """
     return _Translation(transform).transforms
 
