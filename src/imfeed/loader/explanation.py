@@ -34,10 +34,11 @@ def explain(
         reading = f"kept on {device} as 8-bit pixels"
     tail = "dropped" if schedule.drop_last else "padded and masked" if schedule.pad_last else "kept"
     rank = f"rank {schedule.rank} of {schedule.world_size}"
+    batches = "1 batch" if len(schedule) == 1 else f"{len(schedule):,} batches"
     rows = [
         ("data", f"{schedule.total:,} images, {f'{shape_text(stored)}, ' if stored else ''}{reading}"),
         ("order", order),
-        ("batches", f"{len(schedule):,} batches of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
+        ("batches", f"{batches} of {schedule.batch_size} on {rank}; a short last batch is {tail}"),
     ]
     if buckets:
         counts = ", ".join(f"{count:,} of {height}×{width}" for (height, width), count in buckets.items())

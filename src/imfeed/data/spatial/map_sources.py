@@ -102,7 +102,8 @@ class MaskSet:
         if self.classes is not None and self.mapping is None and (stray := self._stray(numbers)) is not None:
             raise DataError(
                 f"{maps.describe(sample)} holds the class {stray}, but {self._range} ({rule}). Pass other classes=, "
-                "ignore= or mapping= to imfeed.fields.Segmentation, in ds.with_fields(segmentation=...)."
+                "ignore= or mapping= to imfeed.fields.Segmentation, in ds.with_fields(segmentation=...). "
+                "For a folder of masks, load takes these as segmentation_classes=, ignore= and mapping=."
             )
         return numbers
 
