@@ -15,7 +15,7 @@ from imfeed.core import ndarrays
 from support import extra, noise, numbered, records_with_one_damaged, run_python, write_cifar_batch
 
 torch = extra("torch")
-transfer, resident = extra("imfeed.engine.render.device.transfer"), extra("imfeed.loader.resident")
+transfer, resident = extra("imfeed.engine.render.device.transfer"), extra("imfeed.loader.jobs.resident")
 
 NORMALIZE = T.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.25))
 CIFAR = [T.RandomCrop(6, padding=2), T.RandomHorizontalFlip(), NORMALIZE]

@@ -1,1 +1,1 @@
-"""From a data set to batches: order, ranks, prefetch, buffers and hand-over."""
+"""From a data set to batches: order, ranks, prefetching and delivery to frameworks."""

@@ -9,9 +9,9 @@ from imfeed.data import Dataset
 from imfeed.engine.chains import taken_apart
 from imfeed.engine.transform import Transforms, seen_by
 from imfeed.loader.batches import BatchMaker
-from imfeed.loader.field_choice import FieldChoice, listed_fields, warn_if_segmentation_is_meant
+from imfeed.loader.contents.field_choice import FieldChoice, listed_fields, warn_if_segmentation_is_meant
+from imfeed.loader.contents.stand_ins import Candidates
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.stand_ins import Candidates
 
 
 @dataclass(frozen=True)

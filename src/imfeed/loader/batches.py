@@ -13,21 +13,21 @@ from imfeed.engine.plan.stages import largest_magnitude
 from imfeed.engine.planning import NO_KEYS
 from imfeed.engine.render.output import Output, check_fits_float16, check_no_overflow
 from imfeed.engine.transform import Transforms, seen_by
-from imfeed.loader.carrying import Cargo
-from imfeed.loader.collation import Collator
-from imfeed.loader.field_choice import FieldChoice, warn_of_fields_left_behind
+from imfeed.loader.contents.carrying import Cargo
+from imfeed.loader.contents.collation import Collator
+from imfeed.loader.contents.field_choice import FieldChoice, warn_of_fields_left_behind
+from imfeed.loader.contents.mixer import Mixer, check_can_mix
+from imfeed.loader.contents.recipe import Recipe
+from imfeed.loader.contents.stand_ins import Candidates
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.host_jobs import CACHED_BATCH_BYTES, HostRenderer
-from imfeed.loader.mixer import Mixer, check_can_mix
-from imfeed.loader.recipe import Recipe
-from imfeed.loader.sample_jobs import SampleRenderer
-from imfeed.loader.stand_ins import Candidates
-from imfeed.loader.view_steps import StepForm
+from imfeed.loader.jobs.host_jobs import CACHED_BATCH_BYTES, HostRenderer
+from imfeed.loader.jobs.sample_jobs import SampleRenderer
+from imfeed.loader.jobs.view_steps import StepForm
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime.draws import sample_keys
 
 if TYPE_CHECKING:
-    from imfeed.loader.device_batches import DeviceShare
+    from imfeed.loader.jobs.device_batches import DeviceShare
 
 
 class BatchMaker:
@@ -79,7 +79,7 @@ class BatchMaker:
             self.host = SampleRenderer(dataset, self.recipes, form, self.collator, stand_ins)
             return
         if adapter.is_for_accelerator and not depths[0]:
-            from imfeed.loader import device_batches  # it needs torch
+            from imfeed.loader.jobs import device_batches  # it needs torch
 
             self.device = device_batches.DeviceShare(dataset, self.recipes, output, layout, self.collator, adapter)
         recipes, output = self.device.left_to_the_host if self.device else (self.recipes, output)

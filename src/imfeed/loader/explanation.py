@@ -6,8 +6,8 @@ from imfeed.core.ndarrays import shape_text
 from imfeed.data.sources.decoding_summary import decoding_rows
 from imfeed.engine.plan.stages import AnyStage, InPlace, Plan, Stage, normalises
 from imfeed.loader.batches import BatchMaker
+from imfeed.loader.contents.recipe import Recipe
 from imfeed.loader.order.schedule import Schedule
-from imfeed.loader.recipe import Recipe
 from imfeed.runtime.cores import own_cores
 
 _FOLLOWING = {

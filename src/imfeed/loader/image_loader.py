@@ -17,6 +17,7 @@ from imfeed.engine.transform import Transforms, are_built_in
 from imfeed.loader.batch_settings import BatchSettings
 from imfeed.loader.batches import BatchMaker
 from imfeed.loader.bucketing import Buckets, checked_buckets
+from imfeed.loader.contents.stand_ins import Candidates, FromAmong, FromItsShard
 from imfeed.loader.epochs import EpochLoader, Position
 from imfeed.loader.explanation import explain
 from imfeed.loader.frameworks.adapter import FrameworkAdapter, dtype_name
@@ -28,7 +29,6 @@ from imfeed.loader.order.sharding import Sharding
 from imfeed.loader.order.shuffle import checked_shuffle
 from imfeed.loader.order.state import State
 from imfeed.loader.order.weights import Weights
-from imfeed.loader.stand_ins import Candidates, FromAmong, FromItsShard
 from imfeed.loader.streamed_batches import StreamedBatches
 from imfeed.loader.windows import Jobs, PlannedWindow, StepRange, Window, Workspace
 from imfeed.runtime.ranks import Ranks

@@ -11,10 +11,10 @@ from imfeed.data.streamed.held_shards import HeldShards
 from imfeed.data.streamed.streamed_dataset import StreamedDataset
 from imfeed.loader.batch_settings import BatchSettings
 from imfeed.loader.batches import BatchMaker
+from imfeed.loader.contents.stand_ins import FromItsShard
 from imfeed.loader.epochs import JobMaker
 from imfeed.loader.order.sharding import Sharding
 from imfeed.loader.shard_pass import ShardPass, warn_of_the_cost
-from imfeed.loader.stand_ins import FromItsShard
 from imfeed.loader.windows import Jobs, StepRange, Window, Workspace
 
 _Batches: TypeAlias = Generator[tuple[int, Any], None, None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from imfeed.core.arguments import flag, one_of
 from imfeed.core.ndarrays import Array, Integers, address_of
-from imfeed.loader.collation import batch_type
+from imfeed.loader.contents.collation import batch_type
 from imfeed.loader.epochs import EpochLoader
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.loader.loader_arguments import remembering_arguments

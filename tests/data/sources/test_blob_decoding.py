@@ -18,7 +18,7 @@ from imfeed.data.sources import blob_decoding, source_reader
 from imfeed.data.sources.blob_decoding import BlobDecoder
 from imfeed.io.decoding.jpeg_boxes import JpegBoxes
 from imfeed.io.storage.inventory import items
-from imfeed.loader.run_planning import RunPlanner
+from imfeed.loader.jobs.run_planning import RunPlanner
 from imfeed.runtime import native
 from imfeed.runtime.kernels import jpeg_layout as layout
 

@@ -11,7 +11,7 @@ from imfeed.engine.planning import ImageForm
 from imfeed.engine.render.cpu.fused import PackedPlan
 from imfeed.engine.render.cpu.passes import Span
 from imfeed.engine.render.output import Output, Target
-from imfeed.loader.recipe import Recipe
+from imfeed.loader.contents.recipe import Recipe
 from imfeed.runtime.draws import Keys
 
 

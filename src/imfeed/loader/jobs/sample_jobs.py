@@ -12,11 +12,11 @@ from imfeed.core.ndarrays import Integers, keep_freed_pages, spread, to_numpy
 from imfeed.data import Dataset
 from imfeed.engine.render.cpu.fused import load_kernels
 from imfeed.engine.sample_function import Sample
-from imfeed.loader.collation import Collator
-from imfeed.loader.recipe import Recipe
-from imfeed.loader.run_planning import RunPlanner
-from imfeed.loader.stand_ins import Candidates
-from imfeed.loader.view_steps import StepForm, ViewStep
+from imfeed.loader.contents.collation import Collator
+from imfeed.loader.contents.recipe import Recipe
+from imfeed.loader.contents.stand_ins import Candidates
+from imfeed.loader.jobs.run_planning import RunPlanner
+from imfeed.loader.jobs.view_steps import StepForm, ViewStep
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
 from imfeed.runtime.draws import Keys

@@ -11,8 +11,8 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.spatial.batch_targets import Targets
 from imfeed.engine.plan.regions import regions_read
 from imfeed.engine.planning import ImageForm, Planned
-from imfeed.loader.recipe import Recipe
-from imfeed.loader.stand_ins import Candidates
+from imfeed.loader.contents.recipe import Recipe
+from imfeed.loader.contents.stand_ins import Candidates
 from imfeed.loader.windows import Window
 from imfeed.runtime.draws import Keys
 

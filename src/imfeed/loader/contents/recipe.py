@@ -17,8 +17,8 @@ from imfeed.engine.plan.stages import normalises
 from imfeed.engine.plan.units import Units
 from imfeed.engine.planning import ImageForm, Planned, outlined, planned
 from imfeed.engine.user_code import Call
-from imfeed.loader.carrying import Cargo
-from imfeed.loader.stand_ins import Candidates
+from imfeed.loader.contents.carrying import Cargo
+from imfeed.loader.contents.stand_ins import Candidates
 from imfeed.runtime.draws import Keys, sample_keys
 
 _EVEN_THEM = "Even them with a transform, such as Resize((224, 224)) or RandomResizedCrop(224), or pass ragged=."

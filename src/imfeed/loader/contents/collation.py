@@ -14,9 +14,9 @@ from imfeed.data.added_fields import plain_field
 from imfeed.data.field import Field
 from imfeed.data.labels import object_array
 from imfeed.engine.plan.stages import Blend
-from imfeed.loader.field_choice import FieldChoice, is_mixed
+from imfeed.loader.contents.field_choice import FieldChoice, is_mixed
+from imfeed.loader.contents.mixer import Mixer
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.mixer import Mixer
 from imfeed.loader.windows import Window
 from imfeed.runtime.draws import Draws, Keys, sample_keys
 

@@ -19,10 +19,10 @@ from imfeed.engine.render.device.device_renderer import DeviceRenderer, gatherer
 from imfeed.engine.render.device.transfer import Arrival
 from imfeed.engine.render.output import Output
 from imfeed.engine.transform import with_members
-from imfeed.loader.collation import Collator
+from imfeed.loader.contents.collation import Collator
+from imfeed.loader.contents.recipe import Recipe
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.recipe import Recipe
-from imfeed.loader.resident import Resident, room_for
+from imfeed.loader.jobs.resident import Resident, room_for
 from imfeed.loader.windows import Window
 from imfeed.runtime.draws import Keys
 from imfeed.runtime.threads import Job

@@ -15,8 +15,8 @@ from imfeed.engine.render.buffers import BufferPool
 from imfeed.engine.render.cpu.blending import blend_in_place, close_gaps
 from imfeed.engine.render.cpu.fused import FusedRenderer
 from imfeed.engine.render.output import Output, Target, check_no_overflow, stored_as
+from imfeed.loader.contents.recipe import Recipe
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
-from imfeed.loader.recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from imfeed.engine.plan.stages import Blend
 from imfeed.engine.render.cpu.blending import blend_in_place, cast_into, close_gaps
 from imfeed.engine.render.cpu.fused import kernels_of, load_kernels
 from imfeed.engine.render.output import STORAGE, Output, Target
-from imfeed.loader.collation import Collator
-from imfeed.loader.planned_reads import PlannedReads
-from imfeed.loader.recipe import Recipe
-from imfeed.loader.run_planning import RunPlanner
-from imfeed.loader.stand_ins import Candidates
+from imfeed.loader.contents.collation import Collator
+from imfeed.loader.contents.recipe import Recipe
+from imfeed.loader.contents.stand_ins import Candidates
+from imfeed.loader.jobs.planned_reads import PlannedReads
+from imfeed.loader.jobs.run_planning import RunPlanner
 from imfeed.loader.windows import Jobs, Window
 from imfeed.runtime import native
 from imfeed.runtime.draws import Keys

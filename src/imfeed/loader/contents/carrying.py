@@ -18,9 +18,9 @@ from imfeed.engine.following import second_image_plan
 from imfeed.engine.left_behind import lies_on_image
 from imfeed.engine.plan.geometry import Geometry
 from imfeed.engine.plan.stages import normalises
-from imfeed.loader.collation import values_at
-from imfeed.loader.field_choice import FieldChoice
-from imfeed.loader.stand_ins import Candidates
+from imfeed.loader.contents.collation import values_at
+from imfeed.loader.contents.field_choice import FieldChoice
+from imfeed.loader.contents.stand_ins import Candidates
 from imfeed.runtime.draws import Keys
 
 _NONE = np.empty(0, np.int64)
