@@ -14,6 +14,7 @@ from imfeed.data.streamed.shard_store import OpenShard, ShardStore
 from imfeed.io.storage.shard_cache import OVERHEAD, Lease
 
 _FETCHED_AT_ONCE, _OPENED_AT_ONCE = 8, 2
+_POLL_SECONDS = 0.02
 _Result = TypeVar("_Result")
 
 
@@ -51,14 +52,21 @@ class _Daemons:
 
 
 class _Request:
-    def __init__(self, store: ShardStore, shard: int, fetchers: _Daemons) -> None:
-        self._store, self._shard = store, shard
+    """Until it is needed, it waits for the requests that it is `after`."""
+
+    def __init__(self, store: ShardStore, shard: int, fetchers: _Daemons, after: Sequence["_Request"]) -> None:
+        self._store, self._shard, self._has_arrived = store, shard, threading.Event()
+        self._awaited = [each._has_arrived for each in after]
         self._stop, self.is_needed = threading.Event(), threading.Event()
         self._fetched = fetchers.submit(self._fetch)
         self.opened: Future[OpenShard] | None = None
 
     def _fetch(self) -> Lease:
+        for arrival in self._awaited:
+            while not (self.is_needed.is_set() or self._stop.is_set() or arrival.wait(_POLL_SECONDS)):
+                pass
         lease = self._store.fetched(self._shard, self._stop, self.is_needed)
+        self._has_arrived.set()
         lease.relax()
         return lease
 
@@ -69,7 +77,9 @@ class _Request:
     def _open(self) -> OpenShard:
         if not self._fetched.cancel():  # it must not queue behind later shards that are waiting for room
             self._fetched.result()
-        return self._store.opened(self._shard, self._stop)
+        opened = self._store.opened(self._shard, self._stop)
+        self._has_arrived.set()
+        return opened
 
     @property
     def has_failed(self) -> bool:
@@ -77,6 +87,7 @@ class _Request:
 
     def close(self) -> None:
         self._stop.set()
+        self._has_arrived.set()
         futures: list[Future[Any] | None] = [self.opened, self._fetched]
         for future in filter(None, futures):
             future.cancel()
@@ -118,7 +129,10 @@ class ShardFeed:
                 self._requests.pop(shard).close()
         for shard in shards:
             if shard not in self._requests:
-                self._requests[shard] = _Request(self.store, shard, self._fetchers)
+                # Transfers that end together would leave a full cache, and the network idle until a shard is used up.
+                waits = shard not in opened and len(shards) - len(opened) < min(len(later), _FETCHED_AT_ONCE)
+                after = [self._requests[each] for each in opened] if waits else []
+                self._requests[shard] = _Request(self.store, shard, self._fetchers, after)
             if shard in opened:
                 self._requests[shard].open(self._openers)
 
