@@ -1,4 +1,7 @@
-"""From numbers of any type to one that deep pixels are kept in."""
+"""From numbers of any type to one that deep pixels are kept in.
+
+The stored type alone decides which, so that the splits of a data set agree.
+"""
 
 from typing import Any
 

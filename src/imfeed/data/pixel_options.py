@@ -1,4 +1,7 @@
-"""What the user asks of stored pixels: their depth, their white, their bands, and what NaN becomes."""
+"""What the user asks of stored pixels: their depth, their white, their bands, and what NaN becomes.
+
+A band may be repeated, and negative ones count from the end. Saved states and caches tell these options apart.
+"""
 
 from dataclasses import dataclass, fields
 from itertools import pairwise

@@ -1,4 +1,9 @@
-"""Applies `bit_depth`, `bands` and `nan` to pixels that lie in memory, as each sample is read."""
+"""Applies `bit_depth`, `bands` and `nan` to pixels that lie in memory, as each sample is read.
+
+Floats are searched for NaN at their first reading. A sample is copied at each reading if its type is converted, if NaN
+is replaced in it, or if `bands` has uneven steps, as `[3, 2, 7]` has. `cache()` makes the copies for types and bands
+once.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Decides from a few headers whether image files are read natively, and holds every file to one pixel format."""
+"""Decides from a few headers whether image files are read natively, and holds every file to one pixel format.
+
+The format is the type, number of bands and polarity of most files in all splits, and values have no say in it. Only
+grey among 8-bit RGB may differ, and is repeated. Without `bit_depth`, a split of 8-bit files is opened without a look
+at the others, and a deep split beside it is refused.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator

@@ -1,5 +1,8 @@
 """Numbered `.npy` files of one image each, as CelebA-HQ comes. There are too many to keep mapped, so each is opened
-when it is read."""
+when it is read.
+
+Numbered files of three axes are one image each with `layout="NHWC"` or `"NCHW"`, and grey batches with `layout="NHW"`.
+"""
 
 import hashlib
 import re

@@ -1,4 +1,8 @@
-"""Finds files that have no 8-bit reading, or that lose much of what they hold in it."""
+"""Finds files that have no 8-bit reading, or that lose much of what they hold in it.
+
+Only TIFF files can lack an 8-bit reading: those with floats, signed or 32-bit integers, bands that are not grey or RGB
+with a few more, uncompressed planes of 16 bits, or a compression such as LERC, and big-endian BigTIFF.
+"""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,9 @@
-"""Decodes image files at their own bit depth and with all their bands."""
+"""Decodes image files at their own bit depth and with all their bands.
+
+Files with no deep values give uint8 grey or RGB, with alpha if they have any. So does a TIFF with a palette, with 8-bit
+CMYK or YCbCr, or with 1 to 4 bits. The transparent colour of a 16-bit PNG is ignored. A TIFF with white at 0 is read as
+stored.
+"""
 
 import re
 from collections.abc import Iterator
