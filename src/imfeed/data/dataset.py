@@ -60,7 +60,7 @@ class Dataset:
         shape, classes = self._reader.stored_shape, self.classes
         unit = "tags" if self._fields.label.kind == "tags" else "classes"
         return (
-            f"<imfeed.Dataset: {len(self):,} image{'s' * (len(self) != 1)}"
+            f"<imfeed.Dataset: {counted(len(self))}"
             f"{f' of {shape_text(shape)}' if shape else ''}"
             f"{f', {self.dtype}' if self._reader.bit_depth else ''}"
             f"{f', {len(classes)} {unit}' if classes else ''}>"

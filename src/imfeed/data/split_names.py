@@ -2,6 +2,8 @@
 
 import re
 
+USUAL_SPLITS = ("train", "valid", "test")
+
 _SPELLINGS = {
     "train": ("train", "training"),
     "valid": ("valid", "val", "validation", "validate", "dev"),

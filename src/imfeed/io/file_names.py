@@ -1,4 +1,4 @@
-"""What a file's name tells: its suffix, and whether it is an image or hidden."""
+"""What a file's name tells: its stem and suffix, and whether it is an image or hidden."""
 
 IMAGE_SUFFIXES = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "ppm", "pgm", "pbm"}
@@ -10,6 +10,10 @@ _SYSTEM_NAMES = frozenset(
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def without_suffix(name: str) -> str:
+    return name.rpartition(".")[0] or name
 
 
 def suffix_of(name: str) -> str:

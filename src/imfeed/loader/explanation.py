@@ -61,7 +61,7 @@ def explain(
         rows.append(("mixing", f"{maker.mixer.transform!r} on the CPU, with the sample before in the global batch"))
     shapes = [("H", "W", recipe.shape[2]) if maker.ragged else recipe.shape for recipe in maker.recipes]
     ordered = (shape if maker.layout == "NHWC" else (shape[2], *shape[:2]) for shape in shapes)
-    sizes = " and ".join("×".join(map(str, (schedule.batch_size, *shape))) for shape in ordered)
+    sizes = " and ".join(shape_text((schedule.batch_size, *shape)) for shape in ordered)
     sizes += {None: "", "list": ", as a list", "pad": ", padded to each batch's largest"}[maker.ragged]
     sizes += ", or another bucket's size" * (len(buckets or ()) > 1)
     where = f", on {device}" if device else ", pinned" * maker.adapter.pins

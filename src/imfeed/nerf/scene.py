@@ -8,6 +8,7 @@ import numpy as np
 
 from imfeed.core.arguments import flag, whole_number
 from imfeed.core.ndarrays import Array, Bytes
+from imfeed.core.printing import counted
 from imfeed.loader.frameworks.adapter import FrameworkAdapter
 from imfeed.nerf.caster import Caster
 
@@ -44,7 +45,7 @@ class Scene:
 
     def __repr__(self) -> str:
         size = f"{self.height}×{self.width}" if self.height and self.width else "varying size"
-        return f"<imfeed.nerf.Scene: {len(self):,} view{'s' * (len(self) != 1)} of {size}>"
+        return f"<imfeed.nerf.Scene: {counted(len(self), 'view')} of {size}>"
 
     @property
     def height(self) -> int | None:

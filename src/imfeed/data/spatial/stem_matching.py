@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imfeed.core.ndarrays import Integers
+from imfeed.io.file_names import without_suffix
 
 ROLES = {
     "segmentation": r"masks?|seg|segs|segm|segmentations?|labels?|label_?ids|annot|annotations?|gt|trimaps?|"
@@ -70,7 +71,7 @@ class _Matcher:
 
         def parsed(path: str) -> _Name:
             folder, _, name = unicodedata.normalize("NFC", path.replace(os.sep, "/")).rpartition("/")
-            stem = re.sub(r"(?i)\.(?:jpe?g|png|tiff?)$", "", name.rpartition(".")[0] or name)  # as in a.jpg.png
+            stem = re.sub(r"(?i)\.(?:jpe?g|png|tiff?)$", "", without_suffix(name))  # as in a.jpg.png
             return _Name(path, folders(folder), stem)
 
         self.images, self.files = list(map(parsed, images)), list(map(parsed, files))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.formats.folder_tree import Folder
+from imfeed.formats.matches import is_glob
 
 _NEVER_DATA = frozenset({"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"})
 
@@ -51,7 +52,7 @@ def files_of(top: Folder, patterns: Iterable[str]) -> CardFiles:
                 found.images[folder] = images
         found.others += sorted(others, key=str)
         if has_images:
-            fixed = next((at for at, part in enumerate(folders) if _has_wildcards(part)), len(folders))
+            fixed = next((at for at, part in enumerate(folders) if is_glob(part)), len(folders))
             found.starts += _folders(top, folders[:fixed])
         elif not others:
             found.unmatched.append(pattern)
@@ -73,16 +74,8 @@ def _parts(pattern: str) -> list[str]:
     return ["/"] if pattern.startswith("/") else parts
 
 
-def _has_wildcards(part: str) -> bool:
-    return any(character in part for character in "*?[")
-
-
 def _matching(names: list[str], part: str) -> list[str]:
-    return (
-        [name for name in names if fnmatch.fnmatchcase(name, part)]
-        if _has_wildcards(part)
-        else [part] * (part in names)
-    )
+    return [name for name in names if fnmatch.fnmatchcase(name, part)] if is_glob(part) else [part] * (part in names)
 
 
 def _images(folder: Folder, part: str) -> FileGroup:

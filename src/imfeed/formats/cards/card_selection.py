@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import DataError, warn
+from imfeed.core.printing import and_more
 from imfeed.data.split_names import split_in, split_of_folder
 from imfeed.formats.cards.card import CARD_NAME, CardConfig, configs_in
 from imfeed.formats.cards.card_patterns import CardFiles, PrunedFolder, files_of, folder_at
@@ -230,4 +231,4 @@ def _folder_of(files: CardFiles, top: Folder) -> Folder:
 
 
 def _listed(names: list[str]) -> str:
-    return f"{', '.join(map(repr, names[:20]))}{f' and {len(names) - 20:,} more' * (len(names) > 20)}"
+    return ", ".join(map(repr, names[:20])) + and_more(len(names) - 20)

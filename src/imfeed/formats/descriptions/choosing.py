@@ -22,6 +22,7 @@ from imfeed.formats.descriptions.image_index import AMBIGUOUS, MISSING, ImageInd
 from imfeed.formats.descriptions.known_layouts import KnownLayout, read_layout
 from imfeed.formats.descriptions.lists import read_list
 from imfeed.formats.options import keys_in
+from imfeed.formats.shards import series_of
 from imfeed.formats.tables.delimited import plain
 from imfeed.formats.tables.image_list import NamedImages
 from imfeed.formats.tables.label_columns import NO_LABELS, flag_columns
@@ -351,7 +352,7 @@ def _overlap(one: Description, other: Description) -> bool:
 
 def _are_folds(one: Path, other: Path) -> bool:
     """Whether two folders differ only in numbers, as `fold1` and `fold2` do."""
-    return one != other and re.sub(r"\d+", "0", str(one)) == re.sub(r"\d+", "0", str(other))
+    return one != other and series_of(str(one)) == series_of(str(other))
 
 
 def _is_placeholder(description: Description) -> bool:

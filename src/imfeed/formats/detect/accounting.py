@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imfeed.core.errors import DataError, warn
+from imfeed.core.printing import and_more
 from imfeed.data.split_names import split_in
 from imfeed.formats.account import Account
 from imfeed.formats.archives.webdataset import is_numbered
@@ -72,8 +73,7 @@ def listed(groups: Sequence[UnusedFiles], root: Path) -> str:
 def some_of(paths: Sequence[Path], root: Path, count: int | None = None) -> str:
     top, shown = root.absolute(), [path.absolute() for path in paths[:_MOST_NAMED]]
     names = [str(path.relative_to(top) if top in path.parents else path) for path in shown]
-    more = (count or len(paths)) - len(names)
-    return ", ".join(names) + f" and {more:,} more" * bool(more)
+    return ", ".join(names) + and_more((count or len(paths)) - len(names))
 
 
 def _unused(given: Selection, files: Sequence[Path], account: Account, format: Format) -> Iterator[UnusedFiles]:

@@ -124,8 +124,8 @@ class _Tidier:
             inner = folder
             while (child := only_child(inner)) and child.folders:
                 inner = child
-            twin = folders.get(inner.name, folder)  # `set` beside `download/set`
-            if twin is not folder and len(twin.folders) > 1 and _names_in(twin.folders) == _names_in(inner.folders):
+            same = folders.get(inner.name, folder)  # `set` beside `download/set`
+            if same is not folder and len(same.folders) > 1 and _names_in(same.folders) == _names_in(inner.folders):
                 self.copies.append(folder.path)
                 return {key: each for key, each in folders.items() if key != name}
             if len(inner.folders) > 1 and not inner.folders.keys().isdisjoint(folders.keys() - {name}):

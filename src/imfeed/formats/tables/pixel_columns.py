@@ -12,6 +12,7 @@ import numpy as np
 from imfeed.core.errors import DataError
 from imfeed.core.ndarrays import Array, Integers, shape_text
 from imfeed.data.conversion import as_nhwc, batch_layout, doubt_contrast
+from imfeed.formats.arrays.flat_rows import square_shape
 from imfeed.formats.arrays.stored_arrays import Part
 from imfeed.formats.format import errors_from
 from imfeed.formats.options import keys_in
@@ -85,7 +86,7 @@ def fits(count: int, shape: tuple[int, ...] | None) -> bool:
     """Whether so many values make an image: of this shape, or else a square one, grey or RGB."""
     if shape:
         return count in ([math.prod(shape)] if len(shape) == 3 else [math.prod(shape) * each for each in (1, 3, 4)])
-    return count > 0 and any(math.isqrt(count // channels) ** 2 * channels == count for channels in (1, 3))
+    return count > 0 and square_shape(count) is not None
 
 
 def pixels_name(options: Options) -> str:

@@ -14,7 +14,9 @@ import numpy as np
 
 from imfeed.core.errors import DataError, DataWarning, warn
 from imfeed.core.ndarrays import spread
+from imfeed.core.printing import and_more
 from imfeed.data.annotations import Annotations, joined
+from imfeed.data.field import BUILT_IN
 from imfeed.data.sources.blobs import Blobs
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.native_arrays import NativeArrays, array_source
@@ -35,8 +37,6 @@ from imfeed.formats.tables.table import Options, Share, Table
 from imfeed.formats.tables.table_targets import TableTargets
 from imfeed.io.storage.mapped import StoredArray
 from imfeed.io.text import is_decoded, not_text
-
-_LOADERS_FIELDS = ("image", "label", "id", "mask")
 
 
 def open_tables(
@@ -183,7 +183,7 @@ class _TableSplits:
     def _report(self, split: str, first: Share) -> None:
         account, name = self._options.selection.account, first.table.path.name
         others = len(self._shares[split]) - 1
-        files = f"{name} and {others:,} more" if others else name
+        files = f"{name}{and_more(others)}"
         account.field_from("*", f"the columns of {files}", split=split)
         if keys := self._labels.columns_in(first.table):
             account.field_from(
@@ -244,7 +244,7 @@ class _TableColumns(LazyColumns):
     """Captions can be large, so they are read late. Tables cannot be pickled, so this pickles as a dict."""
 
     def __init__(self, shares: list[Share], names: list[str]) -> None:
-        stored = {f"table_{name}" if name in _LOADERS_FIELDS else name: name for name in names}
+        stored = {f"table_{name}" if name in BUILT_IN else name: name for name in names}
         super().__init__(stored, lambda name: np.concatenate([share.column(stored[name]) for share in shares]))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from imfeed.core.errors import DataError
+from imfeed.core.printing import and_more
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.formats.cards.card import CARD_NAME
 from imfeed.formats.companions import companions_of
@@ -40,8 +41,7 @@ class RemoteData:
         self._client = Client(storage_options or {})
         self._copy = Copy.of(self._addresses, self._is_list, storage_options or {})
         self.folder = self._copy.files
-        more = len(self._addresses) - 1
-        self.subject = f"{self._addresses[0]}{f' and {more:,} more' * bool(more)}"
+        self.subject = f"{self._addresses[0]}{and_more(len(self._addresses) - 1)}"
         self._found: tuple[Listing, dict[str, Remote]] | None = None
         self._config: ConfigChoice | None = None
         self._share = ConfigShare(set(), False)

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from imfeed.core.ndarrays import Array
+from imfeed.data.split_names import USUAL_SPLITS
 
 _SIDE, _GAP, _PADDING = 412, 12, 32
 _OVERSAMPLING = 3  # Pillow does not smooth lines
 _PAPER, _FAINT = (255, 255, 255), (110, 110, 110)
 _SPLIT_COLORS = ((0, 114, 178), (0, 158, 115), (213, 94, 0), (204, 121, 167))
-_USUAL_SPLITS = ("train", "valid", "test")
 # Each panel's caption, with the azimuth and the elevation of its eye in degrees.
 _PANELS = (("from an angle", 35, 28), ("from above", 0, 90), ("from the side", 0, 0))
 # The outline of a pyramid, through its tip (0) and the corners of its image (1 to 4).
@@ -23,7 +23,7 @@ _OUTLINE = (0, 1, 2, 0, 3, 4, 0, 2, 3, 4, 1)
 def draw_cameras(poses: Mapping[str, Array], half_width: float, half_height: float) -> Image.Image:
     """`poses` are by split. The image plane at depth 1 reaches `half_width` and `half_height` from its centre."""
     joined = np.concatenate(list(poses.values()))
-    colors = {split: _SPLIT_COLORS[(*_USUAL_SPLITS, split).index(split)] for split in poses}
+    colors = {split: _SPLIT_COLORS[(*USUAL_SPLITS, split).index(split)] for split in poses}
     inks = [colors[split] for split, each in poses.items() for _ in each]
     reach = float(np.linalg.norm(np.ptp(joined[:, :3, 3], axis=0)) or np.linalg.norm(joined[0, :3, 3]) or 1)
     corners = [(x * half_width, y * half_height, -1) for x, y in ((-1, 1), (1, 1), (1, -1), (-1, -1))]

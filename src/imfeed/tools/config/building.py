@@ -9,7 +9,7 @@ from typing import Any
 
 from imfeed.core.arguments import suggestion
 from imfeed.core.errors import warn
-from imfeed.data.split_names import canonical
+from imfeed.data.split_names import USUAL_SPLITS, canonical
 from imfeed.data.splits import Splits
 from imfeed.loader.image_loader import Loader
 from imfeed.tools.config.data_section import HOW_TO_SPLIT, open_data, with_valid_split
@@ -22,7 +22,6 @@ from imfeed.transforms.color import fitted_normalize
 
 _VERSION = 1
 _KEYS = ("version", "data", "with_fields", "split", "loader")
-_USUAL_SPLITS = ("train", "valid", "test")
 
 
 def from_config(path_or_dict: str | os.PathLike[str] | Mapping[str, Any]) -> Mapping[str, Loader]:
@@ -121,13 +120,13 @@ class Config:
         name, location = canonical(key), self._top / key
         uses_valid = has_split_table or "test" in self.datasets  # test falls back to the table of valid
         is_needed = name in ("loader", *self.datasets) or (name == "valid" and uses_valid)
-        if not is_needed and name in _USUAL_SPLITS:
+        if not is_needed and name in USUAL_SPLITS:
             remedy = f", or {HOW_TO_SPLIT}" * (name == "valid")
             raise location.error(f"The data has only {', '.join(self.datasets)}. Leave out {key}{remedy}.")
         if not is_needed:
             if key in keywords(Loader, skip=1)[0]:
                 raise self._top.error(f"The key {key!r} belongs under loader, or under a split such as train.")
-            self._top.check_keys([key], dict.fromkeys([*_KEYS, *_USUAL_SPLITS, *self.datasets]))
+            self._top.check_keys([key], dict.fromkeys([*_KEYS, *USUAL_SPLITS, *self.datasets]))
         if name in self._settings:
             raise location.error(f"{self._settings[name][0]} and {key} are the same split. Keep one.")
         table = {} if value is None else location.table(value, "{ batch_size = 256 }")

@@ -11,7 +11,8 @@ from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.data.spatial.stem_matching import matched_by_stem
 from imfeed.formats.clutter import OUTPUT_FOLDERS
 from imfeed.formats.folder_tree import Folder
-from imfeed.formats.targets.pairing.role_words import Mark, Vocabulary, Wording, is_suffix, spaced, stem_of_file
+from imfeed.formats.targets.pairing.role_words import Mark, Vocabulary, Wording, is_suffix, spaced
+from imfeed.io.file_names import without_suffix
 
 NamePairs: TypeAlias = list[tuple[str, str]]
 """The name of an image, and that of its partner. Either may occur several times."""
@@ -79,7 +80,7 @@ class FileSeries:
     def _keyed(self, key_of: Callable[[str], object]) -> _ByKey:
         keyed: _ByKey = {}
         for name in self.names:
-            keyed.setdefault(key_of(unicodedata.normalize("NFC", stem_of_file(name))), []).append(name)
+            keyed.setdefault(key_of(unicodedata.normalize("NFC", without_suffix(name))), []).append(name)
         return keyed
 
 

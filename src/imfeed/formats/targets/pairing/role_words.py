@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from imfeed.data.split_names import canonical, split_in, words
-from imfeed.io.file_names import IMAGE_SUFFIXES
+from imfeed.io.file_names import IMAGE_SUFFIXES, without_suffix
 
 _PATTERNS = {
     "depth": r"(?:sync )?depths?(?: ?maps?)?",
@@ -101,7 +101,7 @@ class Vocabulary:
         return self.wording(text[: starts[0]]).rest if starts else ()
 
     def file_marks(self, name: str) -> tuple[Mark, ...]:
-        text = name if name.lower().endswith(self._suffixes) else stem_of_file(name)
+        text = name if name.lower().endswith(self._suffixes) else without_suffix(name)
         marks = self.wording(text).marks if self._hint.search(text) else ()
         return tuple(mark for mark in marks if mark.role != "image")
 
@@ -126,10 +126,6 @@ class Vocabulary:
 
 def is_suffix(stated: str) -> bool:
     return stated.startswith(".") and stated[1:].lower() in IMAGE_SUFFIXES
-
-
-def stem_of_file(name: str) -> str:
-    return name.rpartition(".")[0] or name
 
 
 def roles_of(marks: Iterable[Mark]) -> set[str]:

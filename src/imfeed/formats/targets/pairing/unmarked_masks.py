@@ -8,7 +8,7 @@ from imfeed.core.errors import warn
 from imfeed.data.sources.file_blobs import FileGroup
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.targets.pairing.pixel_evidence import PixelEvidence
-from imfeed.formats.targets.pairing.role_words import stem_of_file
+from imfeed.io.file_names import without_suffix
 
 _FOLDERS, _PROBES = 4, 16
 
@@ -20,7 +20,7 @@ def warn_of_unmarked_masks(folders: Iterable[Folder]) -> None:
         paths = [(str(folder.path / image), str(folder.path / partner)) for image, partner in pairs]
         if PixelEvidence(paths).shows_maps:
             image, partner = pairs[0]
-            word = stem_of_file(partner).removeprefix(stem_of_file(image)).strip("-_. ") or ".png"
+            word = without_suffix(partner).removeprefix(without_suffix(image)).strip("-_. ") or ".png"
             warn(
                 f"{paths[0][1]} may be the mask of {image}, but both are read as samples. To pair them, pass "
                 f'pairs={{"segmentation": "{word}"}}, or "depth" for depth maps. Otherwise pass format="images".'
