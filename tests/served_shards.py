@@ -3,11 +3,10 @@
 import io
 import json
 import re
-import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +16,7 @@ from PIL import Image
 from imfeed.core.home import home
 
 from archives import write_tar
+from loopback import QuietHandler, serving
 from support import extra, noise
 from tfrecords import write_records
 
@@ -75,7 +75,7 @@ def served(folder):
     state.shards = lambda: sorted(name for name in state.sent.elements() if re.search(r"\.(tar|parq|tfrec)", name))
     folder.mkdir(parents=True, exist_ok=True)
 
-    class Handler(SimpleHTTPRequestHandler):
+    class Handler(QuietHandler, SimpleHTTPRequestHandler):
         def translate_path(self, path):
             return super().translate_path(re.sub(r"^/@\w+", "", path))
 
@@ -91,26 +91,7 @@ def served(folder):
                 state.sent[self.path[1:]] += 1
             return super().send_head()
 
-        def reply(self, body, status=200):
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-            return True
-
-        def log_message(self, *_):
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 128
-
-        def handle_error(self, *_):
-            """Clients hang up on shards that they no longer want."""
-
-    with Server(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        state.url = f"http://127.0.0.1:{server.server_port}"
-        try:
-            yield state
-        finally:
-            server.shutdown()
+    with serving(partial(Handler, directory=folder)) as server:
+        server.handle_error = lambda *_: None  # clients hang up on shards that they no longer want
+        state.url = server.url
+        yield state

@@ -7,10 +7,10 @@ import socket
 import struct
 import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from loopback import QuietHandler, serving
 from support import extra
 
 PACKAGES = {"http": "aiohttp", "s3": "s3fs", "gs": "gcsfs", "hf": "huggingface_hub"}
@@ -20,7 +20,7 @@ def digest(content):
     return hashlib.sha1(content).hexdigest()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_GET(self):
         state, url = self.server.state, urlsplit(self.path)
         path, query = unquote(url.path), parse_qs(url.query)
@@ -67,15 +67,6 @@ class Handler(BaseHTTPRequestHandler):
         found = [item for name, item in items.items() if name.startswith(query.get("prefix", [""])[0])]
         return self.reply_json({"kind": "storage#objects", "items": found})
 
-    def reply(self, body, status=200, length=None, **headers):
-        """A length of False is not announced."""
-        self.send_response(status)
-        for name, value in (headers | ({} if length is False else {"Content_Length": length or len(body)})).items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(body * (self.command != "HEAD"))
-        return True
-
     def reply_json(self, value, status=200):
         return self.reply(json.dumps(value).encode(), status)
 
@@ -88,21 +79,14 @@ class Handler(BaseHTTPRequestHandler):
         self.server.state.stalled.set()
         return self.server.state.done.wait(120) or True
 
-    def log_message(self, *_):
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    request_queue_size = 64
-
 
 @contextmanager
 def stand_in(scheme, monkeypatch, files):
     """Serves `files` below `top`, for `options`. `sent` has those that went out, and `tamper` may answer instead."""
     for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_", "GCSFS_", "HF_"))]:
         monkeypatch.delenv(name)
-    with Server(("127.0.0.1", 0), Handler) as server:
-        url = f"http://127.0.0.1:{server.server_port}"
+    with serving(Handler) as server:
+        url = server.url
         # No client may look for credentials, or for the machine's metadata service.
         environment = {
             **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
@@ -127,9 +111,7 @@ def stand_in(scheme, monkeypatch, files):
         }[scheme]
         state = server.state = SimpleNamespace(top=top, options=options, files=files, sent=[], tamper=lambda _: False)
         state.scheme, state.stalled, state.done = scheme, threading.Event(), threading.Event()
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield state
         finally:
             state.done.set()
-            server.shutdown()

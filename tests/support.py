@@ -12,10 +12,7 @@ import struct
 import subprocess
 import sys
 import textwrap
-import threading
 import warnings
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -170,35 +167,6 @@ def run_python(code, *arguments, **environment):
     status, output, errors = finish(start_python(code, *arguments, **environment))
     assert status == 0, errors
     return output
-
-
-@contextmanager
-def loopback_server(respond):
-    """Serve GET on 127.0.0.1 with `respond(handler)`. Yields the address and the list of paths asked for."""
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            respond(self)
-
-        def reply(self, body, status=200, length=None):
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(body) if length is None else length))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", asked
-        finally:
-            server.shutdown()
-            thread.join()
 
 
 def records_with_one_damaged(folder):

@@ -21,7 +21,8 @@ from imfeed.io.storage.inventory import items
 from imfeed.tools.cli import main
 
 from kinds import KINDS, epoch_of, same, samples, splits_in, store
-from support import extra, finish, loopback_server, start_python, write
+from loopback import loopback_server
+from support import extra, finish, start_python, write
 from trials import leftovers, run_trial
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and Linux's capabilities")

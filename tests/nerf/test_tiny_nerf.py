@@ -16,7 +16,8 @@ from imfeed import nerf
 from imfeed.core.home import home
 from imfeed.tools.cli import main
 
-from support import PROJECT, extra, loopback_server, real
+from loopback import loopback_server
+from support import PROJECT, extra, real
 
 NAME, SIZE = "tiny_nerf_data.npz", 12_727_482
 

@@ -29,10 +29,11 @@ from imfeed.tools.cli import main
 from archives import write_tar, write_zip
 from image_files import encoded, scenery, write_images
 from launching import PROGRAMS, needs
+from loopback import loopback_server
 from manual import GUIDES, PAGES, blocks_of, prose_of
 from scenes import write_blender
 from served_shards import served, write_shards
-from support import PROJECT, everything, extra, idx_bytes, loopback_server, noise, real, write, write_cifar_batch
+from support import PROJECT, everything, extra, idx_bytes, noise, real, write, write_cifar_batch
 from tfrecords import flip_byte, write_records
 
 SOURCE = PROJECT / "src"

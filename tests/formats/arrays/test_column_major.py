@@ -24,12 +24,12 @@ from imfeed.formats.catalog.entries import ENTRIES
 from imfeed.tools.cli import main
 
 from archives import write_zip
+from loopback import loopback_server
 from support import (
     assert_matches_expected,
     everything,
     extra,
     idx_bytes,
-    loopback_server,
     noise,
     real,
     write,

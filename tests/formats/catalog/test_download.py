@@ -15,7 +15,8 @@ from imfeed.core.home import home
 from imfeed.formats.catalog.entries import ENTRIES, Download
 from imfeed.tools.cli import main
 
-from support import finish, loopback_server, real, start_python, write_cifar_batch
+from loopback import loopback_server
+from support import finish, real, start_python, write_cifar_batch
 
 NAME = "cifar-10-python.tar.gz"
 IN_A_PROCESS = """

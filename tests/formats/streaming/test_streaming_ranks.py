@@ -1,10 +1,10 @@
 """Real processes under torchrun, each with its own cache, that stream from a web server and from S3."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 import imfeed
@@ -13,29 +13,16 @@ from imfeed.io.storage.shard_cache import ShardCache
 from imfeed.tools.cli import main
 
 from launching import PROGRAMS, torchrun
+from loopback import moto_s3
 from served_shards import bytes_kept, numbers_by_shard, write_shards
-from support import extra
 
 COUNTS, STOP, CACHE_SIZE = [5, 7, 6, 8] * 12 + [8], 9, 350_000
 
 
-def start_s3(monkeypatch, folder):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-        monkeypatch.delenv(name)
-    dummies = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
-    files = {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
-    for name, value in (dummies | files | {"EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    extra("s3fs")
-    server = extra("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    client = extra("boto3").client("s3", endpoint_url=endpoint)
-    client.create_bucket(Bucket="streamed")
-    for path in folder.iterdir():
-        client.put_object(Bucket="streamed", Key=f"data/{path.name}", Body=path.read_bytes())
-    client.close()
-    return server, endpoint
+@pytest.fixture
+def s3(monkeypatch):
+    with moto_s3(monkeypatch) as (client, endpoint, _):
+        yield client, endpoint
 
 
 def global_batches(name, world_size):
@@ -44,11 +31,13 @@ def global_batches(name, world_size):
     return [np.concatenate([own[key] for own in ranks]) for key in ranks[0]]
 
 
-def test_a_killed_run_resumes_at_another_world_size(web, monkeypatch, tmp_path, request):
+def test_a_killed_run_resumes_at_another_world_size(web, s3, monkeypatch, tmp_path):
     for folder, format in ((web.folder, "webdataset"), (tmp_path / "tables", "parquet")):
         assert CliRunner().invoke(main, ["index", str(write_shards(folder, COUNTS, format))]).exit_code == 0
-    server, endpoint = start_s3(monkeypatch, tmp_path / "tables")
-    request.addfinalizer(server.stop)
+    client, endpoint = s3
+    client.create_bucket(Bucket="streamed")
+    for path in (tmp_path / "tables").iterdir():
+        client.put_object(Bucket="streamed", Key=f"data/{path.name}", Body=path.read_bytes())
     plans = {
         "web": {"url": f"{web.url}/@RANK/", "options": None, "cache_size": CACHE_SIZE},
         "s3": {"url": "s3://streamed/data", "options": {"endpoint_url": endpoint}, "cache_size": CACHE_SIZE // 8},

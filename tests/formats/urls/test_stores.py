@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from functools import partial
 
 import numpy as np
@@ -11,8 +10,9 @@ import pytest
 import imfeed
 from imfeed.core.home import home
 
+from loopback import moto_s3
 from stand_ins import stand_in
-from support import extra, noise, run_python
+from support import noise, run_python
 
 # Shows that these clients reach for no other host.
 IN_A_PROCESS = """
@@ -42,20 +42,8 @@ FILES = {"data/train.npz": npz(0), "data/test.npz": npz(1)}
 
 @pytest.fixture
 def s3(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-        monkeypatch.delenv(name)
-    dummies = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
-    files = {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
-    for name, value in (dummies | files | {"EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    extra("s3fs")
-    server = extra("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    client = extra("boto3").client("s3", endpoint_url=endpoint)
-    yield client, endpoint, server.stop
-    client.close()
-    server.stop()
+    with moto_s3(monkeypatch) as server:
+        yield server
 
 
 def test_s3(s3):

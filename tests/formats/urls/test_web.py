@@ -8,7 +8,7 @@ import tarfile
 import threading
 import time
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,6 +24,7 @@ from imfeed.io.remote import failures
 from imfeed.tools.cli import main
 
 from archives import write_zip
+from loopback import QuietHandler, serving
 from support import extra, finish, noise, start_python, write, write_cifar_batch, write_idx_split
 
 extra("fsspec"), extra("aiohttp")
@@ -36,7 +37,7 @@ def web(tmp_path, monkeypatch):
     state = SimpleNamespace(folder=tmp_path / "served", sent=[], requests=[], tamper=lambda _: False)
     state.folder.mkdir()
 
-    class Handler(SimpleHTTPRequestHandler):
+    class Handler(QuietHandler, SimpleHTTPRequestHandler):
         def send_head(self):
             state.requests.append((self.path, self.headers.get("Authorization")))
             return None if state.tamper(self) else super().send_head()
@@ -46,25 +47,10 @@ def web(tmp_path, monkeypatch):
                 state.sent.append(Path(source.name).relative_to(state.folder).as_posix())
             super().copyfile(source, target)
 
-        def reply(self, body, status=200, length=None):
-            self.send_response(status)
-            self.send_header("Content-Length", str(length or len(body)))
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-            return True
-
-        def log_message(self, *_):
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 64
-
-    with Server(("127.0.0.1", 0), partial(Handler, directory=state.folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        state.url = f"http://127.0.0.1:{server.server_port}"
+    with serving(partial(Handler, directory=state.folder)) as server:
+        state.url = server.url
         state.stop = lambda: (server.shutdown(), server.server_close())
         yield state
-        server.shutdown()
 
 
 def save(path, count, seed=0, labels=None):
