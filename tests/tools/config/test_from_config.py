@@ -58,7 +58,7 @@ def test_every_language_gives_the_same_batches(digits, name, dump, encoding):
 @pytest.mark.filterwarnings("ignore:The .* part lacks")
 def test_normalize_is_fitted_once_on_the_training_part(digits, monkeypatch):
     fits, fit = [], dataset.channel_statistics
-    monkeypatch.setattr(dataset, "channel_statistics", lambda source, ids: fits.append(len(ids)) or fit(source, ids))
+    monkeypatch.setattr(dataset, "channel_statistics", lambda parts: fits.append(len(parts[0][1])) or fit(parts))
     loaders = from_tables(split={"held_out": 30, "shuffle": False}, loader={"transforms": [{"Normalize": {}}]})
     assert not fits
     part = digits["train"][:10]
