@@ -1,4 +1,8 @@
-"""Steps are planned many at a time, in windows. A worker can plan the next window while this one is rendered."""
+"""Steps are planned many at a time, in windows. A worker can plan the next window while this one is rendered.
+
+The next window may be the next epoch's first. This hides planning from a consumer that is training, but one that only
+takes batches still waits for the GIL.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress

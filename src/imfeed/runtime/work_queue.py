@@ -2,7 +2,8 @@
 
 A batch of small images takes a few dozen microseconds, less than passing the GIL from one thread to another. So the
 consumer queues calls in plain memory, cut into small parts, and every thread claims parts from inside a kernel. All
-threads work on the oldest batch together, which keeps few batches under way.
+threads work on the oldest batch together, which keeps few batches under way. Each thread mostly writes the part of a
+buffer that is in its own cache, so deeper queues and huge pages do not help.
 """
 
 import ctypes
