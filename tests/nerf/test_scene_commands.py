@@ -2,18 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 from imfeed import nerf
-from imfeed.tools.cli import main
 
 import scenes
+from commands import run
 from support import real
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_info_describes_every_split():

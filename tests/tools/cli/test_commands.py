@@ -6,16 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
-from imfeed.tools.cli import main
-
+from commands import run
 from support import noise, real, write_idx_split
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_demo_needs_no_data_and_writes_its_image_here():

@@ -5,24 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import imfeed
 from imfeed import fields as F
 from imfeed import transforms as T
 from imfeed.loader.drawing import batch_image
-from imfeed.tools.cli import main, show_command
+from imfeed.tools.cli import show_command
 
+from commands import run
 from support import noise
 
 RAMP = np.arange(32 * 32).reshape(32, 32)
 BANDS = np.stack([np.rot90(RAMP, band) + 100 * band for band in range(6)], axis=-1).astype(np.uint16)
 TILES = np.stack([BANDS] * 3)
 NATIVE = "--bit-depth", "native", "--option", "layout=NHWC"
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def deep(values, labels=None, **options):

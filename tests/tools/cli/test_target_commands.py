@@ -6,20 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import imfeed
 from imfeed import fields as F
 from imfeed import transforms as T
-from imfeed.tools.cli import main, show_command
+from imfeed.tools.cli import show_command
 
+from commands import run
 from support import noise, real
 
 SCENES = "shape-scenes", "--split", "test"
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

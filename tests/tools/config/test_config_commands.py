@@ -3,10 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from imfeed.tools.cli import main, show_command
+from imfeed.tools.cli import show_command
 
+from commands import run
 from support import real, write_idx_split
 
 TRANSFORMS = [{"RandomVerticalFlip": {"p": 1}}, "Normalize", {"Pad": {"padding": 1}}]
@@ -23,10 +23,6 @@ def images():
     """The config has the name that a scene's cameras have."""
     Path("transforms.json").write_text(json.dumps(CONFIG))
     return write_idx_split(Path("digits"), "train", 20)[0]
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_info_describes_the_splits_that_a_config_makes(images):
