@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import signal
 import time
 
@@ -10,21 +9,23 @@ from fuzz.mutations import mutated
 from fuzz.trials import PREFIX
 
 
-def blind(trials, runs, seed):
-    rng, seeds = random.Random(seed), trials.checked_seeds()
+def blind(trials, seeds, runs, seed):
+    rng = random.Random(seed)
     for run in range(runs):
         trials.run(_varied(seeds[run % len(seeds)], rng))
 
 
-def guided(trials, seconds, seed, scratch):
-    """It ends the process, since libFuzzer never returns."""
+def guided(trials, seeds, seconds, seed, scratch):
+    """Whether anything was found. It runs in a child process, since libFuzzer never returns."""
     import atheris
 
-    corpus, seeds = scratch / "corpus", trials.checked_seeds()
+    if child := os.fork():
+        return bool(os.waitpid(child, 0)[1])
+    corpus = scratch / f"{trials.name}-corpus"
     corpus.mkdir()
     for number, content in enumerate(seeds):
         (corpus / str(number)).write_bytes(content)
-    end = time.monotonic() + seconds
+    end = time.process_time() + seconds
 
     stops = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -32,10 +33,8 @@ def guided(trials, seconds, seed, scratch):
 
     def run(data):
         trials.run(data)
-        if stops or time.monotonic() > end:
-            failed = trials.report()
-            shutil.rmtree(scratch)
-            os._exit(failed)
+        if stops or time.process_time() > end:
+            os._exit(trials.report())
 
     def mutate(data, most, seed):
         rng = random.Random(seed)

@@ -102,7 +102,7 @@ def _check_addresses(pixels):
     spans = [
         _span(array.ctypes.data, array.shape, array.strides, array.itemsize)
         for array in _arrays_in(pixels.owner)
-        if array.dtype == pixels.dtype
+        if array.dtype in (pixels.dtype, np.uint8)  # a file's bytes may hold any type
     ]
     layouts = np.broadcast_to(pixels.layouts, (len(pixels), 5)).tolist()
     for address, (height, width, *strides) in zip(pixels.addresses.tolist(), layouts, strict=True):

@@ -26,6 +26,13 @@ def is_about_data(error):
     return isinstance(error, imfeed.DataError | FileNotFoundError)
 
 
+def is_worded(error):
+    """Whether imfeed raised it on purpose. A place in the config before Python's own complaint is not enough."""
+    frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
+    on_purpose = frame.filename.startswith(imfeed.__path__[0]) and frame.line.startswith("raise")
+    return is_about_data(error) or (isinstance(error, ValueError | TypeError) and on_purpose)
+
+
 def read_all(dataset):
     """What a user can get out of a data set, in a form that compares."""
     seen = [dataset.classes, dataset.shape, [(image.shape, image.tobytes(), label) for image, label in dataset]]

@@ -11,9 +11,11 @@ from fuzz.targets.files import FOLDERS, SAMPLES, csv_cases
 from fuzz.targets.packing import as_tar, as_zip, members
 from fuzz.targets.records import framed, messages
 from fuzz.trials import Case, read_all
+from imfeed import transforms as T
 from imfeed.io.storage import cache
+from imfeed.io.storage.record_log import _HEADER_BYTES
 
-from image_files import write_images
+from image_files import encoded, write_images
 from support import noise, write
 
 
@@ -59,3 +61,24 @@ def cache_cases(folder):
             yield Case(seed, partial(_gives_the_same, damage, expected), allows=lambda _: False)
             checksum = cache._FOOTER.unpack(content[-cache._FOOTER.size :])[3]
             yield Case(seed, partial(_stays_in_bounds, damage, checksum), allows=lambda _: True)
+
+
+def jpeg_index_cases(folder):
+    """The file's table of offsets, and the records behind it. Its header is only for `imfeed cache` to show."""
+    for number in range(3):
+        write(folder / "photos" / f"{number}.jpg", encoded(noise(40, 300, 3, seed=number) // 8, "JPEG"))
+
+    def read():
+        loader = imfeed.Loader(imfeed.load(folder / "photos", "train"), 3, transforms=[T.RandomCrop(9)], threads=0)
+        return [images.tobytes() for images, _ in loader]
+
+    def damage(path):
+        write(path, bytes(_HEADER_BYTES) + path.read_bytes())
+        return _damage(read, entries, entry, path)
+
+    shutil.rmtree(cache.cache_folder(), ignore_errors=True)
+    expected = read()
+    (entry,) = cache.cache_folder().glob("jpeg-index*")
+    entries = {entry: entry.read_bytes()}
+    seed = {"mask": bytes(len(entries[entry]) - _HEADER_BYTES)}
+    yield Case(seed, partial(_gives_the_same, damage, expected), allows=lambda _: False)

@@ -58,10 +58,28 @@ def protobuf_cases(folder):
     ragged = SEPARATOR.join(example(_RAW | {"label": tags}) for tags in ([2], [0, 3], [1, 2, 4]))
     yield Case({"a.tfrecord": ragged}, partial(load_and_read, label_type="tags"), framed)
     yield Case({"a_4x5.tfrecords": messages({"img": _IMAGE.tobytes()})}, pack=framed)
-    np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
-    for label_type in (None, "tags", "value"):
-        imfeed.pack(
-            imfeed.load(folder / "a.npz", "train", label_type=label_type), folder / "packed.tfrecord", overwrite=True
+
+
+def tfds_features_cases(_):
+    deep = noise(4, 5, 2).astype(np.uint16)
+    for pixels, tensor in (
+        (deep.tobytes(), {"shape": {"dimensions": ["4", "5", "2"]}, "dtype": "uint16", "encoding": "bytes"}),
+        (_IMAGE / 255, {"shape": {"dimensions": ["4", "5", "3"]}, "dtype": "float32", "encoding": "none"}),
+    ):
+        features = {"image": {"tensor": tensor}, "label": {"classLabel": {"numClasses": "2"}}}
+        described = {"features.json": json.dumps({"featuresDict": {"features": features}}).encode()}
+        shard = {"a-train.tfrecord-00000-of-00001": framed(messages({"image": pixels, "label": 1}))}
+        yield Case(
+            described | shard,
+            lambda path, on_error: load_and_read(path.parent, on_error, bit_depth="native", layout="NHWC"),
         )
+
+
+def packed_cases(folder):
+    np.savez(folder / "a.npz", x=noise(2, 2, 2, 3), y=[0, 1], classes=["a", "b"], age=np.ones((2, 2), "i2"))
+    datasets = [imfeed.load(folder / "a.npz", "train", label_type=kind) for kind in (None, "tags", "value")]
+    deep = [noise(2, 2, 2, 2).astype(dtype) for dtype in ("uint16", "int16", "float32")]
+    for dataset in (*datasets, *(imfeed.from_arrays(each, [0, 1], bit_depth="native", layout="NHWC") for each in deep)):
+        imfeed.pack(dataset, folder / "packed.tfrecord", overwrite=True)
         data = np.fromfile(folder / "packed.tfrecord", np.uint8)
         yield Case({"a.tfrecord": SEPARATOR.join(map(bytes, valid_payloads(data, 2)))}, pack=framed)

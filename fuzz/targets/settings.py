@@ -1,7 +1,6 @@
-"""Configs and loaders' states, whose mistakes are a ValueError or a TypeError that imfeed itself words."""
+"""Configs, loaders' states and policy strings, whose mistakes are a ValueError or a TypeError that imfeed words."""
 
 import json
-import traceback
 from contextlib import suppress
 from functools import partial, wraps
 from unittest import mock
@@ -10,9 +9,10 @@ import yaml
 
 import imfeed
 from fuzz.targets.arrays import npy
-from fuzz.trials import Case, is_about_data
+from fuzz.trials import Case, is_worded
 from imfeed import transforms as T
 
+from served_shards import write_shards
 from support import noise, numbered
 
 _TOML = b"""version = 1
@@ -42,13 +42,6 @@ _LOADERS = (
 )
 
 
-def _is_worded(error):
-    """Whether imfeed raised it on purpose. A place in the config before Python's own complaint is not enough."""
-    frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
-    on_purpose = frame.filename.startswith(imfeed.__path__[0]) and frame.line.startswith("raise")
-    return is_about_data(error) or (isinstance(error, ValueError | TypeError) and on_purpose)
-
-
 def _load_nearby(folder, source, root, **options):
     """A mutated config must not send imfeed through the rest of the disk, or to a download."""
     if root != folder or any(mark in str(source) for mark in ("/", "~", "..", "*")):
@@ -68,7 +61,7 @@ def _read_config(path, _):
 
 
 def config_cases(_):
-    case = partial(Case, use=_read_config, allows=_is_worded)
+    case = partial(Case, use=_read_config, allows=is_worded)
     data = {"x.npy": npy(noise(4, 6, 6, 3)), "y.npy": npy([0, 1, 0, 1])}
     yield case({"a.toml": _TOML} | data)
     for number, loader in enumerate(_LOADERS):
@@ -89,8 +82,24 @@ def _resume(make, path, _):
         make().load_state_dict(loader.state_dict())
 
 
-def state_cases(_):
-    for options in ({"shuffle": True}, {"shuffle": "blocks", "rank": 1, "world_size": 2}, {"weights": "balanced"}):
-        make = partial(imfeed.Loader, numbered(7), 2, transforms=[T.RandomCrop(4)], threads=0, **options)
+def state_cases(folder):
+    for data, options in (
+        (numbered(7), {"shuffle": True}),
+        (numbered(7), {"shuffle": "blocks", "rank": 1, "world_size": 2}),
+        (numbered(7), {"weights": "balanced"}),
+        (numbered(7), {"shuffle": True, "buckets": [(4, 4), (4, 6)], "transforms": [T.ToBucket()]}),
+        (imfeed.load(write_shards(folder / "shards", [3, 2, 2]), "train"), {"shuffle": "shards", "lanes": 2}),
+    ):
+        make = partial(imfeed.Loader, data, 2, threads=0, **{"transforms": [T.RandomCrop(4)]} | options)
         next(iter(loader := make()))
-        yield Case({"state": json.dumps(loader.state_dict()).encode()}, partial(_resume, make), allows=_is_worded)
+        yield Case({"state": json.dumps(loader.state_dict()).encode()}, partial(_resume, make), allows=is_worded)
+
+
+def _augment(path, _):
+    policy = T.TimmAugment(path.read_bytes().decode(errors="replace"))
+    list(imfeed.Loader(imfeed.from_arrays(noise(4, 6, 6, 3)), 4, transforms=[policy], threads=0))
+
+
+def policy_cases(_):
+    for text in (b"rand-m9-mstd0.5-inc1-mmax20-n3-p1", b"rand-t3aw-n2", b"original-mstd0.5", b"augmix-m5-w4-d2-a0.5"):
+        yield Case({"policy": text}, _augment, allows=is_worded)
