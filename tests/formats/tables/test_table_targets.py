@@ -198,6 +198,14 @@ def test_a_bad_row_is_a_problem(tmp_path, cell, fault):
         imfeed.Loader(dataset, 2, fields=("image", "objects"))
 
 
+@pytest.mark.parametrize("box_format", [None, "xyxy", "cxcywh"])
+@pytest.mark.parametrize("vast", [4e38, 1e308])
+def test_a_box_beyond_float32_is_refused_without_an_overflow(box_format, vast):
+    table = {"image": PHOTOS[:1], "objects": [{"bbox": [[vast] * 4]}]}
+    with pytest.raises(DataError, match="lies far outside"):
+        imfeed.from_table(table, box_format=box_format).sample(0)
+
+
 def test_real_metadata():
     folder = real("targets/hf-objects")
     rows = {

@@ -20,7 +20,6 @@ from imfeed.io.text import UTF8, decoded
 
 _Id: TypeAlias = int | float | str
 _Side: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=1 << 24)]
-_LARGEST = 1e30  # within float32, also where two are added
 _NO_SHAPE = (b"", b"null", b"[]", b"[[]]", b"{}", b'""')
 
 
@@ -169,7 +168,7 @@ class _Parser:
             objects[at].bbox = self._derived_box(objects[at], rows[at])
         boxes = np.fromiter((each.bbox for each in objects), np.dtype((np.float64, 4)), len(objects))
         arrays = {
-            "boxes": to_corners(boxes.clip(-_LARGEST, _LARGEST), "xywh"),
+            "boxes": to_corners(boxes, "xywh"),
             "labels": labels,
             "iscrowd": np.array([bool(each.iscrowd) for each in objects], np.int64),
             "object_ids": _id_array([each.id for each in objects]),
