@@ -210,6 +210,7 @@ def test_augmix_refuses_targets():
         ("rnd-m9", "Did you mean 'rand'"),
         ("rand-mstdinf", "write mstd101"),
         ("rand-m9-m8", "each once"),
+        pytest.param("rand-m" + "9" * 5000, "cannot have", id="more digits than int takes"),
         ("rand-w0", "cannot have 'w0'"),
         ("rand-m9.5", "whole number"),
         ("rand-p2", "within 0..1"),

@@ -141,7 +141,7 @@ def _settings(name: str, sections: list[str], defaults: dict[str, Any]) -> dict[
     """timm passes over a section that it cannot read, which would hide a mistake here."""
     given: dict[str, Any] = {}
     for section in sections:
-        found = re.fullmatch(r"(t)(.*)|([a-z]+)(\d+\.?\d*)", section, re.ASCII)
+        found = re.fullmatch(r"(t)(.*)|([a-z]+)(\d{1,30}(?:\.\d*)?)", section, re.ASCII)
         key, text = filter(lambda part: part is not None, found.groups()) if found else (None, "")
         if key not in defaults or key in given:
             remedy = " For a uniform magnitude, write mstd101." * (section == "mstdinf" and "mmax" in defaults)
