@@ -1,6 +1,8 @@
 """The files that describe a folder's images: tables, lists, captions, known layouts, mask legends and pair lists."""
 
 import io
+import json
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -44,11 +46,19 @@ def descriptions_cases(_):
     yield from _each_first({"images/1.txt": "A café, 2 cats.\n".encode(), "images/2.png.txt": b"A dog."}, flat)
 
 
-def _matlab(**arrays):
+def _as_matlab(content):
+    """From JSON, since SciPy's reader can crash on damaged bytes. A dict of lists becomes an array of structs."""
     from scipy.io import savemat
 
-    savemat(file := io.BytesIO(), arrays)
-    return b"MATLAB 5.0".ljust(116) + file.getvalue()[116:]  # without the time of day
+    def array(value):
+        if isinstance(value, dict):
+            return np.array(list(zip(*value.values(), strict=True)), [(key, object) for key in value])
+        return value
+
+    with suppress(Exception):
+        savemat(file := io.BytesIO(), {name: array(value) for name, value in json.loads(content).items()})
+        return file.getvalue()
+    return content
 
 
 def known_layouts_cases(_):
@@ -67,11 +77,16 @@ def known_layouts_cases(_):
 
 
 def matlab_cases(_):
-    flowers = {"imagelabels.mat": _matlab(labels=[1.0, 2, 1]), "setid.mat": _matlab(trnid=[1], valid=[2], tstid=[3])}
-    yield from _each_first(flowers, [f"jpg/image_0000{at}.png" for at in (1, 2, 3)])
-    synsets = np.array([(1, "n02"), (2, "n01")], [("ILSVRC2012_ID", object), ("WNID", object)])
-    devkit = {"ILSVRC2012_validation_ground_truth.txt": b"2\n1\n", "meta.mat": _matlab(synsets=synsets)}
-    yield from _each_first(devkit, [f"val/ILSVRC2012_val_0000000{at}.png" for at in (1, 2)])
+    flowers = {"imagelabels.mat": b'{"labels": [1.0, 2, 1]}', "setid.mat": b'{"trnid": 1, "valid": [2], "tstid": [3]}'}
+    devkit = {"meta.mat": b'{"synsets": {"ILSVRC2012_ID": [1, 2], "WNID": ["n02", "n01"]}}'}
+    validation = {f"val/ILSVRC2012_val_0000000{at}.png": _PNG for at in (1, 2)}
+    for files, rest in (
+        (flowers, {f"jpg/image_0000{at}.png": _PNG for at in (1, 2, 3)}),
+        (devkit, validation | {"ILSVRC2012_validation_ground_truth.txt": b"2\n1\n"}),
+    ):
+        for name, content in files.items():
+            others = {other: _as_matlab(files[other]) for other in files if other != name}
+            yield Case({name: content} | others | rest, partial(read_above, 0), _as_matlab)
 
 
 def pairs_cases(_):

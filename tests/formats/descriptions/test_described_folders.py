@@ -320,6 +320,17 @@ def test_flowers(tmp_path):
     assert [each.labels.tolist() for each in data.values()] == [[101, 0], [0], [76]]
 
 
+@pytest.mark.parametrize("number", [1.5, np.nan, np.inf, 1e300])
+def test_flowers_whose_labels_are_not_whole(tmp_path, number):
+    savemat = extra("scipy.io").savemat
+    write_images(tmp_path, [f"jpg/image_{at:05}.jpg" for at in range(1, 4)])
+    savemat(tmp_path / "imagelabels.mat", {"labels": [[1, number, 2]]})
+    savemat(tmp_path / "setid.mat", {"trnid": [[3]], "valid": [[2]], "tstid": [[1]]})
+    with pytest.warns(imfeed.DataWarning) as told:
+        assert len(imfeed.load(tmp_path, "train")) == 3
+    assert any("labels are not whole numbers" in str(each.message) for each in told)
+
+
 def test_oxford_pets(tmp_path):
     lists = {
         "annotations__trainval_txt": ["great_dane_1 2 2 1", "Sphynx_1 1 1 1"],

@@ -57,7 +57,7 @@ def _part_of(path: Path, is_native: bool) -> Part:
 
 
 def _convert(path: Path, is_native: bool, target: BinaryIO) -> dict[str, Any]:
-    found = _variables(path, _VARIABLES)
+    found = variables_in(path, _VARIABLES)
     svhn = "X" in found and found["X"].shape[:3] == (32, 32, 3) and found["X"].ndim <= 4
     if svhn:  # MATLAB drops a last axis of length 1
         images = found["X"].reshape(32, 32, 3, found["X"].size // _PIXELS, order="F").transpose(3, 2, 0, 1)
@@ -88,7 +88,11 @@ def _convert(path: Path, is_native: bool, target: BinaryIO) -> dict[str, Any]:
 def _numbers(values: Array, key: str, count: int) -> Array:
     if values.size != count:
         raise ValueError(f"It holds {count} images, but {key} has {values.size} labels.")
-    if values.dtype.kind not in "uif" or not (np.isfinite(values).all() and (values % 1 == 0).all()):
+    return whole_numbers(values, key)
+
+
+def whole_numbers(values: Array, key: str) -> Array:
+    if values.dtype.kind not in "uif" or not ((np.abs(values) < 2.0**63).all() and (values % 1 == 0).all()):
         raise ValueError(f"The labels in {key} are not whole numbers.")
     return values.ravel().astype(np.int64)
 
@@ -104,12 +108,12 @@ def _digits(labels: Array) -> Array:
 
 def _cifar_classes(path: Path, *, hundred: bool) -> tuple[str, ...] | None:
     name, key = ("meta.mat", "fine_label_names") if hundred else ("batches.meta.mat", "label_names")
-    if (meta := path.with_name(name)).is_file() and key in (found := _variables(meta, (key,))):
+    if (meta := path.with_name(name)).is_file() and key in (found := variables_in(meta, (key,))):
         return tuple("".join(map(str, np.ravel(cell))).strip() for cell in found[key].ravel())
     return CIFAR10_CLASSES if not hundred and "_batch" in path.name else None
 
 
-def _variables(path: Path, names: tuple[str, ...]) -> dict[str, Array]:
+def variables_in(path: Path, names: tuple[str, ...], *, squeezed: bool = False) -> dict[str, Array]:
     start = head(path)
     if path.name == "digitStruct.mat":
         raise DataError(
@@ -125,7 +129,7 @@ def _variables(path: Path, names: tuple[str, ...]) -> dict[str, Array]:
         raise refusal(path, "a MATLAB file of version 5 to 7")
     scipy_io = import_extra("scipy.io", "Reading .mat files")
     try:
-        found = scipy_io.loadmat(str(path), variable_names=names, appendmat=False)
+        found = scipy_io.loadmat(str(path), variable_names=names, appendmat=False, squeeze_me=squeezed)
     except MemoryError:
         raise
     except Exception as error:  # SciPy has no one class for a bad file

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from imfeed.core.errors import DataError, import_extra
-from imfeed.core.ndarrays import Array
+from imfeed.core.errors import DataError
+from imfeed.formats.arrays.mat import variables_in, whole_numbers
 from imfeed.formats.folder_tree import Folder
 from imfeed.formats.tables.delimited import bad_line, lines_of
 from imfeed.formats.tables.image_list import NamedImages
@@ -56,13 +56,9 @@ def _table(path: Path, options: Options, files: Sequence[str], **cells: Sequence
     return NamedImages(path, list(files), columns, range(1, len(files) + 1), options)
 
 
-def _matlab(path: Path, *names: str) -> list[Array]:
-    loadmat = import_extra("scipy.io", f"Reading {path.name}").loadmat
-    try:
-        found = loadmat(str(path), variable_names=names, squeeze_me=True)
-    except Exception as error:  # SciPy has no one class for a bad file
-        raise DataError(f"{path} is truncated or damaged ({error}). Download it again.") from None
-    return [np.ravel(found[name]) for name in names]
+def _matlab_numbers(path: Path, *names: str) -> list[list[int]]:
+    found = variables_in(path, names)
+    return [whole_numbers(found[name], name).tolist() for name in names]
 
 
 def _cub(options: Options, images: Path, labels: Path, parts: Path) -> _Tables:
@@ -73,10 +69,10 @@ def _cub(options: Options, images: Path, labels: Path, parts: Path) -> _Tables:
 
 
 def _flowers(options: Options, labels: Path, parts: Path) -> _Tables:
-    label = dict(enumerate((_matlab(labels, "labels")[0].astype(int) - 1).tolist(), 1))
-    chosen = zip(("train", "valid", "test"), _matlab(parts, "trnid", "valid", "tstid"), strict=True)
+    label = {at: number - 1 for at, number in enumerate(_matlab_numbers(labels, "labels")[0], 1)}
+    chosen = zip(("train", "valid", "test"), _matlab_numbers(parts, "trnid", "valid", "tstid"), strict=True)
     return {
-        split: _table(parts, options, [f"image_{at:05}" for at in ids], label=[label[at] for at in ids.tolist()])
+        split: _table(parts, options, [f"image_{at:05}" for at in ids], label=[label[at] for at in ids])
         for split, ids in chosen
     }
 
@@ -101,7 +97,9 @@ def _imagenet_validation(path: Path, options: Options, labels: Sequence[str]) ->
 
 def _imagenet_devkit(options: Options, truth: Path, meta: Path) -> _Tables:
     """The devkit numbers the classes in an order of its own, so its numbers are turned into WordNet's ids."""
-    names = {int(each["ILSVRC2012_ID"]): str(each["WNID"]) for each in _matlab(meta, "synsets")[0]}
+    synsets = variables_in(meta, ("synsets",), squeezed=True)["synsets"].ravel()
+    numbers = whole_numbers(np.array(synsets["ILSVRC2012_ID"].tolist()), "ILSVRC2012_ID")
+    names = dict(zip(numbers.tolist(), map(str, synsets["WNID"]), strict=True))
     return _imagenet_validation(truth, options, [names[int(row[0])] for row in _rows(truth, options, 1)])
 
 
