@@ -46,7 +46,7 @@ def guided(trials, seeds, seconds, seed, scratch):
 
     flags = f"-seed={seed} -max_len={6000 + max(map(len, seeds))} -verbosity=0 -handle_int=0 -handle_term=0".split()
     atheris.Setup(["fuzz", str(corpus), *flags, f"-artifact_prefix={trials.out}/"], run, custom_mutator=mutate)
-    atheris.Fuzz()
+    return atheris.Fuzz()
 
 
 def _varied(data, rng):
