@@ -16,11 +16,11 @@ source = "026c82f"
 
 
 def contender(batches: Callable[..., Iterable[Any]], remark: str = "", **options: Any) -> Contender:
-    return Contender(f"release{remark}", batches, options=options, variables=_variables)
+    return Contender(f"release{remark}", batches, options=options, variables=variables)
 
 
 @functools.cache
-def _variables() -> dict[str, str]:
+def variables() -> dict[str, str]:
     """One copy serves every workload, so that it compiles its kernels once."""
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)

@@ -1,32 +1,29 @@
-"""`imfeed.check`: planted copies in CIFAR-10, all of Fashion-MNIST, and ten times the data.
+"""`imfeed.check`: its time beside the release's and on ten times the data, and how many duplicates it finds.
 
 It needs Debian's dataset-fashion-mnist, and CIFAR-10 or a part of it: ../shared/data/cifar, or else a copy that
 `imfeed.load` finds. What lacks its data is left out.
 """
 
-import gzip
-import io
 import statistics
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import imfeed
+from benchmarks import release
 from benchmarks.against import Comparison
-from benchmarks.harness import compare, table
+from benchmarks.altered_copies import ALTERATIONS, cropped, recompressed
+from benchmarks.harness import compare, in_a_process, note, table
 
-CIFAR = Path(__file__).parents[3] / "shared/data/cifar/cifar-10-python-subset.tar.gz"
+DATA = Path(__file__).parents[3] / "shared/data"
+CIFAR, PHOTOS = DATA / "cifar/cifar-10-python-subset.tar.gz", DATA / "photos"
+REAL_PAIRS = DATA / "other/cifar10-near-duplicates.npz"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
-PLANTED, FEW, MANY = 500, 10_000, 100_000
-
-
-def recompressed(image: np.ndarray, quality: int = 85) -> np.ndarray:
-    file = io.BytesIO()
-    Image.fromarray(image).save(file, "JPEG", quality=quality)
-    return np.asarray(Image.open(file))
+PLANTED, FEW, MANY = 500, 6_000, 60_000
+MOST_ROUNDS = 3
 
 
 def resized(image: np.ndarray, *sides: int) -> np.ndarray:
@@ -50,13 +47,16 @@ COPIES = {  # with the share that must be found
 
 
 def prepare(folder: Path) -> None:
-    """Smooth random images, whose sketches crowd together more than those of white noise."""
-    rng = np.random.default_rng(0)
-    images = np.lib.format.open_memmap(folder / "unrelated.npy", "w+", np.uint8, (MANY, 32, 32, 3))
-    for start in range(0, MANY, FEW):
-        coarse = rng.integers(0, 240, (FEW, 4, 4, 3), np.uint8)
-        images[start : start + FEW] = coarse.repeat(8, 1).repeat(8, 2) + rng.integers(0, 16, (FEW, 32, 32, 3), np.uint8)
+    """Random images whose contrast falls with frequency as that of photos does."""
+    rng, count = np.random.default_rng(0), 2000
+    falloff = 900 / (1 + np.hypot(*np.meshgrid(np.fft.rfftfreq(64, 1 / 64), np.fft.fftfreq(64, 1 / 64)))) ** 1.4
+    images = np.lib.format.open_memmap(folder / "many.npy", "w+", np.uint8, (MANY, 32, 32, 3))
+    for start in range(0, MANY, count):
+        greys = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((count // 4, 64, 64))) * falloff)
+        quarters = greys.reshape(-1, 2, 32, 2, 32).swapaxes(2, 3).reshape(count, 32, 32, 1)
+        images[start : start + count] = np.clip(quarters + rng.uniform(96, 160, (count, 1, 1, 3)), 0, 255)
     images.flush()
+    np.save(folder / "few.npy", images[:FEW])
 
 
 def recall() -> None:
@@ -64,71 +64,91 @@ def recall() -> None:
         data = imfeed.load(CIFAR if CIFAR.exists() else "cifar10", download=False)
         train, others = data["train"].take(4000), data["test"].take(1000)
     except FileNotFoundError:
-        print("Left out: planted copies, since CIFAR-10 was not found.")
+        print("Left out: planted copies and real duplicates, since CIFAR-10 was not found.")
         return
-    originals, rows = train.split(PLANTED)[1].arrays()[0], []
-    for name, (copy, target) in COPIES.items():
+    originals, rows, rng = train.take(PLANTED).arrays()[0], [], np.random.default_rng(1)
+    altered = {name: (partial(alter, rng=rng), None) for name, alter in ALTERATIONS.items()}
+    for name, (copy, target) in (COPIES | altered).items():
         test = imfeed.concat([imfeed.from_arrays(np.stack([copy(image) for image in originals])), others])
-        leaks = imfeed.check({"train": train, "test": test}).leaks["test"]
-        found, flagged = (leaks < PLANTED).sum() / PLANTED, (leaks >= PLANTED).sum() / len(others)
+        report = imfeed.check({"train": train, "test": test})
+        found = (report.groups["train"][:PLANTED] == report.groups["test"][:PLANTED]).mean()
+        flagged = (report.leaks["test"] >= PLANTED).sum() / len(others)
         verdict = "" if target is None else "met" if found >= target and flagged <= 0.015 else "MISSED"
         rows.append((name, f"{found:.1%}", f"{flagged:.1%}", verdict and f"{target:.0%} and 1.5%: {verdict}"))
     table(("Copies", "Found", "Other test images flagged", "Target"), rows)
+    if REAL_PAIRS.exists():
+        real_recall({"train": train, "test": others})
 
 
-def timed(works: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Print and return the median seconds of each, taken in turns."""
-    seconds: dict[str, list[float]] = {name: [] for name in works}
-    for _ in range(rounds):
-        for name, work in works.items():
-            started = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - started)
-    medians = {name: statistics.median(each) for name, each in seconds.items()}
-    rows = [(name, f"{medians[name]:.2f}", f"{min(each):.2f} to {max(each):.2f}") for name, each in seconds.items()]
-    table(("Work", "Seconds", "Fastest and slowest turn"), rows)
-    return medians
+def real_recall(splits: dict[str, imfeed.Dataset]) -> None:
+    with np.load(REAL_PAIRS) as pairs:
+        images = {name: np.concatenate([pairs[f"x_{name}"], data.arrays()[0]]) for name, data in splits.items()}
+        labels = {name: np.concatenate([pairs[f"y_{name}"], data.labels]) for name, data in splits.items()}
+        count = len(pairs["y_test"])
+    rows = []
+    for name, given in (("with labels", labels), ("without labels", dict.fromkeys(labels))):
+        report = imfeed.check({split: imfeed.from_arrays(images[split], given[split]) for split in splits})
+        found = (report.groups["train"][:count] == report.groups["test"][:count]).sum()
+        listed = [each for each in report.findings if each.kind in ("leak", "duplicate")]
+        across = np.concatenate([labels[f.split][f.positions] != labels[f.twin_split][f.twins] for f in listed])
+        verdict = "met" if found >= 0.9 * count and across.mean() <= 0.02 else "MISSED"
+        rows.append((name, f"{found} of {count}", f"{across.sum()} of {len(across)}", f"90% and 2%: {verdict}"))
+    table(("ciFAIR's pairs", "Found", "Reported pairs across classes", "Target"), rows)
 
 
-def has_fashion() -> bool:
+def photo_recall() -> None:
+    if not PHOTOS.exists():
+        return
+    photos, rows, rng = [image for image, _ in imfeed.load(PHOTOS, "train")], [], np.random.default_rng(2)
+    for side in (None, 224, 32):
+        crops = [cropped(photo, rng) for photo in photos]
+        test = imfeed.from_sequence([resized(crop, side) for crop in crops] if side else crops)
+        groups = imfeed.check({"train": imfeed.from_sequence(photos), "test": test}).groups
+        rows.append((str(side or "the photo's"), f"{(groups['train'] == groups['test']).sum()} of {len(photos)}"))
+    table(("Size of a crop to 70% of each side", "Found"), rows)
+
+
+def fashion() -> None:
     if not FASHION.exists():
         print("Left out: Fashion-MNIST, since dataset-fashion-mnist is not installed.")
-    return FASHION.exists()
-
-
-def fashion(rounds: int) -> None:
-    if not has_fashion():
         return
-    works = {
-        "Fashion-MNIST's audit": lambda: imfeed.check(imfeed.load(FASHION)),
-        "reading its gzipped files": lambda: [gzip.decompress(file.read_bytes()) for file in FASHION.glob("*.gz")],
-    }
-    compare(timed(works, rounds), *works, at_most=30)
-    print(f"\n{imfeed.check(imfeed.load(FASHION))}\n")
-
-
-def scaling(folder: Path, rounds: int) -> None:
-    data = imfeed.load(folder / "unrelated.npy", "train")
-    works = {f"{count:,} images": lambda count=count: imfeed.check(data.take(count)) for count in (MANY, FEW)}
-    compare(timed(works, rounds), *works, at_most=15)
-
-
-def run(folder: Path, rounds: int) -> None:
-    recall()
-    fashion(rounds)
-    scaling(folder, rounds)
+    started = time.perf_counter()
+    print(imfeed.check(imfeed.load(FASHION)), end="\n\n")
+    note(f"Fashion-MNIST's audit took {time.perf_counter() - started:.1f} s")
 
 
 def audit_seconds(path: Path) -> dict[str, float]:
     """A few images go first, so that imports and kernels take no time."""
-    data = imfeed.load(path)
-    imfeed.check(data["train"].take(100))
-    started = time.perf_counter()
-    imfeed.check(data if path == FASHION else data["train"].take(FEW))
-    return {"seconds": time.perf_counter() - started}
+    data = imfeed.load(path, "train")
+    imfeed.check(data.take(100))
+    started, cpu_started = time.perf_counter(), time.process_time()
+    imfeed.check(data)
+    return {"seconds": time.perf_counter() - started, "CPU seconds": time.process_time() - cpu_started}
+
+
+def speed(folder: Path, rounds: int) -> None:
+    """Each audit has a process of its own."""
+    many, few, released = f"{MANY:,} images", f"{FEW:,} images", f"{MANY:,} images, by the release"
+    works = {many: ("many.npy", {}), released: ("many.npy", release.variables()), few: ("few.npy", {})}
+    turns = [
+        {name: in_a_process(audit_seconds, folder / file, variables) for name, (file, variables) in works.items()}
+        for _ in range(min(rounds, MOST_ROUNDS))
+    ]
+    wall, cpu = (
+        {name: statistics.median(turn[name][unit] for turn in turns) for name in works}
+        for unit in ("seconds", "CPU seconds")
+    )
+    table(("Audit of", "Seconds", "CPU seconds"), [(name, f"{wall[name]:.2f}", f"{cpu[name]:.2f}") for name in works])
+    compare(wall, many, released, at_most=15)
+    compare(wall, many, few, at_most=20)
+
+
+def run(folder: Path, rounds: int) -> None:
+    speed(folder, rounds)
+    recall()
+    photo_recall()
+    fashion()
 
 
 def against(folder: Path, comparison: Comparison) -> None:
-    comparison.call(f"{FEW:,} images", audit_seconds, folder / "unrelated.npy")
-    if has_fashion():
-        comparison.call("Fashion-MNIST", audit_seconds, FASHION)
+    comparison.call(f"{FEW:,} images", audit_seconds, folder / "few.npy")

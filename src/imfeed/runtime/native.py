@@ -27,12 +27,14 @@ from imfeed.core.home import atomic_write, exclusive, home
 Kernel: TypeAlias = Callable[..., int]
 
 KERNELS = (
+    "align",
     "blend",
     "dispatch",
     "checksums",
     "crop",
     "gather",
     "moments",
+    "nearest",
     "paint",
     "permute",
     "rays",

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def test_json_keeps_its_form():
                 "severity": "error",
                 "split": "test",
                 "message": "1 of 2 images has a duplicate in train (0 exact, 1 near).",
-                "samples": [{**sample, "twin": twin, "exact": False}],
+                "samples": [{**sample, "twin": twin, "exact": False, "certainty": "certain"}],
             }
         ],
     }
@@ -82,6 +83,20 @@ def test_the_page_holds_both_images_of_a_pair_and_fetches_nothing():
     np.testing.assert_array_equal(
         [by_pillow(base64.b64decode(one)) for one in shown], [np.fliplr(IMAGES[0]), IMAGES[0]]
     )
+
+
+def test_the_index_has_one_entry_with_a_count_for_each_split_and_kind():
+    a, b, c = IMAGES[:3]
+    write_files({"train/x/0.png": a, "train/y/0.png": c, "test/y/0.png": a, "test/x/1.png": b, "test/y/2.png": b})
+    run("data", "--html", "page.html")
+    index = re.findall(r'<a href="#(\w+)">.*?</span>(.*?)</a>', page := Path("page.html").read_text())
+    assert [entry for _, entry in index] == [
+        "test: Leak from train (1 image)",
+        "test: Duplicates (1 image)",
+        "test: Same image, different labels (2 images)",
+    ]
+    assert [anchor for anchor, _ in index] == re.findall(r'<h2 id="(\w+)"', page)
+    assert page.count("with another label") == 2
 
 
 def test_the_page_never_replaces_data():

@@ -55,7 +55,9 @@ def test_planted_copies_of_real_images_are_found_and_the_others_left_alone(path)
     recall = dict(zip(COPIES, np.bincount([at // 100 for at, twin in found if at == twin]).tolist(), strict=True))
     assert recall["exact"] == 100
     assert min(recall.values()) >= 96, recall
-    assert report.leaks["test"].max() < len(planted)
+    unplanted = [(at - len(planted), twin) for at, twin in found if at >= len(planted)]
+    assert len(unplanted) <= (0 if path == "mnist" else 5)  # CIFAR-10 has leaks of its own
+    assert all(others.labels[at] == train.labels[twin] for at, twin in unplanted)
 
 
 def test_thin_ones_by_different_hands_are_no_duplicates():
@@ -93,13 +95,15 @@ def test_a_grey_copy_is_a_duplicate():
     assert [positions.tolist() for positions in leaks.values()] == [[0], [0]]
 
 
-def test_a_logo_another_colour_or_another_faint_pattern_makes_another_image():
+def test_a_logo_another_colour_or_another_faint_pattern_is_never_certain():
     image = scenery(1)[0] // 2 + 64
     marked = image.copy()
     marked[10:12, 10:12] += 50
     tinted = np.clip(image + np.array([40, -20, 0]), 0, 255).astype(np.uint8)  # of the same brightness
     ramp = np.arange(32, dtype=np.uint8)[:, None, None].repeat(32, axis=1).repeat(3, axis=2) // 3
-    assert not check(train=[image, ramp], test=[marked, tinted, ramp + 8]).leaks["test"].size
+    leak = check(train=[image, ramp], test=[marked, tinted, ramp + 8]).findings[0]
+    assert (leak.positions.tolist(), leak.twins.tolist()) == ([0, 1], [0, 0])
+    assert leak.certainty.tolist() == ["probable", "probable"]
 
 
 def test_equal_bytes_in_another_shape_are_no_copy():
@@ -153,7 +157,7 @@ def test_a_crowd_costs_a_few_comparisons_for_each_image(crowd, monkeypatch):
     assert sum(compared) <= 6 * 3000
 
 
-def test_pixels_are_not_kept(monkeypatch):
+def test_only_thumbnails_are_kept(monkeypatch):
     class Generated:
         def __len__(self):
             return 1500
@@ -169,7 +173,7 @@ def test_pixels_are_not_kept(monkeypatch):
     finally:
         tracemalloc.stop()
     assert pairs(report, "duplicate") == {("train", "train"): [(1499, 0)]}
-    assert peak < 1500 * 128 * 128 / 4
+    assert peak < 1500 * 128 * 128 / 3
 
 
 def test_the_report_does_not_depend_on_the_threads(monkeypatch):

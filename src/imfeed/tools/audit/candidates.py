@@ -6,7 +6,7 @@ import numpy as np
 
 from imfeed.core.ndarrays import Array, Integers
 from imfeed.runtime.draws import key, keys_for
-from imfeed.tools.audit.spectra import luma, spectrum
+from imfeed.tools.audit.spectra import spectrum
 
 _SIDE = 8
 SKETCH_LENGTH = _SIDE * _SIDE
@@ -19,11 +19,11 @@ _LEAVES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256  # larger products wake BLAS's threads, which then spin on the cores that ours need
 
 
-def sketches(images: Array) -> Array:
+def sketches(planes: Array) -> Array:
     """For each image an int16 vector of length _UNIT, or zeros if it is flat. Mirroring negates its second half."""
-    spectra = spectrum(luma(images), _SIDE, _SIDE)
+    spectra = spectrum(planes, _SIDE, _SIDE)
     spectra[:, 0, 0] = 0
-    rows = np.concatenate([spectra[:, :, start::2].reshape(len(images), _EVEN) for start in (0, 1)], axis=1)
+    rows = np.concatenate([spectra[:, :, start::2].reshape(len(planes), _EVEN) for start in (0, 1)], axis=1)
     contrast = np.linalg.norm(rows, axis=1, keepdims=True)
     unit: Array = np.rint(rows * _UNIT / np.where(contrast < _LEAST_CONTRAST, np.inf, contrast))
     return unit.astype(np.int16)

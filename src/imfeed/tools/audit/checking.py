@@ -67,7 +67,7 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
             findings.append(Finding("unopened", name, str(error)))
     survey = Survey(splits)
     duplicates = find_duplicates(survey)
-    del survey.sketches, survey.digests  # the report keeps the survey, and these are most of its memory
+    del survey.sketches, survey.digests, survey.thumbnails  # most of the memory, and the report keeps the survey
     labels = CommonLabels(survey)
     findings += image_findings(survey)
     findings += band_findings(survey)

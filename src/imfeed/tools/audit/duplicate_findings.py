@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from imfeed.core.ndarrays import Integers
+from imfeed.core.ndarrays import Array, Integers
 from imfeed.core.printing import counted
 from imfeed.tools.audit.common_labels import CommonLabels
 from imfeed.tools.audit.duplicates import Duplicates
-from imfeed.tools.audit.findings import Finding
+from imfeed.tools.audit.findings import CERTAINTIES, Finding
 from imfeed.tools.audit.survey import Survey
 
 
@@ -24,29 +24,43 @@ def duplicate_findings(
             if not len(samples):
                 continue
             exact = int((duplicates.originals[samples] == duplicates.originals[partners[samples]]).sum())
+            certainty = duplicates.certainties(samples, partners[samples])
             kind = "duplicate" if split == other else "leak" if other == train else "shared"
             place = "earlier in the split" if split == other else f"in {other}"
             message = (
                 f"{len(samples):,} of {counted(own.stop - own.start)} {'has' if len(samples) == 1 else 'have'} "
-                f"a duplicate {place} ({exact:,} exact, {len(samples) - exact:,} near)."
+                f"a duplicate {place} ({exact:,} exact, {len(samples) - exact:,} near).{_how_sure(certainty)}"
             )
-            yield Finding(kind, split, message, samples - own.start, other, partners[samples] - span.start)
-    yield from _label_conflicts(survey, duplicates.groups, labels)
+            twins = partners[samples] - span.start
+            yield Finding(kind, split, message, samples - own.start, other, twins, certainty=certainty)
+    yield from _label_conflicts(survey, duplicates, labels)
+
+
+def _how_sure(certainty: Array) -> str:
+    """Nothing if every pair is certain."""
+    counts = {word: count for word in CERTAINTIES if (count := int((certainty == word).sum()))}
+    if counts.keys() == {"certain"}:
+        return ""
+    return " " + ", ".join(f"{count:,} {'is' if count == 1 else 'are'} {word}" for word, count in counts.items()) + "."
 
 
 def _partners(duplicates: Duplicates, span: slice) -> Integers:
-    """For each sample, an earlier duplicate within the span, or -1. Exact ones come first, then compared ones."""
+    """For each sample, an earlier duplicate within the span, or -1. The surest comes first."""
     total = len(duplicates.groups)
     samples = np.arange(total)
     copies = _lowest(duplicates.originals[span], samples[span], total)
     compared = _lowest(duplicates.links.ravel(), copies[duplicates.links[:, ::-1].ravel()], total)
-    related = _lowest(duplicates.groups[span], samples[span], total)
-    choices = [copies[duplicates.originals], compared[duplicates.originals], related[duplicates.groups]]
+    same = _lowest(duplicates.pictures[span], samples[span], total)
+    choices = [copies[duplicates.originals], compared[duplicates.originals], same[duplicates.pictures]]
+    for pairs in (duplicates.altered[duplicates.is_probable], duplicates.altered):
+        choices.append(_lowest(pairs.ravel(), same[pairs[:, ::-1].ravel()], total)[duplicates.pictures])
+    choices.append(_lowest(duplicates.groups[span], samples[span], total)[duplicates.groups])
     return np.select([choice < samples for choice in choices], choices, -1)
 
 
-def _label_conflicts(survey: Survey, groups: Integers, labels: CommonLabels) -> Iterator[Finding]:
+def _label_conflicts(survey: Survey, duplicates: Duplicates, labels: CommonLabels) -> Iterator[Finding]:
     """Each sample is compared with the first labelled one of its group."""
+    groups = duplicates.groups
     has_duplicate = np.bincount(groups)[groups] > 1
     firsts: dict[int, tuple[Hashable, str, int]] = {}
     for split, span in survey.spans.items():
@@ -59,8 +73,9 @@ def _label_conflicts(survey: Survey, groups: Integers, labels: CommonLabels) -> 
         for other in filter(pairs.__contains__, survey.splits):
             positions, counterparts = np.array(pairs[other], np.int64).T
             subject = "1 image has" if len(positions) == 1 else f"{len(positions):,} images have"
-            message = f"{subject} a duplicate in {other} with another label."
-            yield Finding("label_conflict", split, message, positions, other, counterparts)
+            certainty = duplicates.certainties(span.start + positions, survey.spans[other].start + counterparts)
+            message = f"{subject} a duplicate in {other} with another label.{_how_sure(certainty)}"
+            yield Finding("label_conflict", split, message, positions, other, counterparts, certainty=certainty)
 
 
 def _lowest(keys: Integers, values: Integers, total: int) -> Integers:

@@ -8,8 +8,11 @@ import numpy as np
 from imfeed.core.ndarrays import Array, Flags, Integers, in_parts
 from imfeed.core.progress import progress
 from imfeed.runtime.threads import in_parallel
+from imfeed.tools.audit.altered_copies import find_altered_copies
 from imfeed.tools.audit.candidates import close_pairs
 from imfeed.tools.audit.comparison import same_images
+from imfeed.tools.audit.components import joined
+from imfeed.tools.audit.findings import CERTAINTIES
 from imfeed.tools.audit.survey import Survey
 
 _TREES = 8
@@ -20,10 +23,22 @@ _PIXELS_IN_A_TASK = 1 << 18
 class Duplicates(NamedTuple):
     originals: Integers
     """For each sample, the first that has exactly its pixels."""
+    pictures: Integers
+    """For each sample, the first that a chain of `links` leads to."""
     groups: Integers
-    """For each sample, the first that a chain of duplicates leads to."""
+    """For each sample, the first that a chain of `links` and `altered` pairs leads to."""
     links: Integers
-    """The pairs of originals that were compared and found to be the same image."""
+    """The pairs of originals that were compared and found to be the same image, pixel by pixel."""
+    altered: Integers
+    """The pairs of pictures of which one is an altered copy of the other."""
+    is_probable: Flags
+    """For each of those, whether it stands out by a wide margin."""
+
+    def certainties(self, ones: Integers, others: Integers) -> Array:
+        """How sure it is that these samples, which are duplicates of each other, show the same picture."""
+        pairs, weights = np.sort(self.pictures[np.stack([ones, others], axis=1)]), [len(self.pictures), 1]
+        is_probable = np.isin(pairs @ weights, np.sort(self.altered[self.is_probable]) @ weights)
+        return np.select([pairs[:, 0] == pairs[:, 1], is_probable], CERTAINTIES[:2], CERTAINTIES[2])
 
 
 def find_duplicates(survey: Survey) -> Duplicates:
@@ -41,9 +56,12 @@ def find_duplicates(survey: Survey) -> Duplicates:
             search.learn(pairs, similarity, same)
             links.append(searched[pairs[same]])
             advance(1)
-    groups = np.arange(len(originals))
-    groups[searched] = searched[search.groups]
-    return Duplicates(originals, groups[originals], np.concatenate(links))
+    pictures = np.arange(len(originals))
+    pictures[searched] = searched[search.groups]
+    pictures = pictures[originals]
+    altered, is_probable = find_altered_copies(survey, searched[pictures[searched] == searched])
+    groups = joined(pictures, altered)
+    return Duplicates(originals, pictures, groups, np.concatenate(links), altered, is_probable)
 
 
 class _Search:
@@ -73,22 +91,11 @@ class _Search:
         return np.stack(np.divmod(distinct, self._count), axis=1), np.concatenate(similarities)[places]
 
     def learn(self, pairs: Integers, similarity: Array, same: Flags) -> None:
-        self.groups = _joined(self.groups, pairs[same])
+        self.groups = joined(self.groups, pairs[same])
         failed = pairs[~same]
         self._rejected = np.sort(np.concatenate([self._rejected, failed[:, 0] * self._count + failed[:, 1]]))
         self._failures += np.bincount(failed.ravel(), minlength=self._count)
         np.maximum.at(self._closest_failure, failed.ravel(), similarity[~same].repeat(2))
-
-
-def _joined(groups: Integers, pairs: Integers) -> Integers:
-    """Merge the groups of each pair. A group is known by its lowest member."""
-    groups = groups.copy()
-    while len(pairs := pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]):
-        ends = groups[pairs]
-        np.minimum.at(groups, ends.max(axis=1), ends.min(axis=1))
-        while not np.array_equal(groups, shortened := groups[groups]):
-            groups = shortened
-    return groups
 
 
 def _compared(survey: Survey, pairs: Integers) -> Flags:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imfeed.core.ndarrays import Integers
+from imfeed.core.ndarrays import Array, Integers
 
 TITLES = {
     "unopened": "Split cannot be opened",
@@ -35,6 +35,8 @@ TITLES = {
     "normalization": "Normalisation differs",
 }
 """Every kind, in the order of the report."""
+CERTAINTIES = ("certain", "probable", "possible")
+"""How sure a pair of duplicates is, the surest first."""
 _ERRORS = ("unopened", "unreadable", "bad_annotation", "leak")
 _MOST_LISTED = 5
 
@@ -50,8 +52,8 @@ class Remark(NamedTuple):
 class Finding:
     """A fault of one `kind` in one `split`, with the `positions` of the samples that have it.
 
-    For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`. For a fault of
-    targets, `field` names them.
+    For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`, and `certainty` says
+    whether each pair is "certain", "probable" or "possible". For a fault of targets, `field` names them.
     """
 
     kind: str
@@ -62,6 +64,7 @@ class Finding:
     twins: Integers = dataclasses.field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     field: str | None = dataclasses.field(default=None, repr=False)
     remarks: Mapping[int, Remark] = dataclasses.field(default_factory=dict, repr=False)
+    certainty: Array = dataclasses.field(default_factory=lambda: np.empty(0, str), repr=False)
 
 
 def severity(finding: Finding) -> str:

@@ -6,10 +6,11 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
+import numpy as np
 from PIL import Image
 
 from imfeed.core.ndarrays import Array, Bytes, shape_text
-from imfeed.core.printing import printable
+from imfeed.core.printing import counted, printable
 from imfeed.data import Dataset
 from imfeed.loader.drawing.captions import caption_of
 from imfeed.loader.drawing.overlays import Painter
@@ -58,12 +59,17 @@ def page(
     splits: Mapping[str, Dataset],
 ) -> str:
     links = sections = ""
-    for number, finding in enumerate(findings):
-        word = severity(finding)
-        heading = f'<span class="{word}">{word}</span>{_text(finding.split)}: {TITLES[finding.kind]}'
-        samples = samples_of(finding, _MOST_SINGLES if finding.twin_split is None else _MOST_PAIRS)
+    topics: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        topics.setdefault((finding.kind, finding.split), []).append(finding)
+    for number, ((kind, split), alike) in enumerate(topics.items()):
+        word = severity(alike[0])
+        heading = f'<span class="{word}">{word}</span>{_text(split)}: {TITLES[kind]} ({_extent(alike)})'
         links += f'<a href="#f{number}">{heading}</a>\n'
-        sections += f'<h2 id="f{number}">{heading}</h2>\n{_section(finding, samples, splits)}'
+        sections += f'<h2 id="f{number}">{heading}</h2>\n'
+        for finding in alike:
+            samples = samples_of(finding, _MOST_SINGLES if finding.twin_split is None else _MOST_PAIRS)
+            sections += _section(finding, samples, splits)
     return f"{_HEAD}<h1>{_text(verdict)}</h1>\n<p>{_text(scope)}</p>\n<nav>\n{links}</nav>\n{sections}</html>\n"
 
 
@@ -73,6 +79,12 @@ def place_of(sample: dict[str, Any]) -> str:
 
 def _text(value: object) -> str:
     return html.escape(printable(value))
+
+
+def _extent(findings: Sequence[Finding]) -> str:
+    """How many images they concern, or else how many they are."""
+    images = len(np.unique(np.concatenate([finding.positions for finding in findings])))
+    return counted(images) if images else counted(len(findings), "finding")
 
 
 def _section(finding: Finding, samples: list[dict[str, Any]], splits: Mapping[str, Dataset]) -> str:
@@ -93,9 +105,8 @@ def _section(finding: Finding, samples: list[dict[str, Any]], splits: Mapping[st
 def _card(sample: dict[str, Any], splits: Mapping[str, Dataset]) -> str:
     content = _figure(sample, splits)
     if "twin" in sample:
-        content = (
-            f"<b>{'Exact' if sample['exact'] else 'Near'} duplicates</b>{content}{_figure(sample['twin'], splits)}"
-        )
+        title = "Exact duplicates" if sample["exact"] else f"Near duplicates ({sample['certainty']})"
+        content = f"<b>{title}</b>{content}{_figure(sample['twin'], splits)}"
     return f'<div class="card">{content}</div>\n'
 
 

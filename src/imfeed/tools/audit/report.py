@@ -30,7 +30,8 @@ class Report:
     """The result of an audit. Print it for a summary.
 
     Attributes:
-        findings: Each has a `kind`, a `split`, a `message`, and `positions`. Pairs have `twin_split` and `twins` too.
+        findings: Each has a `kind`, a `split`, a `message`, and `positions`. Pairs add `twin_split`, `twins`
+            and `certainty`.
         leaks: For each split other than `train`, the positions that have a duplicate in `train`, for `Dataset.drop`.
         groups: For each split, a number for each position that only duplicates share, for `Dataset.split(groups=)`.
     """
@@ -92,8 +93,10 @@ class Report:
             sample["problem"] = finding.remarks[sample["position"]].text
         if (split := finding.twin_split) is not None:
             own, theirs = (self._originals[survey.spans[each]] for each in (finding.split, split))
-            for sample, other in zip(samples, finding.twins[:most].tolist(), strict=True):
+            twins = zip(samples, finding.twins[:most].tolist(), finding.certainty[:most].tolist(), strict=True)
+            for sample, other, certainty in twins:
                 sample.update(twin=survey.describe(split, other), exact=bool(own[sample["position"]] == theirs[other]))
+                sample["certainty"] = certainty
         return samples
 
     def _scope(self) -> str:

@@ -72,18 +72,18 @@ def chroma(images: Array) -> Array:
 def spectrum(planes: Array, rows: int, columns: int) -> Array:
     """The lowest frequencies of each plane. Their squares add up to the plane's mean square, whatever its size."""
     height, width = planes.shape[-2:]
-    coefficients: Array = (_waves(rows, height) / height) @ planes @ (_waves(columns, width).T.copy() / width)
+    coefficients: Array = (waves(rows, height) / height) @ planes @ (waves(columns, width).T.copy() / width)
     return coefficients
 
 
 def planes_of(spectra: Array) -> Array:
     rows, columns = spectra.shape[-2:]
-    planes: Array = _waves(rows, rows).T @ spectra @ _waves(columns, columns)
+    planes: Array = waves(rows, rows).T @ spectra @ waves(columns, columns)
     return planes
 
 
 @lru_cache(maxsize=512)
-def _waves(count: int, side: int) -> Array:
+def waves(count: int, side: int) -> Array:
     """A row for each frequency. It is zero for those that so few pixels cannot hold."""
     frequencies = np.arange(count)[:, np.newaxis]
     waves = np.cos(np.pi * frequencies * (np.arange(side) + 0.5) / side) * np.where(frequencies, np.sqrt(2), 1)

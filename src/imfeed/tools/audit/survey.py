@@ -1,4 +1,4 @@
-"""One pass that decodes every image, and keeps a few numbers about each and none of its pixels."""
+"""One pass that decodes every image, and keeps a few numbers and a thumbnail of each."""
 
 import hashlib
 from collections.abc import Mapping
@@ -19,7 +19,8 @@ from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source import Source
 from imfeed.runtime.threads import in_parallel
 from imfeed.tools.audit.candidates import SKETCH_LENGTH, sketches
-from imfeed.tools.audit.spectra import LARGEST_SIDE, grouped, reduced, reduced_bands
+from imfeed.tools.audit.spectra import LARGEST_SIDE, grouped, luma, reduced, reduced_bands
+from imfeed.tools.audit.thumbnails import SIDE, thumbnails
 
 READ_ERRORS = (DataError, OSError)
 """The user's own sequence raises OSError where Pillow meets a broken file."""
@@ -44,6 +45,9 @@ class Survey:
         """Height, width, and the channels in the file."""
         self.digests = np.zeros(total, f"S{_DIGEST_BYTES}")
         self.sketches = np.zeros((total, SKETCH_LENGTH), np.int16)
+        self.thumbnails = np.zeros((total, SIDE, SIDE), np.uint8)
+        self.has_bands: Flags = np.zeros(total, bool)
+        """Whether it is deep, with more than one channel."""
         self.ranges: dict[str, Array] = {}
         """For each split of deep pixels, a row of each band's lowest level and one of its highest."""
         for name, dataset in splits.items():
@@ -110,12 +114,14 @@ class Survey:
         self.digests[samples] = digests
         for places in grouped([image.shape for image in small]):
             stack = np.array([small[place] for place in places])
-            self.sketches[samples[places]] = sketches(stack)
+            planes = luma(stack)
+            self.sketches[samples[places]], self.thumbnails[samples[places]] = sketches(planes), thumbnails(planes)
             # Shrinking can hide a speck, so the whole image decides.
             for place in np.array(places)[_is_flat(stack)].tolist() if not is_deep else ():
                 self.blank[samples[place]] = _is_blank(images[place])
         if not is_deep:
             return []
+        self.has_bands[samples] = reader.channels > 1
         ranges = list(map(_band_ranges, images))
         self.blank[samples] = [np.array_equal(*each) for each in ranges]  # a single step may be all that is measured
         return ranges
