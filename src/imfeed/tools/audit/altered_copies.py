@@ -24,7 +24,7 @@ _PROBABLE_SHARE = 0.5
 _MOST_COPIES, _UNDECIDED = 12, 2
 _LARGEST_FAMILY, _LARGEST_FAMILY_SHARE = 16, 1 / 400
 _LEAST_BAND_SIMILARITY = 0.4
-_SAMPLED = 1000
+_SAMPLED = 256
 _PAIRS_IN_A_TASK = 1024
 
 
@@ -33,7 +33,7 @@ def find_altered_copies(survey: Survey, samples: Integers) -> tuple[Integers, Fl
     samples = samples[survey.shapes[samples, :2].min(axis=1) >= _LEAST_SIDE]
     if len(samples) < 2:
         return np.empty((0, 2), np.int64), np.empty(0, bool)
-    matches = _Matches(survey.thumbnails, samples)
+    matches = _NeighbourScores(survey.thumbnails, samples)
     # Each round aligns more neighbours, but only of the images that may still have a copy.
     matches.score(np.arange(len(samples)), slice(_CLOSEST))
     farthest = np.zeros(len(samples), np.float32)
@@ -50,7 +50,8 @@ def find_altered_copies(survey: Survey, samples: Integers) -> tuple[Integers, Fl
     in_crowd = np.maximum(ranked[:, 1], _LEAST_SIMILARITY) * matches.in_crowds()[suspects]
     # Where most images are outlines on a backdrop, look-alikes are likely, even if too few are there to show it.
     usual = np.median(plain_shares(survey.thumbnails[samples[:: len(samples) // _SAMPLED + 1]]))
-    plain = np.minimum(plain_shares(survey.thumbnails[samples[suspects]]), usual)
+    own = [plain_shares(survey.thumbnails[part]) for part in in_parts(samples[suspects], _SAMPLED)]
+    plain = np.minimum(np.concatenate([[], *own]), usual)
     backgrounds[suspects] = np.max([_below_copies(ranked), farthest[suspects], in_crowd, plain], axis=0)
     shares = (1 - scores) / _allowed_distance(backgrounds[pairs].max(axis=1))
     kept = np.flatnonzero(shares <= 1)
@@ -86,7 +87,7 @@ def _below_copies(ranked: Array) -> Array:
     return backgrounds
 
 
-class _Matches:
+class _NeighbourScores:
     """The similarity of each image to each of its neighbours. A slot is a place in that table, row by row."""
 
     def __init__(self, thumbnails: Bytes, samples: Integers) -> None:

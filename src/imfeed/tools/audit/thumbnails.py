@@ -25,7 +25,12 @@ _FLAT_STEP, _FLAT_SHARE_OF_DRAWING = 4, 0.6
 def thumbnails(planes: Array) -> Bytes:
     """Each is stretched over the levels from 0 to 255, unless it is very faint."""
     down, across = map(_resizing, planes.shape[1:])
-    small = planes if planes.shape[1:] == (SIDE, SIDE) else down @ planes @ across.T.copy()
+    small = planes
+    if planes.shape[1:] != (SIDE, SIDE):
+        # A few rows at a time, since larger products wake BLAS's threads, which spin on the cores that ours need.
+        small = (down.reshape(4, SIDE // 4, -1) @ planes[:, np.newaxis]).reshape(
+            len(planes), SIDE, -1
+        ) @ across.T.copy()
     small = small - small.min(axis=(1, 2), keepdims=True)
     small *= 255 / np.maximum(small.max(axis=(1, 2), keepdims=True), _LEAST_RANGE)
     levels: Bytes = np.rint(small).astype(np.uint8, order="C")
