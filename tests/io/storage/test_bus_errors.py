@@ -35,10 +35,22 @@ def test_the_file_is_named_once(threads):
 
 def test_a_handler_of_the_programs_own_stays():
     own = "signal.signal(signal.SIGBUS, lambda *_: sys.exit(7))"
-    assert outcome(before=own, after="signal.raise_signal(signal.SIGBUS)") == (7, "", "")
+    assert outcome(before=own, after="data[0]; signal.raise_signal(signal.SIGBUS)") == (7, "", "")
     status, _, errors = outcome(before="faulthandler.enable()")
     assert (status, "Fatal Python error: Bus error" in errors, "cut short" in errors) == (-signal.SIGBUS, True, False)
 
 
 def test_a_bus_error_with_another_cause_still_kills_and_blames_no_file():
-    assert outcome(after="signal.raise_signal(signal.SIGBUS)") == (-signal.SIGBUS, "", "")
+    assert outcome(after="data[0]; signal.raise_signal(signal.SIGBUS)") == (-signal.SIGBUS, "", "")
+
+
+def test_a_thread_that_holds_the_gil_and_waits_for_the_one_that_faults_does_not_hang():
+    before = "from imfeed.io.storage import bus_errors; bus_errors._PATIENCE_SECONDS = 1"
+    after = """
+import ctypes
+signal.signal(signal.SIGALRM, print), data[0]
+libc, thread = ctypes.PyDLL(None), ctypes.c_void_p()  # its calls keep the GIL
+libc.pthread_create(ctypes.byref(thread), None, libc["raise"], ctypes.c_void_p(int(signal.SIGBUS)))
+libc.pthread_join(thread, None)
+"""
+    assert outcome(before=before, after=after)[0] == -signal.SIGALRM

@@ -13,6 +13,7 @@ from imfeed.data.pixels import Pixels
 from imfeed.data.segments import Segments
 from imfeed.data.sources.source import PIXELS_AT_ONCE, Source
 from imfeed.io.storage.cache import Origin
+from imfeed.io.storage.mapped import watch_maps
 
 _PROBES = 16
 
@@ -164,6 +165,7 @@ class Reader:
     def check_unchanged(self) -> None:
         for source in self.serving.parts:
             source.check_unchanged()
+        watch_maps()
 
     def origin(self) -> Origin | None:
         origins = [origin for source in self.serving.parts if (origin := source.origin())]

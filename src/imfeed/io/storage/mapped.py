@@ -47,7 +47,6 @@ class FileBytes:
             raise DataError(f"{path} cannot be read: {error.strerror}.") from error
         if self._map is not None:
             _maps[self._map] = self.path, self._stamp
-            explain_bus_errors(_changed_files)
         self.data: Bytes = np.frombuffer(b"", np.uint8) if self._map is None else bytes_of(self._map)
         self.version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         """The version of the mapped file. Another file may have replaced it under its path since."""
@@ -73,6 +72,12 @@ def _is_unchanged(memory: mmap.mmap | BareMap | None, path: Path, stamp: Stamp) 
         return memory is None or memory.size() >= stamp.size
     except OSError:  # a network file system drops a file that another machine deletes
         return False
+
+
+def watch_maps() -> None:
+    """Have a fault in a map explained from now on. That takes llvmlite, which is too heavy for opening a file."""
+    if _maps:
+        explain_bus_errors(_changed_files)
 
 
 def _changed_files() -> set[Path]:
