@@ -248,6 +248,32 @@ def test_masks_that_shards_would_number_differently_are_refused(web):
         list(imfeed.Loader(data, 1, fields=("image", "segmentation")))
 
 
+@pytest.mark.parametrize("field", ["objects", "segmentation"])
+def test_names_and_colours_get_no_other_numbers_in_another_split_or_after_resuming(web, field):
+    held = {"train-0": [0, 1, 0, 1], "train-1": [1, 1], "test-0": [1, 1], "val-0": [1, 0]}
+    for shard, classes in held.items():
+        members = []
+        for n, own in enumerate(classes):
+            document = json.dumps({"objects": [{"bbox": [1, 1, 2, 3], "label": ["ant", "bee"][own]}]}).encode()
+            mask = png(np.full((8, 8, 3), [(0, 255, 0), (255, 0, 0)][own], np.uint8))
+            members += [(f"{n}.png", png(pixels(n))), (f"{n}.seg.png", mask), (f"{n}.json", document)]
+        write_tar(web.folder / f"{shard}.tar", members)
+
+    def loader(split, **options):
+        data = imfeed.load(f"{web.url}/", split, stream=True, format="webdataset", box_format="xywh", **options)
+        return imfeed.Loader(data, 2, fields=("image", field))
+
+    def numbers(batch):
+        return [int((each["labels"] if field == "objects" else each).max()) for each in batch[1]]
+
+    assert numbers(next(iter(loader("val")))) == [1, 0]
+    for first_batch in (lambda: next(iter(loader("test"))), lambda: loader("train").batch(0, 2)):
+        with pytest.raises(imfeed.DataError, match=r"means another thing in .* than in .*train-0\.tar"):
+            first_batch()
+    if field == "objects":
+        assert numbers(next(iter(loader("test", classes=["ant", "bee"])))) == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -147,6 +147,7 @@ def test_the_first_version_of_the_manifest_stays_readable(web):
         (lambda saved: saved | {"classes": "ab"}, "its 'classes' is 'ab'"),
         (lambda saved: saved | {"shards": [saved["shards"][0] | {"name": "../a.tar"}]}, "it lists '../a.tar'"),
         (lambda saved: saved | {"shards": [saved["shards"][0] | {"samples": "4"}]}, "its 'samples' is '4'"),
+        (lambda saved: saved | {"format": "tar"}, "its 'format' is 'tar'"),
         (lambda saved: [saved], "is damaged"),
     ],
 )
@@ -171,6 +172,13 @@ def test_class_names_get_the_same_numbers_in_all_shards_and_splits(web, format, 
         assert data[split].classes == list("avwxyz")
 
 
+def test_a_split_that_came_after_the_manifest_shares_the_numbers_of_the_others(web):
+    run("index", write_shards(web.folder, [2, 2], "parquet", label=lambda number: "yz"[number // 2]))
+    write_shards(web.folder, [2], "parquet", "test", label=lambda number: "ay"[number])
+    data = stream(web, split=None)
+    assert [everything(imfeed.Loader(data[split]), "label").tolist() for split in data] == [[1, 1, 2, 2], [0, 1]]
+
+
 def test_shards_that_declare_other_classes_are_refused(web):
     arrow = extra("pyarrow")
     for shard, names in enumerate((["cat", "dog"], ["dog", "cat"])):
@@ -180,6 +188,12 @@ def test_shards_that_declare_other_classes_are_refused(web):
     with pytest.raises(imfeed.DataError, match=r"'label' means another thing in .*train-1\.parquet"):
         list(imfeed.Loader(stream(web)))
     assert "differ in their classes" in run("index", web.folder, status=1)
+
+
+def test_class_names_are_found_above_the_folders_of_the_splits(web):
+    write_shards(web.folder / "train", COUNTS, "tfrecord")
+    (web.folder / "labels.txt").write_text("\n".join("gfedcba"))
+    assert stream(web).classes == imfeed.load(web.folder, "train").classes == list("gfedcba")
 
 
 def test_mixing_needs_the_number_of_classes_of_the_whole(web):
@@ -226,7 +240,7 @@ def test_what_would_be_read_wrongly_is_refused(web):
     with pytest.raises(imfeed.DataError, match="formats parquet and webdataset"):
         stream(web)
     np.savez(web.folder / "train.npz", images=noise(2, 4, 4))
-    with pytest.raises(imfeed.DataError, match=r"train\.npz is not named as a shard is"):
+    with pytest.raises(imfeed.DataError, match=rf"^{web.url}/train\.npz is not named as a shard is"):
         stream(web, "train.npz")
     write_shards(web.folder / "gap", COUNTS)
     (web.folder / "gap" / TARS[2]).unlink()
@@ -297,8 +311,9 @@ def test_commands_and_configs_work_on_a_sample_that_they_name(web):
     run("index", write_shards(web.folder, COUNTS))
     source, entries = (f"{web.url}/", "--stream", "--cache-size", "1MB"), set(home().glob("cache/*"))
     assert "train: 27 images of 8×8×3\n  sample   all but the count is from the 20 of 27 images" in run("info", *source)
-    with pytest.warns(imfeed.DataWarning, match="only a sample is looked at: the 20 of 27"):
-        assert imfeed.check(stream(web)).ok
+    report = imfeed.check(stream(web))
+    assert (report.ok, report.findings[0].kind) == (True, "sampled")
+    assert all("the 20 of 27" in form for form in (str(report), report.to_html(), json.dumps(report.to_dict())))
     with warnings.catch_warnings(action="always"):
         assert all("only a sample" in run(command, *source) for command in ("check", "show"))
     assert (len(set(web.shards())), set(home().glob("cache/*"))) == (4, entries)

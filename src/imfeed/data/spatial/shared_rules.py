@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from imfeed.core.errors import warn
+from imfeed.data.labels.class_labels import FoundNames
 from imfeed.data.spatial.map_columns import MapColumn
 from imfeed.data.spatial.map_sources import MaskSource
 from imfeed.data.spatial.mask_rules import ADVICE
@@ -25,6 +26,13 @@ def mask_numbering(field: SpatialField) -> list[str]:
     """Equal for fields that turn the same stored value into the same class."""
     rules = (source.masks.rule for source in _mask_sources(field))
     return ["values as stored" if rule.kind in ("indices", "levels") else str(rule) for rule in rules]
+
+
+def is_numbered_by_content(field: SpatialField) -> bool:
+    """Whether its classes are the names or colours that happen to occur in it, so that other samples give others."""
+    if field.kind == "objects":
+        return isinstance(field.classes, FoundNames)
+    return any(each.masks.mapping is None and each.masks.rule.kind == "colours" for each in _mask_sources(field))
 
 
 def share_rules(own: Mapping[str, object], splits: Mapping[str, Mapping[str, object]]) -> None:

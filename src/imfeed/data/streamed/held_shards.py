@@ -1,7 +1,9 @@
 """The shards that are at hand, joined into a data set once they are found to agree with those before them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from imfeed.data.field import BUILT_IN, Field, FieldInfo, Fields
 from imfeed.data.labels.class_labels import FoundNames
 from imfeed.data.sources.encoded import EncodedSource
 from imfeed.data.sources.source_reader import Reader
-from imfeed.data.spatial.shared_rules import mask_numbering
+from imfeed.data.spatial.shared_rules import is_numbered_by_content, mask_numbering
 from imfeed.data.spatial_field import SpatialField
 from imfeed.data.streamed.shard_feed import ShardFeed
 from imfeed.data.streamed.shard_store import ShardStore
@@ -47,23 +49,34 @@ class ShardForm:
     channels: int
     dtype: np.dtype[np.generic]
     fields: Mapping[str, FieldInfo]
-    meanings: dict[str, tuple[Any, ...]]
-    """That of each field, from when it was first asked for."""
 
 
 class ShardJoiner:
     def __init__(self, store: ShardStore, counts: Integers) -> None:
         self.store, self.counts, self.starts = store, counts, np.cumsum(counts) - counts
         self.form: ShardForm | None = None
+        self._meanings: dict[str, tuple[str, tuple[Any, ...]]] = {}
+        """Of each field that was asked for: the shard that settled its meaning, and that meaning."""
 
-    def opened(self, feed: ShardFeed, shards: Sequence[int]) -> list[Dataset]:
+    def opened(self, feed: ShardFeed, shards: Sequence[int], names: Collection[str] | None) -> list[Dataset]:
         """Labels that are names can be numbered only once those of all shards are known."""
-        parts = feed.get(shards)
-        if self.form is None and any(isinstance(part._fields.label.classes, FoundNames) for part in parts):
-            del parts
+        if self.form is None and any(isinstance(part._fields.label.classes, FoundNames) for part in feed.get(shards)):
             feed.start_over_after(self.store.make_survey)
-            return feed.get(shards)
-        return parts
+        if unsettled := {name for part in feed.get(shards) for name in self.unsettled(part, names)}:
+            feed.start_over_after(partial(self._settle, unsettled))
+        return feed.get(shards)
+
+    def unsettled(self, part: Dataset, names: Collection[str] | None) -> list[str]:
+        """The fields whose numbers would depend on the shard that a rank, a split or a resumed run opens first."""
+        new = (name for name in part._fields.spatial if name not in self._meanings and (names is None or name in names))
+        return [name for name in new if is_numbered_by_content(part._fields.spatial[name])]
+
+    def _settle(self, names: Collection[str]) -> None:
+        store = self.store.reference()
+        with closing(ShardFeed(store)) as feed:
+            feed.want([0], ())
+            fields = feed.get([0])[0]._fields.spatial
+            self._meanings |= {name: (store.names[0], _meaning(fields[name])) for name in names if name in fields}
 
     def joined(
         self, shards: Sequence[int], parts: Sequence[Dataset], counts: Sequence[int], names: Collection[str] | None
@@ -71,7 +84,7 @@ class ShardJoiner:
         """The first `counts` samples of each shard. Of the fields it has these `names`, or else all that they share."""
         if self.form is None:
             channels = max(part._reader.channels for part in parts)
-            self.form = ShardForm(self.store.names[shards[0]], channels, parts[0].dtype, dict(parts[0].fields), {})
+            self.form = ShardForm(self.store.names[shards[0]], channels, parts[0].dtype, dict(parts[0].fields))
         if names is not None and not all(name in self.form.fields or name in _NEVER_STORED for name in names):
             names = None  # so that the error about that name can list the others
         fields = [self._agreeing(self.store.names[at], part, names) for at, part in zip(shards, parts, strict=True)]
@@ -102,10 +115,11 @@ class ShardJoiner:
         if lacking := [name for name in names or () if name in form.fields and name not in (*present, "image")]:
             raise DataError(f"{url} has no field {lacking[0]!r}, unlike {form.first}.")
         for name, field in wanted.items():
-            if form.meanings.setdefault(name, meaning := _meaning(field)) != meaning:
+            other, settled = self._meanings.setdefault(name, (url, meaning := _meaning(field)))
+            if meaning != settled:
                 raise DataError(
-                    f"The field {name!r} means another thing in {url} than in the shards before it: "
-                    f"{_difference(meaning, form.meanings[name])}. Where the classes differ, list all in classes=."
+                    f"The field {name!r} means another thing in {url} than in {other}: "
+                    f"{_difference(meaning, settled)}. Where the classes differ, list all in classes=."
                 )
         kept = {id(field) for field in wanted.values()}
         columns = {name: field for name, field in own.columns.items() if id(field) in kept}
@@ -122,4 +136,4 @@ def _meaning(field: Field | SpatialField) -> tuple[Any, ...]:
 
 def _difference(one: tuple[Any, ...], other: tuple[Any, ...]) -> str:
     own, theirs = next((own, theirs) for own, theirs in zip(one, other, strict=False) if own != theirs)
-    return f"it has {own!r:.200}, and they have {theirs!r:.200}"
+    return f"it has {own!r:.200}, and the other has {theirs!r:.200}"

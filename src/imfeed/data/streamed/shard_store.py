@@ -49,6 +49,10 @@ class ShardStore(ABC):
     def make_survey(self) -> ShardSurvey:
         """Go through all the shards, unless that was done before, and set `survey`."""
 
+    @abstractmethod
+    def reference(self) -> "ShardStore":
+        """A store of one shard, which is the same for all splits of the source and on all ranks."""
+
     def size_needed(self, shards: Integers, at_once: int) -> int:
         """The cache that holds any so many of these shards."""
         return OVERHEAD + sum(sorted(self.footprints[shards].tolist())[-at_once:])

@@ -198,7 +198,7 @@ class StreamedDataset(Dataset):
         """The shards at these places among its own, in ascending order, which the feed must be holding."""
         shards = self._shards[list(places)].tolist()
         return self._joiner.joined(
-            shards, self._joiner.opened(feed, shards), self._counts[list(places)].tolist(), names
+            shards, self._joiner.opened(feed, shards, names), self._counts[list(places)].tolist(), names
         )
 
     def _excerpt(self, share: float) -> tuple[Dataset, str]:
@@ -228,11 +228,16 @@ class StreamedDataset(Dataset):
         position = self._position(position)
         place = int(self._starts.searchsorted(position, "right")) - 1
         shard, recent = int(self._shards[place]), self._store.recent
-        if not recent or recent[0] != shard or not recent[2].folder.exists():
+        if (
+            not recent
+            or recent[0] != shard
+            or not recent[2].folder.exists()
+            or self._joiner.unsettled(recent[1], names)
+        ):
             del recent
             with closing(ShardFeed(self._store)) as feed:
                 feed.want([shard], ())
-                (dataset,) = self._joiner.opened(feed, [shard])
+                (dataset,) = self._joiner.opened(feed, [shard], names)
                 (lease,) = feed.leases([shard])
             lease.relax()  # or it could keep a loader of another split from the room that it needs
             recent = self._store.recent = shard, dataset, lease
@@ -275,11 +280,11 @@ class StreamedDataset(Dataset):
         )
 
 
-def at_hand(dataset: Dataset, share: float = 1) -> Dataset:
-    """For tools that read every sample: of streamed data, a few shards, which a warning names."""
+def at_hand(dataset: Dataset, share: float = 1) -> tuple[Dataset, str | None]:
+    """For tools that read every sample: of streamed data, a few shards, and which they are unless they are all."""
     if not isinstance(dataset, StreamedDataset):
-        return dataset
+        return dataset, None
     excerpt, description = dataset._excerpt(share)
-    if len(excerpt) < len(dataset):
-        warn(f"The data is streamed, so only a sample is looked at: {description}.")
-    return excerpt
+    if len(excerpt) == len(dataset):
+        return excerpt, None
+    return excerpt, f"The data is streamed, so only a sample is looked at: {description}."

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from imfeed.core.errors import DataError
 from imfeed.data.streamed.shard_store import ShardSurvey
+from imfeed.formats.streaming.shard_names import SHARD_FORMATS
 
 MANIFEST_NAME = "imfeed-index.json"
 _VERSION = 1
@@ -58,9 +59,9 @@ class Manifest:
                 raise ValueError("it lists no shard, or one twice")
             classes = saved.get("classes") and tuple(map(str, _checked(saved, "classes", list)))
             channels = saved.get("channels") and _checked(saved, "channels", int)
-            return cls(
-                _checked(saved, "format", str), _checked(saved, "options", dict), classes or None, channels, shards
-            )
+            if (format := _checked(saved, "format", str)) not in SHARD_FORMATS:
+                raise ValueError(f"its 'format' is {format!r:.60}")
+            return cls(format, _checked(saved, "options", dict), classes or None, channels, shards)
         except (ValueError, RecursionError) as error:
             raise DataError(f"{where} is damaged ({error}). Write it again with `imfeed index`.") from None
 

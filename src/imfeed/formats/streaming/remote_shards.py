@@ -73,6 +73,7 @@ class RemoteShards(ShardStore):
         cache: ShardCache,
         client: ShardClient,
         surveying: Callable[[], ShardSurvey],
+        reference: Callable[[], ShardStore],
         counted_by: str = "",
     ) -> None:
         self.subject, self.cache_size, self.survey = subject, cache.size, None
@@ -80,12 +81,16 @@ class RemoteShards(ShardStore):
         self.sizes = np.array([shard.size for shard in shards], np.int64)
         self.footprints = np.array([shard.footprint(reading.format) for shard in shards], np.int64)
         self._shards, self._reading, self._cache, self._client = shards, reading, cache, client
-        self._surveying, self._counted_by = surveying, counted_by
+        self._surveying, self._reference, self._counted_by = surveying, reference, counted_by
 
     def make_survey(self) -> ShardSurvey:
         self.recent = None
         self.survey = self.survey or self._surveying()
         return self.survey
+
+    def reference(self) -> ShardStore:
+        self.recent = None
+        return self._reference()
 
     def fetched(self, shard: int, stop: threading.Event, is_needed: threading.Event) -> Lease:
         own, size = self._shards[shard], int(self.footprints[shard])

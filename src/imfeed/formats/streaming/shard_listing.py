@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -62,15 +62,25 @@ class ShardListing:
         """Its root stands for the URL, and is no place on this machine."""
         return Selection([], self.origin, Path("/", self.root.local_name), skip_errors, is_named=self.is_named)
 
+    @contextmanager
+    def errors_by_url(self) -> Iterator[None]:
+        """Puts the URL where an error names the root of `pointed`."""
+        try:
+            yield
+        except (DataError, ValueError) as error:
+            url = str(self.root).removesuffix("?...").rstrip("/")
+            error.args = (str(error).replace(str(self.pointed(skip_errors=False).root), url),)
+            raise
+
     def entry(self, name: str) -> ShardEntry | None:
         return self.manifest.shards.get(name) if self.manifest else None
 
 
 def beside(file: Address, name: str) -> Address:
-    return _below(replace(file, path=posixpath.dirname(file.path)), name)
+    return below(replace(file, path=posixpath.dirname(file.path)), name)
 
 
-def _below(folder: Address, name: str) -> Address:
+def below(folder: Address, name: str) -> Address:
     return replace(folder, path=f"{folder.path.rstrip('/')}/{quote(name) if folder.is_web else name}")
 
 
@@ -86,7 +96,7 @@ def list_shards(
     elif heeds_manifest:
         manifest = _manifest_near(client, root)
     prefix, entries = f"{root.local_name}/", manifest.shards if manifest else {}
-    declared = {name: Remote(_below(root, name), entry.size) for name, entry in entries.items()}
+    declared = {name: Remote(below(root, name), entry.size) for name, entry in entries.items()}
     client.known_sizes = {prefix + name: entry.size for name, entry in entries.items()}
     try:
         if names_manifest:
@@ -118,7 +128,7 @@ def _root_of(addresses: Sequence[Address], *, is_file: bool) -> Address:
 
 def _manifest_near(client: ShardClient, root: Address) -> Manifest | None:
     """That in the folder, or else in the one above, since each split may have a folder of its own."""
-    if content := client.description(address := _below(root, MANIFEST_NAME)):
+    if content := client.description(address := below(root, MANIFEST_NAME)):
         return Manifest.from_bytes(content, address)
     if root.path and (content := client.description(address := beside(root, MANIFEST_NAME))):
         with suppress(DataError):  # it may be about other data

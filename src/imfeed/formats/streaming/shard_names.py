@@ -25,6 +25,7 @@ _PATTERNS = {
     "parquet": re.compile(r"\.parquet$", re.IGNORECASE),
     "tfrecord": re.compile(r"(\.(tfrecords?|tfrec)(-\d+-of-\d+)?|-\d{5}-of-\d{5})(\.(gz|gzip|z|zz|zlib))?$", re.I),
 }
+SHARD_FORMATS = tuple(_PATTERNS)
 _DESCRIPTIONS = ("json", "txt", "idx")
 
 
@@ -45,7 +46,7 @@ def shards_among(
 ) -> ShardNames:
     """`names` are paths from the root of `pointed`, which says how the user chose them. `card` reads the README."""
     if format is not None:
-        one_of("The format of streamed data", format, _PATTERNS)
+        one_of("The format of streamed data", format, SHARD_FORMATS)
     declared = None
     if pointed.origin == "folder" and (CARD_NAME in names or config_name is not None):
         names, declared = _by_card(names, pointed, config_name, card())

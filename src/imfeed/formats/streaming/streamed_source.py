@@ -29,7 +29,7 @@ from imfeed.formats.options import keys_in
 from imfeed.formats.streaming.declared_counts import declared_counts
 from imfeed.formats.streaming.manifest import MANIFEST_NAME, Manifest
 from imfeed.formats.streaming.remote_shards import RemoteShards, Shard
-from imfeed.formats.streaming.shard_listing import ShardClient, beside, list_shards
+from imfeed.formats.streaming.shard_listing import ShardClient, below, beside, list_shards
 from imfeed.formats.streaming.shard_names import check_complete, shards_among
 from imfeed.formats.streaming.shard_reading import ShardFindings, ShardReading, all_names, manifest_of
 from imfeed.io.remote.address import Address
@@ -67,13 +67,14 @@ class StreamedSource:
         self.listing = listing = list_shards(client, addresses, is_list=is_list, heeds_manifest=heeds_manifest)
         if format is None and listing.manifest and listing.manifest.shards.keys() >= listing.files.keys():
             format = listing.manifest.format
-        self.names = shards_among(
-            list(listing.files),
-            listing.pointed(skip_errors),
-            format,
-            options.pop("config_name", None),
-            lambda: client.description(listing.files[CARD_NAME].address) if CARD_NAME in listing.files else None,
-        )
+        with listing.errors_by_url():
+            self.names = shards_among(
+                list(listing.files),
+                listing.pointed(skip_errors),
+                format,
+                options.pop("config_name", None),
+                lambda: client.description(listing.files[CARD_NAME].address) if CARD_NAME in listing.files else None,
+            )
         own = {name: value for name, value in options.items() if name not in GENERAL_OPTIONS}
         check_options(own, FORMATS[self.names.format].options, f"the {self.names.format} format")
         if options.get("classes") is not None:
@@ -94,10 +95,11 @@ class StreamedSource:
         return replace(parts[0], classes=classes, channels=max(part.channels or 0 for part in parts), shards=shards)
 
     def _dataset(self, split: str) -> Dataset:
-        check_complete(self.names, split)
+        with self.listing.errors_by_url():
+            check_complete(self.names, split)
         names, shards = self.names.splits[split], self._shards(split)
         entries = list(filter(None, map(self.listing.entry, names)))
-        survey = self.listing.manifest.survey(names, self._reading.options) if self.listing.manifest else None
+        survey = self._survey_in_manifest(split)
         if len(entries) == len(names):
             counts, counted_by = [entry.samples for entry in entries], MANIFEST_NAME
         elif not existing("survey", *self._origin(split)) and (declared := self._declared_counts(split, shards)):
@@ -113,6 +115,13 @@ class StreamedSource:
         store.survey = survey and survey._replace(classes=given or survey.classes)
         rows = ("source", self.subject), ("format", self.names.format), ("counts", f"from {counted_by}")
         return StreamedDataset.of(store, np.array(counts, np.int64), Provenance(rows))
+
+    def _survey_in_manifest(self, split: str) -> ShardSurvey | None:
+        """Its classes count only if it covers every split, since the others might get other numbers from a pass."""
+        manifest, splits = self.listing.manifest, self.names.splits
+        if not manifest or (manifest.classes and not all(manifest.shards.keys() >= {*own} for own in splits.values())):
+            return None
+        return manifest.survey(splits[split], self._reading.options)
 
     def _shards(self, split: str) -> list[Shard]:
         shards, companions = [], dict[str, dict[str, bytes]]()
@@ -141,12 +150,19 @@ class StreamedSource:
         keys = (*keys_in(self._reading.options.get("label_key")), "image/class/label")
         names = [name for name in companions_of("any.tfrecord") if name != "dataset_info.json"]
         names = list(dict.fromkeys((*names, *(f"{str(key).replace('/', '-')}.labels.txt" for key in keys))))
-        contents = concurrently(self._client.description, (beside(address, name) for name in names))
-        return {name: content for name, content in zip(names, contents, strict=True) if content}
+        places = [(name, beside(address, name)) for name in names]
+        places = list(dict.fromkeys([("labels.txt", below(self.listing.root, "labels.txt")), *places]))  # the last wins
+        contents = concurrently(self._client.description, (place for _, place in places))
+        return {name: content for (name, _), content in zip(places, contents, strict=True) if content}
 
     def _store(self, split: str, shards: Sequence[Shard], counted_by: str = "") -> RemoteShards:
-        surveying = partial(self._survey, split)
-        return RemoteShards(self.subject, shards, self._reading, self._cache, self._client, surveying, counted_by)
+        lookups = partial(self._survey, split), self._reference
+        return RemoteShards(self.subject, shards, self._reading, self._cache, self._client, *lookups, counted_by)
+
+    def _reference(self) -> RemoteShards:
+        """The largest shard of `train` is the likeliest to hold every class."""
+        split = "train" if "train" in self.names.splits else min(self.names.splits)
+        return self._store(split, [max(self._shards(split), key=lambda shard: shard.size)])
 
     def _origin(self, split: str) -> Origin:
         files = (self.listing.files[name] for name in self.names.splits[split])

@@ -13,6 +13,7 @@ import numpy as np
 from imfeed.core.arguments import one_of
 from imfeed.core.errors import warn
 from imfeed.core.ndarrays import Array, Integers, in_parts, spread
+from imfeed.data.labels.class_labels import FoundNames
 from imfeed.data.sources.source import Source
 from imfeed.data.spatial.box_formats import BOX_FORMATS, to_corners
 from imfeed.data.spatial.object_columns import ObjectColumn
@@ -45,7 +46,8 @@ def object_classes(every: Iterable[ObjectPart]) -> tuple[str, ...] | None:
     stated = [name for part in parts for name in part.stated]
     if stated and all(part.stated == parts[0].stated and not part.rows.names for part in parts):
         return parts[0].stated  # which may repeat a name, such as N/A
-    return tuple(dict.fromkeys([*stated, *sorted({name for part in parts for name in part.rows.names})])) or None
+    found = sorted({name for part in parts for name in part.rows.names})
+    return (FoundNames if found else tuple)(dict.fromkeys([*stated, *found])) or None
 
 
 def objects_field(

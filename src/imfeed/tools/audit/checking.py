@@ -62,7 +62,10 @@ def check_splits(data: Mapping[str, Any], config: Config | None = None) -> Repor
             split = data[name]
             if isinstance(split, Loader):
                 settings[name], split = LoaderSettings.of_loader(split), split.dataset
-            splits[name] = _opened(name, at_hand(split, 1 / len(names)))
+            split, sampling = at_hand(split, 1 / len(names))
+            splits[name] = _opened(name, split)
+            if sampling:
+                findings.append(Finding("sampled", name, f"{sampling} Positions count through those shards."))
         except (*READ_ERRORS, ValueError) as error:
             findings.append(Finding("unopened", name, str(error)))
     survey = Survey(splits)

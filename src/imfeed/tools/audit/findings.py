@@ -14,6 +14,7 @@ TITLES = {
     "unreadable": "Unreadable images",
     "bad_annotation": "Bad annotations",
     "leak": "Leak from train",
+    "sampled": "Only a sample was checked",
     "shared": "Shared between splits",
     "duplicate": "Duplicates",
     "label_conflict": "Same image, different labels",

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import imfeed
+from imfeed.core.errors import warn
 from imfeed.core.home import atomic_write
 from imfeed.core.ndarrays import in_parts
 from imfeed.core.printing import counted
@@ -59,7 +60,9 @@ def _show_scene(data: OpenedScene, out: Path, count: int, seed: int, show_bands:
 def show(data: Opened, out: Path, count: int, seed: int, show_bands: list[int] | None) -> None:
     """Draw a labelled grid of samples with their targets, originals beside augmented."""
     split, dataset = data.first()
-    dataset = at_hand(dataset)
+    dataset, sampling = at_hand(dataset)
+    if sampling:
+        warn(sampling)
     transforms = data.config.transforms(split) if data.config else usual_augmentation(dataset)
     settings = data.config.settings(split) if data.config else {}
     if data.config:  # its transforms need not suit the targets that it does not deliver
