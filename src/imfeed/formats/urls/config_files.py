@@ -1,4 +1,8 @@
-"""Which remote files of a Hugging Face repository one config can do without, going by its card."""
+"""Which remote files of a Hugging Face repository one config can do without, going by its card.
+
+Other configs' images are left out only if the chosen one consists of image files, since a table may list any image.
+With `format=`, and for `imfeed download`, the card is not consulted.
+"""
 
 import posixpath
 from collections.abc import Iterable

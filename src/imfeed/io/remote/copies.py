@@ -2,6 +2,9 @@
 
 A file under `files` that has its full size is the version that `record.json` lists. New versions arrive in `incoming`,
 and take the place of the old ones only when all are there, so a failed or killed update leaves a valid copy.
+
+Versions are told by size and ETag, or else by modification time, which takes a request for each file of a web folder.
+A web file or single image that changes during its transfer, and keeps its size, is found out by the next update.
 """
 
 import hashlib

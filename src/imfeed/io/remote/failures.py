@@ -1,4 +1,8 @@
-"""What the errors of the storage libraries mean for the user, and trying again after those that may pass."""
+"""What the errors of the storage libraries mean for the user, and trying again after those that may pass.
+
+The clients of S3 and the Hub give up on silence after 15 and 10 seconds. Those of Google and the Hub make several
+attempts of their own within each of ours, and the Hub's waits for as long as a rate limit asks.
+"""
 
 import errno
 import random
