@@ -1,9 +1,12 @@
 """The release's behaviour, held against stored values. If one of these fails, fix the code and not the value."""
 
+import pickle
 import re
 
 import pytest
 from release import cases
+
+from support import run_python
 
 STORED = {group: cases.stored(group) for group in cases.CASES}
 # What the release refused, and is now read on purpose. The new results have tests of their own.
@@ -50,3 +53,9 @@ def test_as_released(group, name):
 
 def test_every_case_is_stored():
     assert {group: set(names) for group, names in cases.CASES.items()} == {g: set(v) for g, v in STORED.items()}
+
+
+def test_a_pickled_batch_opens_in_a_new_process():
+    saved = b"cimfeed.loading.handover\n_rebuilt_batch\n((Vid\nVlabel\nt(I3\nI7\nttR."
+    assert run_python(f"import pickle; print(pickle.loads({saved!r}))") == "Batch(id=3, label=7)\n"
+    assert b"imfeed.loading.handover" in pickle.dumps(pickle.loads(saved))

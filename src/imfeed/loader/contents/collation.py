@@ -1,6 +1,7 @@
 """Puts each step's images and its other fields together as a batch."""
 
 import functools
+import sys
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -35,6 +36,11 @@ def batch_type(fields: tuple[str, ...]) -> Any:
 
 def _rebuilt_batch(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return batch_type(fields)(*values)
+
+
+# Users save batches, and a pickle names the module of this function. That name stays, wherever the code moves.
+_rebuilt_batch.__module__ = "imfeed.loading.handover"
+sys.modules["imfeed.loading"] = sys.modules[_rebuilt_batch.__module__] = sys.modules[__name__]
 
 
 class Collator:
