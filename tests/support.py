@@ -22,6 +22,9 @@ import imfeed
 
 PROJECT = Path(__file__).resolve().parents[1]
 DATA = PROJECT.parent / "shared" / "data"
+# The library fixes its own at its first import, which may be in a test that has moved HF_HOME.
+_HUB_HOME = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
+_HUB_CACHE = os.environ.get("HF_HUB_CACHE") or str(Path(_HUB_HOME, "hub"))
 
 
 def lacking(what):
@@ -50,6 +53,7 @@ def extra(module):
 def pretrained(name, monkeypatch):
     """The name of a timm model whose weights have been downloaded. The test then runs offline."""
     hub = extra("huggingface_hub")
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", _HUB_CACHE)
     if not isinstance(hub.try_to_load_from_cache(f"timm/{name}", "model.safetensors"), str):
         lacking(f"hf download timm/{name} model.safetensors")
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)

@@ -81,7 +81,7 @@ def test_sixteen_bits_with_few_levels_left_are_warned_of_once(tmp_path, content,
         [encoded(ramp(15).astype(np.uint8), "TIFF")],
         [b"P5 32 32 4095\n" + ramp(4095).astype(">u2").tobytes()],
         [bytes(imagecodecs.png_encode(ramp(65535, 3)))],
-        [encoded(noise(8, 8, 4), "TIFF")],
+        [encoded(np.dstack([noise(8, 8, 3), np.tri(8, dtype=np.uint8) * 255]), "TIFF")],
         [encoded(ramp(300)), *[encoded(ramp(65535))] * 3],
     ],
 )

@@ -32,6 +32,7 @@ ENTRY_NAME = re.compile(r"\.?(?P<kind>.+)-[0-9a-f]{16}-[0-9a-f]{16}(\.\w+\.parti
 
 _VERSION = 4
 # Bytes of content, bytes of the JSON after it, bytes checked at each end of the content, checksum, magic.
+_SHORT_LISTING = 256
 _FOOTER = struct.Struct("<QQQI8s")
 _CHECKED_OF_BULK = 8 << 20
 _MAGIC = b"imfeed\r\n"
@@ -126,7 +127,7 @@ def _stem(name: str) -> str:
 
 
 class _FolderScan:
-    """Thousands of shards may each get an entry, so a listing serves for many times as long as it took to make."""
+    """Thousands of shards may each get an entry, so a long listing serves many times as long as it took to make."""
 
     def __init__(self, folder: Path) -> None:
         started, names = time.monotonic(), os.listdir(folder)
@@ -137,7 +138,7 @@ class _FolderScan:
         for name in filter(ENTRY_NAME.fullmatch, names):
             self.by_stem.setdefault(_stem(name), []).append(name)
         self.rival_versions = [folder / name for group in self.by_stem.values() if group[1:] for name in group]
-        self.expires = started + 20 * (time.monotonic() - started)
+        self.expires = started + 20 * (time.monotonic() - started) * (len(names) > _SHORT_LISTING)
 
 
 _listings: dict[Path, _FolderScan] = {}
