@@ -52,11 +52,11 @@ def extra(module):
 
 def pretrained(name, monkeypatch):
     """The name of a timm model whose weights have been downloaded. The test then runs offline."""
-    hub = extra("huggingface_hub")
-    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", _HUB_CACHE)
+    hub, constants = extra("huggingface_hub"), extra("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", _HUB_CACHE)
     if not isinstance(hub.try_to_load_from_cache(f"timm/{name}", "model.safetensors"), str):
         lacking(f"hf download timm/{name} model.safetensors")
-    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     return name
 
 
