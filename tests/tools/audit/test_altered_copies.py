@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import imfeed
 from imfeed.tools.audit.thumbnails import INNER, aligned, thumbnails
@@ -126,6 +126,22 @@ def test_photos_are_found_after_a_crop_to_seven_tenths(side):
     groups = check(train=photos, test=crops).groups
     assert groups["train"].tolist() == list(range(30))
     assert (groups["test"] == groups["train"]).sum() >= 29
+
+
+def watermarked(photo):
+    font = ImageFont.load_default(photo.width // 5)
+    ImageDraw.Draw(photo, "RGBA").text((photo.width / 10, photo.height * 0.4), "STOCK", (255, 255, 255, 150), font)
+    return photo
+
+
+@pytest.mark.parametrize("mark", [watermarked, lambda photo: ImageOps.expand(photo, 8, "white")], ids=["word", "frame"])
+def test_a_mark_neither_hides_a_photo_nor_pairs_the_photos_that_share_it(mark):
+    photos = [resized(image, 160, 160) for image, _ in imfeed.load(real("photos"), "train").take(40)]
+    marked = [np.asarray(mark(Image.fromarray(photo))) for photo in photos]
+    groups = check(train=photos[:20], test=marked).groups
+    assert (groups["test"][:20] == groups["train"]).sum() >= 18
+    for count in (2, 6, 40):
+        assert check(train=marked[:count:2], test=marked[1:count:2]).ok
 
 
 @pytest.mark.parametrize("count", [30, 150])
