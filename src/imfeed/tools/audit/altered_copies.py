@@ -2,6 +2,16 @@
 
 No similarity is high enough by itself: two handwritten 1s agree better than a photo and its retouched copy. So a pair
 counts only if it stands out from the other neighbours of both its images.
+
+1. Windows of each thumbnail, down to 70% of each side, find the images that are most like them.
+2. The closest of these neighbours are aligned by a shift and a scale along each axis. Their similarity is the
+   correlation of their fine detail, with local contrast evened out so that texture counts as much as outlines.
+3. A pair counts if its similarity is at least 0.7 and lies 0.45 above that of both images' other neighbours. Among
+   close look-alikes it must instead be 25 times closer to 1 than theirs is. It is probable if it falls short of 1 by at
+   most half of what these rules allow.
+
+The thresholds were set on synthetic copies and on look-alikes. The real pairs from CIFAR-10 measure recall, so they
+must not be used for tuning.
 """
 
 from functools import partial

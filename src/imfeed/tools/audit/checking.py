@@ -27,7 +27,10 @@ def check(data: Mapping[str, Dataset | Loader] | Dataset | Loader) -> Report:
 
     Args:
         data: Data sets or loaders by split name, as `load` and `from_config` return them. One alone counts as `train`.
-            Loaders have their transforms checked too.
+            Loaders have their transforms checked too, except for `Map` and `MapSample`.
+
+    Bad files are reported even with `on_error="skip"`, and a split that cannot be opened does not stop the others.
+    The same data gives the same report on any number of threads.
 
     >>> import imfeed
     >>> images = imfeed.load("shapes", "test")

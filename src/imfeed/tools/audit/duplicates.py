@@ -1,4 +1,8 @@
-"""Groups of samples that show the same image. The work grows with the number of images, never with that of pairs."""
+"""Groups of samples that show the same image. The work grows with the number of images, never with that of pairs.
+
+Hashes find equal pixels. An approximate index of cosine coefficients then proposes pairs, which are read again and
+compared pixel by pixel. Last, one image of each group is searched for altered copies.
+"""
 
 from functools import partial
 from typing import NamedTuple

@@ -55,6 +55,10 @@ class Finding:
 
     For a fault of pairs, `twins` holds each one's counterpart, as a position in `twin_split`, and `certainty` says
     whether each pair is "certain", "probable" or "possible". For a fault of targets, `field` names them.
+
+    A `duplicate` lists all but the first of each group, `shared` lists the samples of the later split, and a
+    `label_conflict` lists those whose label differs from that of their group's first. A fault of a whole split has
+    no positions.
     """
 
     kind: str

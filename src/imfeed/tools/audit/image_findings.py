@@ -1,4 +1,8 @@
-"""Images that are unreadable, blank, or of an odd size or channel count."""
+"""Images that are unreadable, blank, or of an odd size or channel count.
+
+A size is odd if two thirds of the split share another, or else if a side is off the median by more than 4 times. The
+usual size and channel count of each split are also compared with those of the first split, which is train.
+"""
 
 from collections.abc import Iterator
 

@@ -52,7 +52,10 @@ class Report:
         return "error" not in map(severity, self.findings)
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole report as plain data for JSON, with a format version."""
+        """The whole report as plain data for JSON, with a format version.
+
+        A sample's `label` and `class` are None unless its label is one class. Its `tags` are a list of names.
+        """
         return {
             "version": _JSON_VERSION,
             "ok": self.ok,

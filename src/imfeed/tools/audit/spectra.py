@@ -31,6 +31,7 @@ def reduced_bands(image: Array) -> Array:
     """Deep pixels as float32, with no side above LARGEST_SIDE and each band on the scale of an 8-bit photo.
 
     A band's contrast is that of its coarse shapes, which resizing keeps. One that spans few steps stays faint.
+    So a copy with another gain or offset is still a duplicate.
     """
     size = min(image.shape[0], LARGEST_SIDE), min(image.shape[1], LARGEST_SIDE)
     small = image if size == image.shape[:2] else Shrinking().resized(image, *size)
