@@ -22,7 +22,7 @@ CONSTANTS = {
     "Levels of a web server's index pages": "remote_files:_DEEPEST",
     "A compressed file unpacked in memory, where no cache can be written": "compressed:_MOST_IN_MEMORY",
     "Data converted in memory, where no cache can be written": "derived:_MOST_IN_MEMORY",
-    "Samples between two looks for a changed file": "epochs:_WINDOW_SAMPLES",
+    "Samples between two checks for a changed file": "epochs:_WINDOW_SAMPLES",
 }
 
 
