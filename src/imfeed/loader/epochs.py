@@ -196,7 +196,11 @@ class EpochLoader(ABC):
         return self._state().to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass continue where the state was saved, with the state's seed."""
+        """Make the next pass continue where the state was saved, with the state's seed.
+
+        The ranks and the batch size may differ. An equal global batch size also gives equal global batches, except in
+        the last two steps of an epoch.
+        """
         saved = State.from_dict(state)
         self._check_resumes(saved)
         self._restore(saved)

@@ -50,22 +50,27 @@ class Loader(EpochLoader):
         shuffle: Give every epoch its own full shuffle. For data larger than memory, `blocks` shuffles runs of 64
             neighbours in the files, and then the samples within each 256 such runs. `shards` shuffles the shards, deals
             them to lanes, and mixes samples within and across those. On streamed data, True means that.
-        lanes: How many streams of shards there are, for `shards` and for streamed data. Machines should divide them,
-            and they the global batch. By default up to 8, going by the number of shards, or 1 without a shuffle.
+        lanes: How many streams of shards there are, for `shards` and for streamed data. It should be a multiple of
+            the number of machines, and divide the global batch size. By default it is that of a loaded state, or else
+            up to 8, going by the number of shards, or 1 without a shuffle.
         seed: Decides order and draws. None draws one, and shows it as `loader.seed`.
         drop_last: Leave out the samples that do not fill the last batch.
-        pad_last: Fill the last batch with repeats, for which `mask` is false.
+        pad_last: Fill the last batch with repeats, for which `mask` is false. It needs `mask` among the fields.
         weights: One for each position, or `balanced`. An epoch then draws `len(dataset)` samples with replacement.
             When tags are balanced, the samples without any count as one more tag.
         repeats: Repeated augmentation. An epoch keeps its length, and shows fewer samples so many times each.
         fields: What a batch holds, out of the data set's fields, `id` and `mask`. `{key: field}` gives dicts.
             `geometry` is the matrix from the original's coordinates to the delivered ones. A column named
             `geometry`, `size` or `pixel_mask` wins over the loader's field of that name.
+            Naming a target changes neither the image's draws nor its pixels. Transforms such as `RandomIoUCrop` see
+            the objects whether or not they are named.
         ragged: Let images differ in size. `list` delivers a list of them. `pad` pads them at the right and the bottom
             to the batch's largest, and the fields `size` and `pixel_mask` tell the real pixels.
         buckets: A list of (height, width). Each batch has one of these sizes, and the samples that are nearest to it in
             aspect. `ToBucket` among the transforms brings them to it. An epoch has as many steps as without buckets.
             Padding and MixUp's partners come from the same batch, but a bad sample's stand-in from any bucket.
+            `drop_last` leaves out the same samples as without buckets. With `shuffle="blocks"`, a batch of a rare
+            size gathers its samples from several windows.
         to: `numpy`, `torch`, `jax` or `tensorflow`.
         dtype: `float32`, `float16` or `bfloat16` for pixels on 0..1 before `Normalize`, or `uint8`.
         layout: `NCHW` (the default for torch), `NHWC` (otherwise), or torch's `channels_last`.

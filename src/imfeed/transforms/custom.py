@@ -85,7 +85,7 @@ class PlannedImages:
 class CustomTransform(Transform):
     """Subclass it and write `plan`. Its operations are fused with those of the other transforms. Provisional.
 
-    Draws are keyed by the subclass's name, so renaming it changes them.
+    Draws are keyed by the subclass's name and the order of the calls, so changing either changes them.
     """
 
     _is_random = True

@@ -1,4 +1,4 @@
-"""The colour beyond an image, in the forms that torchvision accepts."""
+"""The colour beyond an image, in the forms that torchvision accepts. None is 0."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

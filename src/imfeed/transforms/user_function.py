@@ -21,8 +21,9 @@ class Map(RandomTransform):
     """Run `fn(image, rng)` on each image.
 
     It gets an H×W×C uint8 array that it may change, and a NumPy generator keyed to the seed, the epoch and the sample.
-    It returns a uint8 image of any size. Several threads may call it at once, and a Loader tries it when it is made.
-    Targets stay as they are, so with those it must not move pixels.
+    It returns a uint8 image of any size, with 1, 3 or 4 channels. Deep pixels come and go in their stored type, or as
+    float32 after `IntensityWindow`. Several threads may call it at once, and a Loader tries it when it is made. Its
+    exception keeps its type, and names the sample. Targets stay as they are, so with those it must not move pixels.
     """
 
     fn: Callable[[Bytes, np.random.Generator], Any]

@@ -73,7 +73,7 @@ def members(path: Path, data: memoryview) -> Iterator[Member]:
         extended = {}
     if len(data) < _BLOCK:
         raise _not_a_tar(path)
-    if not ended:
+    if not ended:  # without its end marker, a tar that was cut between two members would look whole
         raise DataError(f"{path} ends too early, as an interrupted download does. Download or copy it again.")
 
 

@@ -26,7 +26,11 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """What is dealt next depends only on how many samples remain, so an epoch resumes anywhere, on any world size."""
+    """What is dealt next depends only on how many samples remain, so an epoch resumes anywhere, on any world size.
+
+    Rank r takes the r-th part of each global batch. A short last batch is dealt evenly. If that would leave a rank
+    empty, it is evened out with the step before.
+    """
 
     total: int
     batch_size: int

@@ -15,6 +15,7 @@ def for_accelerate(loader: EpochLoader, accelerator: Any) -> Any:
     """Wrap a loader as a torch `DataLoader` for `accelerator.prepare`, which then treats it as one of its own.
 
     Its length is that of one process until it is prepared, so a schedule that is sized before `prepare` ends on time.
+    With gradient accumulation, divide that length by the number of accumulated steps, rounding up.
     `accumulate` syncs at an epoch's end, `gather_for_metrics` counts each sample once, and `save_state` and
     `load_state` keep the position. Batches arrive on the accelerator's device.
 

@@ -30,7 +30,8 @@ def from_config(path_or_dict: str | os.PathLike[str] | Mapping[str, Any]) -> Map
     `data` holds the arguments of `load`, `split` those of `Dataset.split`, and `loader` those of every `Loader`.
     `with_fields` adds masks, depth maps or second images from folders, or removes fields.
     A table named after a split adds to `loader`, and `test` falls back to `valid`. Paths are relative to the file.
-    A `Normalize` with no mean and std is fitted on the training part. Each split is opened when it is first asked for.
+    A `Normalize` with no mean and std is fitted on the training part's stored pixels. So for grey batches from colour
+    files, set `channels = 1` under `data`. Each split is opened when it is first asked for.
     A name such as `mnist` is looked for as `load` does it, and `./mnist` is the folder beside the file.
     With `held_out = 0` there is no `valid`.
 

@@ -48,7 +48,7 @@ class FaceCrop(Transform):
 
 @dataclass(frozen=True, repr=False)
 class WholeSphere(Transform):
-    """Refuses what is not equirectangular, such as a panorama that has lost its poles already."""
+    """Refuses what is not equirectangular, such as a skybox's faces or a panorama that has lost its poles already."""
 
     def __repr__(self) -> str:
         return "This preset"

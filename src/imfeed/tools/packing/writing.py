@@ -52,7 +52,7 @@ def pack(
         path: The file. Shards get suffixes such as `-00000-of-00004`.
         transforms: Applied once to each image, after `preset` and `size`, with the draws of a Loader's first epoch.
         encoding: `raw`, `png` or `jpeg`.
-        quality: For `jpeg`, on 1..100.
+        quality: For `jpeg`, on 1..100. Colour is not subsampled.
         preset: The geometry of `celeba`, `celeba-hq`, `lsun`, `mp3d`, `celeba-syn-inward` or `celeba-syn-outward`.
         size: (height, width) to scale to. A preset otherwise takes it from a name like `celeba_64x64`, or has its own.
         shards: The number of files.

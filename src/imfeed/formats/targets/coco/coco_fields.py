@@ -196,7 +196,7 @@ def _spread_keypoints(whole: CocoFile, part: CocoFile, places: Integers) -> Arra
 
 
 def _image_ids(routes: _Routes) -> Array:
-    """An image that is not listed gets -1, or empty text."""
+    """They are int64, or text unless all are whole numbers. An image that is not listed gets -1, or empty text."""
     parts = [each.file.arrays["image_ids"] for each in routes.listings]
     are_numbers = all(each.dtype.kind == "i" for each in parts)
     ids = np.full(len(routes.rows), -1, np.int64) if are_numbers else np.full(len(routes.rows), "", object)

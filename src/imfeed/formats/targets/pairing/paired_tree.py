@@ -162,7 +162,7 @@ def _splits_among(names: Sequence[str], marked: Sequence[str], paired: Sequence[
         return short if len(short) == 2 else {}
     others = [name for name in names if name not in splits]
     if len(others) == 1 and others[0] in paired and splits and set(splits.values()) <= {"valid", "test"}:
-        splits[others[0]] = "train"
+        splits[others[0]] = "train"  # a lone folder of pairs beside `test` or `valid`
     return {name: split for name, split in splits.items() if list(splits.values()).count(split) == 1}
 
 
