@@ -145,8 +145,8 @@ def litdata_batches(folder: Path, workers: int) -> Iterable[Any]:
         "s3://litdata/photos",
         cache_dir=os.environ["IMFEED_HOME"] + "/litdata",
         shuffle=True,
-        max_cache_size=_total_bytes(folder) // 10,
-        max_pre_download=max(8 // workers, 1),  # with more than fit its cache, it waits for ever
+        max_cache_size=2 * _total_bytes(folder),  # with imfeed's tenth, it stalls until its own timeout
+        max_pre_download=4,
         storage_options={"endpoint_url": os.environ["SERVER"]},
         transform=lambda sample: (augmented(sample["image"]), sample["label"]),
     )
