@@ -1,4 +1,9 @@
-"""Measures imfeed from this checkout and from another copy of the package, in turns."""
+"""Measures imfeed from this checkout and from another copy of the package, in turns.
+
+Each copy has its own IMFEED_HOME. A run that had to compile a kernel is repeated, unless it measures a cold start.
+A row gives both medians, their ratio (this checkout over the other), the range of the rounds' ratios, and each copy's
+spread as a share of its median. Above 1 is better for rates, and worse for seconds and megabytes.
+"""
 
 import os
 import shutil

@@ -1,4 +1,8 @@
-"""How Grain, SPDL, FFCV and DALI are driven, whatever the workload."""
+"""How Grain, SPDL, FFCV and DALI are driven, whatever the workload.
+
+FFCV reads a file of its own, whose writing is not timed, and photos go into it as the JPEG bytes that they are. Grain
+and SPDL schedule whole batches of NumPy code, with simplejpeg and OpenCV for photos.
+"""
 
 import functools
 import itertools
