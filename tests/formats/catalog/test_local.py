@@ -10,7 +10,7 @@ from PIL import Image
 import imfeed
 from imfeed.tools.cli import main
 
-from support import noise, real
+from support import extra, noise, real
 
 SETS = [
     ("celeba", "CelebA", (218, 178)),
@@ -87,6 +87,8 @@ def test_shards_are_found_and_must_be_complete():
     ],
 )
 def test_torchvisions_layouts_are_found_under_a_root(name, data, place):
+    if name == "lsun":
+        extra("lmdb")
     shutil.copytree(real(data), Path("root", place), copy_function=shutil.copyfile)
     found, expected = imfeed.load(name, root="root", download=False), imfeed.load(real(data))
     assert list(found) == list(expected)

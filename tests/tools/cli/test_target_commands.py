@@ -13,7 +13,7 @@ from imfeed import transforms as T
 from imfeed.tools.cli import show_command
 
 from commands import run
-from support import noise, real
+from support import extra, noise, real
 
 SCENES = "shape-scenes", "--split", "test"
 
@@ -120,6 +120,8 @@ def test_pack_warns_of_found_targets_and_refuses_added_ones():
     ],
 )
 def test_the_commands_take_real_sets(tiles, source, options, cells):
+    if "--instance-masks" in options:
+        extra("pycocotools")
     for command in (["info"], ["check"], ["show", "-n", 1], ["bench", "--seconds", 0, "--batch-size", 1]):
         result = run(*command, real(f"targets/{source}"), *options)
         assert (result.exit_code, result.stderr) == (0, "")

@@ -222,6 +222,7 @@ def test_earlier_states_still_resume():
 
 
 def test_polygons_and_oriented_boxes_give_hulls_and_masks():
+    extra("pycocotools")
     rows = "1 0.1 0.1 0.5 0.1 0.5 0.5 0.1 0.5\n0 0.25 0.25 1.1 0.25 1.1 1 0.25 1"
     write_yolo(TOP, {"images/a": rows, "images/b": None})
     dataset = imfeed.load(TOP, "train", instance_masks=True, class_masks=True)
